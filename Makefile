@@ -1,0 +1,36 @@
+# A thin front for CMake. The program is build/hotweld.
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?= -n auto
+
+.PHONY: all setup test test-plain test-asan lint format clean
+
+all: build/build.ninja
+	cmake --build build
+
+setup:
+	tools/install-packages
+
+build/build.ninja:
+	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
+
+build/asan/build.ninja:
+	cmake -S . -B build/asan -G Ninja -DHOTWELD_SANITIZE=address,undefined $(CMAKE_FLAGS)
+
+test: test-plain test-asan
+
+test-plain: build/build.ninja
+	cmake --build build --target all unit-tests
+	HOTWELD_BUILD=build pytest-3 $(PYTEST_FLAGS)
+
+test-asan: build/asan/build.ninja
+	cmake --build build/asan --target all unit-tests
+	HOTWELD_BUILD=build/asan pytest-3 $(PYTEST_FLAGS)
+
+lint: build/build.ninja
+	tools/lint
+
+format:
+	tools/lint --fix-format
+
+clean:
+	rm -rf build

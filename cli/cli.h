@@ -1,0 +1,93 @@
+// What the commands share. This folder is the only one that prints or exits.
+#pragma once
+
+#include "base/buf.h"
+#include "base/env.h"
+#include "base/vec.h"
+
+#include <time.h>
+
+enum cli_status {
+    CLI_OK,
+    CLI_BAD_DATA, // an input is malformed, unsupported, or does not fit the others
+    CLI_BAD_USAGE,
+    CLI_SYSTEM,    // a file cannot be read or written, or memory ran out
+    CLI_THRESHOLD, // the command worked, and a threshold that was asked for is not met
+};
+
+typedef HW_VEC(const char *) cli_words;
+
+struct cli {
+    const struct cli_command *command;
+    char **args;        // what follows the command's name, NULL-terminated
+    cli_words operands; // after cli_parse(): the arguments that are not flags, then a NULL
+    struct hw_env env;
+    bool quiet;
+    int status; // the exit status, if the command returns no error
+
+    // For cli_parse() and the callbacks of `env`.
+    bool times_stages, shows_progress;
+    struct timespec started, stage_started, progress_shown;
+};
+
+struct cli_command {
+    const char *name;
+    const char *summary; // one line
+    const char *usage;   // what follows the name
+    const char *details; // a paragraph or two
+    const char *example;
+    bool runs_program; // the first operand ends the flags
+    hw_error *(*run)(struct cli *cli);
+};
+
+#define X(name) extern const struct cli_command cli_##name;
+#include "commands.def"
+#undef X
+
+struct cli_flag {
+    const char *names; // without dashes, separated by spaces; any takes one dash or two
+    enum {
+        CLI_IS_SWITCH,
+        CLI_IS_NEGATED,
+        CLI_IS_TEXT,
+        CLI_IS_LIST,
+        CLI_IS_NUMBER,
+        CLI_IS_REAL,
+        CLI_IS_CHOICE,
+        CLI_IS_IGNORED,
+        CLI_IS_IGNORED_VALUE
+    } type;
+    void *target;
+    const char *value; // the name of its value; for a choice, the choices separated by '|'
+    const char *help;  // NULL keeps the flag out of --help
+};
+
+// clang-format off
+#define CLI_TYPED(type, target) (type *){target}
+// A switch also takes =0, =1, =false and =true. A negated one stores the opposite.
+#define CLI_SWITCH(names, target, help) {names, CLI_IS_SWITCH, CLI_TYPED(bool, target), NULL, help}
+#define CLI_NEGATED(names, target, help) {names, CLI_IS_NEGATED, CLI_TYPED(bool, target), NULL, help}
+#define CLI_TEXT(names, value, target, help) {names, CLI_IS_TEXT, CLI_TYPED(const char *, target), value, help}
+#define CLI_LIST(names, value, target, help) {names, CLI_IS_LIST, CLI_TYPED(cli_words, target), value, help}
+#define CLI_NUMBER(names, value, target, help) {names, CLI_IS_NUMBER, CLI_TYPED(uint64_t, target), value, help}
+#define CLI_REAL(names, value, target, help) {names, CLI_IS_REAL, CLI_TYPED(double, target), value, help}
+// The target is an enum whose values follow the order of the choices.
+#define CLI_CHOICE(names, choices, target, help) {names, CLI_IS_CHOICE, CLI_TYPED(unsigned, target), choices, help}
+// Flags of other tools that are accepted and have no effect.
+#define CLI_IGNORED(names) {names, CLI_IS_IGNORED, NULL, NULL, NULL}
+#define CLI_IGNORED_VALUE(names) {names, CLI_IS_IGNORED_VALUE, NULL, "VALUE", NULL}
+// clang-format on
+
+// Reads the arguments. `flags` ends with a zeroed item. --threads, --quiet and --time-stages are
+// understood for every command, and --help prints and exits.
+hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags);
+
+// Fails unless there are between `least` and `most` operands. `what` names a missing one.
+hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what);
+
+// Connects `cli->env` to the terminal.
+void cli_terminal_init(struct cli *cli);
+
+// A line of the summary, on standard error, unless --quiet.
+HW_PRINTF(2) void cli_say(struct cli *cli, const char *format, ...);
+void cli_say_error(struct cli *cli, const char *message);

@@ -1,0 +1,193 @@
+// Flags in LLVM's manner, so that perf2bolt's command lines work: one dash or two, a value after
+// '=' or as the next argument, and no abbreviations.
+#include "base/text.h"
+#include "cli.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { HELP_COLUMN = 30, MAX_NAME = 64 };
+
+typedef HW_VEC(struct cli_flag) flag_vec;
+
+// Takes the next of the items in `*list`; of size 0 at its end.
+static struct hw_string next_item(const char **list, const char *separator)
+{
+    struct hw_string item = {*list, strcspn(*list, separator)};
+    *list += item.size + ((*list)[item.size] != '\0');
+    return item;
+}
+
+static const char *dashes(struct hw_string name)
+{
+    return name.size == 1 ? "-" : "--";
+}
+
+static void print_flag(const struct cli_flag *flag)
+{
+    int width = 0;
+    const char *names = flag->names;
+    for (struct hw_string name; (name = next_item(&names, " ")).size;)
+        width += printf("%s%s%.*s", width ? ", " : "  ", dashes(name), (int)name.size, name.text);
+    if (flag->value)
+        width += printf(" %s", flag->value);
+    else if (flag->type == CLI_IS_NEGATED)
+        width += printf("=0");
+    if (width + 2 > HELP_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
+}
+
+static void print_help(const struct cli_command *command, const flag_vec *flags)
+{
+    printf("usage: hotweld %s %s\n\n%s\n\nflags:\n", command->name, command->usage,
+           command->details);
+    HW_EACH (flag, flags)
+        if (flag->help)
+            print_flag(flag);
+    printf("\nexample:\n  %s\n", command->example);
+}
+
+static hw_error *find_flag(const flag_vec *flags, const char *arg, const struct cli_flag **found)
+{
+    const char *start = arg + 1 + (arg[1] == '-');
+    char wanted[MAX_NAME], candidate[MAX_NAME];
+    snprintf(wanted, sizeof wanted, "%.*s", (int)strcspn(start, "="), start);
+    struct hw_string nearest = {0};
+    size_t least = SIZE_MAX;
+    HW_EACH (flag, flags) {
+        const char *names = flag->names;
+        for (struct hw_string name; (name = next_item(&names, " ")).size;) {
+            if (hw_word_is(name, wanted)) {
+                *found = flag;
+                return NULL;
+            }
+            snprintf(candidate, sizeof candidate, "%.*s", (int)name.size, name.text);
+            bool extends = strlen(wanted) > 2 && strstr(candidate, wanted);
+            size_t distance = extends ? 1 : hw_edit_distance(wanted, candidate, least);
+            if (distance < least) {
+                least = distance;
+                nearest = name;
+            }
+        }
+    }
+    return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; the nearest is %s%.*s", (int)strcspn(arg, "="),
+                   arg, dashes(nearest), (int)nearest.size, nearest.text);
+}
+
+static bool parse_choice(const char *choices, const char *value, unsigned *index)
+{
+    struct hw_string choice;
+    for (*index = 0; (choice = next_item(&choices, "|")).size; ++*index)
+        if (hw_word_is(choice, value))
+            return true;
+    return false;
+}
+
+static hw_error *store(const struct cli_flag *flag, const char *value)
+{
+    unsigned index;
+    char *end;
+    switch (flag->type) {
+    case CLI_IS_SWITCH:
+    case CLI_IS_NEGATED:
+        if (!parse_choice("0|1|false|true", value ? value : "1", &index))
+            return hw_fail(HW_ERR_USAGE, "'%s' is not 0, 1, false or true", value);
+        *(bool *)flag->target = index % 2 == (flag->type == CLI_IS_SWITCH);
+        break;
+    case CLI_IS_TEXT:
+        *(const char **)flag->target = value;
+        break;
+    case CLI_IS_LIST:
+        return hw_vec_push((cli_words *)flag->target, value);
+    case CLI_IS_NUMBER:
+        if (!hw_parse_decimal((struct hw_string){value, strlen(value)}, flag->target))
+            return hw_fail(HW_ERR_USAGE, "'%s' is not a whole number", value);
+        break;
+    case CLI_IS_REAL:
+        *(double *)flag->target = strtod(value, &end);
+        if (end == value || *end || !isfinite(*(double *)flag->target))
+            return hw_fail(HW_ERR_USAGE, "'%s' is not a number", value);
+        break;
+    case CLI_IS_CHOICE:
+        if (!parse_choice(flag->value, value, flag->target))
+            return hw_fail(HW_ERR_USAGE, "'%s' is not one of %s", value, flag->value);
+        break;
+    case CLI_IS_IGNORED:
+    case CLI_IS_IGNORED_VALUE:
+        break;
+    }
+    return NULL;
+}
+
+// Consumes the flag at `*args`, and its value.
+static hw_error *take_flag(const flag_vec *flags, char ***args)
+{
+    const char *arg = *(*args)++;
+    const struct cli_flag *flag;
+    HW_TRY(find_flag(flags, arg, &flag));
+    const char *equals = strchr(arg, '=');
+    const char *value = equals ? equals + 1 : NULL;
+    if (flag->value && !value && !(value = *(*args)++))
+        return hw_fail(HW_ERR_USAGE, "%s needs a value: %s", arg, flag->value);
+    return hw_error_within(store(flag, value), "%.*s", (int)strcspn(arg, "="), arg);
+}
+
+static hw_error *take_arguments(struct cli *cli, const flag_vec *flags)
+{
+    bool flags_ended = false;
+    for (char **args = cli->args; *args;) {
+        if (flags_ended || (*args)[0] != '-' || (*args)[1] == '\0') {
+            HW_TRY(hw_vec_push(&cli->operands, *args++));
+            flags_ended |= cli->command->runs_program;
+        } else if (strcmp(*args, "--") == 0) {
+            flags_ended = true;
+            args++;
+        } else {
+            HW_TRY(take_flag(flags, &args));
+        }
+    }
+    HW_TRY(hw_vec_push(&cli->operands, NULL));
+    cli->operands.count--;
+    return NULL;
+}
+
+hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
+{
+    uint64_t threads = 0;
+    bool wants_help = false, wants_version = false;
+    const struct cli_flag common[] = {
+        CLI_NUMBER("j threads thread-count", "N", &threads, "use N threads (default: all cores)"),
+        CLI_SWITCH("q quiet", &cli->quiet, "print only warnings and errors"),
+        CLI_SWITCH("time-stages", &cli->times_stages, "print how long each stage takes"),
+        CLI_SWITCH("h help", &wants_help, "print this help"),
+        CLI_SWITCH("version", &wants_version, NULL),
+    };
+    HW_SCOPED(hw_vec_free) flag_vec all = {0};
+    for (; flags->names; flags++)
+        HW_TRY(hw_vec_push(&all, *flags));
+    HW_TRY(hw_vec_append(&all, common, HW_COUNT(common)));
+    HW_TRY(take_arguments(cli, &all));
+    cli->env.threads = (unsigned)HW_MIN(threads, HW_MAX_THREADS);
+    if (wants_help)
+        print_help(cli->command, &all);
+    else if (wants_version)
+        puts("hotweld " HOTWELD_VERSION);
+    if (wants_help || wants_version)
+        exit(CLI_OK);
+    return NULL;
+}
+
+hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what)
+{
+    const struct cli_command *command = cli->command;
+    if (cli->operands.count < least)
+        return hw_fail(HW_ERR_USAGE, "%s is missing\nusage: hotweld %s %s", what, command->name,
+                       command->usage);
+    if (cli->operands.count > most)
+        return hw_fail(HW_ERR_USAGE, "unexpected argument '%s'\nusage: hotweld %s %s",
+                       cli->operands.at[most], command->name, command->usage);
+    return NULL;
+}

@@ -1,0 +1,50 @@
+// The flags and steps of every command that takes a binary and a profile.
+#pragma once
+
+#include "attribute/job.h"
+#include "cli.h"
+
+struct cli_job_flags {
+    cli_words profiles;
+    struct hw_job_options options;
+};
+
+static inline void cli_job_flags_free(struct cli_job_flags *flags)
+{
+    hw_vec_free(&flags->profiles);
+}
+
+// clang-format off
+#define CLI_JOB_FLAGS(flags) \
+    CLI_LIST("p perfdata", "PROFILE", &(flags)->profiles, "a profile of any kind; may be repeated; - is standard input"), \
+    CLI_NUMBER("pid", "N", &(flags)->options.perf.pid, "use only this process of a recording"), \
+    CLI_SWITCH("ignore-build-id", &(flags)->options.perf.ignore_build_id, "find the binary in a recording by name alone"), \
+    CLI_TEXT("debug-file", "FILE", &(flags)->options.binary.debug_file, "take the symbols from a separate debug file")
+
+struct cli_output_flags {
+    const char *path, *yaml_path;
+    struct hw_write_options options;
+};
+
+#define CLI_OUTPUT_FLAGS(flags, formats) \
+    CLI_TEXT("o", "FILE", &(flags)->path, "the output; a .zst name compresses it; - is standard output"), \
+    CLI_TEXT("w", "FILE", &(flags)->yaml_path, "also write YAML"), \
+    CLI_CHOICE("profile-format", formats, &(flags)->options.format, "the format of -o (default: fdata)"), \
+    CLI_SWITCH("profile-use-dfs", &(flags)->options.outline.dfs_order, "number YAML blocks depth first"), \
+    CLI_SWITCH("profile-write-pseudo-probes", &(flags)->options.outline.with_probes, "put pseudo probes and inline trees in YAML"), \
+    CLI_CHOICE("probe-encoding", "llvm22|bitmask", &(flags)->options.probe_encoding, "bitmask is that of LLVM 20 and 21")
+// clang-format on
+
+// Fails if `output`, which may be NULL, names the binary or a profile.
+hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *binary,
+                               const char *output);
+
+// Opens `binary`, reads every profile and attributes them.
+hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
+                       struct hw_job *job);
+
+// Accounts for every sample that the job has read.
+void cli_job_summarize(struct cli *cli, const struct hw_job *job);
+
+// Writes -o and -w: both or neither.
+hw_error *cli_job_write(struct cli *cli, struct hw_job *job, const struct cli_output_flags *flags);

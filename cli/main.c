@@ -1,0 +1,107 @@
+#include "base/text.h"
+#include "cli.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static const struct cli_command *const commands[] = {
+#define X(name) &cli_##name,
+#include "commands.def"
+#undef X
+};
+
+static void print_overview(FILE *stream)
+{
+    fputs("usage: hotweld COMMAND [ARGUMENT...]\n\n"
+          "Branch profiles and code layout for Linux ELF programs.\n\ncommands:\n",
+          stream);
+    for (size_t i = 0; i < HW_COUNT(commands); i++)
+        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n`hotweld COMMAND --help` gives a command's flags and an example.\n"
+          "`hotweld --version` gives the version.\n",
+          stream);
+}
+
+static hw_error *find_command(const char *name, const struct cli_command **command)
+{
+    const char *nearest = NULL;
+    size_t least = 4;
+    for (size_t i = 0; i < HW_COUNT(commands); i++) {
+        size_t distance = hw_edit_distance(name, commands[i]->name, least);
+        if (distance == 0) {
+            *command = commands[i];
+            return NULL;
+        }
+        if (distance < least) {
+            least = distance;
+            nearest = commands[i]->name;
+        }
+    }
+    if (nearest)
+        return hw_fail(HW_ERR_USAGE, "unknown command '%s'; did you mean '%s'?", name, nearest);
+    return hw_fail(HW_ERR_USAGE, "unknown command '%s'; `hotweld --help` lists them", name);
+}
+
+static bool is_flag(const char *arg, const char *name)
+{
+    return arg[0] == '-' && strcmp(arg + 1 + (arg[1] == '-'), name) == 0;
+}
+
+static hw_error *dispatch(struct cli *cli, char **argv)
+{
+    const char *name = argv[1];
+    if (!name) {
+        print_overview(stderr);
+        cli->status = CLI_BAD_USAGE;
+    } else if (is_flag(name, "help") || is_flag(name, "h") || strcmp(name, "help") == 0) {
+        print_overview(stdout);
+    } else if (is_flag(name, "version")) {
+        puts("hotweld " HOTWELD_VERSION);
+    } else {
+        HW_TRY(find_command(name, &cli->command));
+        cli->args = argv + 2;
+        return cli->command->run(cli);
+    }
+    return NULL;
+}
+
+static enum cli_status status_of(const hw_error *error)
+{
+    if (error->kind == HW_ERR_USAGE)
+        return CLI_BAD_USAGE;
+    return error->kind == HW_ERR_SYSTEM ? CLI_SYSTEM : CLI_BAD_DATA;
+}
+
+// Binaries are the only inputs that are mapped, and a mapping can report its end in no other way.
+static void on_bus_error(int signal_number)
+{
+    static const char message[] = "hotweld: error: the binary shrank while it was being read\n";
+    (void)signal_number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(CLI_SYSTEM);
+}
+
+// With a handler, a write past the file-size limit fails like any other. Unlike SIG_IGN, a handler
+// does not pass on to a program that is recorded.
+static void on_file_too_large(int signal_number)
+{
+    (void)signal_number;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 1)
+        return CLI_BAD_USAGE;
+    signal(SIGBUS, on_bus_error);
+    signal(SIGXFSZ, on_file_too_large);
+    struct cli cli = {0};
+    cli_terminal_init(&cli);
+    HW_AUTO(hw_error_free) hw_error *error = dispatch(&cli, argv);
+    hw_vec_free(&cli.operands);
+    if (!error && fflush(stdout) != 0)
+        error = hw_fail_errno("cannot write standard output");
+    if (!error)
+        return cli.status;
+    cli_say_error(&cli, error->message);
+    return status_of(error);
+}

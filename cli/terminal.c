@@ -1,0 +1,97 @@
+// Everything that goes to standard error: summaries, warnings, errors, progress and stage times.
+#include "cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const double QUIET_SECONDS = 0.5; // a shorter run shows no progress
+static const double PROGRESS_INTERVAL = 0.1;
+
+static struct timespec now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time;
+}
+
+static double seconds_since(struct timespec start)
+{
+    struct timespec end = now();
+    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9;
+}
+
+static void erase_progress(struct cli *cli)
+{
+    if (cli->shows_progress)
+        fputs("\r\033[K", stderr);
+    cli->shows_progress = false;
+}
+
+// Messages quote names and paths from the inputs, which must not steer the terminal.
+static void put_line(struct cli *cli, const char *prefix, const char *message)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf line = {0};
+    for (const char *c = message; *c; c++)
+        if (((uint8_t)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
+            hw_buf_printf(&line, "\\x%02x", *c);
+        else
+            hw_buf_putc(&line, *c);
+    erase_progress(cli);
+    fprintf(stderr, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
+}
+
+void cli_say(struct cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *message;
+    if (!cli->quiet && vasprintf(&message, format, args) >= 0) {
+        put_line(cli, "", message);
+        free(message);
+    }
+    va_end(args);
+}
+
+void cli_say_error(struct cli *cli, const char *message)
+{
+    put_line(cli, "hotweld: error: ", message);
+}
+
+static void on_warning(void *cli, const char *message)
+{
+    put_line(cli, "hotweld: warning: ", message);
+}
+
+static void on_progress(void *user, const char *what, uint64_t done, uint64_t total)
+{
+    struct cli *cli = user;
+    if (cli->quiet || seconds_since(cli->started) < QUIET_SECONDS ||
+        seconds_since(cli->progress_shown) < PROGRESS_INTERVAL)
+        return;
+    if (total)
+        fprintf(stderr, "\r\033[K%s: %.0f%%", what, hw_percent(done, total));
+    else
+        fprintf(stderr, "\r\033[K%s: %" PRIu64 " MB", what, done / 1000000);
+    cli->shows_progress = true;
+    cli->progress_shown = now();
+}
+
+static void on_stage_done(void *user, const char *stage)
+{
+    struct cli *cli = user;
+    erase_progress(cli);
+    if (cli->times_stages)
+        fprintf(stderr, "%8.1f ms  %s\n", 1000 * seconds_since(cli->stage_started), stage);
+    cli->stage_started = now();
+}
+
+void cli_terminal_init(struct cli *cli)
+{
+    cli->started = cli->stage_started = now();
+    cli->env = (struct hw_env){
+        .user = cli,
+        .warn = on_warning,
+        .progress = isatty(STDERR_FILENO) ? on_progress : NULL,
+        .stage_done = on_stage_done,
+    };
+}

@@ -1,0 +1,113 @@
+// What shared code needs to know about a CPU, as one table for each.
+#pragma once
+
+#include "base/vec.h"
+
+// How an instruction passes control on. Those from HW_FLOW_BRANCH on end a block.
+enum hw_flow {
+    HW_FLOW_NEXT,
+    HW_FLOW_NOP,
+    HW_FLOW_CALL,
+    HW_FLOW_INDIRECT_CALL,
+    HW_FLOW_BRANCH, // conditional
+    HW_FLOW_JUMP,
+    HW_FLOW_INDIRECT_JUMP,
+    HW_FLOW_RETURN,
+    HW_FLOW_TRAP,
+};
+
+enum hw_insn_flags {
+    HW_INSN_REFERS = 1 << 0,    // an operand is the PC-relative address in `target`
+    HW_INSN_POPS = 1 << 1,      // part of an epilogue, so an indirect jump after it is a tail call
+    HW_INSN_COUNTS = 1 << 2,    // loop, jrcxz and their kin, which have no inverse and no long form
+    HW_INSN_HALTS = 1 << 3,     // the trap is x86's hlt
+    HW_INSN_DFS_SWAPS = 1 << 4, // BOLT's depth-first order visits this branch's target first
+};
+
+// Instructions are cut as LLVM cuts them: on x86-64 a leading lock prefix is one of its own.
+struct hw_insn {
+    uint64_t target; // of a direct call, branch or jump; or see HW_INSN_REFERS
+    uint8_t size;
+    uint8_t flow;  // enum hw_flow
+    uint8_t flags; // enum hw_insn_flags
+};
+
+// Machine code and the address at which it runs.
+struct hw_code {
+    const uint8_t *bytes;
+    uint64_t address;
+    size_t size;
+};
+
+// How an indirect jump finds its target.
+struct hw_dispatch {
+    enum {
+        HW_DISPATCH_UNKNOWN,
+        HW_DISPATCH_SLOT,     // from the one pointer at `address`
+        HW_DISPATCH_ABSOLUTE, // from a table of 8-byte addresses
+        HW_DISPATCH_RELATIVE, // from a table of 4-byte distances from the table's start
+    } kind;
+    uint64_t address;
+};
+
+// A place whose bytes read as a direct call, branch or jump, whether or not they are one.
+struct hw_lead {
+    uint64_t source, target;
+};
+typedef HW_VEC(struct hw_lead) hw_lead_vec;
+
+// A set of addresses, one bit for each, from `start` on.
+struct hw_address_set {
+    uint64_t start, size;
+    uint8_t *bits;
+};
+
+static inline bool hw_address_set_has(const struct hw_address_set *set, uint64_t address)
+{
+    uint64_t bit = address - set->start;
+    return bit < set->size && set->bits[bit / 8] >> (bit % 8) & 1;
+}
+
+struct hw_arch {
+    const char *name;
+    uint16_t machine; // ELF's EM_ number
+    uint8_t max_insn_size;
+    uint32_t short_reach; // how far the branches that find_leads passes over can go
+    uint32_t reloc_relative, reloc_irelative, reloc_absolute64;
+
+    // Decodes the instruction at `address`, whose bytes are the first of `size`.
+    bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
+
+    // Whether a link-time relocation of this type puts a whole address in place.
+    bool (*is_absolute_reloc)(uint32_t type);
+
+    // Recognises the code before an indirect jump, which is the last of the `count` instructions
+    // that start at `offsets`. NULL if the CPU's jump tables are not analysed.
+    struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint32_t *offsets, size_t count);
+
+    // The size of the entry at the start of `plt`, and the GOT slot that it jumps through, or 0.
+    size_t (*read_plt_entry)(const char *section, struct hw_code whole, size_t offset,
+                             uint64_t *slot);
+
+    // Searches undecoded bytes for the places that would lead into `targets`. Only the first
+    // `search_size` bytes can start a lead.
+    hw_error *(*find_leads)(struct hw_code code, size_t search_size,
+                            const struct hw_address_set *targets, hw_lead_vec *leads);
+};
+
+extern const struct hw_arch hw_arch_x86_64, hw_arch_aarch64;
+
+static inline bool hw_flow_is_call(enum hw_flow flow)
+{
+    return flow == HW_FLOW_CALL || flow == HW_FLOW_INDIRECT_CALL;
+}
+
+static inline bool hw_flow_is_direct(enum hw_flow flow)
+{
+    return flow == HW_FLOW_CALL || flow == HW_FLOW_BRANCH || flow == HW_FLOW_JUMP;
+}
+
+static inline bool hw_flow_ends_block(enum hw_flow flow)
+{
+    return flow >= HW_FLOW_BRANCH;
+}

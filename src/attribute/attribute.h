@@ -1,0 +1,37 @@
+// Attribution: from traces, which are addresses, to a profile's records, which are places in
+// functions.
+#pragma once
+
+#include "binary/bat.h"
+#include "cfg/cfg.h"
+#include "profile/profile.h"
+#include "trace/traces.h"
+
+struct hw_attribute_options {
+    bool plain_samples; // use the samples even if there are traces too
+    bool impute_fall_through;
+    bool keep_foreign_memory; // keep memory events whose data lies outside the binary
+    bool beyond_bolt;         // also follow fall-throughs in functions whose CFG BOLT lacks
+};
+
+// Each figure is a sum of counts, unless it says otherwise.
+struct hw_attribute_stats {
+    uint64_t ranges;       // traces that have a fall-through
+    uint64_t mismatching;  // of those: not a path through a function
+    uint64_t out_of_range; // of those: with an end outside all functions
+    uint64_t samples, samples_out_of_range;
+    uint64_t unused_traces, unused_samples; // of the kind that the profile is not
+
+    // Distinct branch sources in the binary, and how many of them are branch instructions.
+    uint64_t sources, sound_sources;
+
+    // Executed bytes for each byte of code, in the least dense of the functions that hold 99% of
+    // the counts.
+    double density;
+};
+
+// Adds settled records for settled `traces` to an empty profile. `bat` is NULL unless the binary
+// was rewritten; the profile then describes the binary that it was made from.
+hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat, struct hw_traces *traces,
+                       const struct hw_attribute_options *options, const struct hw_env *env,
+                       struct hw_profile *profile, struct hw_attribute_stats *stats);

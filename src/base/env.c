@@ -1,0 +1,104 @@
+#include "base/env.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+void hw_warn(const struct hw_env *env, const char *format, ...)
+{
+    if (!env->warn)
+        return;
+    va_list args;
+    va_start(args, format);
+    char *message;
+    if (vasprintf(&message, format, args) >= 0) {
+        env->warn(env->user, message);
+        free(message);
+    }
+    va_end(args);
+}
+
+void hw_progress(const struct hw_env *env, const char *what, uint64_t done, uint64_t total)
+{
+    if (env->progress)
+        env->progress(env->user, what, done, total);
+}
+
+void hw_stage_done(const struct hw_env *env, const char *stage)
+{
+    if (env->stage_done)
+        env->stage_done(env->user, stage);
+}
+
+unsigned hw_thread_count(const struct hw_env *env)
+{
+    unsigned count = env->threads;
+    cpu_set_t cores;
+    if (count == 0)
+        count = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (unsigned)CPU_COUNT(&cores);
+    return HW_MIN(count, HW_MAX_THREADS);
+}
+
+struct loop {
+    hw_task *task;
+    void *context;
+    size_t count;
+    atomic_size_t next;
+};
+
+struct worker {
+    struct loop *loop;
+    unsigned id;
+    pthread_t thread;
+    hw_error *error;
+    size_t failed_index;
+};
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct loop *loop = worker->loop;
+    for (size_t index; (index = atomic_fetch_add(&loop->next, 1)) < loop->count;) {
+        hw_error *error = loop->task(loop->context, index, worker->id);
+        if (error) {
+            worker->error = error;
+            worker->failed_index = index;
+            atomic_store(&loop->next, loop->count);
+        }
+    }
+    return NULL;
+}
+
+static hw_error *keep_first_error(struct worker *workers, unsigned count)
+{
+    struct worker *first = workers;
+    for (struct worker *other = workers + 1; other < workers + count; other++) {
+        if (other->error && (!first->error || other->failed_index < first->failed_index)) {
+            hw_error_free(first->error);
+            first = other;
+        } else {
+            hw_error_free(other->error);
+        }
+    }
+    return first->error;
+}
+
+hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context)
+{
+    struct loop loop = {.task = task, .context = context, .count = count};
+    struct worker workers[HW_MAX_THREADS];
+    size_t wanted = hw_thread_count(env);
+    unsigned started = 1;
+    workers[0] = (struct worker){.loop = &loop};
+    for (; started < HW_MIN(wanted, count); started++) {
+        workers[started] = (struct worker){.loop = &loop, .id = started};
+        if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
+            break; // those that did start share the work
+    }
+    work(&workers[0]);
+    for (unsigned i = 1; i < started; i++)
+        pthread_join(workers[i].thread, NULL);
+    return keep_first_error(workers, started);
+}

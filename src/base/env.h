@@ -1,0 +1,33 @@
+// What the library borrows from its caller: threads, and somewhere to say things. A zeroed
+// environment uses every core and is silent.
+#pragma once
+
+#include "base/error.h"
+
+struct hw_env {
+    unsigned threads; // 0: one for each core that the process may use
+    void *user;       // passed to the callbacks, each of which may be NULL
+
+    // Something that the user should know, though the work goes on.
+    void (*warn)(void *user, const char *message);
+    // `total` is 0 if it is unknown; `done` is then bytes. Any thread may call this, but never two
+    // at once.
+    void (*progress)(void *user, const char *what, uint64_t done, uint64_t total);
+    // A stage of the work has ended.
+    void (*stage_done)(void *user, const char *stage);
+};
+
+HW_PRINTF(2) void hw_warn(const struct hw_env *env, const char *format, ...);
+void hw_progress(const struct hw_env *env, const char *what, uint64_t done, uint64_t total);
+void hw_stage_done(const struct hw_env *env, const char *stage);
+
+enum { HW_MAX_THREADS = 256 };
+
+unsigned hw_thread_count(const struct hw_env *env);
+
+// `worker` is below hw_thread_count(), and no two calls with one `worker` overlap.
+typedef hw_error *hw_task(void *context, size_t index, unsigned worker);
+
+// Runs `task` for each index below `count`, starting them in rising order. Returns the error of the
+// lowest index that failed, so that the outcome does not depend on the number of threads.
+hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context);

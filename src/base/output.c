@@ -1,0 +1,123 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+static hw_error *create_temporary(struct hw_output *output, const char *path, mode_t mode)
+{
+    output->target = realpath(path, NULL);
+    if (!output->target)
+        output->target = HW_NEED(strdup(path));
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) < 0)
+        return hw_fail_errno("cannot write %s", path);
+    const char *slash = strrchr(output->target, '/');
+    int folder_size = slash ? (int)(slash + 1 - output->target) : 0;
+    char *name;
+    if (asprintf(&name, "%.*s.hotweld-%" PRIx64, folder_size, output->target, random) < 0)
+        return hw_out_of_memory();
+    output->temporary = name;
+    output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return NULL;
+}
+
+hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output)
+{
+    HW_AUTO(hw_output_close) struct hw_output *opened = HW_NEED(calloc(1, sizeof *opened));
+    bool is_stdout = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+    *opened = (struct hw_output){.name = is_stdout ? "standard output" : path, .fd = -1};
+    struct stat old;
+    if (is_stdout)
+        opened->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
+        opened->fd = open(path, O_WRONLY | O_CLOEXEC);
+    else
+        HW_TRY(create_temporary(opened, path, mode));
+    if (opened->fd < 0)
+        return hw_fail_errno("cannot write %s", opened->name);
+    *output = HW_TAKE(opened);
+    return NULL;
+}
+
+hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written =
+            TEMP_FAILURE_RETRY(write(output->fd, (const char *)data + done, size - done));
+        if (written < 0)
+            return hw_fail_errno("cannot write %s", output->name);
+        done += (size_t)written;
+    }
+    return NULL;
+}
+
+hw_error *hw_output_commit(struct hw_output *output)
+{
+    int fd = output->fd;
+    output->fd = -1;
+    if (close(fd) != 0 || (output->temporary && rename(output->temporary, output->target) != 0))
+        return hw_fail_errno("cannot write %s", output->name);
+    free(HW_TAKE(output->temporary));
+    return NULL;
+}
+
+void hw_output_close(struct hw_output *output)
+{
+    if (!output)
+        return;
+    hw_fd_close(&output->fd);
+    if (output->temporary)
+        unlink(output->temporary);
+    free(output->temporary);
+    free(output->target);
+    free(output);
+}
+
+static hw_error *write_compressed(struct hw_output *output, const struct hw_buf *text)
+{
+    size_t capacity = ZSTD_compressBound(text->size);
+    HW_AUTO(free) char *frame = HW_NEED(malloc(capacity));
+    ZSTD_CCtx *context = HW_NEED(ZSTD_createCCtx());
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(context, frame, capacity, text->data, text->size);
+    ZSTD_freeCCtx(context);
+    if (ZSTD_isError(size))
+        return hw_fail(HW_ERR_SYSTEM, "cannot compress %s: %s", output->name,
+                       ZSTD_getErrorName(size));
+    return hw_output_write(output, frame, size);
+}
+
+hw_error *hw_output_stage(const char *path, const struct hw_buf *text, struct hw_output **output)
+{
+    HW_TRY(hw_buf_check(text));
+    HW_AUTO(hw_output_close) struct hw_output *staged = NULL;
+    HW_TRY(hw_output_open(path, 0666, &staged));
+    HW_TRY(hw_ends_with(path, ".zst") ? write_compressed(staged, text)
+                                      : hw_output_write(staged, text->data, text->size));
+    *output = HW_TAKE(staged);
+    return NULL;
+}
+
+hw_error *hw_output_save(const char *path, const struct hw_buf *text)
+{
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_stage(path, text, &output));
+    return hw_output_commit(output);
+}
+
+hw_error *hw_output_check_distinct(const char *output, const char *input)
+{
+    struct stat out, in;
+    if (strcmp(output, "-") == 0 || stat(output, &out) != 0 || !S_ISREG(out.st_mode))
+        return NULL;
+    if ((strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(input, &in)) != 0)
+        return NULL; // whoever reads it will say so
+    if (out.st_dev != in.st_dev || out.st_ino != in.st_ino)
+        return NULL;
+    return hw_fail(HW_ERR_USAGE, "the output %s would replace the input %s; choose another name",
+                   output, input);
+}

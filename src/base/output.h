@@ -1,0 +1,34 @@
+// Output files that are replaced atomically: the bytes go to a temporary file beside the target,
+// which takes the target's name only when it is whole. Devices and pipes are written in place, and
+// the path "-" is standard output.
+#pragma once
+
+#include "base/buf.h"
+
+#include <sys/types.h>
+
+struct hw_output {
+    const char *name; // for messages; borrowed
+    int fd;
+    char *target;    // the path with its symbolic links resolved
+    char *temporary; // NULL if the target is written in place
+};
+
+// `mode` is that of a new file, before the umask.
+hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output);
+hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size);
+hw_error *hw_output_commit(struct hw_output *output);
+
+// Discards what has not been committed.
+void hw_output_close(struct hw_output *output);
+HW_DEFINE_AUTO(hw_output_close)
+
+// Opens `path` and writes `text` to it, as zstd if the name ends in ".zst". Staging several outputs
+// before committing any keeps a full disk from replacing only some of them.
+hw_error *hw_output_stage(const char *path, const struct hw_buf *text, struct hw_output **output);
+
+// Stages and commits.
+hw_error *hw_output_save(const char *path, const struct hw_buf *text);
+
+// Fails if writing `output` would replace `input`, under whatever name.
+hw_error *hw_output_check_distinct(const char *output, const char *input);

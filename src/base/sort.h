@@ -1,0 +1,57 @@
+// Sorting and searching of plain arrays by an unsigned integer field.
+#pragma once
+
+#include "base/vec.h"
+
+// Sorts a vector by a field of 4 or 8 bytes. The sort is stable: to order by several fields, sort
+// by the least significant first.
+#define hw_sort_by(vec, field)                                                                     \
+    hw_radix_sort((vec)->at, (vec)->count, sizeof *(vec)->at,                                      \
+                  offsetof(__typeof__(*(vec)->at), field), sizeof(vec)->at->field)
+
+// Sorts a vector of uint32_t or uint64_t.
+#define hw_sort_numbers(vec)                                                                       \
+    hw_radix_sort((vec)->at, (vec)->count, sizeof *(vec)->at, 0, sizeof *(vec)->at)
+
+// Sorts a vector with a comparison function. The vector may be empty.
+#define hw_sort_with(vec, compare)                                                                 \
+    ((vec)->count > 1 ? qsort((vec)->at, (vec)->count, sizeof *(vec)->at, (compare)) : (void)0)
+
+// In items sorted by `field`, the number whose field is at most `key`.
+#define hw_rank(items, count, field, key)                                                          \
+    hw_rank_sized((items), (count), sizeof *(items), offsetof(__typeof__(*(items)), field),        \
+                  sizeof(items)->field, (key))
+
+// In items sorted by `field`, the index of the first whose field is at least `key`, or `count`.
+#define hw_lower_bound(items, count, field, key)                                                   \
+    ((key) == 0 ? 0 : hw_rank(items, count, field, (uint64_t)(key)-1))
+
+// Whether a sorted vector of uint32_t or uint64_t holds `key`.
+#define hw_sorted_has(vec, key)                                                                    \
+    ({                                                                                             \
+        size_t rank_ =                                                                             \
+            hw_rank_sized((vec)->at, (vec)->count, sizeof *(vec)->at, 0, sizeof *(vec)->at, key);  \
+        rank_ > 0 && (vec)->at[rank_ - 1] == (key);                                                \
+    })
+
+hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_offset,
+                        size_t key_size);
+
+static inline uint64_t hw_sort_key(const void *key, size_t key_size)
+{
+    return key_size == 8 ? hw_load64(key) : hw_load32(key);
+}
+
+static inline size_t hw_rank_sized(const void *items, size_t count, size_t item_size,
+                                   size_t key_offset, size_t key_size, uint64_t key)
+{
+    if (count == 0)
+        return 0;
+    const char *keys = (const char *)items + key_offset;
+    size_t low = 0;
+    for (; count > 1; count -= count / 2) { // no branch on the comparison: it cannot be predicted
+        size_t middle = low + count / 2;
+        low = hw_sort_key(keys + middle * item_size, key_size) <= key ? middle : low;
+    }
+    return low + (hw_sort_key(keys + low * item_size, key_size) <= key);
+}

@@ -1,0 +1,180 @@
+// An ELF program or shared object, cut into functions and named as BOLT does it.
+//
+// Addresses are the file's own virtual addresses. Everything here is plain data that points into
+// the mapped file, never changes once the binary is open, and may be read by many threads.
+#pragma once
+
+#include "arch/arch.h"
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/env.h"
+
+#include <elf.h>
+#include <sys/types.h>
+
+struct hw_section {
+    const char *name;
+    const Elf64_Shdr *header;
+    uint64_t address, size;
+    const uint8_t *data; // NULL if the file holds no contents for it
+};
+
+struct hw_symbol {
+    uint64_t address, size;
+    const char *name;
+    uint32_t index;   // in .symtab
+    uint32_t ordinal; // of a local symbol: the N of name/N; else 0
+    uint32_t file;    // of a local function: the .symtab index of its FILE symbol, or 0
+    uint16_t section;
+    uint8_t type; // STT_
+    bool is_local;
+};
+
+// One function's record in .eh_frame.
+struct hw_fde {
+    uint64_t address;
+    uint64_t lsda; // the address of its exception table, or 0
+    uint32_t size;
+    uint32_t offset; // of the record in the section
+};
+
+enum hw_func_kind {
+    HW_FUNC_SYMBOL,
+    HW_FUNC_PLT,       // `target@PLT`
+    HW_FUNC_PLT_START, // the part of a PLT section that belongs to no entry
+    HW_FUNC_UNNAMED,   // known only from its FDE
+};
+
+// Why BOLT builds no CFG for a function. Its formats then hold only the function's taken branches.
+#define HW_REFUSALS(X)                                                                             \
+    X(NONE, "")                                                                                    \
+    X(PLT, "it is a PLT entry")                                                                    \
+    X(OVERLAP, "it overlaps another symbol or unwind record")                                      \
+    X(FRAGMENT, "it is split into fragments, and there are no link-time relocations")              \
+    X(STATIC_INIT, "it is the _init of a static program")                                          \
+    X(SKIPPED, "it was excluded by name")                                                          \
+    X(UNDECODABLE, "some of its bytes are not instructions")                                       \
+    X(COUNTING_BRANCH, "it has a loop or jrcxz instruction")                                       \
+    X(MISALIGNED_LABEL, "a branch leads into the middle of an instruction")                        \
+    X(PADDING, "the bytes after it are not padding")
+
+enum hw_refusal {
+#define X(name, reason) HW_REFUSAL_##name,
+    HW_REFUSALS(X)
+#undef X
+};
+
+const char *hw_refusal_reason(enum hw_refusal refusal);
+
+struct hw_func {
+    uint64_t address;
+    uint32_t size;
+    uint32_t max_size; // with the padding that follows it
+    const char *name;  // its first name, without BOLT's /N; "" for an unnamed function
+    uint32_t symbol;   // the index in `symbols` of that name, or HW_NONE
+    uint32_t fde;      // the index in `fdes`, or HW_NONE
+    uint32_t parent;   // of a .cold or .warm fragment; else HW_NONE
+    uint32_t number;   // BOLT's `fid`, from 1
+    uint16_t section;
+    uint8_t kind;    // enum hw_func_kind
+    uint8_t refusal; // enum hw_refusal, as far as it is known without decoding
+};
+
+// A place past the start of a function that symbols or relocations point at.
+struct hw_mark {
+    uint64_t address;
+    bool is_entry; // a secondary entry point; else only the start of a block
+};
+
+// Data among AArch64 code.
+struct hw_island {
+    uint64_t address, end;
+};
+
+enum { HW_MAX_BUILD_ID = 64 };
+
+struct hw_build_id {
+    uint8_t bytes[HW_MAX_BUILD_ID];
+    uint8_t size; // 0 if there is none
+};
+
+struct hw_binary {
+    const char *path; // as given
+    const uint8_t *image;
+    size_t image_size;
+    mode_t mode;
+    const struct hw_arch *arch;
+    const Elf64_Ehdr *header;
+    struct hw_build_id build_id;
+
+    bool is_pic;       // a PIE or shared object, which may run at any address
+    bool is_stripped;  // it has no .symtab
+    bool has_relocs;   // it was linked with -q: BOLT's "relocation mode"
+    bool is_rewritten; // BOLT or hotweld made it
+
+    HW_VEC(Elf64_Phdr) segments;
+    HW_VEC(struct hw_section) sections; // by section index
+
+    // All of these are in address order.
+    HW_VEC(struct hw_symbol) symbols; // the defined symbols of .symtab
+    HW_VEC(struct hw_fde) fdes;
+    HW_VEC(struct hw_func) funcs; // a function's id is its index here
+    HW_VEC(struct hw_mark) marks;
+    HW_VEC(struct hw_island) islands;
+
+    struct hw_binary_private *private;
+    struct hw_arena arena;
+};
+
+struct hw_binary_options {
+    const char *debug_file; // take the symbols from this file, which has the same build-id
+    bool ignore_relocs;     // as if the binary had been linked without -q
+};
+
+// `options` may be NULL.
+hw_error *hw_binary_open(const char *path, const struct hw_binary_options *options,
+                         const struct hw_env *env, struct hw_binary **binary);
+// The binary borrows `image`, which must be aligned to 8 bytes.
+hw_error *hw_binary_from_memory(const char *name, const void *image, size_t size,
+                                const struct hw_env *env, struct hw_binary **binary);
+void hw_binary_close(struct hw_binary *binary);
+HW_DEFINE_AUTO(hw_binary_close)
+
+// What an ELF file says of itself, read without opening it as a binary.
+struct hw_identity {
+    struct hw_build_id build_id;
+    bool has_code; // a separate debug file has none
+    bool has_symbols;
+};
+hw_error *hw_identify(const char *path, struct hw_identity *identity);
+
+// Lower-case hex, as a C string.
+struct hw_build_id_text {
+    char text[2 * HW_MAX_BUILD_ID + 1];
+};
+struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id);
+
+// Each of these gives NULL if there is none. Only allocated sections have addresses.
+const struct hw_section *hw_section_named(const struct hw_binary *binary, const char *name);
+const struct hw_section *hw_section_at(const struct hw_binary *binary, uint64_t address);
+
+// The file's contents from `address` to the end of its section; of size 0 if there are none.
+struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address);
+
+// The function that holds `address` within its max size, or HW_NONE.
+uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
+struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
+
+// The last symbol that starts at or before `address` and is the first at its own address, or NULL.
+const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address);
+
+// The raw entry of .symtab and its name. NULL if `index` is out of range.
+const Elf64_Sym *hw_symtab_entry(const struct hw_binary *binary, uint32_t index, const char **name);
+
+// The link-time relocations that apply to [start, end) within one section, in address order. There
+// are none unless `has_relocs`.
+struct hw_relocs {
+    const Elf64_Rela *at;
+    size_t count;
+};
+struct hw_relocs hw_static_relocs(const struct hw_binary *binary, uint64_t start, uint64_t end);

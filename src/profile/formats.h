@@ -1,0 +1,31 @@
+// The files that hold profiles.
+#pragma once
+
+#include "base/env.h"
+#include "base/input.h"
+#include "profile/profile.h"
+
+enum hw_format {
+    HW_FORMAT_FDATA,
+    HW_FORMAT_YAML,
+    HW_FORMAT_PREAGG,
+    HW_FORMAT_PERF,
+    HW_FORMAT_EMPTY, // nothing but white space and comments
+};
+
+// Tells the format from the content, and consumes nothing. What is no profile at all, such as an
+// ELF file or simpleperf's own format, gets an error that says what it is.
+hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format);
+
+// Both read into an empty profile: fdata its records, settled, and YAML its outlines.
+hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile);
+hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
+
+// Appends the records, which are settled.
+void hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text);
+
+enum hw_probe_encoding { HW_PROBES_LLVM22, HW_PROBES_BITMASK };
+
+// Appends the outlines, with whatever probes they have.
+hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
+                        struct hw_buf *text);

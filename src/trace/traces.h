@@ -1,0 +1,71 @@
+// What a recording says about one binary, by address: the form that every kind of raw input takes.
+#pragma once
+
+#include "base/map.h"
+
+// Addresses are the binary's own. These values stand for none.
+#define HW_OUTSIDE ((uint64_t)0)         // an address in some other object
+#define HW_ABSENT UINT64_MAX             // no branch, or no fall-through, is known
+#define HW_FROM_OUTSIDE (UINT64_MAX - 1) // as a branch: one from outside the function
+#define HW_RETURN_FROM_OUTSIDE (UINT64_MAX - 2)
+
+// A branch was taken from `branch` to `from`, and execution ran straight on up to `to`.
+struct hw_trace {
+    uint64_t branch, from, to;
+    uint64_t count, mispredicts;
+};
+
+struct hw_address_count {
+    uint64_t address, count;
+};
+
+// The instruction at `ip` touched `address`.
+struct hw_memory_event {
+    uint64_t ip, address, count;
+};
+
+// Why a sample that was read does not reach the traces.
+#define HW_DROPS(X)                                                                                \
+    X(OTHER_PROCESS, "in processes that did not map the binary")                                   \
+    X(OTHER_PID, "in processes other than --pid")                                                  \
+    X(PAST_LIMIT, "past --max-samples")                                                            \
+    X(NO_BRANCHES, "without a branch stack")                                                       \
+    X(UNDECODABLE, "of an unknown event")
+
+enum hw_drop {
+#define X(name, reason) HW_DROP_##name,
+    HW_DROPS(X)
+#undef X
+        HW_DROP_COUNT
+};
+
+struct hw_read_stats {
+    uint64_t samples;        // in recordings, dropped ones included
+    uint64_t branch_entries; // in the samples that were kept
+    uint64_t dropped[HW_DROP_COUNT];
+    uint64_t records; // in pre-aggregated text
+};
+
+// A zeroed table is empty. Readers add to it, so it can gather several inputs.
+struct hw_traces {
+    // Sorted, and without repeats, after hw_traces_settle().
+    HW_VEC(struct hw_trace) traces;
+    HW_VEC(struct hw_address_count) samples;
+    HW_VEC(struct hw_memory_event) memory;
+    hw_u64_vec returns; // branches that the input declares to be returns
+
+    struct hw_strings events; // the names of the sampled events
+    struct hw_read_stats stats;
+    bool vouched_for; // every input named the binary by its build-id
+    size_t settled;   // how many items there were when they were last settled
+};
+
+// These settle the table now and then, so its size follows the distinct items.
+hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace);
+hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count);
+hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event);
+
+// Sorts the table by address and adds up the repeats.
+hw_error *hw_traces_settle(struct hw_traces *traces);
+
+void hw_traces_free(struct hw_traces *traces);
