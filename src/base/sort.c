@@ -82,3 +82,18 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
         memcpy(bytes + i * item_size, copy + order[i].position * item_size, item_size);
     return NULL;
 }
+
+void hw_sort_runs(void *items, size_t count, size_t item_size, size_t key_offset, size_t key_size,
+                  int (*compare)(const void *, const void *))
+{
+    for (size_t start = 0, end; start < count; start = end) {
+        char *first = (char *)items + start * item_size, *item = first + item_size;
+        uint64_t key = hw_sort_key(first + key_offset, key_size);
+        bool in_order = true;
+        for (end = start + 1; end < count && hw_sort_key(item + key_offset, key_size) == key;
+             end++, item += item_size)
+            in_order = in_order && compare(item - item_size, item) <= 0;
+        if (!in_order)
+            qsort(first, end - start, item_size, compare);
+    }
+}

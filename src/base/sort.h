@@ -17,6 +17,31 @@
 #define hw_sort_with(vec, compare)                                                                 \
     ((vec)->count > 1 ? qsort((vec)->at, (vec)->count, sizeof *(vec)->at, (compare)) : (void)0)
 
+// Finishes a sort by `field`: orders each run of items that agree in it with a comparison function.
+// Where such runs are short, this is faster than further passes of hw_sort_by().
+#define hw_sort_ties(vec, field, compare)                                                          \
+    hw_sort_runs((vec)->at, (vec)->count, sizeof *(vec)->at,                                       \
+                 offsetof(__typeof__(*(vec)->at), field), sizeof(vec)->at->field, (compare))
+
+// Drops each item that `bool fold(void *kept, const void *item)` has merged into the one before it.
+#define hw_fold(vec, fold)                                                                         \
+    ({                                                                                             \
+        size_t kept_ = 0;                                                                          \
+        for (size_t i_ = 0; i_ < (vec)->count; i_++)                                               \
+            if (kept_ == 0 || !fold(&(vec)->at[kept_ - 1], &(vec)->at[i_]))                        \
+                (vec)->at[kept_++] = (vec)->at[i_];                                                \
+        (vec)->count = kept_;                                                                      \
+    })
+
+// Sorts a vector of uint32_t or uint64_t, and drops the repeats.
+#define HW_SAME_NUMBER(a, b) (*(a) == *(b))
+#define hw_sort_distinct(vec)                                                                      \
+    ({                                                                                             \
+        hw_error *unsorted_ = hw_sort_numbers(vec);                                                \
+        hw_fold(vec, HW_SAME_NUMBER);                                                              \
+        unsorted_;                                                                                 \
+    })
+
 // In items sorted by `field`, the number whose field is at most `key`.
 #define hw_rank(items, count, field, key)                                                          \
     hw_rank_sized((items), (count), sizeof *(items), offsetof(__typeof__(*(items)), field),        \
@@ -36,6 +61,9 @@
 
 hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_offset,
                         size_t key_size);
+
+void hw_sort_runs(void *items, size_t count, size_t item_size, size_t key_offset, size_t key_size,
+                  int (*compare)(const void *, const void *));
 
 static inline uint64_t hw_sort_key(const void *key, size_t key_size)
 {

@@ -154,6 +154,10 @@ struct hw_build_id_text {
 };
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id);
 
+// Whether `recorded` names the build `own`. perf pads an id with zeros to 20 bytes, or cuts it
+// there.
+bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded);
+
 // Each of these gives NULL if there is none. Only allocated sections have addresses.
 const struct hw_section *hw_section_named(const struct hw_binary *binary, const char *name);
 const struct hw_section *hw_section_at(const struct hw_binary *binary, uint64_t address);

@@ -7,6 +7,7 @@
 
 // Adds the records of `input` to `traces`, unsettled. An address with a build-id in front belongs
 // to the binary only if that is `build_id`. A `build_id` of size 0 adopts the first that is named.
+// Any other is listed in `traces->other_builds`.
 hw_error *hw_preagg_read(struct hw_input *input, struct hw_build_id *build_id,
                          struct hw_traces *traces);
 

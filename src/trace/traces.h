@@ -9,6 +9,11 @@
 #define HW_FROM_OUTSIDE (UINT64_MAX - 1) // as a branch: one from outside the function
 #define HW_RETURN_FROM_OUTSIDE (UINT64_MAX - 2)
 
+static inline bool hw_is_address(uint64_t value)
+{
+    return value != HW_OUTSIDE && value < HW_RETURN_FROM_OUTSIDE;
+}
+
 // A branch was taken from `branch` to `from`, and execution ran straight on up to `to`.
 struct hw_trace {
     uint64_t branch, from, to;
@@ -54,9 +59,10 @@ struct hw_traces {
     HW_VEC(struct hw_memory_event) memory;
     hw_u64_vec returns; // branches that the input declares to be returns
 
-    struct hw_strings events; // the names of the sampled events
+    struct hw_strings events;       // the names of the sampled events
+    struct hw_strings other_builds; // the build-ids of other objects that text inputs named
     struct hw_read_stats stats;
-    bool vouched_for; // every input named the binary by its build-id
+    bool vouched_for; // the last input named the binary by its build-id
     size_t settled;   // how many items there were when they were last settled
 };
 
@@ -65,7 +71,13 @@ hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace);
 hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count);
 hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event);
 
+// Moves all that `part` holds into `traces`, unsettled unless that was empty.
+hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part);
+
 // Sorts the table by address and adds up the repeats.
 hw_error *hw_traces_settle(struct hw_traces *traces);
+
+// In a settled table: the end of the run of traces that share a source and target with the `first`.
+size_t hw_traces_branch_end(const struct hw_traces *traces, size_t first);
 
 void hw_traces_free(struct hw_traces *traces);

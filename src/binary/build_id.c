@@ -1,0 +1,23 @@
+#include "binary/binary.h"
+
+enum { PERF_BUILD_ID_SIZE = 20 };
+
+struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
+{
+    struct hw_build_id_text hex = {0};
+    for (size_t i = 0; i < id->size; i++) {
+        hex.text[2 * i] = "0123456789abcdef"[id->bytes[i] >> 4];
+        hex.text[2 * i + 1] = "0123456789abcdef"[id->bytes[i] & 15];
+    }
+    return hex;
+}
+
+bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded)
+{
+    if (own->size == 0 || (recorded->size != own->size && recorded->size != PERF_BUILD_ID_SIZE))
+        return false;
+    for (size_t i = 0; i < recorded->size; i++)
+        if (recorded->bytes[i] != (i < own->size ? own->bytes[i] : 0))
+            return false;
+    return true;
+}

@@ -1,0 +1,148 @@
+#include "trace/traces.h"
+
+#include "base/sort.h"
+
+enum { SETTLE_FROM = 1 << 18 };
+
+static size_t item_count(const struct hw_traces *traces)
+{
+    return traces->traces.count + traces->samples.count + traces->memory.count +
+           traces->returns.count;
+}
+
+// Settling each time the table has doubled keeps the total work linear.
+static hw_error *settle_if_due(struct hw_traces *traces)
+{
+    bool is_due = item_count(traces) >= HW_MAX(2 * traces->settled, SETTLE_FROM);
+    return is_due ? hw_traces_settle(traces) : NULL;
+}
+
+hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace)
+{
+    HW_TRY(hw_vec_push(&traces->traces, trace));
+    return settle_if_due(traces);
+}
+
+hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count)
+{
+    HW_TRY(hw_vec_push(&traces->samples, {address, count}));
+    return settle_if_due(traces);
+}
+
+hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event)
+{
+    HW_TRY(hw_vec_push(&traces->memory, event));
+    return settle_if_due(traces);
+}
+
+static hw_error *add_strings(struct hw_strings *to, const struct hw_strings *from)
+{
+    uint32_t id;
+    HW_EACH (string, &from->items)
+        HW_TRY(hw_strings_add(to, string->text, string->size, &id));
+    return NULL;
+}
+
+static void add_stats(struct hw_read_stats *to, const struct hw_read_stats *from)
+{
+    // The struct is nothing but counts.
+    uint64_t *sums = (uint64_t *)to;
+    for (size_t i = 0; i < sizeof *to / sizeof *sums; i++)
+        hw_add(&sums[i], ((const uint64_t *)from)[i]);
+}
+
+hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
+{
+    if (item_count(traces) == 0) { // the usual case of one input needs no copy
+        struct hw_traces empty = *traces;
+        *traces = *part;
+        *part = empty;
+    }
+    HW_TRY(hw_vec_append(&traces->traces, part->traces.at, part->traces.count));
+    HW_TRY(hw_vec_append(&traces->samples, part->samples.at, part->samples.count));
+    HW_TRY(hw_vec_append(&traces->memory, part->memory.at, part->memory.count));
+    HW_TRY(hw_vec_append(&traces->returns, part->returns.at, part->returns.count));
+    HW_TRY(add_strings(&traces->events, &part->events));
+    HW_TRY(add_strings(&traces->other_builds, &part->other_builds));
+    add_stats(&traces->stats, &part->stats);
+    hw_traces_free(part);
+    return settle_if_due(traces);
+}
+
+static int compare_traces(const void *left, const void *right)
+{
+    const struct hw_trace *a = left, *b = right;
+    if (a->branch != b->branch)
+        return HW_COMPARE(a->branch, b->branch);
+    return a->from != b->from ? HW_COMPARE(a->from, b->from) : HW_COMPARE(a->to, b->to);
+}
+
+static bool fold_trace(void *into, const void *repeat)
+{
+    struct hw_trace *sum = into;
+    const struct hw_trace *trace = repeat;
+    if (compare_traces(sum, trace) != 0)
+        return false;
+    hw_add(&sum->count, trace->count);
+    hw_add(&sum->mispredicts, trace->mispredicts);
+    return true;
+}
+
+static bool fold_sample(void *into, const void *repeat)
+{
+    struct hw_address_count *sum = into;
+    const struct hw_address_count *sample = repeat;
+    if (sum->address != sample->address)
+        return false;
+    hw_add(&sum->count, sample->count);
+    return true;
+}
+
+static bool fold_memory_event(void *into, const void *repeat)
+{
+    struct hw_memory_event *sum = into;
+    const struct hw_memory_event *event = repeat;
+    if (sum->ip != event->ip || sum->address != event->address)
+        return false;
+    hw_add(&sum->count, event->count);
+    return true;
+}
+
+hw_error *hw_traces_settle(struct hw_traces *traces)
+{
+    HW_TRY(hw_sort_by(&traces->traces, branch));
+    hw_sort_ties(&traces->traces, branch, compare_traces);
+    hw_fold(&traces->traces, fold_trace);
+
+    HW_TRY(hw_sort_by(&traces->samples, address));
+    hw_fold(&traces->samples, fold_sample);
+
+    HW_TRY(hw_sort_by(&traces->memory, address));
+    HW_TRY(hw_sort_by(&traces->memory, ip));
+    hw_fold(&traces->memory, fold_memory_event);
+
+    HW_TRY(hw_sort_distinct(&traces->returns));
+    traces->settled = item_count(traces);
+    return NULL;
+}
+
+size_t hw_traces_branch_end(const struct hw_traces *traces, size_t first)
+{
+    const struct hw_trace *all = traces->traces.at;
+    size_t end = first + 1;
+    while (end < traces->traces.count && all[end].branch == all[first].branch &&
+           all[end].from == all[first].from)
+        end++;
+    return end;
+}
+
+void hw_traces_free(struct hw_traces *traces)
+{
+    hw_vec_free(&traces->traces);
+    hw_vec_free(&traces->samples);
+    hw_vec_free(&traces->memory);
+    hw_vec_free(&traces->returns);
+    hw_strings_free(&traces->events);
+    hw_strings_free(&traces->other_builds);
+    *traces = (struct hw_traces){0};
+}
