@@ -1,6 +1,7 @@
 // What shared code needs to know about a CPU, as one table for each.
 #pragma once
 
+#include "base/bits.h"
 #include "base/vec.h"
 
 // How an instruction passes control on. Those from HW_FLOW_BRANCH on end a block.
@@ -48,6 +49,7 @@ struct hw_dispatch {
         HW_DISPATCH_RELATIVE, // from a table of 4-byte distances from the table's start
     } kind;
     uint64_t address;
+    uint32_t start; // the offset of the earliest instruction that takes part
 };
 
 // A place whose bytes read as a direct call, branch or jump, whether or not they are one.
@@ -59,21 +61,24 @@ typedef HW_VEC(struct hw_lead) hw_lead_vec;
 // A set of addresses, one bit for each, from `start` on.
 struct hw_address_set {
     uint64_t start, size;
-    uint8_t *bits;
+    uint64_t *bits;
 };
 
 static inline bool hw_address_set_has(const struct hw_address_set *set, uint64_t address)
 {
-    uint64_t bit = address - set->start;
-    return bit < set->size && set->bits[bit / 8] >> (bit % 8) & 1;
+    return address - set->start < set->size && hw_bit(set->bits, address - set->start);
 }
 
 struct hw_arch {
     const char *name;
     uint16_t machine; // ELF's EM_ number
     uint8_t max_insn_size;
-    uint32_t short_reach; // how far the branches that find_leads passes over can go
     uint32_t reloc_relative, reloc_irelative, reloc_absolute64;
+    bool has_islands; // $d and $x symbols mark data among the code
+    bool
+        splits_addresses; // code adds an offset to a page, so even a PIE's has absolute relocations
+    bool
+        bolt_decodes_all; // BOLT has no lite mode here: unsampled code is decoded, not just scanned
 
     // Decodes the instruction at `address`, whose bytes are the first of `size`.
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
@@ -81,18 +86,18 @@ struct hw_arch {
     // Whether a link-time relocation of this type puts a whole address in place.
     bool (*is_absolute_reloc)(uint32_t type);
 
-    // Recognises the code before an indirect jump, which is the last of the `count` instructions
-    // that start at `offsets`. NULL if the CPU's jump tables are not analysed.
-    struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint32_t *offsets, size_t count);
+    // Recognises the code that prepares the indirect jump at `offset`. `starts` has a bit for each
+    // instruction up to there. NULL if the CPU's jump tables are not analysed.
+    struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint64_t *starts,
+                                        uint32_t offset);
 
-    // The size of the entry at the start of `plt`, and the GOT slot that it jumps through, or 0.
-    size_t (*read_plt_entry)(const char *section, struct hw_code whole, size_t offset,
+    // The size of the PLT entry at `offset`, and the GOT slot that it jumps through, or 0.
+    size_t (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset,
                              uint64_t *slot);
 
-    // Searches undecoded bytes for the places that would lead into `targets`. Only the first
-    // `search_size` bytes can start a lead.
-    hw_error *(*find_leads)(struct hw_code code, size_t search_size,
-                            const struct hw_address_set *targets, hw_lead_vec *leads);
+    // Searches undecoded code, which has none of `targets`, for the places that would lead to one.
+    hw_error *(*find_leads)(struct hw_code code, const struct hw_address_set *targets,
+                            hw_lead_vec *leads);
 };
 
 extern const struct hw_arch hw_arch_x86_64, hw_arch_aarch64;

@@ -22,9 +22,10 @@ struct hw_section {
 struct hw_symbol {
     uint64_t address, size;
     const char *name;
-    uint32_t index;   // in .symtab
-    uint32_t ordinal; // of a local symbol: the N of name/N; else 0
-    uint32_t file;    // of a local function: the .symtab index of its FILE symbol, or 0
+    uint32_t index;    // in .symtab
+    uint32_t ordinal;  // of a local symbol: the N of name/N; else 0
+    uint32_t namesake; // of a local symbol: the last earlier one of its name, or HW_NONE
+    uint32_t file;     // of a local function: the .symtab index of its FILE symbol, or 0
     uint16_t section;
     uint8_t type; // STT_
     bool is_local;
@@ -69,12 +70,13 @@ const char *hw_refusal_reason(enum hw_refusal refusal);
 struct hw_func {
     uint64_t address;
     uint32_t size;
-    uint32_t max_size; // with the padding that follows it
-    const char *name;  // its first name, without BOLT's /N; "" for an unnamed function
-    uint32_t symbol;   // the index in `symbols` of that name, or HW_NONE
-    uint32_t fde;      // the index in `fdes`, or HW_NONE
-    uint32_t parent;   // of a .cold or .warm fragment; else HW_NONE
-    uint32_t number;   // BOLT's `fid`, from 1
+    uint32_t max_size;      // with the padding that follows it
+    const char *name;       // its first symbol's, without BOLT's /N; `puts@PLT`; or ""
+    uint32_t symbol;        // the index in `symbols` of that name, or HW_NONE
+    uint32_t fde;           // the index in `fdes`, or HW_NONE
+    uint32_t parent;        // of a .cold or .warm fragment; else HW_NONE
+    uint32_t next_fragment; // links a parent and then its fragments; HW_NONE at the end
+    uint32_t number;        // BOLT's `fid`, from 1
     uint16_t section;
     uint8_t kind;    // enum hw_func_kind
     uint8_t refusal; // enum hw_refusal, as far as it is known without decoding
@@ -83,7 +85,12 @@ struct hw_func {
 // A place past the start of a function that symbols or relocations point at.
 struct hw_mark {
     uint64_t address;
-    bool is_entry; // a secondary entry point; else only the start of a block
+    enum hw_mark_kind {
+        HW_MARK_LABEL,    // its own code takes the address of a block
+        HW_MARK_DATA,     // data points at a block
+        HW_MARK_ENTRY,    // a secondary entry point
+        HW_MARK_ESCAPING, // one whose address its own code takes
+    } kind;
 };
 
 // Data among AArch64 code.
@@ -168,6 +175,9 @@ struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address)
 // The function that holds `address` within its max size, or HW_NONE.
 uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
+
+// Whether `address` is data among code. Sets `*end` to where that changes, which may be UINT64_MAX.
+bool hw_in_island(const struct hw_binary *binary, uint64_t address, uint64_t *end);
 
 // The last symbol that starts at or before `address` and is the first at its own address, or NULL.
 const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address);

@@ -1,0 +1,41 @@
+#include "arch/x86.h"
+
+#include <elf.h>
+
+static bool is_absolute_reloc(uint32_t type)
+{
+    return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
+}
+
+static size_t read_plt_entry(const char *section, struct hw_code plt, size_t offset, uint64_t *slot)
+{
+    const uint32_t endbr64 = 0xfa1e0ff3;
+    bool is_short = (strcmp(section, ".plt.got") == 0 || strcmp(section, ".plt.sec") == 0) &&
+                    (plt.size < 4 || hw_load32(plt.bytes) != endbr64);
+    size_t size = is_short ? 8 : 16, end = offset + size;
+    *slot = 0;
+    struct hw_insn insn;
+    for (; end <= plt.size && offset < end; offset += insn.size) {
+        if (!hw_x86_decode(plt.bytes + offset, end - offset, plt.address + offset, &insn))
+            break;
+        if (insn.flow == HW_FLOW_INDIRECT_JUMP) {
+            *slot = insn.target;
+            break;
+        }
+    }
+    return size;
+}
+
+const struct hw_arch hw_arch_x86_64 = {
+    .name = "x86-64",
+    .machine = EM_X86_64,
+    .max_insn_size = 15,
+    .reloc_relative = R_X86_64_RELATIVE,
+    .reloc_irelative = R_X86_64_IRELATIVE,
+    .reloc_absolute64 = R_X86_64_64,
+    .decode = hw_x86_decode,
+    .is_absolute_reloc = is_absolute_reloc,
+    .find_dispatch = hw_x86_find_dispatch,
+    .read_plt_entry = read_plt_entry,
+    .find_leads = hw_x86_find_leads,
+};

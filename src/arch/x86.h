@@ -1,0 +1,15 @@
+// The parts of hw_arch_x86_64.
+#pragma once
+
+#include "arch/arch.h"
+
+bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
+
+// The same by way of Zydis, which hw_x86_decode() uses only for rare instructions.
+bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
+
+struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
+                                        uint32_t offset);
+
+hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
+                            hw_lead_vec *leads);
