@@ -17,6 +17,9 @@ enum hw_format {
 // ELF file or simpleperf's own format, gets an error that says what it is.
 hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format);
 
+// Such as "fdata", for messages.
+const char *hw_format_name(enum hw_format format);
+
 // Both read into an empty profile: fdata its records, settled, and YAML its outlines.
 hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);

@@ -58,6 +58,23 @@ struct hw_outline_probe {
     uint8_t kind; // enum hw_probe_kind
 };
 
+// The order of a block's probes, for qsort.
+int hw_outline_probe_compare(const void *a, const void *b);
+
+// Of a call that has one.
+static inline struct hw_outline_probe hw_call_probe(const struct hw_outline_call *call)
+{
+    return (struct hw_outline_probe){call->probe_node, call->probe,
+                                     call->probe_is_indirect ? HW_PROBE_INDIRECT_CALL
+                                                             : HW_PROBE_CALL};
+}
+
+// Whether the item records no call, and is there only to give a probe its offset.
+static inline bool hw_call_is_only_probe(const struct hw_outline_call *call)
+{
+    return call->probe && call->callee == HW_NONE && call->count == 0 && call->mispredicts == 0;
+}
+
 struct hw_outline_block {
     uint32_t id, insn_count;
     uint64_t hash;
@@ -91,7 +108,8 @@ struct hw_profile {
     // Only YAML has these. The strings live in the arena, and may be NULL.
     const char *binary_name, *build_id, *origin;
     bool dfs_order;
-    bool has_std_hashes; // from an old BOLT, before XXH3
+    bool has_std_hashes;     // from an old BOLT, before XXH3
+    bool has_bitmask_probes; // it was read from that encoding, which gives call probes no offsets
 
     struct hw_strings funcs; // the names, unescaped
 
@@ -108,6 +126,9 @@ static inline const char *hw_profile_name(const struct hw_profile *profile, uint
 {
     return profile->funcs.items.at[func].text;
 }
+
+// Gives each of `funcs` its position among the names in byte order, counted from 1.
+hw_error *hw_profile_rank_names(const struct hw_profile *profile, hw_u32_vec *ranks);
 
 // Puts the records in fdata's fixed order, by name and offset, and adds up the repeats.
 hw_error *hw_profile_settle(struct hw_profile *profile);

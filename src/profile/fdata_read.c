@@ -1,0 +1,181 @@
+// An fdata line is a header, or one or two places and then counts. A place is a digit, a name and
+// an offset. Most names repeat the one before them, and then cost one comparison.
+#include "base/text.h"
+#include "profile/formats.h"
+
+struct reader {
+    struct hw_profile *profile;
+    struct hw_line line;
+    struct hw_buf unescaped;
+    uint32_t source; // the function in which the last line began
+    bool has_records;
+};
+
+static void reader_free(struct reader *reader)
+{
+    hw_buf_free(&reader->unescaped);
+}
+
+static void skip_blanks(struct hw_line *line, const char *from)
+{
+    while (from < line->end && hw_is_blank(*from))
+        from++;
+    line->next = from;
+}
+
+// Takes the next word, in which a backslash makes the following character an ordinary one.
+static hw_error *take_escaped(struct reader *reader, struct hw_string *word)
+{
+    struct hw_line *line = &reader->line;
+    const char *at = line->next + strcspn(line->next, " \t\r\n\\");
+    *word = (struct hw_string){line->next, (size_t)(at - line->next)};
+    if (at < line->end && !hw_is_blank(*at)) {
+        reader->unescaped.size = 0;
+        for (at = line->next; at < line->end && !hw_is_blank(*at); at++) {
+            if (*at == '\\' && ++at == line->end)
+                return hw_line_fail(line, "the line is cut short: it ends in a backslash");
+            if (*at == '\0')
+                return hw_line_fail(line, "a name contains a NUL byte");
+            hw_buf_putc(&reader->unescaped, *at);
+        }
+        HW_TRY(hw_buf_check(&reader->unescaped));
+        *word = (struct hw_string){reader->unescaped.data, reader->unescaped.size};
+    }
+    skip_blanks(line, at);
+    return NULL;
+}
+
+static hw_error *read_func(struct reader *reader, uint32_t likely, uint32_t *func)
+{
+    struct hw_strings *funcs = &reader->profile->funcs;
+    struct hw_string name;
+    HW_TRY(take_escaped(reader, &name));
+    if (likely != HW_NONE && funcs->items.at[likely].size == name.size &&
+        memcmp(funcs->items.at[likely].text, name.text, name.size) == 0) {
+        *func = likely;
+        return NULL;
+    }
+    return hw_strings_add(funcs, name.text, name.size, func);
+}
+
+// `outside` is the digit of a place without a symbol. The two above it mean a global and a local
+// symbol, which BOLT no longer tells apart.
+static hw_error *read_place(struct reader *reader, char outside, struct hw_place *place)
+{
+    struct hw_line *line = &reader->line;
+    if (hw_line_done(line))
+        return hw_line_fail(line, "the line is cut short: the second place is missing");
+    struct hw_string digit = hw_line_word(line), ignored;
+    if (digit.size != 1 || *digit.text < outside || *digit.text > outside + 2)
+        return hw_line_fail(line, "a place begins with %c, %c or %c here, not with '%.*s'", outside,
+                            outside + 1, outside + 2, HW_WORD_ARGS(digit));
+    if (line->next == line->end)
+        return hw_line_fail(line, "the line is cut short: the name is missing");
+    place->func = HW_NONE;
+    HW_TRY(*digit.text == outside ? take_escaped(reader, &ignored)
+                                  : read_func(reader, reader->source, &place->func));
+    return hw_line_hex(line, "offset", &place->offset);
+}
+
+static hw_error *read_source(struct reader *reader, char outside, struct hw_place *place)
+{
+    HW_TRY(read_place(reader, outside, place));
+    reader->source = place->func;
+    return NULL;
+}
+
+static hw_error *read_branch(struct reader *reader)
+{
+    struct hw_branch_record branch;
+    HW_TRY(read_source(reader, '0', &branch.from));
+    HW_TRY(read_place(reader, '0', &branch.to));
+    HW_TRY(hw_line_count(&reader->line, "number of mispredictions", &branch.mispredicts));
+    HW_TRY(hw_line_count(&reader->line, "count", &branch.count));
+    return hw_vec_push(&reader->profile->branches, branch);
+}
+
+static hw_error *read_sample(struct reader *reader)
+{
+    struct hw_sample_record sample;
+    HW_TRY(read_source(reader, '0', &sample.at));
+    HW_TRY(hw_line_count(&reader->line, "count", &sample.count));
+    return hw_vec_push(&reader->profile->samples, sample);
+}
+
+static hw_error *read_memory(struct reader *reader)
+{
+    struct hw_memory_record access;
+    HW_TRY(read_source(reader, '3', &access.code));
+    HW_TRY(read_place(reader, '3', &access.data));
+    HW_TRY(hw_line_count(&reader->line, "count", &access.count));
+    return hw_vec_push(&reader->profile->memory, access);
+}
+
+static hw_error *read_record(struct reader *reader)
+{
+    reader->has_records = true;
+    if (*reader->line.next >= '3')
+        return read_memory(reader);
+    if (reader->profile->kind == HW_PROFILE_SAMPLES)
+        return read_sample(reader);
+    reader->profile->kind = HW_PROFILE_BRANCHES;
+    return read_branch(reader);
+}
+
+static hw_error *read_events(struct reader *reader)
+{
+    while (!hw_line_done(&reader->line)) {
+        struct hw_string event;
+        uint32_t id;
+        HW_TRY(take_escaped(reader, &event));
+        if (reader->has_records &&
+            hw_strings_find(&reader->profile->events, event.text, event.size) == HW_NONE)
+            return hw_line_fail(&reader->line, "the lines above are not samples of '%.*s'",
+                                HW_WORD_ARGS(event));
+        HW_TRY(hw_strings_add(&reader->profile->events, event.text, event.size, &id));
+    }
+    return NULL;
+}
+
+// Files that were joined with cat repeat their headers, which must then say nothing new.
+static hw_error *read_header(struct reader *reader)
+{
+    struct hw_profile *profile = reader->profile;
+    struct hw_string word = hw_line_word(&reader->line);
+    bool is_no_lbr = hw_word_is(word, "no_lbr");
+    if (!is_no_lbr && !hw_word_is(word, "boltedcollection"))
+        return hw_line_fail(&reader->line, "'%.*s' begins neither a header nor a record of fdata",
+                            HW_WORD_ARGS(word));
+    bool is_known = is_no_lbr ? profile->kind == HW_PROFILE_SAMPLES : profile->is_translated;
+    if (reader->has_records && !is_known)
+        return hw_line_fail(&reader->line, "the header '%.*s' must come before all records",
+                            HW_WORD_ARGS(word));
+    if (is_no_lbr)
+        profile->kind = HW_PROFILE_SAMPLES;
+    else
+        profile->is_translated = true;
+    return is_no_lbr ? read_events(reader) : NULL;
+}
+
+static size_t record_count(const struct hw_profile *profile)
+{
+    return profile->branches.count + profile->samples.count + profile->memory.count;
+}
+
+hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile)
+{
+    HW_SCOPED(reader_free) struct reader reader = {.profile = profile, .source = HW_NONE};
+    size_t settle_at = 1 << 20; // so that memory follows the distinct records
+    for (;;) {
+        HW_TRY(hw_line_read(input, &reader.line));
+        if (!reader.line.next)
+            return hw_profile_settle(profile);
+        bool is_record = *reader.line.next >= '0' && *reader.line.next <= '5';
+        HW_TRY(is_record ? read_record(&reader) : read_header(&reader));
+        HW_TRY(hw_line_finish(&reader.line));
+        if (record_count(profile) == settle_at) {
+            HW_TRY(hw_profile_settle(profile));
+            settle_at = HW_MAX(settle_at, 2 * record_count(profile));
+        }
+    }
+}
