@@ -69,6 +69,11 @@ static inline bool hw_address_set_has(const struct hw_address_set *set, uint64_t
     return address - set->start < set->size && hw_bit(set->bits, address - set->start);
 }
 
+// How many instructions read memory, and how many write it. One may do both.
+struct hw_accesses {
+    uint32_t loads, stores;
+};
+
 struct hw_arch {
     const char *name;
     uint16_t machine; // ELF's EM_ number
@@ -82,6 +87,9 @@ struct hw_arch {
 
     // Decodes the instruction at `address`, whose bytes are the first of `size`.
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
+
+    // Counts the loads and stores in a run of instructions, as BOLT's dyno-stats do.
+    struct hw_accesses (*count_accesses)(const uint8_t *bytes, size_t size);
 
     // Whether a link-time relocation of this type puts a whole address in place.
     bool (*is_absolute_reloc)(uint32_t type);

@@ -34,6 +34,7 @@ const struct hw_arch hw_arch_x86_64 = {
     .reloc_irelative = R_X86_64_IRELATIVE,
     .reloc_absolute64 = R_X86_64_64,
     .decode = hw_x86_decode,
+    .count_accesses = hw_x86_count_accesses,
     .is_absolute_reloc = is_absolute_reloc,
     .find_dispatch = hw_x86_find_dispatch,
     .read_plt_entry = read_plt_entry,

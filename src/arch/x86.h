@@ -8,6 +8,8 @@ bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct h
 // The same by way of Zydis, which hw_x86_decode() uses only for rare instructions.
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
 
+struct hw_accesses hw_x86_count_accesses(const uint8_t *bytes, size_t size);
+
 struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 
