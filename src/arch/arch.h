@@ -94,6 +94,9 @@ struct hw_arch {
     // Whether a link-time relocation of this type puts a whole address in place.
     bool (*is_absolute_reloc)(uint32_t type);
 
+    // Whether the bytes between two functions are only filling. NULL if BOLT does not check.
+    bool (*is_padding)(struct hw_code gap);
+
     // Recognises the code that prepares the indirect jump at `offset`. `starts` has a bit for each
     // instruction up to there. NULL if the CPU's jump tables are not analysed.
     struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint64_t *starts,

@@ -128,7 +128,8 @@ void hw_binary_close(struct hw_binary *binary)
         for (size_t i = 0; private->reloc_tables && i < binary->sections.count; i++)
             free(private->reloc_tables[i].room);
         hw_vec_free(&private->extents);
-        hw_vec_free(&private->starts);
+        hw_vec_free(&private->func_index.before_bucket);
+        hw_vec_free(&private->func_index.starts);
         hw_elf_close(&private->debug_elf);
         hw_elf_close(&private->elf);
     }
@@ -166,14 +167,6 @@ struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address)
         return (struct hw_code){.address = address};
     uint64_t offset = address - section->address;
     return (struct hw_code){section->data + offset, address, section->size - offset};
-}
-
-uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
-{
-    const hw_u64_vec *starts = &binary->private->starts;
-    size_t rank = hw_rank_sized(starts->at, starts->count, 8, 0, 8, address);
-    bool holds = rank && address - starts->at[rank - 1] < binary->funcs.at[rank - 1].max_size;
-    return holds ? (uint32_t)rank - 1 : HW_NONE;
 }
 
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func)

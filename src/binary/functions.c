@@ -146,6 +146,42 @@ static hw_error *set_sizes(struct hw_binary *binary)
     return NULL;
 }
 
+static hw_error *index_funcs(struct hw_binary *binary)
+{
+    struct hw_func_index *index = &binary->private->func_index;
+    if (binary->funcs.count == 0)
+        return NULL;
+    const struct hw_func *last = hw_vec_last(&binary->funcs);
+    index->base = binary->funcs.at[0].address;
+    uint64_t span = last->address + last->max_size - index->base;
+    while (span >> index->shift > binary->funcs.count)
+        index->shift++;
+    HW_TRY(hw_vec_resize(&index->before_bucket, (span >> index->shift) + 2));
+    HW_TRY(hw_vec_reserve(&index->starts, binary->funcs.count));
+    HW_EACH (func, &binary->funcs) {
+        index->starts.at[index->starts.count++] = func->address;
+        index->before_bucket.at[((func->address - index->base) >> index->shift) + 1]++;
+    }
+    for (size_t i = 1; i < index->before_bucket.count; i++)
+        index->before_bucket.at[i] += index->before_bucket.at[i - 1];
+    return NULL;
+}
+
+uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
+{
+    const struct hw_func_index *index = &binary->private->func_index;
+    uint64_t bucket = (address - index->base) >> index->shift;
+    if (address < index->base || bucket >= index->before_bucket.count ||
+        bucket + 1 == index->before_bucket.count)
+        return HW_NONE;
+    uint32_t before = index->before_bucket.at[bucket],
+             within = index->before_bucket.at[bucket + 1] - before;
+    uint32_t func =
+        before + (uint32_t)hw_rank_sized(index->starts.at + before, within, 8, 0, 8, address) - 1;
+    uint64_t offset = address - index->starts.at[func];
+    return offset == 0 || offset < binary->funcs.at[func].max_size ? func : HW_NONE;
+}
+
 static void refuse_static_init(struct hw_binary *binary)
 {
     const struct hw_section *init = hw_section_named(binary, ".init");
@@ -163,11 +199,7 @@ hw_error *hw_find_funcs(struct hw_binary *binary)
     HW_TRY(add_unnamed_funcs(binary));
     HW_TRY(admit_new_funcs(binary));
     HW_TRY(set_sizes(binary));
-
-    hw_u64_vec *starts = &binary->private->starts;
-    HW_TRY(hw_vec_reserve(starts, binary->funcs.count));
-    HW_EACH (func, &binary->funcs)
-        starts->at[starts->count++] = func->address;
+    HW_TRY(index_funcs(binary));
     refuse_static_init(binary);
     return hw_link_fragments(binary);
 }

@@ -21,12 +21,21 @@ struct hw_extent {
     const struct hw_section *section;
 };
 
+// Finds a function by address in about one step: the code is cut into as many equal buckets as
+// there are functions, and each knows how many functions start before it.
+struct hw_func_index {
+    uint64_t base;
+    unsigned shift;
+    hw_u32_vec before_bucket;
+    hw_u64_vec starts;
+};
+
 struct hw_binary_private {
     struct hw_elf elf, debug_elf;
     const struct hw_elf *symbols_from;
     struct hw_symtab symtab, dynsym;
     HW_VEC(struct hw_extent) extents; // in address order
-    hw_u64_vec starts; // of the functions: searched far more often than they are read
+    struct hw_func_index func_index;
 
     struct hw_reloc_table *reloc_tables; // by the index of the section that they apply to
     pthread_mutex_t reloc_lock;

@@ -4,9 +4,6 @@
 // The function whose interior holds `address`, or HW_NONE.
 static uint32_t func_around(const struct hw_binary *binary, uint64_t address)
 {
-    if (binary->funcs.count == 0 || address <= binary->funcs.at[0].address ||
-        address >= hw_vec_last(&binary->funcs)->address + hw_vec_last(&binary->funcs)->size)
-        return HW_NONE;
     uint32_t id = hw_func_at(binary, address);
     if (id == HW_NONE)
         return id;

@@ -62,8 +62,9 @@ struct hw_cfg {
     const struct hw_site *sites;   // by offset
     const struct hw_throw *throws; // by block
     const struct hw_jump_table *tables;
-    uint8_t refusal; // enum hw_refusal; the blocks may be sound although BOLT gives up
-    bool is_simple;  // BOLT would optimize the function
+    uint32_t max_size; // the function's, or only its size if what follows is not its padding
+    uint8_t refusal;   // enum hw_refusal; the blocks may be sound although BOLT gives up
+    bool is_simple;    // BOLT would optimize the function
 };
 
 struct hw_cfg_options {
@@ -97,12 +98,22 @@ static inline bool hw_cfg_known_to_bolt(const struct hw_cfg *cfg)
     return cfg && cfg->refusal == HW_REFUSAL_NONE;
 }
 
+// The function that owns `address` now that the CFGs say what is padding, or HW_NONE.
+uint32_t hw_cfgs_owner(const struct hw_cfgs *cfgs, uint64_t address);
+
 // The block that holds `offset`, or HW_NONE.
 static inline uint32_t hw_block_at(const struct hw_cfg *cfg, uint64_t offset)
 {
     uint32_t block = (uint32_t)hw_rank(cfg->blocks, cfg->block_count, offset, offset) - 1;
     bool holds = block != HW_NONE && offset - cfg->blocks[block].offset < cfg->blocks[block].size;
     return holds ? block : HW_NONE;
+}
+
+// The block that starts at `offset`, or HW_NONE.
+static inline uint32_t hw_block_starting_at(const struct hw_cfg *cfg, uint64_t offset)
+{
+    uint32_t block = hw_block_at(cfg, offset);
+    return block != HW_NONE && cfg->blocks[block].offset == offset ? block : HW_NONE;
 }
 
 // The first edge between two blocks, or HW_NONE.
