@@ -141,9 +141,9 @@ class Recording:
         self.add(9, layout.pack(
             (IDENTIFIER, u64(event + 1)), (IP, u64(ip)), (TID, struct.pack("<II", pid, tid or pid)),
             (TIME, u64(self.tick(time))), (ADDR, u64(address)), (ID, u64(event + 1)),
-            (STREAM_ID, u64(event + 1)), (CPU, u64(0)), (PERIOD, u64(1000)), (READ, u64(self.clock)),
-            (CALLCHAIN, u64(2, ip, ip)), (RAW, struct.pack("<I12x", 12)), (BRANCH_STACK, stack)),
-            USER)
+            (STREAM_ID, u64(event + 1)), (CPU, u64(0)), (PERIOD, u64(1000)),
+            (READ, u64(self.clock)), (CALLCHAIN, u64(2, ip, ip)), (RAW, struct.pack("<I12x", 12)),
+            (BRANCH_STACK, stack)), USER)
 
     def compress(self, piece=4000, kind=81):
         """Replaces the records so far with one zstd stream, cut into records of type 81 or 83."""
@@ -167,7 +167,7 @@ class Recording:
 
     def as_pipe(self):
         """What `perf record -o -` writes. Like it, this has no build-id table."""
-        attrs = [record(64, event.attr + u64(number)) for number, event in enumerate(self.events, 1)]
+        attrs = [record(64, event.attr + u64(n)) for n, event in enumerate(self.events, 1)]
         features = [record(80, u64(bit) + data) for bit, data in self.all_features().items()]
         return b"".join([b"PERFILE2", u64(16), *attrs, *features, *self.records])
 

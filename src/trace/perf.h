@@ -1,4 +1,5 @@
-// perf.data, read natively.
+// perf.data, read natively. perf/recording.h has the two halves of this, for those who want to know
+// more of a recording than what it says about one binary.
 #pragma once
 
 #include "base/input.h"
@@ -10,9 +11,10 @@ struct hw_perf_options {
     bool ignore_build_id; // match the binary by name alone
     bool keep_kernel_entries;
     bool skip_memory_events;
-    uint64_t pid;         // 0: every process
-    uint64_t max_samples; // 0: no limit
-    const char *itrace;   // have `perf inject` decode a hardware trace with these options
+    bool keep_foreign_memory; // keep the run-time address of data outside the binary
+    uint64_t pid;             // 0: every process
+    uint64_t max_samples;     // 0: no limit
+    const char *itrace;       // have `perf inject` decode a hardware trace with these options
 };
 
 // Adds what the recording at `path` says about `binary` to `traces`, unsettled. `input` is that

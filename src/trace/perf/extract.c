@@ -1,0 +1,195 @@
+// From a recording's counts, which are by place, to one binary's traces, which are by address.
+#include "trace/perf/match.h"
+
+struct extraction {
+    const struct hw_recording *recording;
+    const struct hw_binary *binary;
+    struct hw_match match;
+    HW_VEC(Elf64_Phdr) code; // the executable segments
+    struct hw_traces *traces;
+};
+
+static void extraction_free(struct extraction *extraction)
+{
+    hw_match_free(&extraction->match);
+    hw_vec_free(&extraction->code);
+}
+
+static uint64_t address_of(const struct extraction *extraction, uint64_t place)
+{
+    if (!extraction->match.objects.at[hw_place_object(place)])
+        return HW_OUTSIDE;
+    uint64_t offset = hw_place_offset(place);
+    HW_EACH (segment, &extraction->code)
+        if (offset - segment->p_offset < segment->p_filesz)
+            return segment->p_vaddr + (offset - segment->p_offset);
+    return HW_OUTSIDE;
+}
+
+// Skylake may report its newest branch twice, in place of the one before. In a rewritten binary no
+// CFG exposes the false fall-through that follows, so both entries are left out.
+static bool must_cut_newest(const struct extraction *extraction)
+{
+    return extraction->binary->is_rewritten && extraction->binary->arch == &hw_arch_x86_64 &&
+           hw_recording_has_erratum(extraction->recording);
+}
+
+static hw_error *extract_traces(struct extraction *extraction, uint64_t entries)
+{
+    bool cut = must_cut_newest(extraction);
+    uint64_t elsewhere = entries;
+    HW_EACH_COUNT(slot, &extraction->recording->tally.traces)
+    {
+        bool has_range = slot->c != HW_ABSENT;
+        struct hw_trace trace = {
+            .branch = address_of(extraction, slot->a),
+            .from = address_of(extraction, slot->b),
+            .to = has_range ? address_of(extraction, slot->c) : HW_ABSENT,
+            .count = slot->count,
+            .mispredicts = slot->a & HW_MARK_MISPREDICTED ? slot->count : 0,
+        };
+        if (!hw_is_address(trace.branch) && !hw_is_address(trace.from) && !hw_is_address(trace.to))
+            continue;
+        elsewhere -= trace.count;
+        if ((slot->a & ~HW_MARKS) == HW_UNKNOWN_SOURCE)
+            trace.branch = HW_ABSENT;
+        if (cut && slot->a & HW_MARK_THIRD_NEWEST)
+            trace.to = HW_ABSENT;
+        if (!(cut && slot->a & HW_MARK_NEWEST_TWO))
+            HW_TRY(hw_traces_add(extraction->traces, trace));
+    }
+    struct hw_trace outside = {HW_OUTSIDE, HW_OUTSIDE, HW_OUTSIDE, elsewhere};
+    return elsewhere ? hw_traces_add(extraction->traces, outside) : NULL;
+}
+
+// With the colon that ends a name in the output of `perf script`, which is how BOLT has it.
+static hw_error *name_event(struct hw_traces *traces, const struct hw_event *event)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    for (const char *c = event->name; *c; c++)
+        hw_buf_putc(&name, (uint8_t)*c <= ' ' ? '_' : *c);
+    hw_buf_putc(&name, ':');
+    HW_TRY(hw_buf_check(&name));
+    uint32_t id;
+    return hw_strings_add(&traces->events, name.data, name.size, &id);
+}
+
+static hw_error *extract_samples(struct extraction *extraction, uint64_t samples)
+{
+    const struct hw_events *events = &extraction->recording->events;
+    HW_SCOPED(hw_vec_free) HW_VEC(bool) is_sampled = {0};
+    HW_TRY(hw_vec_resize(&is_sampled, events->all.count));
+    uint64_t elsewhere = samples;
+    HW_EACH_COUNT(slot, &extraction->recording->tally.places)
+    {
+        uint64_t address = address_of(extraction, slot->a);
+        if (address == HW_OUTSIDE)
+            continue;
+        elsewhere -= slot->count;
+        is_sampled.at[slot->b] = true;
+        HW_TRY(hw_traces_add_sample(extraction->traces, address, slot->count));
+    }
+    for (size_t i = 0; i < is_sampled.count; i++)
+        if (is_sampled.at[i])
+            HW_TRY(name_event(extraction->traces, &events->all.at[i]));
+    return elsewhere ? hw_traces_add_sample(extraction->traces, HW_OUTSIDE, elsewhere) : NULL;
+}
+
+static bool is_loaded(const struct hw_binary *binary, uint64_t address)
+{
+    HW_EACH (segment, &binary->segments)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
+static hw_error *extract_memory_events(struct extraction *extraction)
+{
+    const struct hw_recording *recording = extraction->recording;
+    HW_EACH_COUNT(slot, &recording->tally.memory)
+    {
+        uint64_t ip = address_of(extraction, slot->a);
+        if (ip == HW_OUTSIDE || !strstr(recording->events.all.at[slot->b >> 32].name, "mem-loads"))
+            continue;
+        int32_t distance = (int32_t)slot->b;
+        uint64_t data = ip + (uint64_t)distance;
+        if (distance == HW_FAR_AWAY || !is_loaded(extraction->binary, data))
+            data = slot->c;
+        HW_TRY(hw_traces_add_memory(extraction->traces,
+                                    (struct hw_memory_event){ip, data, slot->count}));
+    }
+    return NULL;
+}
+
+// Adds up what was sampled in address spaces that have the binary.
+static struct hw_space sum_spaces(const struct extraction *extraction)
+{
+    struct hw_space sum = {0};
+    HW_EACH (each, &extraction->recording->spaces.all) {
+        const struct hw_space *space = *each;
+        bool has_binary = false;
+        HW_EACH_OF (region, space->regions, space->region_count)
+            has_binary |= extraction->match.objects.at[hw_place_object(region->place)];
+        if (has_binary) {
+            sum.samples += space->samples;
+            sum.samples_with_branches += space->samples_with_branches;
+            sum.branch_entries += space->branch_entries;
+        }
+    }
+    return sum;
+}
+
+static void account(const struct hw_totals *totals, uint64_t kept, struct hw_read_stats *stats)
+{
+    uint64_t rest = totals->samples - kept;
+    for (size_t i = 0; i < HW_DROP_COUNT; i++) {
+        hw_add(&stats->dropped[i], totals->dropped[i]);
+        rest -= totals->dropped[i];
+    }
+    hw_add(&stats->dropped[HW_DROP_OTHER_PROCESS], rest);
+    hw_add(&stats->samples, totals->samples);
+}
+
+static hw_error *check_pid(const struct hw_recording *recording)
+{
+    uint64_t pid = recording->options.pid;
+    if (pid == 0 || hw_map_get(&recording->spaces.by_pid, pid) != HW_NONE)
+        return NULL;
+    return hw_fail(HW_ERR_MISMATCH, "%s has no process %" PRIu64 "; `hotweld inspect` lists them",
+                   recording->name, pid);
+}
+
+static hw_error *check_undecoded(const struct hw_recording *recording, const struct hw_env *env)
+{
+    if (recording->totals.aux_bytes == 0 || recording->aux_kind == HW_AUX_ARM_SPE)
+        return NULL;
+    static const char message[] = "%s: its %s trace is not used unless perf decodes it: "
+                                  "add --itrace=i100usl, for a branch stack every 100 microseconds";
+    if (recording->totals.samples == 0)
+        return hw_fail(HW_ERR_UNSUPPORTED, message, recording->name,
+                       hw_aux_name(recording->aux_kind));
+    hw_warn(env, message, recording->name, hw_aux_name(recording->aux_kind));
+    return NULL;
+}
+
+hw_error *hw_recording_extract(const struct hw_recording *recording, const struct hw_binary *binary,
+                               const struct hw_env *env, struct hw_traces *traces)
+{
+    HW_SCOPED(extraction_free) struct extraction extraction = {recording, binary, .traces = traces};
+    HW_TRY(hw_match_binary(recording, binary, env, &extraction.match));
+    HW_TRY(check_pid(recording));
+    HW_TRY(check_undecoded(recording, env));
+    HW_EACH (segment, &binary->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+            HW_TRY(hw_vec_push(&extraction.code, *segment));
+    traces->vouched_for = extraction.match.by_build_id;
+
+    struct hw_space kept = sum_spaces(&extraction);
+    account(&recording->totals, kept.samples, &traces->stats);
+    HW_TRY(extract_memory_events(&extraction));
+    if (recording->options.plain_samples || kept.branch_entries == 0)
+        return extract_samples(&extraction, kept.samples);
+    hw_add(&traces->stats.dropped[HW_DROP_NO_BRANCHES], kept.samples - kept.samples_with_branches);
+    hw_add(&traces->stats.branch_entries, kept.branch_entries);
+    return extract_traces(&extraction, kept.branch_entries);
+}

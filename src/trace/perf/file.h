@@ -1,0 +1,48 @@
+// The frame of a perf.data file: its header, its table of events, and its table of features.
+#pragma once
+
+#include "trace/perf/recording.h"
+
+// A stretch of an input that holds records.
+struct hw_extent {
+    struct hw_input *input;
+    uint64_t offset;
+    uint64_t size; // UINT64_MAX: to the end of a stream
+};
+
+struct hw_perf_file {
+    struct hw_extent records;
+    bool is_pipe_mode;
+    bool is_unfinished; // its recorder did not get to write the length of the records
+    bool has_parts;     // more records are in the files data.0, data.1, ... beside it
+    bool knows_objects; // the build-ids that it has were read before the records
+
+    uint64_t features[4];
+    uint64_t consumed;    // of a stream
+    uint64_t records_end; // as the header gives it
+    uint64_t end;         // of all that the file is known to have had
+};
+
+// Whether any offset can be read, and again. Otherwise the input is a stream.
+static inline bool hw_input_is_stored(const struct hw_input *input)
+{
+    return input->seekable || (input->memory && !input->unzstd);
+}
+
+// Reads bytes that a stored input had when it was opened.
+hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size);
+
+// Reads all that can be read before the records. A stream is left at the first of them.
+hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
+                             struct hw_recording *recording);
+
+// The last bytes of an extent, which did not make a whole record.
+struct hw_leftover {
+    uint64_t size;
+    bool is_cut; // also if it ends inside a payload, or inside a compressed record
+};
+void hw_warn_of_leftover(const struct hw_env *env, const char *name, struct hw_leftover leftover);
+
+// Reads the rest, after `size` bytes of records, and warns of what is missing.
+hw_error *hw_perf_file_end(struct hw_perf_file *file, uint64_t size, struct hw_leftover leftover,
+                           struct hw_recording *recording, const struct hw_env *env);

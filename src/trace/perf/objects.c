@@ -1,0 +1,131 @@
+#include "trace/perf/objects.h"
+
+#include <sys/stat.h>
+
+static struct hw_string without_deletion_mark(struct hw_string path)
+{
+    static const char mark[] = " (deleted)";
+    size_t size = sizeof mark - 1;
+    if (path.size > size && memcmp(path.text + path.size - size, mark, size) == 0)
+        path.size -= size;
+    return path;
+}
+
+hw_error *hw_objects_init(struct hw_objects *objects)
+{
+    const struct hw_build_id none = {0};
+    uint32_t nowhere;
+    return hw_objects_add(objects, (struct hw_string){"", 0}, &none, &nowhere);
+}
+
+void hw_objects_free(struct hw_objects *objects)
+{
+    hw_vec_free(&objects->all);
+    hw_strings_free(&objects->keys);
+    hw_vec_free(&objects->table);
+    hw_map_free(&objects->table_by_path);
+}
+
+hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
+                         const struct hw_build_id *build_id, uint32_t *object)
+{
+    path = without_deletion_mark(path);
+    HW_SCOPED(hw_buf_free) struct hw_buf key = {0};
+    hw_buf_put(&key, path.text, path.size);
+    hw_buf_putc(&key, '\0');
+    hw_buf_put(&key, build_id->bytes, build_id->size);
+    HW_TRY(hw_buf_check(&key));
+    HW_TRY(hw_strings_add(&objects->keys, key.data, key.size, object));
+    if (*object < objects->all.count)
+        return NULL;
+    if (*object >> HW_OBJECT_BITS)
+        return hw_fail(HW_ERR_FORMAT, "more than %d mapped files, the limit", 1 << HW_OBJECT_BITS);
+    if (build_id->size) // other mappings of the path may lack it
+        HW_TRY(hw_objects_list(objects, path, build_id));
+    return hw_vec_push(&objects->all, {objects->keys.items.at[*object].text, *build_id});
+}
+
+// The bytes of a build-id past its size are zero.
+bool hw_build_id_is_recorded_as(const struct hw_build_id *id, const struct hw_build_id *recorded)
+{
+    return id->size && recorded->size &&
+           memcmp(id->bytes, recorded->bytes, HW_RECORDED_ID_SIZE) == 0;
+}
+
+hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,
+                          const struct hw_build_id *build_id)
+{
+    path = without_deletion_mark(path);
+    uint64_t key = hw_hash(path.text, path.size);
+    uint32_t other = hw_map_get(&objects->table_by_path, key);
+    if (other != HW_NONE &&
+        hw_build_id_is_recorded_as(build_id, &objects->table.at[other].build_id))
+        return NULL;
+    HW_TRY(hw_vec_push(&objects->table, {*build_id, other}));
+    return hw_map_set(&objects->table_by_path, key, (uint32_t)objects->table.count - 1);
+}
+
+static uint32_t first_listing(const struct hw_objects *objects, const char *path)
+{
+    return hw_map_get(&objects->table_by_path, hw_hash(path, strlen(path)));
+}
+
+void hw_objects_name(struct hw_objects *objects)
+{
+    HW_EACH (object, &objects->all) {
+        uint32_t first = first_listing(objects, object->path);
+        if (object->build_id.size == 0 && first != HW_NONE) {
+            object->build_id = objects->table.at[first].build_id;
+            object->is_ambiguous = objects->table.at[first].other != HW_NONE;
+        }
+    }
+}
+
+static bool is_listed(const struct hw_objects *objects, uint32_t at, const struct hw_build_id *id)
+{
+    while (at != HW_NONE && !hw_build_id_is_recorded_as(id, &objects->table.at[at].build_id))
+        at = objects->table.at[at].other;
+    return at != HW_NONE;
+}
+
+// The kernel records a file under its real name, not that of a symbolic link.
+bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binary *binary)
+{
+    const char *name = basename(object->path);
+    HW_AUTO(free) char *real = realpath(binary->path, NULL);
+    return strcmp(name, basename(binary->path)) == 0 || (real && strcmp(name, basename(real)) == 0);
+}
+
+static struct hw_build_id build_id_on_disk(const char *path)
+{
+    struct stat status;
+    struct hw_identity identity = {0};
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        hw_error_free(hw_identify(path, &identity));
+    return identity.build_id;
+}
+
+enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t object,
+                                    const struct hw_binary *binary, bool ignore_build_id)
+{
+    const struct hw_object *candidate = &objects->all.at[object];
+    const struct hw_build_id *id = &binary->build_id;
+    if (object < HW_FIRST_MAPPED_OBJECT)
+        return HW_UNLIKE;
+    bool named = hw_object_has_name_of(candidate, binary);
+    enum hw_likeness otherwise = named && ignore_build_id ? HW_LIKE_NAME : HW_UNLIKE;
+    if (id->size == 0)
+        return named ? HW_LIKE_NAME : HW_UNLIKE;
+    if (candidate->build_id.size && !candidate->is_ambiguous)
+        return hw_build_id_is_recorded_as(id, &candidate->build_id) ? HW_LIKE_BUILD_ID : otherwise;
+    uint32_t listing = first_listing(objects, candidate->path);
+    if (listing != HW_NONE)
+        return is_listed(objects, listing, id) ? HW_LIKE_BUILD_ID : otherwise;
+
+    struct hw_build_id on_disk = build_id_on_disk(candidate->path);
+    if (hw_build_id_is_recorded_as(id, &on_disk))
+        return HW_LIKE_FILE;
+    if (!named)
+        return HW_UNLIKE;
+    return on_disk.size && !ignore_build_id ? HW_LIKE_NAME_ONLY : HW_LIKE_NAME;
+}
