@@ -1,6 +1,8 @@
 // AArch64 by bit masks. Only branches and PC-relative operands are told apart; any other word
 // counts as an instruction, so code for later extensions decodes too.
-#include "arch/arch.h"
+#include "arch/aarch64.h"
+
+#include "arch/llvm.h"
 
 #include <elf.h>
 
@@ -163,4 +165,6 @@ const struct hw_arch hw_arch_aarch64 = {
     .is_absolute_reloc = is_absolute_reloc,
     .read_plt_entry = read_plt_entry,
     .find_leads = find_leads,
+    .format = hw_aarch64_format,
+    .llvm = &hw_llvm_aarch64,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bits.h"
+#include "base/buf.h"
 #include "base/vec.h"
 
 // How an instruction passes control on. Those from HW_FLOW_BRANCH on end a block.
@@ -109,6 +110,11 @@ struct hw_arch {
     // Searches undecoded code, which has none of `targets`, for the places that would lead to one.
     hw_error *(*find_leads)(struct hw_code code, const struct hw_address_set *targets,
                             hw_lead_vec *leads);
+
+    // Appends the assembly text of the one instruction that `code` is, with absolute addresses.
+    void (*format)(struct hw_code code, struct hw_buf *text);
+
+    const struct hw_llvm *llvm; // see arch/llvm.h
 };
 
 extern const struct hw_arch hw_arch_x86_64, hw_arch_aarch64;

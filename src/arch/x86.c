@@ -1,5 +1,7 @@
 #include "arch/x86.h"
 
+#include "arch/llvm.h"
+
 #include <elf.h>
 
 static bool is_absolute_reloc(uint32_t type)
@@ -60,4 +62,6 @@ const struct hw_arch hw_arch_x86_64 = {
     .find_dispatch = hw_x86_find_dispatch,
     .read_plt_entry = read_plt_entry,
     .find_leads = hw_x86_find_leads,
+    .format = hw_x86_format,
+    .llvm = &hw_llvm_x86_64,
 };

@@ -10,6 +10,11 @@ bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, stru
 
 struct hw_accesses hw_x86_count_accesses(const uint8_t *bytes, size_t size);
 
+// To LLVM, lock, xacquire and xrelease are instructions when they come first.
+bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size);
+
+void hw_x86_format(struct hw_code code, struct hw_buf *text);
+
 struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 

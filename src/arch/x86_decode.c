@@ -205,8 +205,7 @@ bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct h
     return insn->size <= size;
 }
 
-// To LLVM, lock, xacquire and xrelease are instructions when they come first.
-static bool starts_with_lone_prefix(const uint8_t *bytes, size_t size)
+bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size)
 {
     if (size < 2 || (bytes[0] & 0xfe) != 0xf2)
         return size > 0 && bytes[0] == 0xf0;
@@ -265,7 +264,7 @@ static uint8_t flags_of(const ZydisDecodedInstruction *decoded, enum hw_flow flo
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn)
 {
     *insn = (struct hw_insn){.size = 1};
-    if (starts_with_lone_prefix(bytes, size))
+    if (hw_x86_starts_with_lone_prefix(bytes, size))
         return true;
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
