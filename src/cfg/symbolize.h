@@ -1,0 +1,34 @@
+// BOLT replaces the operands that are addresses with symbols, and hashes those instead. This finds
+// the same symbols.
+#pragma once
+
+#include "arch/llvm.h"
+#include "cfg/cfg.h"
+
+// An operand in the form specifier(symbol + addend).
+struct hw_expression {
+    uint16_t specifier; // 0 if there is none
+    bool is_code;       // the symbol is a function, a label or a jump table
+    uint64_t symbol;    // else its address
+    uint64_t addend;
+};
+
+struct hw_symbolizer {
+    const struct hw_binary *binary;
+    hw_u32_vec outer; // for each symbol, the innermost earlier one that extends over it, or HW_NONE
+};
+
+hw_error *hw_symbolizer_init(struct hw_symbolizer *symbolizer, const struct hw_binary *binary);
+void hw_symbolizer_free(struct hw_symbolizer *symbolizer);
+
+// An instruction in its surroundings.
+struct hw_insn_context {
+    const struct hw_cfg *cfg;
+    struct hw_code code;     // from the instruction on
+    struct hw_relocs relocs; // likewise
+    struct hw_llvm_insn insn;
+};
+
+// Returns false if the operand stays a number.
+bool hw_symbolize(const struct hw_symbolizer *symbolizer, const struct hw_insn_context *context,
+                  const struct hw_llvm_operand *operand, struct hw_expression *expression);
