@@ -1,0 +1,180 @@
+#include "record/events.h"
+
+#include "record/proc.h"
+#include "record/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+enum { RING_SIZE = 256 << 10 }; // half of what any user may lock for each CPU
+
+static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+    attr->size = sizeof *attr;
+    attr->exclude_kernel = attr->exclude_hv = attr->use_clockid = true;
+    attr->clockid = CLOCK_MONOTONIC;
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static hw_error *explain_refusal(void)
+{
+    int cause = errno;
+    long level = hw_kernel_setting("/proc/sys/kernel/perf_event_paranoid", 0);
+    const char *fix = "";
+    if (cause == EMFILE)
+        fix = "; each thread takes a descriptor for each CPU: raise `ulimit -Hn`";
+    else if (cause == EACCES && level > 2)
+        fix = "; kernel.perf_event_paranoid is above 2: run `sudo sysctl "
+              "kernel.perf_event_paranoid=2`, or record as root";
+    else if (cause == EACCES || cause == EPERM)
+        fix = "; a seccomp filter or a security module forbids it: start a container with "
+              "`--cap-add PERFMON`";
+    else if (cause == ENOSYS || cause == ENOENT || cause == ENODEV)
+        fix =
+            "; record on a Linux kernel with CONFIG_PERF_EVENTS, outside any sandbox that hides it";
+    return hw_fail(HW_ERR_SYSTEM, "cannot open a CPU-time clock with perf_event_open: %s%s",
+                   strerror(cause), fix);
+}
+
+static size_t mapping_size(void)
+{
+    return (size_t)getpagesize() + RING_SIZE;
+}
+
+// A ring belongs to an idle event of our own, so that it outlasts every thread that writes to it.
+static hw_error *open_ring(struct hw_events *events, int cpu)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .disabled = true,
+                                   .watermark = true,
+                                   .wakeup_watermark = 1};
+    HW_TRY(hw_vec_reserve(&events->rings, 1));
+    int fd = open_event(&attr, 0, cpu);
+    if (fd < 0)
+        return errno == ENODEV && cpu > 0 ? NULL : explain_refusal(); // the CPU may be offline
+    void *mapping = mmap(NULL, mapping_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    events->rings.at[events->rings.count++] = (struct hw_ring){fd, cpu, mapping};
+    if (mapping == MAP_FAILED)
+        return hw_fail(HW_ERR_SYSTEM,
+                       "cannot map an event buffer: %s; end your other recordings, or raise "
+                       "`ulimit -l` or kernel.perf_event_mlock_kb",
+                       strerror(errno));
+    return NULL;
+}
+
+hw_error *hw_events_open(struct hw_events *events, uint64_t period)
+{
+    events->period = period;
+    for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++)
+        HW_TRY(open_ring(events, cpu));
+    return NULL;
+}
+
+void hw_events_close(struct hw_events *events)
+{
+    HW_EACH (fd, &events->fds)
+        close(*fd);
+    HW_EACH (ring, &events->rings) {
+        if (ring->control != MAP_FAILED)
+            munmap(ring->control, mapping_size());
+        close(ring->fd);
+    }
+    hw_vec_free(&events->fds);
+    hw_vec_free(&events->rings);
+}
+
+hw_error *hw_events_follow(struct hw_events *events, pid_t tid, bool from_exec)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = events->period,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .disabled = from_exec,
+        .enable_on_exec = from_exec,
+        .inherit = true,
+        .mmap = true,
+        .mmap2 = true,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+        .sample_id_all = true,
+    };
+    HW_TRY(hw_vec_reserve(&events->fds, events->rings.count));
+    HW_EACH (ring, &events->rings) {
+        int fd = open_event(&attr, tid, ring->cpu);
+        if (fd < 0)
+            return errno == ESRCH ? NULL : explain_refusal();
+        events->fds.at[events->fds.count++] = fd;
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
+            return hw_fail_errno("cannot connect an event to its buffer");
+    }
+    return NULL;
+}
+
+static void copy_out(const struct hw_ring *ring, uint64_t position, void *to, size_t size)
+{
+    const char *data = (const char *)ring->control + ring->control->data_offset;
+    size_t start = position % RING_SIZE, before_wrap = HW_MIN(size, RING_SIZE - start);
+    memcpy(to, data + start, before_wrap);
+    memcpy((char *)to + before_wrap, data, size - before_wrap);
+}
+
+hw_error *hw_events_drain(struct hw_events *events, hw_record_handler *handle, void *context)
+{
+    union {
+        struct perf_event_header header;
+        uint64_t words[(UINT16_MAX + 1) / 8];
+    } record;
+    HW_EACH (ring, &events->rings) {
+        uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+        for (uint64_t tail = ring->control->data_tail; tail < head;) {
+            copy_out(ring, tail, &record, sizeof record.header);
+            copy_out(ring, tail, &record, record.header.size);
+            tail += record.header.size;
+            __atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
+            HW_TRY(handle(context, &record.header));
+        }
+    }
+    return NULL;
+}
+
+int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .sample_period = delay,
+                                   .disabled = true};
+    struct f_owner_ex owner = {F_OWNER_TID, tid};
+    int fd = open_event(&attr, tid, -1);
+    if (fd >= 0 && (fcntl(fd, F_SETOWN_EX, &owner) || fcntl(fd, F_SETSIG, signal_number) ||
+                    fcntl(fd, F_SETFL, O_ASYNC) || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1)))
+        hw_fd_close(&fd);
+    return fd;
+}
+
+uint64_t hw_monotonic_time(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+bool hw_has_branch_hardware(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_HARDWARE,
+        .config = PERF_COUNT_HW_CPU_CYCLES,
+        .sample_period = 1000000,
+        .sample_type = PERF_SAMPLE_BRANCH_STACK,
+        .branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER,
+        .disabled = true,
+    };
+    HW_SCOPED(hw_fd_close) int fd = open_event(&attr, 0, -1);
+    return fd >= 0;
+}

@@ -1,0 +1,23 @@
+// The threads that hold the program's threads and emulate bursts. A request that finds none of them
+// free is dropped, so a thread is never kept waiting in a queue.
+#pragma once
+
+#include "record/record.h"
+#include "record/writer.h"
+
+struct hw_samplers;
+
+hw_error *hw_samplers_start(unsigned count, unsigned burst, struct hw_writer *writer,
+                            struct hw_samplers **samplers);
+
+// Asks for a burst from thread `tid`. Only one thread may call this and the next two.
+void hw_samplers_request(struct hw_samplers *samplers, pid_t tid);
+
+// Returns when no thread of the program is held.
+void hw_samplers_settle(struct hw_samplers *samplers);
+
+// Settles, and adds up what the samplers have done.
+hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_counts *counts);
+
+void hw_samplers_free(struct hw_samplers *samplers);
+HW_DEFINE_AUTO(hw_samplers_free)

@@ -1,0 +1,226 @@
+// Decoding costs ten times as much as executing, so its results are cached. The key is the code
+// itself, not its address: one cache serves every process and load address, and code that is
+// unmapped or rewritten needs no invalidation.
+#include "record/x86/decode.h"
+
+#include <Zydis/Zydis.h>
+
+enum { CACHE_BITS = 16 };
+
+struct hw_decoder {
+    ZydisDecoder zydis;
+    const struct hw_rule *rules[ZYDIS_MNEMONIC_MAX_VALUE + 1];
+    struct hw_op cache[1 << CACHE_BITS];
+};
+
+struct decoded {
+    ZydisDecodedInstruction info;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+struct hw_decoder *hw_decoder_new(void)
+{
+    const struct hw_rule *const tables[] = {hw_arithmetic_rules, hw_bit_rules,
+                                            hw_control_rules,    hw_lane_rules,
+                                            hw_shuffle_rules,    hw_floating_rules};
+    struct hw_decoder *decoder = calloc(1, sizeof *decoder);
+    if (!decoder)
+        return NULL;
+    ZydisDecoderInit(&decoder->zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    for (size_t i = 0; i < HW_COUNT(tables); i++)
+        for (const struct hw_rule *rule = tables[i]; rule->action; rule++)
+            decoder->rules[rule->mnemonic] = rule;
+    return decoder;
+}
+
+// String instructions have a table apart, because MOVSD and CMPSD also name SSE instructions.
+static const struct hw_rule *find_rule(const struct hw_decoder *decoder, const struct decoded *insn)
+{
+    if (insn->info.meta.category != ZYDIS_CATEGORY_STRINGOP)
+        return decoder->rules[insn->info.mnemonic];
+    for (const struct hw_rule *rule = hw_string_rules; rule->action; rule++)
+        if (rule->mnemonic == insn->info.mnemonic)
+            return rule;
+    return NULL;
+}
+
+static bool convert_register(ZydisRegister reg, struct hw_operand *operand)
+{
+    uint8_t id = (uint8_t)ZydisRegisterGetId(reg);
+    *operand = (struct hw_operand){
+        .size = ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, reg) / 8,
+        .reg = id,
+    };
+    switch (ZydisRegisterGetClass(reg)) {
+    case ZYDIS_REGCLASS_GPR8: // Zydis counts AL to BL, AH to BH, and then SPL to R15B
+        operand->reg = id < 4 ? id : id - 4;
+        operand->byte = id >= 4 && id < 8;
+        return true;
+    case ZYDIS_REGCLASS_GPR16:
+    case ZYDIS_REGCLASS_GPR32:
+    case ZYDIS_REGCLASS_GPR64:
+        return true;
+    case ZYDIS_REGCLASS_XMM:
+    case ZYDIS_REGCLASS_YMM:
+    case ZYDIS_REGCLASS_ZMM:
+        operand->kind = HW_IN_VECTOR;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static uint8_t address_register(ZydisRegister reg)
+{
+    if (reg == ZYDIS_REGISTER_RIP || reg == ZYDIS_REGISTER_EIP)
+        return HW_RIP;
+    return reg == ZYDIS_REGISTER_NONE ? HW_ZERO : (uint8_t)ZydisRegisterGetId(reg);
+}
+
+static bool convert_memory(const struct decoded *insn, const ZydisDecodedOperand *from,
+                           struct hw_operand *operand)
+{
+    *operand = (struct hw_operand){
+        .kind = HW_IN_MEMORY,
+        .size = (uint8_t)(from->size / 8),
+        .reg = address_register(from->mem.base),
+        .index = address_register(from->mem.index),
+        .scale = from->mem.scale,
+        .segment = from->mem.segment == ZYDIS_REGISTER_FS   ? HW_FS_BASE
+                   : from->mem.segment == ZYDIS_REGISTER_GS ? HW_GS_BASE
+                                                            : HW_ZERO,
+        .has_short_address = insn->info.address_width == 32,
+        .value = (uint64_t)from->mem.disp.value,
+    };
+    return from->mem.type != ZYDIS_MEMOP_TYPE_VSIB && from->size <= 8 * HW_VECTOR_SIZE;
+}
+
+static bool convert_operand(const struct decoded *insn, const ZydisDecodedOperand *from,
+                            struct hw_operand *operand)
+{
+    if (from->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return convert_register(from->reg.value, operand);
+    if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return convert_memory(insn, from, operand);
+    *operand = (struct hw_operand){.kind = HW_IMMEDIATE, .size = 8, .value = from->imm.value.u};
+    return from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+}
+
+// The rules know nothing of AVX-512's masks, broadcasts and rounding modes.
+static bool has_evex_extras(const ZydisDecodedInstruction *info)
+{
+    return info->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX &&
+           (info->raw.evex.aaa || info->raw.evex.b);
+}
+
+static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, struct hw_op *op)
+{
+    const ZydisDecodedInstruction *info = &insn->info;
+    bool is_string = info->meta.category == ZYDIS_CATEGORY_STRINGOP, has_vector = false;
+    if (has_evex_extras(info) || (is_string && info->address_width != 64))
+        return false;
+    unsigned count = is_string ? 2 : info->operand_count_visible;
+    HW_EACH_OF (from, insn->operands, count) {
+        if (from->encoding == ZYDIS_OPERAND_ENCODING_MASK)
+            continue;
+        struct hw_operand operand;
+        if (!convert_operand(insn, from, &operand))
+            return false;
+        has_vector |= operand.kind == HW_IN_VECTOR;
+        if (has_vector && operand.kind == HW_IMMEDIATE)
+            op->selector = (uint8_t)operand.value;
+        else
+            op->operands[op->count++] = operand;
+    }
+    op->action = rule->action;
+    op->variant = rule->variant;
+    op->element = rule->element;
+    op->size = info->operand_width / 8;
+    op->clears_upper = info->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY;
+    op->repeats_while_equal = info->attributes & ZYDIS_ATTRIB_HAS_REPE;
+    op->repeats =
+        info->attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+    op->spoiled_flags = info->cpu_flags->undefined & HW_STATUS_FLAGS;
+    return true;
+}
+
+// Whether an instruction leaves the program, or changes more than its operands say.
+static bool is_unbounded(const ZydisDecodedInstruction *info)
+{
+    switch (info->mnemonic) {
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_LDMXCSR:
+    case ZYDIS_MNEMONIC_VLDMXCSR:
+    case ZYDIS_MNEMONIC_FXRSTOR:
+    case ZYDIS_MNEMONIC_FXRSTOR64:
+    case ZYDIS_MNEMONIC_XRSTOR:
+    case ZYDIS_MNEMONIC_XRSTOR64:
+    case ZYDIS_MNEMONIC_WRFSBASE:
+    case ZYDIS_MNEMONIC_WRGSBASE:
+    case ZYDIS_MNEMONIC_CLZERO:
+    case ZYDIS_MNEMONIC_TILESTORED:
+    case ZYDIS_MNEMONIC_PAUSE: // the thread waits for another, whose stores the view would not show
+        return true;
+    default:
+        return info->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED ||
+               info->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR;
+    }
+}
+
+static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *output,
+                        struct hw_op *op)
+{
+    if (output->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return output->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
+               convert_memory(insn, output, &op->spoiled.memory);
+    struct hw_operand operand;
+    if (convert_register(output->reg.value, &operand)) {
+        *(operand.kind == HW_IN_VECTOR ? &op->spoiled.vectors : &op->spoiled.registers) |=
+            1U << operand.reg;
+        return true;
+    }
+    // No rule reads the x87, MMX or mask registers, so they need no marks.
+    ZydisRegisterClass class = ZydisRegisterGetClass(output->reg.value);
+    return class != ZYDIS_REGCLASS_IP && class != ZYDIS_REGCLASS_SEGMENT;
+}
+
+static bool note_outputs(const struct decoded *insn, struct hw_op *op)
+{
+    const ZydisAccessedFlags *flags = insn->info.cpu_flags;
+    op->action = hw_spoil_outputs;
+    op->spoiled_flags = (flags->modified | flags->set_0 | flags->set_1 | flags->undefined) &
+                        (HW_STATUS_FLAGS | HW_DF);
+    memset(&op->spoiled, 0, sizeof op->spoiled);
+    HW_EACH_OF (operand, insn->operands, insn->info.operand_count)
+        if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && !note_output(insn, operand, op))
+            return false;
+    return true;
+}
+
+static bool translate(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op)
+{
+    struct decoded insn;
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder->zydis, code, HW_LONGEST_INSTRUCTION,
+                                           &insn.info, insn.operands)))
+        return false;
+    *op = (struct hw_op){.length = insn.info.length};
+    memcpy(op->bytes, code, sizeof op->bytes);
+    const struct hw_rule *rule = find_rule(decoder, &insn);
+    if (is_unbounded(&insn.info) ||
+        !((rule && apply_rule(&insn, rule, op)) || note_outputs(&insn, op)))
+        op->action = hw_halt_at_system;
+    return true;
+}
+
+const struct hw_op *hw_decode_op(struct hw_decoder *decoder, const uint8_t *code)
+{
+    // The length is not known yet, so a short instruction is hashed with the start of the next.
+    uint64_t head = hw_load64(code);
+    struct hw_op *op = &decoder->cache[head * 0x9e3779b97f4a7c15 >> (64 - CACHE_BITS)];
+    if (op->length && hw_load64(op->bytes) == head &&
+        (op->length <= 8 || memcmp(op->bytes, code, op->length) == 0))
+        return op;
+    return translate(decoder, code, op) ? op : NULL;
+}
