@@ -18,6 +18,7 @@
 #define HW_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define HW_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define HW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define HW_UNUSED __attribute__((unused))
 
 // Releases a struct when its scope ends: HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
 #define HW_SCOPED(release) __attribute__((cleanup(release)))

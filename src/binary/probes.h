@@ -7,6 +7,8 @@
 
 enum hw_probe_kind { HW_PROBE_BLOCK, HW_PROBE_INDIRECT_CALL, HW_PROBE_CALL };
 
+enum { HW_MAX_INLINE_DEPTH = 1024 };
+
 // A source function, at the top level or as one inlined copy.
 struct hw_inline_node {
     uint64_t guid, checksum;

@@ -58,8 +58,17 @@ struct hw_outline_probe {
     uint8_t kind; // enum hw_probe_kind
 };
 
-// The order of a block's probes, for qsort.
+// The order of a block's probes.
 int hw_outline_probe_compare(const void *a, const void *b);
+void hw_outline_probes_sort(struct hw_outline_probe *probes, size_t count);
+
+static inline void hw_call_set_probe(struct hw_outline_call *call,
+                                     const struct hw_outline_call *from)
+{
+    call->probe = from->probe;
+    call->probe_node = from->probe_node;
+    call->probe_is_indirect = from->probe_is_indirect;
+}
 
 // Of a call that has one.
 static inline struct hw_outline_probe hw_call_probe(const struct hw_outline_call *call)
@@ -110,6 +119,8 @@ struct hw_profile {
     bool dfs_order;
     bool has_std_hashes;     // from an old BOLT, before XXH3
     bool has_bitmask_probes; // it was read from that encoding, which gives call probes no offsets
+
+    const char *warning; // what the user should know about the file that it was read from, or NULL
 
     struct hw_strings funcs; // the names, unescaped
 

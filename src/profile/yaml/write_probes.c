@@ -81,7 +81,7 @@ static hw_error *gather_probes(struct hw_probe_writer *writer, const struct hw_o
     HW_EACH_OF (call, block->calls, block->call_count)
         if (call->probe)
             HW_TRY(hw_vec_push(&writer->probes, hw_call_probe(call)));
-    hw_sort_with(&writer->probes, hw_outline_probe_compare);
+    hw_outline_probes_sort(writer->probes.at, writer->probes.count);
     size_t kept = 0; // this encoding holds sets
     HW_EACH (probe, &writer->probes)
         if (kept == 0 || hw_outline_probe_compare(probe, &writer->probes.at[kept - 1]) != 0)
