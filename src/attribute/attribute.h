@@ -12,6 +12,7 @@ struct hw_attribute_options {
     bool impute_fall_through;
     bool keep_foreign_memory; // keep memory events whose data lies outside the binary
     bool beyond_bolt;         // also follow fall-throughs in functions whose CFG BOLT lacks
+    uint64_t hot_per_million; // the share of the counts that density is about; 0 for 99%
 };
 
 // Each figure is a sum of counts, unless it says otherwise.
@@ -22,16 +23,18 @@ struct hw_attribute_stats {
     uint64_t samples, samples_out_of_range;
     uint64_t unused_traces, unused_samples; // of the kind that the profile is not
 
-    // Distinct branch sources in the binary, and how many of them are branch instructions.
-    uint64_t sources, sound_sources;
-
-    // Executed bytes for each byte of code, in the least dense of the functions that hold 99% of
+    // Executed bytes for each byte of code, in the least dense of the functions that hold most of
     // the counts.
     double density;
 };
 
+// Refuses settled traces that cannot have come from the binary. `name` is that of their input.
+hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *traces,
+                       const char *name);
+
 // Adds settled records for settled `traces` to an empty profile. `bat` is NULL unless the binary
 // was rewritten; the profile then describes the binary that it was made from.
-hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat, struct hw_traces *traces,
-                       const struct hw_attribute_options *options, const struct hw_env *env,
-                       struct hw_profile *profile, struct hw_attribute_stats *stats);
+hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
+                       const struct hw_traces *traces, const struct hw_attribute_options *options,
+                       const struct hw_env *env, struct hw_profile *profile,
+                       struct hw_attribute_stats *stats);

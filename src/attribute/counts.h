@@ -5,6 +5,7 @@
 //     records <--to_records---- counts <--from_outlines-- outlines
 #pragma once
 
+#include "binary/bat.h"
 #include "cfg/hash.h"
 #include "profile/profile.h"
 
@@ -12,6 +13,8 @@ struct hw_edge_count {
     uint64_t count, mispredicts;
 };
 
+// A transfer for which the CFG has no edge: a call, a tail call, or an indirect jump. One that
+// stays in its function, such as a computed goto, has that as its callee and an offset above 0.
 struct hw_call_count {
     uint32_t offset;        // of the site
     uint32_t callee;        // a function of the binary, or HW_NONE
@@ -33,9 +36,10 @@ struct hw_func_counts {
     struct hw_edge_count *edges;   // for each edge
     struct hw_call_count *calls;   // by offset; they live in the arena
     uint32_t call_count;
-    uint64_t entered; // at offset 0, from anywhere
-    uint64_t weight;  // the branches that start in it, or its samples
-    uint64_t misfit;  // the part of `weight` for which the CFG has no place
+    uint64_t entered;              // at offset 0, from anywhere
+    uint64_t entered_from_outside; // YAML's `extern`, which only llvm-bolt counts
+    uint64_t weight;               // the branches that start in it, or its samples
+    uint64_t misfit;               // the part of `weight` for which the CFG has no place
 };
 
 struct hw_counts {
@@ -44,6 +48,7 @@ struct hw_counts {
     HW_VEC(struct hw_func_counts) funcs; // in address order
     uint64_t lost_weight;                // in functions that the binary does not have
     uint32_t lost_funcs;
+    uint32_t *index_of; // in `funcs`, by function of the binary; for hw_counts_of()
     struct hw_arena arena;
 };
 
@@ -66,6 +71,7 @@ hw_error *hw_counts_to_records(const struct hw_counts *counts, struct hw_profile
 
 struct hw_outline_options {
     bool dfs_order, with_probes;
+    const struct hw_bat *bat; // of a rewritten binary: the functions that it lists are left out
 };
 
 // Replaces the outlines of `profile`, and the YAML header.

@@ -4,7 +4,7 @@
 
 #include "attribute/attribute.h"
 #include "attribute/counts.h"
-#include "profile/formats.h"
+#include "profile/merge.h"
 #include "trace/perf.h"
 
 struct hw_job_options {
@@ -12,7 +12,8 @@ struct hw_job_options {
     struct hw_cfg_options cfg;
     struct hw_perf_options perf;
     struct hw_attribute_options attribute;
-    bool allow_empty; // a profile that misses the binary altogether is no error
+    bool untranslated; // describe a rewritten binary as it runs, not the one it was made from
+    bool allow_empty;  // a profile that misses the binary altogether is no error
 };
 
 struct hw_job {
@@ -26,6 +27,8 @@ struct hw_job {
     enum hw_format format;   // of the inputs; HW_FORMAT_PERF for any mix of raw ones
     struct hw_traces traces; // from raw inputs: recordings and pre-aggregated text
     struct hw_attribute_stats stats;
+    struct hw_merge merge; // of fdata or YAML inputs
+    bool is_checked;       // those have been found to fit the binary
 
     // From fdata or YAML inputs as they are, stale or not; from raw ones after hw_job_attribute().
     struct hw_profile profile;
@@ -40,8 +43,10 @@ void hw_job_close(struct hw_job *job);
 // Adds one input. Raw inputs mix with each other; fdata only with fdata, and YAML with YAML.
 hw_error *hw_job_read(struct hw_job *job, const char *path);
 hw_error *hw_job_read_input(struct hw_job *job, struct hw_input *input);
+// Takes over traces that were gathered elsewhere, or refuses them if they do not fit the binary.
+hw_error *hw_job_add_traces(struct hw_job *job, const char *name, struct hw_traces *part);
 
-// Ends the reading. Raw inputs become records, or are refused if they do not fit the binary.
+// Ends the reading. Raw inputs become records.
 hw_error *hw_job_attribute(struct hw_job *job);
 
 // Lays the profile over the CFGs, unless that has been done. Stale counts are no error here.

@@ -116,6 +116,9 @@ static inline uint32_t hw_block_starting_at(const struct hw_cfg *cfg, uint64_t o
     return block != HW_NONE && cfg->blocks[block].offset == offset ? block : HW_NONE;
 }
 
+// Which entry point is at `offset`, counted by address; 0 if none is. `cfg` may be NULL.
+uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset);
+
 // The first edge between two blocks, or HW_NONE.
 static inline uint32_t hw_edge_between(const struct hw_cfg *cfg, uint32_t from, uint32_t to)
 {

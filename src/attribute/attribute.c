@@ -1,0 +1,193 @@
+// Finds the functions that the traces touch, builds their CFGs, and has each kind of count placed.
+#include "attribute/attribution.h"
+
+static void attribution_free(struct hw_attribution *work)
+{
+    hw_namer_free(&work->namer);
+    hw_vec_free(&work->touched);
+    free(work->tally_of);
+    hw_arena_free(&work->arena);
+}
+
+static void touch(const struct hw_binary *binary, uint64_t *touched, uint64_t address)
+{
+    uint32_t func = hw_func_at(binary, address);
+    if (func != HW_NONE)
+        hw_bit_set(touched, func);
+}
+
+static hw_error *find_touched(struct hw_attribution *work, enum hw_profile_kind kind)
+{
+    const struct hw_binary *binary = work->binary;
+    size_t count = binary->funcs.count;
+    HW_AUTO(free) uint64_t *touched = HW_NEED(calloc(hw_bit_words(count), sizeof *touched));
+    if (kind == HW_PROFILE_SAMPLES) {
+        HW_EACH (sample, &work->traces->samples)
+            touch(binary, touched, sample->address);
+    } else {
+        HW_EACH (trace, &work->traces->traces) {
+            touch(binary, touched, trace->branch);
+            touch(binary, touched, trace->from);
+        }
+        HW_EACH (event, &work->traces->memory)
+            touch(binary, touched, event->ip);
+    }
+    for (size_t func = 0; (func = hw_bit_next(touched, func, count)) < count; func++)
+        HW_TRY(hw_vec_push(&work->touched, (uint32_t)func));
+    return NULL;
+}
+
+static hw_error *find_origin(const struct hw_attribution *work, struct hw_tally *tally)
+{
+    const struct hw_binary *binary = work->binary;
+    tally->fragment = hw_bat_fragment_at(work->bat, binary->funcs.at[tally->origin].address);
+    uint32_t parent =
+        tally->fragment == HW_NONE ? HW_NONE : work->bat->fragments.at[tally->fragment].parent;
+    if (parent == HW_NONE)
+        return NULL;
+    uint64_t address = work->bat->fragments.at[parent].address;
+    tally->origin = hw_func_at(binary, address);
+    if (tally->origin == HW_NONE)
+        return hw_fail(HW_ERR_FORMAT,
+                       "%s: " HW_BAT_SECTION " lists a function at 0x%" PRIx64
+                       ", where there is none",
+                       binary->path, address);
+    return NULL;
+}
+
+// A function that the BAT lists needs no CFG.
+static hw_error *start_tallies(struct hw_attribution *work, const struct hw_env *env)
+{
+    HW_SCOPED(hw_vec_free) hw_u32_vec unmoved = {0};
+    work->tally_of = HW_NEED(calloc(work->binary->funcs.count + 1, sizeof *work->tally_of));
+    HW_EACH (func, &work->touched) {
+        struct hw_tally *tally = HW_NEED(hw_arena_new(&work->arena, struct hw_tally, 1));
+        *tally = (struct hw_tally){.fragment = HW_NONE, .origin = *func};
+        work->tally_of[*func] = tally;
+        if (work->bat)
+            HW_TRY(find_origin(work, tally));
+        if (tally->fragment == HW_NONE)
+            HW_TRY(hw_vec_push(&unmoved, *func));
+    }
+    return hw_cfgs_build(work->cfgs, unmoved.at, unmoved.count, env);
+}
+
+static hw_error *attribute_sample(struct hw_attribution *work,
+                                  const struct hw_address_count *sample)
+{
+    struct hw_place place = hw_locate(work, sample->address);
+    hw_add(&work->stats->samples, sample->count);
+    if (place.func == HW_NONE) {
+        hw_add(&work->stats->samples_out_of_range, sample->count);
+        return NULL;
+    }
+    struct hw_tally *tally = work->tally_of[place.func];
+    const struct hw_cfg *cfg = work->cfgs->by_func[place.func];
+    uint32_t block = cfg ? hw_block_at(cfg, place.offset) : HW_NONE;
+    hw_add(&tally->weight, sample->count);
+    tally->executed_bytes += block == HW_NONE ? 0 : (double)sample->count * cfg->blocks[block].size;
+
+    place = hw_translate(work, place, hw_bat_target);
+    HW_TRY(hw_namer_enter(&work->namer, place.func, &place.func));
+    return hw_vec_push(&work->namer.profile->samples, {place, sample->count});
+}
+
+// Data is named by the symbol that holds it, if one does.
+static hw_error *locate_data(struct hw_attribution *work, uint64_t address, struct hw_place *place)
+{
+    const struct hw_symbol *symbol = hw_symbol_before(work->binary, address);
+    *place = (struct hw_place){HW_NONE, address};
+    if (!symbol || address - symbol->address >= HW_MAX(symbol->size, 1))
+        return NULL;
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    hw_put_symbol_name(&name, symbol);
+    HW_TRY(hw_buf_check(&name));
+    place->offset = address - symbol->address;
+    return hw_strings_add(&work->namer.profile->funcs, name.data, name.size, &place->func);
+}
+
+static hw_error *attribute_memory_event(struct hw_attribution *work,
+                                        const struct hw_memory_event *event)
+{
+    struct hw_memory_record record = {.code = hw_locate(work, event->ip), .count = event->count};
+    bool is_wanted =
+        hw_section_at(work->binary, event->address) || work->options->keep_foreign_memory;
+    if (record.code.func == HW_NONE || !is_wanted)
+        return NULL;
+    record.code = hw_translate(work, record.code, hw_bat_target);
+    HW_TRY(hw_namer_enter(&work->namer, record.code.func, &record.code.func));
+    HW_TRY(locate_data(work, event->address, &record.data));
+    return hw_vec_push(&work->namer.profile->memory, record);
+}
+
+static hw_error *measure_density(struct hw_attribution *work)
+{
+    struct dense {
+        union {
+            double density;
+            uint64_t order; // positive doubles sort as their bits do
+        };
+        uint64_t weight;
+    };
+    HW_SCOPED(hw_vec_free) HW_VEC(struct dense) funcs = {0};
+    double total = 0;
+    HW_EACH (func, &work->touched) {
+        const struct hw_cfg *cfg = work->cfgs->by_func[*func];
+        const struct hw_tally *tally = work->tally_of[*func];
+        uint32_t size = work->binary->funcs.at[*func].size;
+        if ((cfg && !cfg->is_simple) || tally->weight == 0 || size == 0)
+            continue;
+        HW_TRY(hw_vec_push(&funcs, {{tally->executed_bytes / size}, tally->weight}));
+        total += (double)tally->weight;
+    }
+    HW_TRY(hw_sort_by(&funcs, order));
+    uint64_t per_million = work->options->hot_per_million;
+    double covered = 0, hot = total * (per_million ? (double)per_million / 1e6 : 0.99);
+    for (size_t i = funcs.count; i-- > 0 && covered < hot;) {
+        covered += (double)funcs.at[i].weight;
+        work->stats->density = funcs.at[i].density;
+    }
+    return NULL;
+}
+
+static hw_error *attribute_samples(struct hw_attribution *work)
+{
+    uint32_t id;
+    HW_EACH (event, &work->traces->events.items)
+        HW_TRY(hw_strings_add(&work->namer.profile->events, event->text, event->size, &id));
+    HW_EACH (trace, &work->traces->traces)
+        hw_add(&work->stats->unused_traces, trace->count);
+    HW_EACH (sample, &work->traces->samples)
+        HW_TRY(attribute_sample(work, sample));
+    return NULL;
+}
+
+static hw_error *attribute_branches(struct hw_attribution *work)
+{
+    HW_EACH (sample, &work->traces->samples)
+        hw_add(&work->stats->unused_samples, sample->count);
+    HW_EACH (event, &work->traces->memory)
+        HW_TRY(attribute_memory_event(work, event));
+    return hw_attribute_traces(work);
+}
+
+hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
+                       const struct hw_traces *traces, const struct hw_attribute_options *options,
+                       const struct hw_env *env, struct hw_profile *profile,
+                       struct hw_attribute_stats *stats)
+{
+    HW_SCOPED(attribution_free)
+    struct hw_attribution work = {cfgs->binary, cfgs, bat, traces, options, stats};
+    bool of_samples = options->plain_samples || (traces->samples.count && !traces->traces.count);
+    profile->kind = of_samples ? HW_PROFILE_SAMPLES : HW_PROFILE_BRANCHES;
+    profile->is_translated = bat != NULL;
+    HW_TRY(hw_namer_init(&work.namer, cfgs->binary, profile));
+    HW_TRY(find_touched(&work, profile->kind));
+    HW_TRY(start_tallies(&work, env));
+    HW_TRY(of_samples ? attribute_samples(&work) : attribute_branches(&work));
+    HW_TRY(measure_density(&work));
+    hw_stage_done(env, "attribute");
+    HW_TRY(hw_profile_settle(profile));
+    hw_stage_done(env, "sort the records");
+    return NULL;
+}

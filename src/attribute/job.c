@@ -1,0 +1,294 @@
+#include "attribute/job.h"
+
+#include "trace/preagg.h"
+
+#include <sys/stat.h>
+
+// More than this share of stale counts means another build. Sound profiles stay far below it.
+static const double MOST_STALE_PERCENT = 10;
+
+hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
+                      const struct hw_job_options *options, const struct hw_env *env)
+{
+    job->options = *options;
+    job->options.perf.plain_samples |= options->attribute.plain_samples;
+    job->env = env;
+    job->format = HW_FORMAT_EMPTY;
+    job->merge.options.keeps_lone_input = true;
+    HW_TRY(hw_binary_open(binary_path, &options->binary, env, &job->binary));
+    HW_TRY(hw_cfgs_init(&job->cfgs, job->binary, &options->cfg));
+    if (job->binary->is_rewritten && !options->untranslated) {
+        if (!hw_section_named(job->binary, HW_BAT_SECTION))
+            return hw_fail(HW_ERR_UNSUPPORTED,
+                           "%s has been optimized, and has no " HW_BAT_SECTION
+                           " that leads back to its input: pass --enable-bat to llvm-bolt, or "
+                           "profile the input",
+                           binary_path);
+        HW_TRY(hw_bat_read(job->binary, &job->bat));
+    }
+    hw_stage_done(env, "open the binary");
+    return NULL;
+}
+
+void hw_job_close(struct hw_job *job)
+{
+    hw_counts_free(&job->counts);
+    hw_profile_free(&job->profile);
+    hw_merge_free(&job->merge);
+    hw_traces_free(&job->traces);
+    hw_bat_free(&job->bat);
+    hw_cfgs_free(&job->cfgs);
+    hw_binary_close(job->binary);
+    free((char *)job->first_input);
+    *job = (struct hw_job){0};
+}
+
+static const struct hw_bat *bat_of(const struct hw_job *job)
+{
+    return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
+}
+
+static hw_error *note_input(struct hw_job *job, const char *name, enum hw_format format)
+{
+    if (format == HW_FORMAT_PREAGG)
+        format = HW_FORMAT_PERF;
+    if (job->format == HW_FORMAT_EMPTY) {
+        free((char *)HW_TAKE(job->first_input));
+        job->first_input = HW_NEED(strdup(name));
+        job->format = format;
+    }
+    if (format == job->format || format == HW_FORMAT_EMPTY)
+        return NULL;
+    return hw_fail(
+        HW_ERR_MISMATCH,
+        "%s and %s are different kinds of profile: convert one to the other's kind, and merge them",
+        job->first_input, name);
+}
+
+static bool touches_code(const struct hw_binary *binary, const struct hw_traces *traces)
+{
+    HW_EACH (trace, &traces->traces)
+        if (hw_func_at(binary, trace->branch) != HW_NONE ||
+            hw_func_at(binary, trace->from) != HW_NONE)
+            return true;
+    HW_EACH (sample, &traces->samples)
+        if (hw_func_at(binary, sample->address) != HW_NONE)
+            return true;
+    return false;
+}
+
+// The first address that is not marked as foreign, or HW_OUTSIDE.
+static uint64_t some_address(const struct hw_traces *traces)
+{
+    HW_EACH (trace, &traces->traces)
+        if (hw_is_address(trace->from))
+            return trace->from;
+    HW_EACH (sample, &traces->samples)
+        if (hw_is_address(sample->address))
+            return sample->address;
+    return HW_OUTSIDE;
+}
+
+static hw_error *misses_binary(const struct hw_binary *binary, const struct hw_traces *traces,
+                               const char *name)
+{
+    uint64_t address = some_address(traces);
+    if (address == HW_OUTSIDE && traces->other_builds.items.count)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s is for build-id %s, but %s has build-id '%s'; use the binary that ran",
+                       name, traces->other_builds.items.at[0].text, binary->path,
+                       hw_build_id_text(&binary->build_id).text);
+    if (address == HW_OUTSIDE)
+        return NULL; // it is sound but says nothing, which matters only if all inputs do
+    return hw_fail(HW_ERR_MISMATCH,
+                   "no address in %s, such as 0x%" PRIx64 ", lies in the code of %s: %s", name,
+                   address, binary->path,
+                   binary->is_pic && address > UINT32_MAX
+                       ? "it is position-independent and these look like run-time addresses; "
+                         "subtract the load address from them"
+                       : "is it the program that was profiled?");
+}
+
+hw_error *hw_job_add_traces(struct hw_job *job, const char *name, struct hw_traces *part)
+{
+    HW_TRY(note_input(job, name, HW_FORMAT_PERF));
+    HW_TRY(hw_traces_settle(part));
+    if (!job->options.allow_empty && !touches_code(job->binary, part))
+        HW_TRY(misses_binary(job->binary, part, name));
+    if (!part->vouched_for && !job->options.perf.ignore_build_id)
+        HW_TRY(hw_check_fit(job->binary, part, name));
+    return hw_traces_absorb(&job->traces, part);
+}
+
+static hw_error *read_raw(struct hw_job *job, const char *name, struct hw_input *input,
+                          enum hw_format format)
+{
+    HW_SCOPED(hw_traces_free) struct hw_traces part = {0};
+    struct hw_build_id id =
+        job->options.perf.ignore_build_id ? (struct hw_build_id){0} : job->binary->build_id;
+    if (format == HW_FORMAT_PREAGG)
+        HW_TRY(hw_preagg_read(input, &id, &part));
+    else
+        HW_TRY(hw_perf_read(name, input, job->binary, &job->options.perf, job->env, &part));
+    HW_TRY(hw_job_add_traces(job, name, &part));
+    hw_stage_done(job->env, "count the traces");
+    return NULL;
+}
+
+static hw_error *read_opened(struct hw_job *job, const char *path, struct hw_input *input)
+{
+    enum hw_format format;
+    HW_TRY(hw_format_detect(input, &format));
+    HW_TRY(note_input(job, input->name, format));
+    if (format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG)
+        return read_raw(job, path, input, format);
+    HW_TRY(hw_merge_add_input(&job->merge, input, 1));
+    hw_stage_done(job->env, "read the profile");
+    return NULL;
+}
+
+hw_error *hw_job_read_input(struct hw_job *job, struct hw_input *input)
+{
+    return read_opened(job, input->name, input);
+}
+
+hw_error *hw_job_read(struct hw_job *job, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+        return read_raw(job, path, NULL, HW_FORMAT_PERF);
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_input_open(path, &input));
+    return read_opened(job, path, input);
+}
+
+static hw_error *gather_profile(struct hw_job *job)
+{
+    if (job->format == HW_FORMAT_FDATA || job->format == HW_FORMAT_YAML) {
+        HW_TRY(hw_merge_finish(&job->merge));
+        job->profile = job->merge.profile;
+        job->merge.profile = (struct hw_profile){0};
+        return NULL;
+    }
+    HW_TRY(hw_traces_settle(&job->traces));
+    return hw_attribute(&job->cfgs, bat_of(job), &job->traces, &job->options.attribute, job->env,
+                        &job->profile, &job->stats);
+}
+
+hw_error *hw_job_attribute(struct hw_job *job)
+{
+    const struct hw_profile *profile = &job->profile;
+    HW_TRY(gather_profile(job));
+    if (hw_profile_is_saturated(profile))
+        hw_warn(job->env, "some counts add up to more than 2^63 - 1, and have been held there");
+    if (profile->branches.count || profile->samples.count || profile->outlines.count ||
+        job->options.allow_empty)
+        return NULL;
+    const char *kind = job->stats.unused_traces ? "plain samples" : "counts";
+    return hw_fail(HW_ERR_MISMATCH, "%s has no %s in the code of %s; --allow-empty accepts that",
+                   job->first_input ? job->first_input : "the profile", kind, job->binary->path);
+}
+
+hw_error *hw_job_count(struct hw_job *job)
+{
+    if (job->counts.cfgs)
+        return NULL;
+    if (job->format == HW_FORMAT_YAML && bat_of(job))
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s is an optimized binary, and YAML describes the input of one: give that "
+                       "input with %s",
+                       job->binary->path, job->first_input);
+    HW_TRY((job->format == HW_FORMAT_YAML ? hw_counts_from_outlines : hw_counts_from_records)(
+        &job->counts, &job->cfgs, &job->profile, job->env));
+    hw_stage_done(job->env, "lay the counts over the CFGs");
+    return NULL;
+}
+
+hw_error *hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts)
+{
+    HW_SCOPED(hw_profile_free) struct hw_profile old = job->profile;
+    job->profile = (struct hw_profile){0};
+    if (counts->kind == old.kind) {
+        job->profile.events = old.events;
+        old.events = (struct hw_strings){0};
+    }
+    hw_counts_free(&job->counts);
+    job->counts = *counts;
+    *counts = (struct hw_counts){0};
+    job->format = HW_FORMAT_PERF; // like attributed records, these are made for this binary
+    hw_traces_free(&job->traces);
+    return hw_counts_to_records(&job->counts, &job->profile);
+}
+
+// A profile that was read as such is written for this binary only if it fits it.
+static hw_error *check_freshness(struct hw_job *job)
+{
+    if ((job->format != HW_FORMAT_FDATA && job->format != HW_FORMAT_YAML) || job->is_checked)
+        return NULL;
+    HW_TRY(hw_job_count(job));
+    job->is_checked = true;
+    struct hw_staleness staleness = hw_counts_staleness(&job->counts);
+    uint64_t stale = bat_of(job) ? job->counts.lost_weight : staleness.stale;
+    double percent = hw_percent(stale, staleness.total);
+    if (percent > MOST_STALE_PERCENT)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%.0f%% of the counts in %s do not fit %s: it is another build. `hotweld "
+                       "remap` carries a profile to a new build",
+                       percent, job->first_input, job->binary->path);
+    if (stale)
+        hw_warn(
+            job->env,
+            "%" PRIu64
+            " counts (%.2f%%) in %s do not fit %s; if that is a newer build, use `hotweld remap`",
+            stale, percent, job->first_input, job->binary->path);
+    return NULL;
+}
+
+static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *options,
+                            struct hw_buf *text)
+{
+    struct hw_outline_options outline = options->outline;
+    outline.bat = bat_of(job);
+    HW_EACH (func, &job->profile.outlines)
+        outline.with_probes |= func->node_count > 0;
+    HW_TRY(hw_job_count(job));
+    HW_TRY(hw_counts_to_outlines(&job->counts, &outline, job->env, &job->profile));
+    return hw_yaml_write(&job->profile, options->probe_encoding, text);
+}
+
+static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
+{
+    if (job->format == HW_FORMAT_YAML && !job->profile.branches.count &&
+        !job->profile.samples.count)
+        HW_TRY(hw_counts_to_records(&job->counts, &job->profile));
+    hw_fdata_write(&job->profile, text);
+    return NULL;
+}
+
+static hw_error *write_preagg(const struct hw_job *job, struct hw_buf *text)
+{
+    const struct hw_traces *traces = &job->traces;
+    if (!traces->traces.count && !traces->samples.count && job->format != HW_FORMAT_EMPTY &&
+        !job->options.allow_empty)
+        return hw_fail(HW_ERR_USAGE,
+                       "pre-aggregated traces can be made only from recordings and other traces, "
+                       "with nothing inferred; %s gives none",
+                       job->first_input);
+    if (traces->memory.count)
+        hw_warn(job->env, "pre-aggregated traces have no place for the recording's memory events");
+    hw_preagg_write(traces, &job->binary->build_id, text);
+    return NULL;
+}
+
+hw_error *hw_job_write(struct hw_job *job, const struct hw_write_options *options,
+                       struct hw_buf *text)
+{
+    HW_TRY(check_freshness(job));
+    if (options->format == HW_FORMAT_YAML)
+        HW_TRY(write_yaml(job, options, text));
+    else
+        HW_TRY(options->format == HW_FORMAT_FDATA ? write_fdata(job, text)
+                                                  : write_preagg(job, text));
+    hw_stage_done(job->env, "format");
+    return hw_buf_check(text);
+}

@@ -1,0 +1,28 @@
+// The two directions between a binary's functions and a profile's names.
+#pragma once
+
+#include "binary/names.h"
+#include "profile/profile.h"
+
+// Enters functions into a profile as they come up.
+struct hw_namer {
+    const struct hw_binary *binary;
+    struct hw_profile *profile;
+    hw_u32_vec known; // by function of the binary: its index in the profile plus one
+    struct hw_buf name;
+};
+
+hw_error *hw_namer_init(struct hw_namer *namer, const struct hw_binary *binary,
+                        struct hw_profile *profile);
+
+// The profile's index for a function of the binary. HW_NONE stays HW_NONE.
+hw_error *hw_namer_enter(struct hw_namer *namer, uint32_t func, uint32_t *index);
+
+// Adds a record between two places whose `func` is one of the binary.
+hw_error *hw_namer_add_branch(struct hw_namer *namer, struct hw_branch_record record);
+
+void hw_namer_free(struct hw_namer *namer);
+
+// Fills `funcs` with the function of the binary, or HW_NONE, for each name of the profile.
+hw_error *hw_find_named_funcs(const struct hw_binary *binary, const struct hw_profile *profile,
+                              hw_u32_vec *funcs);
