@@ -113,9 +113,10 @@ static struct hw_accesses count_accesses(const uint8_t *bytes, size_t size)
     return accesses;
 }
 
-static bool is_absolute_reloc(uint32_t type)
+static bool reloc_makes_label(uint32_t type)
 {
-    return type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32 || type == R_AARCH64_ADD_ABS_LO12_NC;
+    return type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32 || type == R_AARCH64_PREL64 ||
+           type == R_AARCH64_PREL32 || type == R_AARCH64_ADD_ABS_LO12_NC;
 }
 
 // An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
@@ -162,7 +163,7 @@ const struct hw_arch hw_arch_aarch64 = {
     .bolt_decodes_all = true,
     .decode = decode,
     .count_accesses = count_accesses,
-    .is_absolute_reloc = is_absolute_reloc,
+    .reloc_makes_label = reloc_makes_label,
     .read_plt_entry = read_plt_entry,
     .find_leads = find_leads,
     .format = hw_aarch64_format,

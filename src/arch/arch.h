@@ -92,8 +92,8 @@ struct hw_arch {
     // Counts the loads and stores in a run of instructions, as BOLT's dyno-stats do.
     struct hw_accesses (*count_accesses)(const uint8_t *bytes, size_t size);
 
-    // Whether a link-time relocation of this type puts a whole address in place.
-    bool (*is_absolute_reloc)(uint32_t type);
+    // Whether a link-time relocation of this type makes a label where symbol plus addend is code.
+    bool (*reloc_makes_label)(uint32_t type);
 
     // Whether the bytes between two functions are only filling. NULL if BOLT does not check.
     bool (*is_padding)(struct hw_code gap);

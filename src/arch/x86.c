@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-static bool is_absolute_reloc(uint32_t type)
+static bool reloc_makes_label(uint32_t type)
 {
     return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
 }
@@ -57,7 +57,7 @@ const struct hw_arch hw_arch_x86_64 = {
     .reloc_absolute64 = R_X86_64_64,
     .decode = hw_x86_decode,
     .count_accesses = hw_x86_count_accesses,
-    .is_absolute_reloc = is_absolute_reloc,
+    .reloc_makes_label = reloc_makes_label,
     .is_padding = is_padding,
     .find_dispatch = hw_x86_find_dispatch,
     .read_plt_entry = read_plt_entry,

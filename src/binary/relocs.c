@@ -34,7 +34,7 @@ static enum hw_mark_kind kind_of_reference(const struct hw_binary *binary, uint6
 static hw_error *mark_static(struct hw_binary *binary, struct hw_relocs relocs)
 {
     HW_EACH (reloc, &relocs) {
-        if (!binary->arch->is_absolute_reloc(ELF64_R_TYPE(reloc->r_info)))
+        if (!binary->arch->reloc_makes_label(ELF64_R_TYPE(reloc->r_info)))
             continue;
         const Elf64_Sym *symbol = hw_symtab_entry(binary, ELF64_R_SYM(reloc->r_info), NULL);
         uint64_t target = symbol ? symbol->st_value + (uint64_t)reloc->r_addend : 0;
@@ -51,8 +51,9 @@ static hw_error *mark_static(struct hw_binary *binary, struct hw_relocs relocs)
 // Passing over them saves reading tens of megabytes.
 static bool may_mark_code(const struct hw_binary *binary, const struct hw_section *section)
 {
-    if (binary->is_pic)
-        return binary->arch->splits_addresses && hw_section_is_code(section);
+    if (binary->is_pic &&
+        (!binary->arch->splits_addresses || section->header->sh_flags & SHF_WRITE))
+        return false;
     return strcmp(section->name, ".eh_frame") != 0 &&
            strcmp(section->name, ".gcc_except_table") != 0;
 }
