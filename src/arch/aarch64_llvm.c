@@ -31,13 +31,48 @@ static bool is_add(uint32_t word)
     return (word & 0xff800000) == 0x91000000;
 }
 
-static bool decode(struct hw_code code, __attribute__((unused)) bool is_tail_call,
+static bool is_indexed_load(uint32_t word)
+{
+    return (word & 0x3fe00c00) == 0x38600800;
+}
+
+// Whether the last indexed load before `offset` has its base from an adr in the same block.
+static bool loads_through_adr(struct hw_code func, size_t offset)
+{
+    for (uint32_t base = HW_NONE; offset >= INSN_SIZE; offset -= INSN_SIZE) {
+        uint32_t word = hw_load32(func.bytes + offset - INSN_SIZE);
+        if ((word & 0x1c000000) == 0x14000000) // the group of the branches, and of nop
+            return false;
+        if ((word & 31) == base)
+            return is_adr(word);
+        if (base == HW_NONE && is_indexed_load(word))
+            base = word >> 5 & 31;
+    }
+    return false;
+}
+
+// GCC's jump tables end in `adr base; add target, base, entry, sxt* #2; br target`. BOLT recognises
+// that unless the linker has turned the table's own address into an adr too. It then makes the
+// operand a number again.
+static bool starts_table_jump(struct hw_code func, size_t offset)
+{
+    uint32_t words[3];
+    if (func.size - offset < sizeof words)
+        return false;
+    memcpy(words, func.bytes + offset, sizeof words);
+    return is_adr(words[0]) && (words[1] & 0xffe09fe0) == (0x8b208800 | (words[0] & 31) << 5) &&
+           words[2] == (0xd61f0000 | (words[1] & 31) << 5) && !loads_through_adr(func, offset);
+}
+
+static bool decode(struct hw_code func, size_t offset, __attribute__((unused)) bool is_tail_call,
                    struct hw_llvm_insn *insn)
 {
     const struct hw_llvm_tables *tables = &hw_llvm_aarch64_tables;
-    if (code.size < INSN_SIZE)
+    if (func.size - offset < INSN_SIZE)
         return false;
-    uint32_t word = hw_load32(code.bytes);
+    insn->bytes = func.bytes + offset;
+    insn->address = func.address + offset;
+    uint32_t word = hw_load32(insn->bytes);
     insn->opcode = hw_llvm_find(tables, word);
     if (!insn->opcode)
         return false;
@@ -45,9 +80,13 @@ static bool decode(struct hw_code code, __attribute__((unused)) bool is_tail_cal
     insn->ignores_relocs = false;
     insn->operand_count = hw_llvm_read_operands(tables, &tables->forms[insn->opcode->form],
                                                 &(uint64_t){word}, insn->operands);
-    HW_EACH_OF (operand, insn->operands, insn->operand_count)
-        if (operand->role >= HW_LLVM_ADDRESS)
-            insn->target = code.address + (uint64_t)operand->value * (is_adr(word) ? 1 : INSN_SIZE);
+    HW_EACH_OF (operand, insn->operands, insn->operand_count) {
+        if (operand->role == HW_LLVM_ADDRESS && starts_table_jump(func, offset))
+            operand->role = HW_LLVM_PLAIN;
+        else if (operand->role >= HW_LLVM_ADDRESS)
+            insn->target =
+                insn->address + (uint64_t)operand->value * (is_adr(word) ? 1 : INSN_SIZE);
+    }
     return true;
 }
 
@@ -57,12 +96,12 @@ static struct hw_llvm_reloc resolved(uint16_t specifier)
 }
 
 // The linker may have rewritten the instruction, and left the relocation as it was.
-static struct hw_llvm_reloc read_reloc(uint32_t type, struct hw_code code,
+static struct hw_llvm_reloc read_reloc(uint32_t type, const struct hw_llvm_insn *insn,
                                        const struct hw_llvm_operand *operand)
 {
-    uint32_t word = hw_load32(code.bytes);
+    uint32_t word = hw_load32(insn->bytes);
     uint64_t value = (uint64_t)operand->value;
-    uint64_t page = (code.address & -(uint64_t)PAGE_SIZE) + value * PAGE_SIZE;
+    uint64_t page = (insn->address & -(uint64_t)PAGE_SIZE) + value * PAGE_SIZE;
     struct hw_llvm_reloc ignored = {HW_LLVM_RELOC_IGNORED, is_adr(word) ? WHOLE : 0};
     switch (type) {
     case R_AARCH64_ADR_PREL_LO21:

@@ -16,6 +16,8 @@ struct hw_llvm_operand {
 
 struct hw_llvm_insn {
     const struct hw_llvm_opcode *opcode;
+    const uint8_t *bytes;
+    uint64_t address;
     uint64_t target;     // of its ADDRESS or TARGET operand
     bool ignores_relocs; // BOLT does that in indirect calls and jumps
     uint8_t size;
@@ -40,12 +42,13 @@ struct hw_llvm_reloc {
 struct hw_llvm {
     const struct hw_llvm_tables *tables;
 
-    // Decodes the first instruction of `code`; false if the tables lack it. A jump that BOLT takes
-    // for a tail call may have another name.
-    bool (*decode)(struct hw_code code, bool is_tail_call, struct hw_llvm_insn *insn);
+    // Decodes the instruction at `offset`; false if the tables lack it. A jump that BOLT takes for
+    // a tail call may have another name.
+    bool (*decode)(struct hw_code func, size_t offset, bool is_tail_call,
+                   struct hw_llvm_insn *insn);
 
-    // Interprets a relocation of this type, or R_*_NONE, on an operand of the first instruction.
-    struct hw_llvm_reloc (*read_reloc)(uint32_t type, struct hw_code code,
+    // Interprets a relocation of this type, or R_*_NONE, on an operand.
+    struct hw_llvm_reloc (*read_reloc)(uint32_t type, const struct hw_llvm_insn *insn,
                                        const struct hw_llvm_operand *operand);
 
     struct hw_code nop;
@@ -72,12 +75,18 @@ static inline const struct hw_llvm_opcode *hw_llvm_find(const struct hw_llvm_tab
     return NULL;
 }
 
+// All ones or zero. A term's flags cannot be predicted, so masks take the place of branches.
+static inline int64_t hw_llvm_mask_if(const struct hw_llvm_term *term, enum hw_llvm_term_flags flag)
+{
+    return -(int64_t)((term->flags & flag) != 0);
+}
+
 static inline int64_t hw_llvm_term_value(const struct hw_llvm_term *term, const uint64_t *words)
 {
     unsigned unused = 64 - term->width;
     uint64_t top = words[term->word] << (unused - term->shift);
-    int64_t field =
-        term->flags & HW_LLVM_SIGNED ? (int64_t)top >> unused : (int64_t)(top >> unused);
+    int64_t field = ((int64_t)top >> unused) &
+                    ((int64_t)(UINT64_MAX >> unused) | hw_llvm_mask_if(term, HW_LLVM_SIGNED));
     return field * term->weight + term->bias;
 }
 
@@ -91,11 +100,12 @@ static inline uint8_t hw_llvm_read_operands(const struct hw_llvm_tables *tables,
     HW_EACH_OF (index, form + HW_LLVM_FORM_TERMS, form[HW_LLVM_FORM_TERM_COUNT]) {
         const struct hw_llvm_term *term = &tables->terms[*index];
         sum += hw_llvm_term_value(term, words);
-        if (term->flags & HW_LLVM_PARTIAL)
-            continue;
-        int64_t value = term->flags & HW_LLVM_LOOKUP ? tables->values[sum] : sum;
-        operands[count++] = (struct hw_llvm_operand){value, term->role};
-        sum = 0;
+        int64_t looks_up = hw_llvm_mask_if(term, HW_LLVM_LOOKUP);
+        int64_t goes_on = hw_llvm_mask_if(term, HW_LLVM_PARTIAL);
+        int64_t value = (tables->values[sum & looks_up] & looks_up) | (sum & ~looks_up);
+        operands[count] = (struct hw_llvm_operand){value, term->role};
+        count += !goes_on;
+        sum &= goes_on;
     }
     return count;
 }

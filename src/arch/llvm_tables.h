@@ -45,6 +45,8 @@ struct hw_llvm_term {
     int32_t weight, bias;
 };
 
+enum { HW_LLVM_TEXT_PADDING = 16 };
+
 struct hw_llvm_tables {
     unsigned bucket_shift;
     const uint16_t *buckets; // for each key >> bucket_shift, and one more: its first opcode
@@ -54,6 +56,7 @@ struct hw_llvm_tables {
     const int16_t *values;
 
     // Strings are numbered in bytewise order from "", and each ends where the next one starts.
+    // HW_LLVM_TEXT_PADDING more bytes may be read after any of them.
     const uint32_t *string_starts;
     const char *text;
 };

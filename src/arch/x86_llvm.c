@@ -201,13 +201,15 @@ static bool is_indirect_branch(uint32_t key)
     return key >> OPCODE == 0xff && reg >= 2 && reg <= 5;
 }
 
-static bool decode(struct hw_code code, bool is_tail_call, struct hw_llvm_insn *insn)
+static bool decode(struct hw_code func, size_t offset, bool is_tail_call, struct hw_llvm_insn *insn)
 {
     const struct hw_llvm_tables *tables = &hw_llvm_x86_tables;
     uint8_t padded[READ_AHEAD];
-    const uint8_t *start = code.bytes;
-    if (code.size < READ_AHEAD)
-        start = memcpy(memset(padded, 0, sizeof padded), code.bytes, code.size);
+    const uint8_t *start = insn->bytes = func.bytes + offset;
+    size_t room = func.size - offset;
+    if (room < READ_AHEAD)
+        start = memcpy(memset(padded, 0, sizeof padded), start, room);
+    insn->address = func.address + offset;
 
     struct parse parse = {.at = start, .fields = (uint64_t)is_tail_call << TAIL_CALL};
     read_key(&parse);
@@ -226,16 +228,20 @@ static bool decode(struct hw_code code, bool is_tail_call, struct hw_llvm_insn *
         if (operand->role == HW_LLVM_PLAIN)
             continue;
         bool is_displacement = operand->role == HW_LLVM_DISPLACEMENT;
-        operand->offset = (uint8_t)((is_displacement ? displacement : parse.at) - start);
+        if (!is_displacement)
+            operand->offset = (uint8_t)(parse.at - start);
+        else if (displacement < parse.at) // else it is an implied zero
+            operand->offset = (uint8_t)(displacement - start);
         if (is_displacement && (parse.memory >> BASE & 63) == BASE_RIP)
             operand->role = HW_LLVM_ADDRESS;
         if (operand->role >= HW_LLVM_ADDRESS)
-            insn->target = code.address + insn->size + (uint64_t)operand->value;
+            insn->target = insn->address + insn->size + (uint64_t)operand->value;
     }
-    return insn->size <= code.size;
+    return insn->size <= room;
 }
 
-static struct hw_llvm_reloc read_reloc(uint32_t type, __attribute__((unused)) struct hw_code code,
+static struct hw_llvm_reloc read_reloc(uint32_t type,
+                                       __attribute__((unused)) const struct hw_llvm_insn *insn,
                                        const struct hw_llvm_operand *operand)
 {
     enum { CONVERTED_BY_LINKER = 0x80 };

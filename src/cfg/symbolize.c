@@ -1,37 +1,39 @@
 #include "cfg/symbolize.h"
 
+#include "cfg/draft.h"
+
 static const struct hw_expression code_symbol = {.is_code = true};
 
-static bool extends_over(const struct hw_symbol *symbol, uint64_t address)
+// The innermost of `object` and those around it that extends over `address`, or HW_NONE.
+static uint32_t innermost(const struct hw_symbolizer *symbolizer, uint32_t object, uint64_t address)
 {
-    return address - symbol->address < HW_MAX(symbol->size, 1);
-}
-
-// The innermost of `symbol` and those around it that extends over `address`, or HW_NONE.
-static uint32_t innermost(const struct hw_symbolizer *symbolizer, uint32_t symbol, uint64_t address)
-{
-    while (symbol != HW_NONE && !extends_over(&symbolizer->binary->symbols.at[symbol], address))
-        symbol = symbolizer->outer.at[symbol];
-    return symbol;
+    const struct hw_symbol *symbols = symbolizer->binary->symbols.at;
+    const struct hw_object *objects = symbolizer->objects.at;
+    while (object != HW_NONE && address - symbols[object].address >= objects[object].size)
+        object = objects[object].outer;
+    return object;
 }
 
 hw_error *hw_symbolizer_init(struct hw_symbolizer *symbolizer, const struct hw_binary *binary)
 {
     symbolizer->binary = binary;
-    HW_TRY(hw_vec_resize(&symbolizer->outer, binary->symbols.count));
+    HW_TRY(hw_vec_resize(&symbolizer->objects, binary->symbols.count));
     const struct hw_symbol *symbols = binary->symbols.at;
-    for (uint32_t i = 0, previous = HW_NONE; i < binary->symbols.count; i++) {
-        if (previous != HW_NONE && symbols[previous].address == symbols[i].address)
-            continue; // of several at one address, only the first counts
-        symbolizer->outer.at[i] = innermost(symbolizer, previous, symbols[i].address);
-        previous = i;
+    struct hw_object *objects = symbolizer->objects.at;
+    for (uint32_t i = 0, first = HW_NONE; i < binary->symbols.count; i++) {
+        if (first == HW_NONE || symbols[first].address != symbols[i].address) {
+            objects[i].outer = innermost(symbolizer, first, symbols[i].address);
+            objects[i].size = 1;
+            first = i;
+        }
+        objects[first].size = HW_MAX(objects[first].size, symbols[i].size);
     }
     return NULL;
 }
 
 void hw_symbolizer_free(struct hw_symbolizer *symbolizer)
 {
-    hw_vec_free(&symbolizer->outer);
+    hw_vec_free(&symbolizer->objects);
 }
 
 static bool in_jump_table(const struct hw_cfg *cfg, uint64_t address)
@@ -42,17 +44,27 @@ static bool in_jump_table(const struct hw_cfg *cfg, uint64_t address)
     return false;
 }
 
-// The function that holds `address`, padding aside, or NULL.
-static const struct hw_func *func_over(const struct hw_binary *binary, uint64_t address)
+// With relocations, data that reads as a relative table is one even if no jump is seen to use it.
+static bool is_jump_table(const struct hw_binary *binary, const struct hw_cfg *cfg,
+                          uint64_t address)
 {
-    uint32_t id = hw_func_at(binary, address);
-    const struct hw_func *func = id == HW_NONE ? NULL : &binary->funcs.at[id];
-    return func && address - func->address < HW_MAX(func->size, 1) ? func : NULL;
+    return in_jump_table(cfg, address) || (binary->has_relocs && binary->arch->find_dispatch &&
+                                           hw_is_table(binary, cfg->func, address, true));
 }
 
 static bool in_island(const struct hw_binary *binary, uint64_t address)
 {
     return hw_in_island(binary, address, &(uint64_t){0});
+}
+
+// The function that has code at `address`, or NULL.
+static const struct hw_func *code_at(const struct hw_binary *binary, uint64_t address)
+{
+    uint32_t id = hw_func_at(binary, address);
+    if (id == HW_NONE || in_island(binary, address))
+        return NULL;
+    const struct hw_func *func = &binary->funcs.at[id];
+    return address - func->address < HW_MAX(func->size, 1) ? func : NULL;
 }
 
 static bool is_marked_entry(const struct hw_binary *binary, uint64_t address)
@@ -62,13 +74,12 @@ static bool is_marked_entry(const struct hw_binary *binary, uint64_t address)
            binary->marks.at[rank - 1].kind >= HW_MARK_ENTRY;
 }
 
-// The symbol at `symbol`, whatever lies there.
-static struct hw_expression at_symbol(const struct hw_binary *binary, const struct hw_cfg *cfg,
-                                      uint64_t symbol, uint64_t addend)
+// A symbol that starts at `address`, whatever lies there.
+static struct hw_expression symbol_at(const struct hw_binary *binary, const struct hw_cfg *cfg,
+                                      uint64_t address, uint64_t addend)
 {
-    bool is_code =
-        in_jump_table(cfg, symbol) || (func_over(binary, symbol) && !in_island(binary, symbol));
-    return (struct hw_expression){.is_code = is_code, .symbol = symbol, .addend = addend};
+    bool is_code = code_at(binary, address) || is_jump_table(binary, cfg, address);
+    return (struct hw_expression){.is_code = is_code, .symbol = address, .addend = addend};
 }
 
 // The data object that holds `address`. If there is none, BOLT makes one up right there.
@@ -76,7 +87,7 @@ static struct hw_expression in_data(const struct hw_symbolizer *symbolizer,
                                     const struct hw_cfg *cfg, uint64_t address)
 {
     const struct hw_binary *binary = symbolizer->binary;
-    if (in_jump_table(cfg, address))
+    if (is_jump_table(binary, cfg, address))
         return code_symbol;
     const struct hw_symbol *before = hw_symbol_before(binary, address);
     uint32_t holder =
@@ -92,28 +103,83 @@ static struct hw_expression from_address(const struct hw_symbolizer *symbolizer,
     const struct hw_binary *binary = symbolizer->binary;
     if (in_island(binary, address))
         return (struct hw_expression){.symbol = address};
-    const struct hw_func *func = func_over(binary, address);
+    const struct hw_func *func = code_at(binary, address);
     if (!func)
         return in_data(symbolizer, cfg, address);
-    if (func == &binary->funcs.at[cfg->func] || is_marked_entry(binary, address))
-        return code_symbol;
-    return (struct hw_expression){.is_code = true, .addend = address - func->address};
+    bool has_label = func == &binary->funcs.at[cfg->func] || func->kind == HW_FUNC_PLT_START ||
+                     address == func->address || is_marked_entry(binary, address);
+    // A function whose symbol has no size, such as a table in .text, is no object to be inside of.
+    has_label |= func->symbol != HW_NONE && binary->symbols.at[func->symbol].size == 0;
+    return (struct hw_expression){.is_code = true,
+                                  .addend = has_label ? 0 : address - func->address};
 }
 
-// What an absolute relocation refers to. It makes a label or an entry point where it hits code.
+// What an absolute relocation refers to. Where it hits code, it makes a label or an entry point.
 static struct hw_expression from_relocated(const struct hw_symbolizer *symbolizer,
                                            const struct hw_cfg *cfg, uint64_t address)
 {
-    if (func_over(symbolizer->binary, address) && !in_island(symbolizer->binary, address))
-        return code_symbol;
-    return in_data(symbolizer, cfg, address);
+    return code_at(symbolizer->binary, address) ? code_symbol : in_data(symbolizer, cfg, address);
 }
 
-static bool is_got_page(const struct hw_binary *binary, uint64_t page)
+// A relocation together with what the CPU and the symbol table say about it.
+struct relocation {
+    struct hw_llvm_reloc meaning;
+    const Elf64_Sym *symbol;
+    uint64_t addend;
+};
+
+static bool is_named(const struct relocation *reloc)
 {
+    return ELF64_ST_TYPE(reloc->symbol->st_info) != STT_SECTION;
+}
+
+// BOLT drops the symbols that lie outside their sections, such as __ehdr_start.
+static bool is_known_symbol(const struct hw_binary *binary, const Elf64_Sym *symbol)
+{
+    if (symbol->st_size && symbol->st_value)
+        return true;
+    const struct hw_symbol *known = hw_symbol_before(binary, symbol->st_value);
+    return known && known->address == symbol->st_value;
+}
+
+static bool from_named(const struct hw_symbolizer *symbolizer, const struct hw_cfg *cfg,
+                       const struct relocation *reloc, struct hw_expression *expression)
+{
+    const struct hw_binary *binary = symbolizer->binary;
+    const Elf64_Sym *symbol = reloc->symbol;
+    uint64_t address = reloc->meaning.value;
+    uint64_t start = symbol->st_value ? symbol->st_value : address - reloc->addend;
+    bool has_no_section = symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS;
+    if (has_no_section && !hw_section_at(binary, start))
+        return false;
+    *expression =
+        is_named(reloc) && !code_at(binary, start + reloc->addend)
+            ? symbol_at(binary, cfg, start, reloc->addend)
+            : from_relocated(symbolizer, cfg, is_named(reloc) ? start + reloc->addend : address);
+    return true;
+}
+
+static bool from_resolved(const struct hw_symbolizer *symbolizer, const struct hw_cfg *cfg,
+                          const struct relocation *reloc, struct hw_expression *expression)
+{
+    const Elf64_Sym *symbol = reloc->symbol;
+    uint64_t address = symbol->st_value + reloc->addend;
+    if (symbol->st_shndx == SHN_UNDEF) { // it stands for its PLT entry, or is weak and missing
+        *expression = code_symbol;
+        return ELF64_ST_BIND(symbol->st_info) != STB_WEAK;
+    }
+    *expression = from_relocated(symbolizer, cfg, address);
+    return symbol->st_shndx != SHN_ABS || hw_section_at(symbolizer->binary, address);
+}
+
+// Whether the linker has made an adrp for a GOT slot yield the page of the symbol itself.
+static bool bypasses_got(const struct hw_binary *binary, const struct relocation *reloc)
+{
+    const uint64_t page = reloc->meaning.value, page_mask = ~(uint64_t)0xfff;
+    if (reloc->addend || (reloc->symbol->st_value & page_mask) != page)
+        return false;
     const struct hw_section *got = hw_section_named(binary, ".got");
-    return got && got->size && page >= (got->address & ~0xfffULL) &&
-           page < got->address + got->size;
+    return !got || page < (got->address & page_mask) || page >= got->address + got->size;
 }
 
 static bool from_reloc(const struct hw_symbolizer *symbolizer,
@@ -121,60 +187,35 @@ static bool from_reloc(const struct hw_symbolizer *symbolizer,
                        const Elf64_Rela *rela, struct hw_expression *expression)
 {
     const struct hw_binary *binary = symbolizer->binary;
-    const struct hw_cfg *cfg = context->cfg;
-    struct hw_llvm_reloc reloc =
-        binary->arch->llvm->read_reloc(ELF64_R_TYPE(rela->r_info), context->code, operand);
-    if (reloc.kind == HW_LLVM_RELOC_IGNORED)
+    struct relocation reloc = {
+        binary->arch->llvm->read_reloc(ELF64_R_TYPE(rela->r_info), &context->insn, operand),
+        hw_symtab_entry(binary, ELF64_R_SYM(rela->r_info), NULL),
+        (uint64_t)rela->r_addend,
+    };
+    if (!reloc.symbol || reloc.meaning.kind == HW_LLVM_RELOC_IGNORED)
         return false;
-    const Elf64_Sym *symbol = hw_symtab_entry(binary, ELF64_R_SYM(rela->r_info), NULL);
-    if (!symbol)
-        return false;
-    bool is_named = ELF64_ST_TYPE(symbol->st_info) != STT_SECTION;
-    uint64_t start = symbol->st_value, addend = (uint64_t)rela->r_addend;
-
-    switch (reloc.kind) {
-    case HW_LLVM_RELOC_PC_RELATIVE:
-        if (!is_named || !start || operand->role != HW_LLVM_ADDRESS)
-            return false;
-        *expression = at_symbol(binary, cfg, start, context->insn.target - start);
-        return true;
-    case HW_LLVM_RELOC_NAMED:
-        if (!is_named) {
-            *expression = from_relocated(symbolizer, cfg, reloc.value);
-            return true;
-        }
-        start = start ? start : reloc.value - addend;
-        if (!hw_section_at(binary, start) &&
-            (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS))
-            return false;
-        *expression =
-            func_over(binary, reloc.value) ? code_symbol : at_symbol(binary, cfg, start, addend);
-        return true;
-    case HW_LLVM_RELOC_RESOLVED:
-        if (symbol->st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_WEAK)
-            *expression = code_symbol; // its PLT entry
-        else if (symbol->st_shndx == SHN_UNDEF)
-            return false;
-        else
-            *expression = from_relocated(symbolizer, cfg, start + addend);
-        break;
-    case HW_LLVM_RELOC_GOT_PAGE:
-        if (!addend && (start & ~0xfffULL) == reloc.value && !is_got_page(binary, reloc.value)) {
-            *expression = from_relocated(symbolizer, cfg, start);
-            break;
-        }
-        __attribute__((fallthrough));
-    default:
-        *expression = (struct hw_expression){.addend = reloc.value};
+    bool found = true;
+    if (reloc.meaning.kind == HW_LLVM_RELOC_PC_RELATIVE) {
+        found = is_named(&reloc) && is_known_symbol(binary, reloc.symbol);
+        if (found) // its addend allows for the bytes between it and the next instruction
+            *expression = symbol_at(binary, context->cfg, reloc.symbol->st_value,
+                                    reloc.addend + context->insn.size - operand->offset);
+    } else if (reloc.meaning.kind == HW_LLVM_RELOC_NAMED) {
+        found = from_named(symbolizer, context->cfg, &reloc, expression);
+    } else if (reloc.meaning.kind == HW_LLVM_RELOC_RESOLVED ||
+               (reloc.meaning.kind == HW_LLVM_RELOC_GOT_PAGE && bypasses_got(binary, &reloc))) {
+        found = from_resolved(symbolizer, context->cfg, &reloc, expression);
+    } else {
+        *expression = (struct hw_expression){.addend = reloc.meaning.value};
     }
-    expression->specifier = reloc.specifier;
-    return true;
+    expression->specifier = reloc.meaning.specifier;
+    return found;
 }
 
 static const Elf64_Rela *reloc_of(const struct hw_insn_context *context,
                                   const struct hw_llvm_operand *operand)
 {
-    uint64_t place = context->code.address + operand->offset;
+    uint64_t place = context->insn.address + operand->offset;
     HW_EACH_OF (rela, context->relocs.at, context->relocs.count)
         if (rela->r_offset >= place)
             return rela->r_offset == place && !context->insn.ignores_relocs ? rela : NULL;
@@ -190,10 +231,11 @@ bool hw_symbolize(const struct hw_symbolizer *symbolizer, const struct hw_insn_c
     if (operand->role == HW_LLVM_TARGET) {
         const struct hw_func *func = &binary->funcs.at[cfg->func];
         *expression =
-            target - func->address < func->size ? code_symbol : at_symbol(binary, cfg, target, 0);
+            target - func->address < func->size ? code_symbol : symbol_at(binary, cfg, target, 0);
         return true;
     }
-    if (operand->role == HW_LLVM_DISPLACEMENT && in_jump_table(cfg, (uint64_t)operand->value)) {
+    if (operand->role == HW_LLVM_DISPLACEMENT && !binary->is_pic &&
+        in_jump_table(cfg, (uint64_t)operand->value)) {
         *expression = code_symbol;
         return true;
     }
@@ -203,6 +245,6 @@ bool hw_symbolize(const struct hw_symbolizer *symbolizer, const struct hw_insn_c
     if (operand->role != HW_LLVM_ADDRESS)
         return false;
     *expression = from_address(symbolizer, cfg, target);
-    expression->specifier = binary->arch->llvm->read_reloc(0, context->code, operand).specifier;
+    expression->specifier = binary->arch->llvm->read_reloc(0, &context->insn, operand).specifier;
     return true;
 }

@@ -13,9 +13,15 @@ struct hw_expression {
     uint64_t addend;
 };
 
+// Symbols at one address are one object to BOLT, which the first of them stands for.
+struct hw_object {
+    uint64_t size;  // the largest of theirs
+    uint32_t outer; // the innermost earlier object that extends over it, or HW_NONE
+};
+
 struct hw_symbolizer {
     const struct hw_binary *binary;
-    hw_u32_vec outer; // for each symbol, the innermost earlier one that extends over it, or HW_NONE
+    HW_VEC(struct hw_object) objects; // by symbol
 };
 
 hw_error *hw_symbolizer_init(struct hw_symbolizer *symbolizer, const struct hw_binary *binary);
@@ -24,8 +30,7 @@ void hw_symbolizer_free(struct hw_symbolizer *symbolizer);
 // An instruction in its surroundings.
 struct hw_insn_context {
     const struct hw_cfg *cfg;
-    struct hw_code code;     // from the instruction on
-    struct hw_relocs relocs; // likewise
+    struct hw_relocs relocs; // from the instruction on
     struct hw_llvm_insn insn;
 };
 

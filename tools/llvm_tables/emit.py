@@ -107,7 +107,7 @@ def c_source(tables: Tables, version: int) -> str:
         array("struct hw_llvm_term terms", (record(*term) for term in forms.terms)),
         array("int16_t values", forms.values.items),
         array("uint32_t string_starts", itertools.accumulate(map(len, strings), initial=0)),
-        f"static const char text[] =\n{text};\n",
+        f"static const char text[{sum(map(len, strings))} + HW_LLVM_TEXT_PADDING] =\n{text};\n",
         f"const struct hw_llvm_tables hw_llvm_{tables.cpu}_tables = {{\n"
         f"    {32 - tables.bucket_bits}, buckets, opcodes, forms, terms, values, string_starts, text,\n"
         "};\n"])
