@@ -27,15 +27,19 @@ static void erase_progress(struct cli *cli)
     cli->shows_progress = false;
 }
 
-// Messages quote names and paths from the inputs, which must not steer the terminal.
+void cli_put_printable(struct hw_buf *buf, const char *text)
+{
+    for (const char *c = text; *c; c++)
+        if (((uint8_t)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
+            hw_buf_printf(buf, "\\x%02x", *c);
+        else
+            hw_buf_putc(buf, *c);
+}
+
 static void put_line(struct cli *cli, const char *prefix, const char *message)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf line = {0};
-    for (const char *c = message; *c; c++)
-        if (((uint8_t)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
-            hw_buf_printf(&line, "\\x%02x", *c);
-        else
-            hw_buf_putc(&line, *c);
+    cli_put_printable(&line, message);
     erase_progress(cli);
     fprintf(stderr, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
 }

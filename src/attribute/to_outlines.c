@@ -176,7 +176,7 @@ static hw_error *write_header(const struct hw_binary *binary,
     profile->origin = "perf data aggregator";
     profile->dfs_order =
         options->dfs_order && !options->bat; // the BAT's hashes are in layout order
-    profile->has_std_hashes = profile->has_bitmask_probes = false;
+    profile->has_std_hashes = profile->needs_bitmask = false;
     profile->outlines.count = 0;
     return NULL;
 }

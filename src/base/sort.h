@@ -17,6 +17,22 @@
 #define hw_sort_with(vec, compare)                                                                 \
     ((vec)->count > 1 ? qsort((vec)->at, (vec)->count, sizeof *(vec)->at, (compare)) : (void)0)
 
+// Sorts an array that is nearly always short, where a call of qsort would cost more than the work.
+#define hw_sort_short(items, count, compare)                                                       \
+    do {                                                                                           \
+        if ((count) > 32) {                                                                        \
+            qsort((items), (count), sizeof *(items), (compare));                                   \
+            break;                                                                                 \
+        }                                                                                          \
+        for (size_t i_ = 1; i_ < (count); i_++) {                                                  \
+            __typeof__(*(items)) moving_ = (items)[i_];                                            \
+            size_t at_ = i_;                                                                       \
+            for (; at_ > 0 && compare(&(items)[at_ - 1], &moving_) > 0; at_--)                     \
+                (items)[at_] = (items)[at_ - 1];                                                   \
+            (items)[at_] = moving_;                                                                \
+        }                                                                                          \
+    } while (0)
+
 // Finishes a sort by `field`: orders each run of items that agree in it with a comparison function.
 // Where such runs are short, this is faster than further passes of hw_sort_by().
 #define hw_sort_ties(vec, field, compare)                                                          \

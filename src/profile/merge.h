@@ -11,7 +11,8 @@
 
 struct hw_merge_options {
     bool normalize;
-    bool ignore_build_id;  // YAML: let the hashes of the functions decide alone
+    bool ignore_build_id;        // YAML: let the hashes of the functions decide alone
+    struct hw_build_id build_id; // pre-aggregated text: which of several objects is the binary
     bool skip_bad;         // hw_merge_files() warns of a damaged or unreadable file, and goes on
     bool keeps_lone_input; // a single input keeps its own order and numbering
 };
@@ -50,6 +51,9 @@ struct hw_merge_file {
 // Reads several files at a time.
 hw_error *hw_merge_files(struct hw_merge *merge, const struct hw_merge_file *files, size_t count,
                          const struct hw_env *env);
+
+// Whether a sum of the result has stopped at HW_COUNT_MAX.
+bool hw_merge_is_saturated(const struct hw_merge *merge);
 
 // Ends the adding, and puts the result in its fixed order.
 hw_error *hw_merge_finish(struct hw_merge *merge);

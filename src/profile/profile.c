@@ -6,7 +6,7 @@
 #include "base/sort.h"
 #include "profile/records.h"
 
-enum { OFFSET_BITS = 32, FEW_PROBES = 64 };
+enum { OFFSET_BITS = 32 };
 
 struct key {
     uint64_t place;
@@ -134,20 +134,9 @@ int hw_outline_probe_compare(const void *a, const void *b)
     return x->kind != y->kind ? HW_COMPARE(x->kind, y->kind) : HW_COMPARE(x->index, y->index);
 }
 
-// A block has a handful of probes, for which qsort costs more than reading them did.
 void hw_outline_probes_sort(struct hw_outline_probe *probes, size_t count)
 {
-    if (count > FEW_PROBES) {
-        qsort(probes, count, sizeof *probes, hw_outline_probe_compare);
-        return;
-    }
-    for (size_t i = 1; i < count; i++) {
-        struct hw_outline_probe moving = probes[i];
-        size_t at = i;
-        for (; at > 0 && hw_outline_probe_compare(&probes[at - 1], &moving) > 0; at--)
-            probes[at] = probes[at - 1];
-        probes[at] = moving;
-    }
+    hw_sort_short(probes, count, hw_outline_probe_compare);
 }
 
 static uint64_t largest_in_block(const struct hw_outline_block *block)

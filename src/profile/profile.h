@@ -117,8 +117,8 @@ struct hw_profile {
     // Only YAML has these. The strings live in the arena, and may be NULL.
     const char *binary_name, *build_id, *origin;
     bool dfs_order;
-    bool has_std_hashes;     // from an old BOLT, before XXH3
-    bool has_bitmask_probes; // it was read from that encoding, which gives call probes no offsets
+    bool has_std_hashes; // from an old BOLT, before XXH3
+    bool needs_bitmask;  // it was read from that encoding, or has call probes without offsets
 
     const char *warning; // what the user should know about the file that it was read from, or NULL
 

@@ -11,7 +11,7 @@ struct reader {
     bool named_own, has_bare_addresses;
 };
 
-static bool parse_build_id(struct hw_string word, struct hw_build_id *id)
+bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id)
 {
     if (word.size == 0 || word.size % 2 || word.size / 2 > HW_MAX_BUILD_ID)
         return false;
@@ -32,7 +32,7 @@ static hw_error *read_owner(struct reader *reader, struct hw_string owner, bool 
     if (*is_own || hw_word_is(owner, "X") || hw_word_is(owner, "x"))
         return NULL;
     struct hw_build_id id;
-    if (!parse_build_id(owner, &id))
+    if (!hw_build_id_parse(owner, &id))
         return hw_line_fail(&reader->line, "'%.*s' before the colon is neither X nor a build-id",
                             HW_WORD_ARGS(owner));
     if (reader->build_id->size == 0) {
@@ -158,6 +158,8 @@ hw_error *hw_preagg_read(struct hw_input *input, struct hw_build_id *build_id,
         HW_TRY(hw_line_finish(&reader.line));
         traces->stats.records++;
     }
+    traces->names_own_build = reader.named_own;
+    traces->has_bare_addresses = reader.has_bare_addresses;
     traces->vouched_for = had_build_id && reader.named_own && !reader.has_bare_addresses;
     return NULL;
 }

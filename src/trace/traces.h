@@ -62,8 +62,9 @@ struct hw_traces {
     struct hw_strings events;       // the names of the sampled events
     struct hw_strings other_builds; // the build-ids of other objects that text inputs named
     struct hw_read_stats stats;
-    bool vouched_for; // the last input named the binary by its build-id
-    size_t settled;   // how many items there were when they were last settled
+    bool names_own_build, has_bare_addresses; // of the last text input: with a build-id, without
+    bool vouched_for;                         // the last input named the binary by its build-id
+    size_t settled; // how many items there were when they were last settled
 };
 
 // These settle the table now and then, so its size follows the distinct items.

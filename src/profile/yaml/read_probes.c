@@ -54,7 +54,7 @@ static inline hw_error *read_item_entry(struct hw_yaml_reader *reader,
 {
     const uint64_t bitmask_keys =
         HW_KEY_BIT(BLX) | HW_KEY_BIT(CALL) | HW_KEY_BIT(ICALL) | HW_KEY_BIT(ID);
-    reader->profile->has_bitmask_probes |= bitmask_keys >> event->key & 1;
+    reader->profile->needs_bitmask |= bitmask_keys >> event->key & 1;
     switch (event->key) {
     case HW_KEY_BLX:
         return read_mask(reader, event);
@@ -160,6 +160,7 @@ static hw_error *read_old_probe(struct hw_yaml_reader *reader, const struct hw_y
                            &old));
     if (!old.is_flat)
         hw_yaml_demand(&reader->node_demand, 0, line);
+    reader->profile->needs_bitmask |= old.is_flat && old.probe.kind != HW_PROBE_BLOCK;
     if (old.is_flat || old.probe.kind == HW_PROBE_BLOCK)
         return hw_vec_push(&reader->probes, old.probe);
     return hw_vec_push(&reader->placed_probes,

@@ -1,0 +1,248 @@
+#include "base/json.h"
+#include "base/output.h"
+#include "binary/demangle.h"
+#include "job.h"
+#include "profile/overlap.h"
+
+struct request {
+    const char *binary;
+    double threshold;
+    uint64_t top;
+    bool as_json;
+};
+
+// One of the two profiles, and the layer of it that is compared.
+struct side {
+    const char *path;
+    enum hw_format format;
+    struct hw_profile profile;
+};
+
+static void side_free(struct side *side)
+{
+    hw_profile_free(&side->profile);
+}
+
+static hw_error *read_alone(struct cli *cli, struct side *side)
+{
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_input_open(side->path, &input));
+    HW_TRY(hw_format_detect(input, &side->format));
+    if (side->format == HW_FORMAT_PERF || side->format == HW_FORMAT_PREAGG)
+        return hw_fail(HW_ERR_USAGE, "%s is %s, which names no functions; give its --binary",
+                       input->name, hw_format_name(side->format));
+    HW_TRY((side->format == HW_FORMAT_YAML ? hw_yaml_read : hw_fdata_read)(input, &side->profile));
+    if (side->profile.warning)
+        hw_warn(&cli->env, "%s", side->profile.warning);
+    return NULL;
+}
+
+static hw_error *load(struct cli *cli, const char *binary, const char *path, struct hw_job *job)
+{
+    HW_TRY(hw_job_open(job, binary, &(struct hw_job_options){0}, &cli->env));
+    HW_TRY(hw_job_read(job, path));
+    return hw_job_attribute(job);
+}
+
+// YAML holds only what lies on a CFG, so beside it, any profile is cut down to that.
+static hw_error *take_records(struct cli *cli, struct hw_job *job, bool is_beside_yaml,
+                              struct side *side)
+{
+    side->format = HW_FORMAT_FDATA;
+    if (!is_beside_yaml) {
+        side->profile = job->profile;
+        job->profile = (struct hw_profile){0};
+        return NULL;
+    }
+    HW_TRY(hw_job_count(job));
+    struct hw_staleness staleness = hw_counts_staleness(&job->counts);
+    if (staleness.stale && job->format != HW_FORMAT_PERF)
+        hw_warn(&cli->env, "%.2f%% of the counts in %s do not fit %s, and are left out",
+                hw_percent(staleness.stale, staleness.total), side->path, job->binary->path);
+    return hw_counts_to_records(&job->counts, &side->profile);
+}
+
+static hw_error *read_with_binary(struct cli *cli, const char *binary, struct side *before,
+                                  struct side *after)
+{
+    HW_SCOPED(hw_job_close) struct hw_job first = {0};
+    HW_SCOPED(hw_job_close) struct hw_job second = {0};
+    HW_TRY(load(cli, binary, before->path, &first));
+    HW_TRY(load(cli, binary, after->path, &second));
+    bool has_yaml = first.format == HW_FORMAT_YAML || second.format == HW_FORMAT_YAML;
+    HW_TRY(take_records(cli, &first, has_yaml, before));
+    return take_records(cli, &second, has_yaml, after);
+}
+
+static hw_error *check_has_counts(const struct side *side)
+{
+    if (hw_profile_total(&side->profile, side->format) > 0)
+        return NULL;
+    return hw_fail(HW_ERR_MISMATCH, "%s has no counts to compare", side->path);
+}
+
+static hw_error *check_comparable(const struct side *a, const struct side *b)
+{
+    const struct hw_profile *x = &a->profile, *y = &b->profile;
+    HW_TRY(check_has_counts(a));
+    HW_TRY(check_has_counts(b));
+    if (a->format != b->format)
+        return hw_fail(HW_ERR_USAGE, "%s is %s and %s is %s; give their --binary", a->path,
+                       hw_format_name(a->format), b->path, hw_format_name(b->format));
+    if (x->kind != y->kind && x->kind != HW_PROFILE_EMPTY && y->kind != HW_PROFILE_EMPTY)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s has plain samples and %s has branches; 'hotweld convert --infer' turns "
+                       "samples into branches",
+                       (x->kind == HW_PROFILE_SAMPLES ? a : b)->path,
+                       (x->kind == HW_PROFILE_SAMPLES ? b : a)->path);
+    if (x->dfs_order != y->dfs_order || x->has_std_hashes != y->has_std_hashes)
+        return hw_fail(HW_ERR_USAGE,
+                       "%s and %s number or hash their blocks differently; give their --binary",
+                       a->path, b->path);
+    return NULL;
+}
+
+// The function that has gained (`sign` 1) or lost (-1) the `rank`th most, or NULL.
+static const struct hw_func_overlap *mover(const struct hw_overlap *overlap, int sign, size_t rank)
+{
+    if (rank >= overlap->funcs.count)
+        return NULL;
+    const struct hw_func_overlap *func =
+        &overlap->funcs.at[sign > 0 ? rank : overlap->funcs.count - 1 - rank];
+    return HW_COMPARE(func->shares[1], func->shares[0]) == sign ? func : NULL;
+}
+
+static const char *name_of(const struct hw_func_overlap *func)
+{
+    return func->name ?: "[unknown]";
+}
+
+static const char *demangled(const struct hw_func_overlap *func, enum hw_demangle_style style,
+                             struct hw_buf *space)
+{
+    space->size = 0;
+    hw_demangle(space, name_of(func), style);
+    return hw_buf_text(space);
+}
+
+static size_t count_changed(const struct hw_overlap *overlap)
+{
+    size_t count = 0;
+    HW_EACH (func, &overlap->funcs)
+        count += func->is_changed;
+    return count;
+}
+
+static void put_movers(struct hw_buf *text, const struct hw_overlap *overlap, int sign,
+                       uint64_t top)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    const struct hw_func_overlap *func;
+    for (size_t rank = 0; rank < top && (func = mover(overlap, sign, rank)); rank++) {
+        if (rank == 0)
+            hw_buf_printf(text, "\n%s most:\n   change    before     after  function\n",
+                          sign > 0 ? "gained" : "lost");
+        hw_buf_printf(text, "%+8.2f%% %8.2f%% %8.2f%%  ", 100 * (func->shares[1] - func->shares[0]),
+                      100 * func->shares[0], 100 * func->shares[1]);
+        cli_put_printable(text, demangled(func, HW_DEMANGLE_NAME, &name));
+        hw_buf_putc(text, '\n');
+    }
+}
+
+static void put_text(struct hw_buf *text, const struct hw_overlap *overlap, uint64_t top)
+{
+    hw_buf_printf(text, "overlap           %.4f\n", overlap->overlap);
+    hw_buf_printf(text, "function overlap  %.4f\n", overlap->function_overlap);
+    hw_buf_printf(text, "counts            %.0f before, %.0f after\n", overlap->totals[0],
+                  overlap->totals[1]);
+    if (count_changed(overlap))
+        hw_buf_printf(text, "changed code      %zu of %zu functions, which cannot overlap\n",
+                      count_changed(overlap), overlap->funcs.count);
+    put_movers(text, overlap, 1, top);
+    put_movers(text, overlap, -1, top);
+}
+
+static void put_json_movers(struct hw_buf *text, const struct hw_overlap *overlap, int sign,
+                            uint64_t top)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    hw_buf_printf(text, ",\n  \"%s\": [", sign > 0 ? "gained" : "lost");
+    const struct hw_func_overlap *func;
+    for (size_t rank = 0; rank < top && (func = mover(overlap, sign, rank)); rank++) {
+        hw_buf_printf(text, "%s\n    {\"name\": ", rank ? "," : "");
+        hw_json_string(text, name_of(func));
+        hw_buf_puts(text, ", \"demangled\": ");
+        hw_json_string(text, demangled(func, HW_DEMANGLE_FULL, &name));
+        hw_buf_printf(text,
+                      ", \"count_before\": %" PRIu64 ", \"count_after\": %" PRIu64
+                      ", \"share_before\": %.9g, \"share_after\": %.9g, \"changed\": %s}",
+                      func->weights[0], func->weights[1], func->shares[0], func->shares[1],
+                      func->is_changed ? "true" : "false");
+    }
+    hw_buf_putc(text, ']');
+}
+
+static void put_json(struct hw_buf *text, const struct hw_overlap *overlap, uint64_t top)
+{
+    hw_buf_printf(text,
+                  "{\n  \"overlap\": %.9g,\n  \"function_overlap\": %.9g,\n"
+                  "  \"total_before\": %.0f,\n  \"total_after\": %.0f,\n"
+                  "  \"changed_functions\": %zu",
+                  overlap->overlap, overlap->function_overlap, overlap->totals[0],
+                  overlap->totals[1], count_changed(overlap));
+    put_json_movers(text, overlap, 1, top);
+    put_json_movers(text, overlap, -1, top);
+    hw_buf_puts(text, "\n}\n");
+}
+
+static hw_error *compare(struct cli *cli, const struct request *request)
+{
+    HW_SCOPED(side_free) struct side before = {.path = cli->operands.at[0]};
+    HW_SCOPED(side_free) struct side after = {.path = cli->operands.at[1]};
+    HW_TRY(request->binary ? read_with_binary(cli, request->binary, &before, &after)
+                           : read_alone(cli, &before) ?: read_alone(cli, &after));
+    HW_TRY(check_comparable(&before, &after));
+    HW_SCOPED(hw_overlap_free) struct hw_overlap overlap = {0};
+    HW_TRY(hw_overlap_measure(&before.profile, &after.profile, before.format, &overlap));
+
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    (request->as_json ? put_json : put_text)(&text, &overlap, request->top);
+    HW_TRY(hw_buf_check(&text));
+    HW_TRY(hw_output_save("-", &text));
+    if (overlap.overlap < request->threshold) {
+        cli_say(cli, "the overlap %.9g is below the threshold %g", overlap.overlap,
+                request->threshold);
+        cli->status = CLI_THRESHOLD;
+    }
+    return NULL;
+}
+
+static hw_error *run(struct cli *cli)
+{
+    struct request request = {.top = 10};
+    // clang-format off
+    const struct cli_flag flags[] = {
+        CLI_TEXT("binary", "FILE", &request.binary, "the binary of both, which lets them be of any kind"),
+        CLI_REAL("threshold", "OVERLAP", &request.threshold, "exit with status 4 if the overlap, from 0 to 1, is lower"),
+        CLI_NUMBER("top", "N", &request.top, "how many functions to list each way (default: 10)"),
+        CLI_SWITCH("json", &request.as_json, "print JSON"),
+        {0},
+    };
+    // clang-format on
+    HW_TRY(cli_parse(cli, flags));
+    HW_TRY(cli_expect_operands(cli, 2, 2, "a profile"));
+    if (request.threshold < 0 || request.threshold > 1)
+        return hw_fail(HW_ERR_USAGE, "--threshold is an overlap from 0 to 1, such as 0.9");
+    return compare(cli, &request);
+}
+
+const struct cli_command cli_diff = {
+    .name = "diff",
+    .summary = "tell how alike two profiles are, and what changed",
+    .usage = "BEFORE AFTER [--binary FILE] [--threshold OVERLAP] [--json]",
+    .details =
+        "Gives the overlap of two profiles, from 0 to 1 whatever their lengths, and the\n"
+        "functions whose share rose and fell most. Two fdata or two YAML files need no binary.",
+    .example = "hotweld diff last-week.fdata today.fdata --threshold 0.9",
+    .run = run,
+};

@@ -1,0 +1,171 @@
+#include "base/output.h"
+#include "base/sort.h"
+#include "cli.h"
+#include "merge_inputs.h"
+#include "profile/overlap.h"
+#include "trace/preagg.h"
+
+enum listing { LIST_NONE, LIST_BY_ENTRIES, LIST_BY_BRANCHES };
+enum { ENCODING_AS_READ = HW_PROBES_BITMASK + 1 };
+
+struct request {
+    const char *output, *build_id;
+    cli_words weighted, lists;
+    enum listing listing;
+    unsigned probe_encoding;
+};
+
+static void request_free(struct request *request)
+{
+    hw_vec_free(&request->weighted);
+    hw_vec_free(&request->lists);
+}
+
+static hw_error *find_inputs(const struct cli *cli, const struct request *request,
+                             struct cli_inputs *inputs)
+{
+    if (request->weighted.count + request->lists.count == 0)
+        HW_TRY(cli_expect_operands(cli, 1, SIZE_MAX, "a profile"));
+    HW_EACH (operand, &cli->operands)
+        HW_TRY(cli_inputs_add(inputs, *operand));
+    HW_EACH (argument, &request->weighted)
+        HW_TRY(cli_inputs_add_weighted(inputs, *argument));
+    HW_EACH (list, &request->lists) {
+        HW_TRY(hw_output_check_distinct(request->output, *list));
+        HW_TRY(cli_inputs_add_list(inputs, *list));
+    }
+    HW_EACH (file, &inputs->files)
+        HW_TRY(hw_output_check_distinct(request->output, file->path));
+    return NULL;
+}
+
+static enum hw_probe_encoding encoding_for(struct cli *cli, const struct request *request,
+                                           const struct hw_profile *profile)
+{
+    if (request->probe_encoding == ENCODING_AS_READ)
+        return profile->needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22;
+    if (request->probe_encoding == HW_PROBES_LLVM22 && profile->needs_bitmask)
+        hw_warn(&cli->env, "call probes that came without offsets are left out: LLVM 22's encoding "
+                           "has no place for them");
+    return request->probe_encoding;
+}
+
+static hw_error *save(struct cli *cli, const struct request *request, const struct hw_merge *merge)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    if (merge->format == HW_FORMAT_FDATA)
+        hw_fdata_write(&merge->profile, &text);
+    else if (merge->format == HW_FORMAT_PREAGG)
+        hw_preagg_write(&merge->traces, &merge->build_id, &text);
+    else if (merge->format == HW_FORMAT_YAML)
+        HW_TRY(hw_yaml_write(&merge->profile, encoding_for(cli, request, &merge->profile), &text));
+    HW_TRY(hw_buf_check(&text));
+    return hw_output_save(request->output, &text);
+}
+
+static hw_error *count_entries(const struct hw_profile *profile, hw_u64_vec *entries)
+{
+    HW_TRY(hw_vec_resize(entries, profile->funcs.items.count));
+    HW_EACH (outline, &profile->outlines)
+        entries->at[outline->func] = outline->entered;
+    HW_EACH (branch, &profile->branches)
+        if (branch->to.func != HW_NONE && branch->to.offset == 0)
+            hw_add(&entries->at[branch->to.func], branch->count);
+    return NULL;
+}
+
+struct listed {
+    const char *name;
+    uint64_t count;
+};
+
+static int by_falling_count(const void *a, const void *b)
+{
+    const struct listed *x = a, *y = b;
+    return HW_COMPARE(y->count, x->count) ?: strcmp(x->name, y->name);
+}
+
+// merge-fdata's --print, which its users combine with -q.
+static hw_error *list_functions(struct cli *cli, enum listing listing, const struct hw_merge *merge)
+{
+    HW_SCOPED(hw_vec_free) hw_u64_vec counts = {0};
+    HW_TRY(listing == LIST_BY_ENTRIES
+               ? count_entries(&merge->profile, &counts)
+               : hw_profile_weights(&merge->profile, merge->format, &counts));
+    HW_SCOPED(hw_vec_free) HW_VEC(struct listed) rows = {0};
+    for (uint32_t func = 0; func < counts.count; func++)
+        if (counts.at[func])
+            HW_TRY(hw_vec_push(&rows, {hw_profile_name(&merge->profile, func), counts.at[func]}));
+    hw_sort_with(&rows, by_falling_count);
+    cli->quiet = false;
+    cli_say(cli, "Functions sorted by %s count:",
+            listing == LIST_BY_ENTRIES ? "execution" : "total branch");
+    HW_EACH (row, &rows)
+        cli_say(cli, "%s : %" PRIu64, row->name, row->count);
+    return NULL;
+}
+
+static void summarize(struct cli *cli, const struct hw_merge *merge)
+{
+    const struct hw_profile *profile = &merge->profile;
+    if (profile->warning)
+        hw_warn(&cli->env, "%s", profile->warning);
+    if (hw_merge_is_saturated(merge))
+        hw_warn(&cli->env, "some counts are saturated: they stop at 2^63 - 1, the most that BOLT "
+                           "reads; use --normalize or smaller weights");
+    size_t size = profile->outlines.count + profile->branches.count + profile->samples.count +
+                  profile->memory.count + merge->traces.traces.count + merge->traces.samples.count;
+    if (size == 0)
+        hw_warn(&cli->env, "no input has any counts, so the result is empty");
+    cli_say(cli, "merged %zu of %zu files into %zu %s", merge->input_count,
+            merge->input_count + merge->skipped_count, size,
+            merge->format == HW_FORMAT_YAML ? "functions" : "records");
+}
+
+static hw_error *run(struct cli *cli)
+{
+    HW_SCOPED(request_free)
+    struct request request = {.output = "-", .probe_encoding = ENCODING_AS_READ};
+    HW_SCOPED(hw_merge_free) struct hw_merge merge = {0};
+    // clang-format off
+    const struct cli_flag flags[] = {
+        CLI_TEXT("o", "FILE", &request.output, "the output (default: standard output); a .zst name compresses it"),
+        CLI_LIST("weighted-input", "WEIGHT,PATH", &request.weighted, "an input whose counts are multiplied by WEIGHT"),
+        CLI_LIST("f input-files", "LIST", &request.lists, "a file with a PATH or WEIGHT,PATH on each line; also @LIST"),
+        CLI_SWITCH("normalize", &merge.options.normalize, "scale each file to the same total first"),
+        CLI_SWITCH("skip-bad", &merge.options.skip_bad, "warn of a damaged or unreadable file, and go on without it"),
+        CLI_SWITCH("ignore-build-id", &merge.options.ignore_build_id, "YAML: tell builds apart by their hashes alone"),
+        CLI_TEXT("build-id", "HEX", &request.build_id, "pre-aggregated text: the object to keep, if a file has several"),
+        CLI_CHOICE("probe-encoding", "llvm22|bitmask", &request.probe_encoding, "YAML: how to write probes (default: as they were read)"),
+        CLI_CHOICE("print", "none|exec|branches", &request.listing, "list the functions by entries or branches, on standard error"),
+        {0},
+    };
+    // clang-format on
+    HW_TRY(cli_parse(cli, flags));
+    if (request.build_id &&
+        !hw_build_id_parse((struct hw_string){request.build_id, strlen(request.build_id)},
+                           &merge.options.build_id))
+        return hw_fail(HW_ERR_USAGE, "--build-id: '%s' is not a build-id", request.build_id);
+
+    HW_SCOPED(cli_inputs_free) struct cli_inputs inputs = {0};
+    HW_TRY(find_inputs(cli, &request, &inputs));
+    HW_TRY(hw_merge_files(&merge, inputs.files.at, inputs.files.count, &cli->env));
+    if (merge.skipped_count && merge.input_count == 0)
+        return hw_fail(HW_ERR_FORMAT, "every input is damaged or unreadable");
+    HW_TRY(hw_merge_finish(&merge));
+    hw_stage_done(&cli->env, "merge");
+    HW_TRY(save(cli, &request, &merge));
+    hw_stage_done(&cli->env, "write");
+    summarize(cli, &merge);
+    return request.listing == LIST_NONE ? NULL : list_functions(cli, request.listing, &merge);
+}
+
+const struct cli_command cli_merge = {
+    .name = "merge",
+    .summary = "add up the profiles of one build",
+    .usage = "PROFILE... [-o OUT]",
+    .details = "Adds up fdata, YAML or pre-aggregated files, in any order or grouping to the same\n"
+               "bytes. A PROFILE is a file, a directory, a list of these with commas, or @LIST.",
+    .example = "hotweld merge profiles/ --weighted-input 3,canary.fdata -o fleet.fdata",
+    .run = run,
+};
