@@ -34,6 +34,7 @@ void hw_job_close(struct hw_job *job)
 {
     hw_counts_free(&job->counts);
     hw_profile_free(&job->profile);
+    hw_merge_free(&job->merge);
     hw_traces_free(&job->traces);
     hw_bat_free(&job->bat);
     hw_cfgs_free(&job->cfgs);
@@ -141,10 +142,7 @@ static hw_error *read_opened(struct hw_job *job, const char *path, struct hw_inp
     HW_TRY(note_input(job, input->name, format));
     if (format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG)
         return read_raw(job, path, input, format);
-    if (job->profile.funcs.items.count)
-        return hw_fail(HW_ERR_USAGE, "%s: only one fdata or YAML input is taken", input->name);
-    if (format != HW_FORMAT_EMPTY)
-        HW_TRY((format == HW_FORMAT_YAML ? hw_yaml_read : hw_fdata_read)(input, &job->profile));
+    HW_TRY(hw_merge_add_input(&job->merge, input, 1));
     hw_stage_done(job->env, "read the profile");
     return NULL;
 }
@@ -167,6 +165,9 @@ hw_error *hw_job_read(struct hw_job *job, const char *path)
 static hw_error *gather_profile(struct hw_job *job)
 {
     if (job->format == HW_FORMAT_FDATA || job->format == HW_FORMAT_YAML) {
+        HW_TRY(hw_merge_finish(&job->merge));
+        job->profile = job->merge.profile;
+        job->merge.profile = (struct hw_profile){0};
         return NULL;
     }
     HW_TRY(hw_traces_settle(&job->traces));
