@@ -155,6 +155,7 @@ const struct hw_arch hw_arch_aarch64 = {
     .name = "AArch64",
     .machine = EM_AARCH64,
     .max_insn_size = INSN_SIZE,
+    .trap_byte = 0xd4,
     .reloc_relative = R_AARCH64_RELATIVE,
     .reloc_irelative = R_AARCH64_IRELATIVE,
     .reloc_absolute64 = R_AARCH64_ABS64,

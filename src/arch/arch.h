@@ -79,6 +79,7 @@ struct hw_arch {
     const char *name;
     uint16_t machine; // ELF's EM_ number
     uint8_t max_insn_size;
+    uint8_t trap_byte; // what linkers fill the gaps in code with
     uint32_t reloc_relative, reloc_irelative, reloc_absolute64;
     bool has_islands; // $d and $x symbols mark data among the code
     bool
@@ -94,9 +95,6 @@ struct hw_arch {
 
     // Whether a link-time relocation of this type makes a label where symbol plus addend is code.
     bool (*reloc_makes_label)(uint32_t type);
-
-    // Whether the bytes between two functions are only filling. NULL if BOLT does not check.
-    bool (*is_padding)(struct hw_code gap);
 
     // Recognises the code that prepares the indirect jump at `offset`. `starts` has a bit for each
     // instruction up to there. NULL if the CPU's jump tables are not analysed.

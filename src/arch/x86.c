@@ -9,26 +9,6 @@ static bool reloc_makes_label(uint32_t type)
     return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
 }
 
-// Any int3s, and then nops, zeros, and jumps over what is left.
-static bool is_padding(struct hw_code gap)
-{
-    size_t at = 0;
-    while (at < gap.size && gap.bytes[at] == 0xcc)
-        at++;
-    for (struct hw_insn insn; at < gap.size; at += insn.size) {
-        insn.size = 1;
-        if (gap.bytes[at] == 0)
-            continue;
-        if (!hw_x86_decode(gap.bytes + at, gap.size - at, gap.address + at, &insn))
-            return false;
-        uint64_t landing = insn.target - gap.address;
-        bool skips = insn.flow == HW_FLOW_JUMP && landing >= at + insn.size && landing <= gap.size;
-        if (insn.flow != HW_FLOW_NOP && !skips)
-            return false;
-    }
-    return true;
-}
-
 static size_t read_plt_entry(const char *section, struct hw_code plt, size_t offset, uint64_t *slot)
 {
     const uint32_t endbr64 = 0xfa1e0ff3;
@@ -52,13 +32,13 @@ const struct hw_arch hw_arch_x86_64 = {
     .name = "x86-64",
     .machine = EM_X86_64,
     .max_insn_size = 15,
+    .trap_byte = 0xcc,
     .reloc_relative = R_X86_64_RELATIVE,
     .reloc_irelative = R_X86_64_IRELATIVE,
     .reloc_absolute64 = R_X86_64_64,
     .decode = hw_x86_decode,
     .count_accesses = hw_x86_count_accesses,
     .reloc_makes_label = reloc_makes_label,
-    .is_padding = is_padding,
     .find_dispatch = hw_x86_find_dispatch,
     .read_plt_entry = read_plt_entry,
     .find_leads = hw_x86_find_leads,

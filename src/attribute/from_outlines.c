@@ -55,10 +55,7 @@ static hw_error *number_blocks(struct placer *placer, const struct hw_cfg *cfg)
 // The offset of a function's `nth` entry point, or 0 if it has none.
 static uint32_t entry_offset(const struct hw_cfg *cfg, uint32_t nth)
 {
-    HW_EACH_OF (block, cfg->blocks, cfg->block_count)
-        if (block->is_entry && nth-- == 0)
-            return block->offset;
-    return 0;
+    return nth > 0 && nth <= cfg->entry_count ? cfg->entries[nth - 1] : 0;
 }
 
 static hw_error *place_call(struct placer *placer, struct hw_func_counts *func,

@@ -54,7 +54,9 @@ static hw_error *read_entries(struct parser *parser, struct hw_bat_fragment *fra
             entries[i].block_hash = hw_cursor_u64(cursor);
             entries[i].block = (uint32_t)(block += hw_cursor_uleb(cursor));
         }
-        if (cursor->failed || offset < previous || offset > INT32_MAX || value > UINT32_MAX)
+        // BOLT lists a few instructions that lie below their fragment, at offsets that have
+        // wrapped.
+        if (cursor->failed || offset < previous || offset > UINT32_MAX || value > UINT32_MAX)
             return damaged(parser, "an offset is out of order or out of range");
         if (value % 2 == 0 && block >= block_count)
             return damaged(parser, "a block's number is past the end of its function");

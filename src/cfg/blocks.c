@@ -10,33 +10,6 @@ struct former {
     bool gave_up_on_jumps;
 };
 
-static void apply_marks(const struct hw_binary *binary, struct hw_draft *draft)
-{
-    const struct hw_func *func = draft->func;
-    for (size_t i = hw_rank(binary->marks.at, binary->marks.count, address, func->address);
-         i < binary->marks.count; i++) {
-        const struct hw_mark *mark = &binary->marks.at[i];
-        uint64_t offset = mark->address - func->address, unused;
-        if (offset >= func->size)
-            break;
-        if (hw_in_island(binary, mark->address, &unused))
-            continue;
-        hw_bit_set(mark->kind >= HW_MARK_ENTRY ? draft->entries : draft->labels, offset);
-        hw_bit_set(draft->labels, offset);
-        if (mark->kind == HW_MARK_ESCAPING ||
-            (mark->kind == HW_MARK_DATA && !hw_bit(draft->cases, offset)))
-            draft->is_simple = false;
-    }
-}
-
-static bool labels_are_instructions(const struct hw_draft *draft)
-{
-    for (size_t i = 0; i < hw_bit_words(draft->func->size); i++)
-        if (draft->labels[i] & ~draft->starts[i])
-            return false;
-    return true;
-}
-
 // Leaves in the worker's LSDA the call sites that have a landing pad in this function.
 static hw_error *label_landing_pads(struct former *former)
 {
@@ -271,21 +244,28 @@ static hw_error *form_all_blocks(struct former *former, struct hw_cfg *cfg)
     return NULL;
 }
 
+static hw_error *list_entries(struct hw_cfg_worker *worker, const struct hw_draft *draft,
+                              struct hw_cfg *cfg)
+{
+    size_t size = draft->func->size, count = hw_bit_count(draft->entries, 1, size);
+    uint32_t *entries = HW_NEED(hw_arena_new(&worker->results, uint32_t, count));
+    for (size_t at = 0; cfg->entry_count < count;)
+        entries[cfg->entry_count++] = (uint32_t)(at = hw_bit_next(draft->entries, at + 1, size));
+    cfg->entries = entries;
+    return NULL;
+}
+
 hw_error *hw_form_blocks(void *context, size_t index, unsigned worker_id)
 {
     struct hw_cfg_builder *builder = context;
     struct hw_cfg_worker *worker = &builder->workers[worker_id];
     struct hw_draft *draft = &builder->drafts.at[index];
-    if (!draft->is_broken) {
-        apply_marks(builder->binary, draft);
-        draft->is_broken = !labels_are_instructions(draft);
-        if (draft->is_broken)
-            hw_draft_refuse(draft, HW_REFUSAL_MISALIGNED_LABEL);
-    }
+    hw_review_draft(builder->binary, draft);
     struct hw_cfg *cfg = HW_NEED(hw_arena_new(&worker->results, struct hw_cfg, 1));
     *cfg =
         (struct hw_cfg){.func = draft->id, .max_size = draft->max_size, .refusal = draft->refusal};
-    if (!draft->is_broken) {
+    HW_TRY(list_entries(worker, draft, cfg));
+    if (!draft->is_broken && draft->refusal != HW_REFUSAL_PLT) {
         struct former former = {builder,
                                 worker,
                                 draft,

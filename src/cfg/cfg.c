@@ -138,10 +138,6 @@ hw_error *hw_cfgs_build(struct hw_cfgs *cfgs, const uint32_t *funcs, size_t coun
 
 uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset)
 {
-    uint32_t entry = cfg ? hw_block_starting_at(cfg, offset) : HW_NONE, number = 0;
-    if (entry == HW_NONE || !cfg->blocks[entry].is_entry)
-        return 0;
-    HW_EACH_OF (block, cfg->blocks, entry)
-        number += block->is_entry;
-    return number;
+    size_t rank = cfg ? hw_rank_sized(cfg->entries, cfg->entry_count, 4, 0, 4, offset) : 0;
+    return rank && cfg->entries[rank - 1] == offset ? (uint32_t)rank : 0;
 }

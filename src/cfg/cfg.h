@@ -56,15 +56,16 @@ struct hw_jump_table {
 
 struct hw_cfg {
     uint32_t func;
-    uint32_t block_count, edge_count, site_count, throw_count, table_count;
+    uint32_t block_count, edge_count, site_count, throw_count, table_count, entry_count;
     const struct hw_block *blocks; // in address order; none if the function cannot be decoded
     const uint32_t *edges;         // each edge's target block
     const struct hw_site *sites;   // by offset
     const struct hw_throw *throws; // by block
     const struct hw_jump_table *tables;
-    uint32_t max_size; // the function's, or only its size if what follows is not its padding
-    uint8_t refusal;   // enum hw_refusal; the blocks may be sound although BOLT gives up
-    bool is_simple;    // BOLT would optimize the function
+    const uint32_t *entries; // the offsets of the secondary entry points, even without blocks
+    uint32_t max_size;       // the function's, or only its size if what follows is not its padding
+    uint8_t refusal;         // enum hw_refusal; the blocks may be sound although BOLT gives up
+    bool is_simple;          // BOLT would optimize the function
 };
 
 struct hw_cfg_options {

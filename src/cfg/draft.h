@@ -91,6 +91,9 @@ hw_error *hw_scan_other_code(struct hw_cfg_builder *builder);
 hw_error *hw_read_tables(struct hw_cfg_builder *builder);
 hw_task hw_form_blocks;
 
+// The first step of hw_form_blocks().
+void hw_review_draft(const struct hw_binary *binary, struct hw_draft *draft);
+
 // Whether the data at `address` passes for a jump table of `func`.
 bool hw_is_table(const struct hw_binary *binary, uint32_t func, uint64_t address, bool is_relative);
 uint64_t hw_table_target(const struct hw_binary *binary, const struct hw_table *table,

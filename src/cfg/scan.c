@@ -36,7 +36,8 @@ static hw_error *gather_interiors(struct scan *scan)
         set->size = HW_MAX(set->size, draft->func->address + draft->func->size - set->start);
     set->bits = HW_NEED(calloc(hw_bit_words(set->size) + 2, sizeof *set->bits));
     HW_EACH (draft, &builder->drafts) {
-        if (draft->is_broken)
+        if (draft->is_broken ||
+            (draft->refusal == HW_REFUSAL_PLT && !builder->binary->arch->bolt_decodes_all))
             continue;
         uint64_t at = draft->func->address - set->start;
         add_bits(set->bits, at, draft->starts, hw_bit_words(draft->func->size));

@@ -178,28 +178,11 @@ static hw_error *sweep_between_islands(struct sweep *sweep)
     return NULL;
 }
 
-static void check_padding(const struct hw_binary *binary, struct hw_draft *draft)
-{
-    const struct hw_func *func = draft->func;
-    struct hw_code gap = hw_func_code(binary, draft->id);
-    gap =
-        (struct hw_code){gap.bytes + gap.size, gap.address + gap.size, func->max_size - func->size};
-    if (draft->refusal || !binary->arch->is_padding || binary->arch->is_padding(gap))
-        return;
-    if (binary->has_relocs)
-        draft->refusal = HW_REFUSAL_PADDING;
-    else
-        draft->max_size = func->size;
-}
-
 hw_error *hw_sweep_draft(void *context, size_t index, unsigned worker_id)
 {
     struct hw_cfg_builder *builder = context;
     struct hw_cfg_worker *worker = &builder->workers[worker_id];
     struct hw_draft *draft = &builder->drafts.at[index];
-    draft->is_broken = draft->refusal == HW_REFUSAL_PLT;
-    if (draft->is_broken)
-        return NULL;
     size_t words = hw_bit_words(draft->func->size);
     draft->starts = HW_NEED(hw_arena_new(&worker->drafts, uint64_t, 4 * words));
     draft->labels = draft->starts + words;
@@ -213,7 +196,6 @@ hw_error *hw_sweep_draft(void *context, size_t index, unsigned worker_id)
     draft->is_broken |= !hw_bit(draft->starts, 0);
     if (draft->is_broken)
         hw_draft_refuse(draft, HW_REFUSAL_UNDECODABLE);
-    check_padding(builder->binary, draft);
     draft->transfers = HW_NEED(hw_arena_copy_vec(&worker->drafts, &worker->transfers));
     draft->indirect_jumps = HW_NEED(hw_arena_copy_vec(&worker->drafts, &worker->indirect_jumps));
     draft->transfer_count = (uint32_t)worker->transfers.count;
