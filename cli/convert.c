@@ -1,9 +1,11 @@
 #include "job.h"
 
+#include "remap/infer.h"
+
 struct convert_flags {
     struct cli_job_flags input;
     struct cli_output_flags output;
-    bool hides_density;
+    bool infers, hides_density;
     double least_density;
 };
 
@@ -20,6 +22,7 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
         CLI_OUTPUT_FLAGS(&given->output, "fdata|yaml|preagg"),
         CLI_SWITCH("ba basic-events nl", &job->attribute.plain_samples,
                    "use plain samples even if there are branch stacks"),
+        CLI_SWITCH("infer", &given->infers, "turn plain samples into branch counts"),
         CLI_SWITCH("impute-trace-fall-through", &job->attribute.impute_fall_through,
                    "guess the fall-through after each stack's newest branch"),
         CLI_SWITCH("allow-empty", &job->allow_empty, "accept a profile that misses the binary"),
@@ -61,6 +64,21 @@ static void judge_density(struct cli *cli, const struct convert_flags *flags, do
                 density, flags->least_density / density);
 }
 
+static hw_error *infer(struct cli *cli, struct hw_job *job)
+{
+    struct hw_infer_stats stats;
+    HW_TRY(hw_infer(job, &stats));
+    if (stats.samples)
+        cli_say(cli,
+                "inferred counts for %" PRIu64 " blocks in %" PRIu64
+                " functions, from samples in %" PRIu64 " blocks",
+                stats.blocks, stats.funcs, stats.sampled_blocks);
+    else
+        cli_say(cli,
+                "there are no plain samples to infer from; --ba takes them from any recording");
+    return NULL;
+}
+
 static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = 60};
@@ -74,6 +92,8 @@ static hw_error *run(struct cli *cli)
     HW_TRY(cli_job_load(cli, &flags.input, binary, &job));
     cli_job_summarize(cli, &job);
     judge_density(cli, &flags, job.stats.density);
+    if (flags.infers)
+        HW_TRY(infer(cli, &job));
     return cli_job_write(cli, &job, &flags.output);
 }
 

@@ -1,0 +1,437 @@
+// The old profile is a random walk over the old CFG. A second walker follows it over the new CFG,
+// and is paid for standing on a block that looks like the first one's. At each turn it may match
+// the two blocks and move on with the first, let an old block go by, pass a new one, or for a high
+// price jump anywhere. This is sequence alignment on graphs, and a Markov decision process.
+//
+// Backward sweeps work out what each pair of places is worth. Forward sweeps then send the counts
+// along the best moves. So a block is matched for what comes before and after it as much as for
+// itself, and blocks that were duplicated, merged, rotated or unrolled need no special care.
+#include "remap/align.h"
+
+#include <math.h>
+
+static const float FORESIGHT = 0.85f; // what the next block's worth counts for now
+static const float JUMP = 9.0f;
+static const float DROP = 0.8f;
+static const float DROP_BRANCH = 0.4f;
+static const float PASS = 0.5f;
+static const float PASS_SURPRISE = 0.6f; // for each factor of e in the odds against the edge
+static const float SKIP_CALL = 0.8f;
+static const float SKIP_INSTRUCTION = 0.04f;
+static const float SURPRISE = 0.3f;
+static const float SAME_SENSE = 0.3f;    // a branch is more likely than not to keep its sense,
+static const float CERTAIN_SENSE = 2.0f; // and does if its condition or its successors are the same
+static const float SAME_UNUSED_SIDE = 1.5f;
+
+enum { MAX_BACKWARD_SWEEPS = 4, FORWARD_SWEEPS = 8, AVERAGED_SWEEPS = 4, MAX_PLACES = 8 };
+
+// Where in the new shape an old block's runs are. HW_NONE is nowhere in particular.
+struct spread {
+    uint32_t count, places[MAX_PLACES];
+    double amounts[MAX_PLACES];
+};
+
+// An old block that ran.
+struct row {
+    uint32_t first, best; // new blocks: the start of its window, and the one worth most
+    float *scores,
+        *worths; // within the window; a worth is relative to the best, and at least -JUMP
+    float drop_cost;
+    int changed, valued; // times, to tell whether its successors have changed since
+    bool is_ordered;
+    struct spread arriving, average;
+};
+
+// A new block.
+struct column {
+    uint32_t degree, next[2];
+    float pass_costs[2], surprises[2];
+    float exit_cost; // of passing it and all that follows, to the end of the function
+};
+
+struct aligner {
+    const struct hw_likeness *likeness;
+    const struct hw_shape *old, *new;
+    uint32_t width; // of every window
+    struct row *rows;
+    struct column *columns;
+    uint32_t *order, order_count; // of the rows: successors first
+    bool has_loops;
+    hw_step_vec *steps; // NULL until the last sweep
+};
+
+static inline float worth(const struct aligner *aligner, const struct row *row, uint32_t new)
+{
+    return new - row->first < aligner->width ? row->worths[new - row->first] : -JUMP;
+}
+
+static float skip_cost(const struct hw_shape_block *block)
+{
+    return SKIP_CALL * (float)HW_MIN(block->call_count, 2) +
+           SKIP_INSTRUCTION * (float)HW_MIN(block->insn_count, 25);
+}
+
+// Going on from a new block by the edge that is best for `row`. A table's edges are all alike.
+static inline float best_edge(const struct aligner *aligner, const struct row *row, uint32_t new,
+                              const float *costs, uint32_t *edge)
+{
+    const struct column *column = &aligner->columns[new];
+    float first = worth(aligner, row, column->next[0]) - costs[0];
+    float second = worth(aligner, row, column->next[1]) - costs[1];
+    float best = HW_MAX(first, second);
+    *edge = second > first;
+    for (uint32_t i = 2; i < column->degree; i++) {
+        float other = worth(aligner, row, aligner->new->blocks[new].edges[i].target) - costs[0];
+        if (other > best) {
+            best = other;
+            *edge = i;
+        }
+    }
+    return best;
+}
+
+static bool are_both_branches(const struct aligner *aligner, uint32_t old, uint32_t new)
+{
+    return aligner->old->blocks[old].edge_count == 2 && aligner->columns[new].degree == 2;
+}
+
+// The worth of matching two branches, with their edges straight or crossed, whichever is better.
+static inline float match_branches(const struct aligner *aligner, uint32_t old, uint32_t new,
+                                   bool *is_crossed)
+{
+    const struct hw_shape_block *block = &aligner->old->blocks[old];
+    const struct column *column = &aligner->columns[new];
+    uint64_t unlike = block->hash ^ aligner->new->blocks[new].hash;
+    bool is_certain = !(uint32_t)(unlike >> 16) || !(unlike >> 56);
+    float ways[2] = {is_certain ? CERTAIN_SENSE : SAME_SENSE, 0};
+    for (int i = 0; i < 2; i++) {
+        const struct hw_shape_edge *edge = &block->edges[i];
+        for (int side = 0; side < 2 && edge->target != HW_NONE; side++) {
+            uint32_t next = column->next[side];
+            if (edge->odds)
+                ways[i ^ side] += edge->odds * (worth(aligner, &aligner->rows[edge->target], next) -
+                                                column->surprises[side]);
+            else if (!(uint16_t)((aligner->old->blocks[edge->target].hash ^
+                                  aligner->new->blocks[next].hash) >>
+                                 16))
+                ways[i ^ side] += SAME_UNUSED_SIDE;
+        }
+    }
+    *is_crossed = ways[1] > ways[0];
+    return HW_MAX(ways[0], ways[1]) - (is_certain ? CERTAIN_SENSE : SAME_SENSE) / 2;
+}
+
+struct options {
+    float match, drop;
+};
+
+static inline struct options weigh(const struct aligner *aligner, uint32_t old, uint32_t new)
+{
+    const struct hw_shape_block *block = &aligner->old->blocks[old];
+    const struct row *row = &aligner->rows[old];
+    const struct column *column = &aligner->columns[new];
+    bool both_branch = are_both_branches(aligner, old, new), is_crossed;
+    struct options later = {both_branch ? match_branches(aligner, old, new, &is_crossed) : 0, 0};
+    HW_EACH_OF (edge, block->edges, block->edge_count) {
+        if (!edge->odds)
+            continue;
+        const struct row *next = &aligner->rows[edge->target];
+        uint32_t taken;
+        later.drop += edge->odds * worth(aligner, next, new);
+        if (!both_branch)
+            later.match += edge->odds * best_edge(aligner, next, new, column->surprises, &taken);
+    }
+    if (aligner->old->has_samples)
+        later.drop = -JUMP;
+    else if (!block->edge_count)
+        later = (struct options){column->degree ? -column->exit_cost : 0, -column->exit_cost};
+    return (struct options){row->scores[new - row->first] + FORESIGHT * later.match,
+                            FORESIGHT * later.drop - row->drop_cost};
+}
+
+// Returns whether the row's worths have changed noticeably. `fresh` has room for a window.
+static bool value_row(struct aligner *aligner, uint32_t old, float *fresh)
+{
+    struct row *row = &aligner->rows[old];
+    uint32_t best = 0;
+    for (uint32_t i = 0; i < aligner->width; i++) {
+        struct options options = weigh(aligner, old, row->first + i);
+        fresh[i] = HW_MAX(options.match, options.drop);
+        if (fresh[i] > fresh[best])
+            best = i;
+    }
+    float top = fresh[best];
+    for (uint32_t i = 0; i < aligner->width; i++) {
+        float before = row->worths[i];
+        row->worths[i] = HW_MAX(fresh[i] - top, -JUMP);
+        fresh[i] = before;
+    }
+    row->best = row->first + best;
+
+    for (int pass = 0; pass < 2; pass++) // the second is for backward edges
+        for (uint32_t i = aligner->width, edge; i-- > 0;) {
+            uint32_t new = row->first + i;
+            float passing = best_edge(aligner, row, new, aligner->columns[new].pass_costs, &edge);
+            row->worths[i] = HW_MAX(row->worths[i], passing);
+        }
+    float change = 0;
+    for (uint32_t i = 0; i < aligner->width; i++)
+        change = HW_MAX(change, fabsf(row->worths[i] - fresh[i]));
+    return change > 0.5f;
+}
+
+static void sweep_backward(struct aligner *aligner, float *fresh)
+{
+    int time = 0;
+    for (int sweep = 0; sweep < MAX_BACKWARD_SWEEPS; sweep++)
+        HW_EACH_OF (old, aligner->order, aligner->order_count) {
+            const struct hw_shape_block *block = &aligner->old->blocks[*old];
+            struct row *row = &aligner->rows[*old];
+            bool is_due = sweep == 0;
+            HW_EACH_OF (edge, block->edges, block->edge_count)
+                is_due |= edge->odds && aligner->rows[edge->target].changed >= row->valued;
+            if (!is_due)
+                continue;
+            row->valued = ++time;
+            if (value_row(aligner, *old, fresh))
+                row->changed = time;
+        }
+}
+
+// When there is no room, the smallest amount gives way.
+static void spread_add(struct spread *spread, uint32_t place, double amount)
+{
+    uint32_t least = 0;
+    for (uint32_t i = 0; i < spread->count; i++) {
+        if (spread->places[i] == place) {
+            spread->amounts[i] += amount;
+            return;
+        }
+        if (spread->amounts[i] < spread->amounts[least])
+            least = i;
+    }
+    if (spread->count < MAX_PLACES)
+        least = spread->count++;
+    if (amount > spread->amounts[least]) {
+        spread->places[least] = place;
+        spread->amounts[least] = amount;
+    }
+}
+
+static hw_error *note(const struct aligner *aligner, struct hw_step step, enum hw_step_kind kind)
+{
+    step.kind = kind;
+    return aligner->steps ? hw_vec_push(aligner->steps, step) : NULL;
+}
+
+// Sends the runs of `step` on to the successors of its old block.
+static hw_error *move_on(struct aligner *aligner, struct hw_step step, bool is_match)
+{
+    const struct hw_shape_block *block = &aligner->old->blocks[step.old];
+    const struct hw_shape_block *new = &aligner->new->blocks[step.new];
+    bool both_branch = is_match && are_both_branches(aligner, step.old, step.new),
+         is_crossed = false;
+    if (both_branch)
+        match_branches(aligner, step.old, step.new, &is_crossed);
+    HW_TRY(note(aligner, step, is_match ? HW_STEP_MATCH : HW_STEP_DROP));
+
+    double runs = step.amount, left = runs;
+    for (uint32_t i = 0; i < block->edge_count; i++) {
+        const struct hw_shape_edge *edge = &block->edges[i];
+        if (!edge->odds)
+            continue;
+        struct row *next = &aligner->rows[edge->target];
+        uint32_t place = is_match ? HW_NONE : step.new;
+        left -= step.amount = runs * edge->odds;
+        if (is_match && new->edge_count) {
+            step.edge = i ^ is_crossed;
+            if (!both_branch)
+                best_edge(aligner, next, step.new, aligner->columns[step.new].surprises,
+                          &step.edge);
+            step.mispredict_rate = edge->mispredict_rate;
+            place = new->edges[step.edge].target;
+            HW_TRY(note(aligner, step, HW_STEP_EDGE));
+        }
+        spread_add(&next->arriving, place, step.amount);
+    }
+    step.amount = new->edge_count ? left : runs;
+    return is_match && step.amount > runs * 1e-6 ? note(aligner, step, HW_STEP_LEAVE) : NULL;
+}
+
+// Follows the best moves for runs of an old block that arrive at a new one.
+static hw_error *walk(struct aligner *aligner, uint32_t old, uint32_t new, double amount)
+{
+    const struct row *row = &aligner->rows[old];
+    struct hw_step step = {.old = old, .new = new, .amount = amount};
+    while (worth(aligner, row, step.new) > -JUMP &&
+           best_edge(aligner, row, step.new, aligner->columns[step.new].pass_costs, &step.edge) >=
+               worth(aligner, row, step.new)) {
+        HW_TRY(note(aligner, step, HW_STEP_PASS));
+        HW_TRY(note(aligner, step, HW_STEP_EDGE));
+        step.new = aligner->new->blocks[step.new].edges[step.edge].target;
+    }
+    if (worth(aligner, row, step.new) <= -JUMP)
+        step.new = row->best;
+
+    struct options options = weigh(aligner, old, step.new);
+    step.confidence = 1 / (1 + expf(1 - row->scores[step.new - row->first] / 2));
+    return move_on(aligner, step, options.match >= options.drop);
+}
+
+// Where runs start that come from outside: the first block, or else the best way in there is.
+static uint32_t find_entry(const struct aligner *aligner, uint32_t old)
+{
+    if (aligner->old->has_samples)
+        return HW_NONE;
+    if (aligner->old->blocks[old].position == 0)
+        return 0;
+    const struct row *row = &aligner->rows[old];
+    uint32_t entry = row->best;
+    float best = -JUMP / 2;
+    for (uint32_t new = HW_MAX(row->first, 1); new < row->first + aligner->width; new ++)
+        if (aligner->new->blocks[new].is_entry && worth(aligner, row, new) > best)
+            best = worth(aligner, row, entry = new);
+    return entry;
+}
+
+// The number of a block's runs is known, so only their shares are taken from `spread`. That is why
+// a few sweeps are enough, however often loops turn.
+static hw_error *walk_all(struct aligner *aligner, uint32_t old, struct spread spread,
+                          bool averages)
+{
+    double sum = 0;
+    HW_EACH_OF (amount, spread.amounts, spread.count)
+        sum += *amount;
+    for (uint32_t i = 0; i < spread.count; i++) {
+        double amount = aligner->old->blocks[old].runs * (spread.amounts[i] / sum);
+        if (averages)
+            spread_add(&aligner->rows[old].average, spread.places[i], amount);
+        if (amount > 0)
+            HW_TRY(walk(aligner, old, spread.places[i], amount));
+    }
+    return NULL;
+}
+
+// The last sweeps are averaged, because in an unrolled loop the runs go round and never settle.
+static hw_error *sweep_forward(struct aligner *aligner, hw_step_vec *steps)
+{
+    int sweeps = aligner->has_loops ? FORWARD_SWEEPS : 0;
+    for (int sweep = 0; sweep <= sweeps; sweep++) {
+        aligner->steps = sweep == sweeps ? steps : NULL;
+        for (uint32_t i = aligner->order_count; i-- > 0;) {
+            uint32_t old = aligner->order[i];
+            struct row *row = &aligner->rows[old];
+            struct hw_step entry = {.old = old, .amount = aligner->old->blocks[old].entered};
+            if (entry.amount || !row->arriving.count) {
+                entry.new = find_entry(aligner, old);
+                spread_add(&row->arriving, entry.new, HW_MAX(entry.amount, 1e-9));
+                if (entry.amount && entry.new != HW_NONE)
+                    HW_TRY(note(aligner, entry, HW_STEP_ENTER));
+            }
+            struct spread spread = sweep && sweep == sweeps ? row->average : row->arriving;
+            row->arriving = (struct spread){0};
+            HW_TRY(walk_all(aligner, old, spread, sweep >= sweeps - AVERAGED_SWEEPS));
+        }
+    }
+    return NULL;
+}
+
+static void set_up_columns(struct aligner *aligner)
+{
+    for (uint32_t i = 0; i < aligner->new->block_count; i++)
+        aligner->columns[i].exit_cost = JUMP;
+    for (int pass = 0; pass < 2; pass++) // the second is for backward edges
+        for (uint32_t i = aligner->new->block_count; i-- > 0;) {
+            const struct hw_shape_block *block = &aligner->new->blocks[i];
+            struct column *column = &aligner->columns[i];
+            float cost = block->is_seam ? PASS / 4 : PASS + skip_cost(block);
+            column->degree = block->edge_count;
+            for (uint32_t side = 0; side < 2; side++) {
+                bool exists = side < block->edge_count;
+                float odds = block->edge_count == 2 ? block->edges[side].odds : 1;
+                float surprise = -logf(block->edge_count > 2 ? 0.25f : odds);
+                column->next[side] = exists ? block->edges[side].target : HW_NONE;
+                column->pass_costs[side] = exists ? cost + PASS_SURPRISE * surprise : JUMP;
+                column->surprises[side] = exists || side == 0 ? SURPRISE * surprise : JUMP;
+                float rest = exists ? column->pass_costs[side] +
+                                          aligner->columns[column->next[side]].exit_cost
+                                    : JUMP;
+                column->exit_cost = HW_MIN(column->exit_cost, block->edge_count ? rest : cost);
+            }
+        }
+}
+
+struct visit {
+    uint32_t block, next_edge;
+};
+
+static void order_from(struct aligner *aligner, uint32_t root, struct visit *stack)
+{
+    size_t depth = 0;
+    stack[depth++] = (struct visit){root};
+    aligner->rows[root].is_ordered = true;
+    while (depth) {
+        struct visit *top = &stack[depth - 1];
+        const struct hw_shape_block *block = &aligner->old->blocks[top->block];
+        if (top->next_edge == block->edge_count) {
+            aligner->rows[top->block].best = 0;
+            aligner->order[aligner->order_count++] = stack[--depth].block;
+            continue;
+        }
+        const struct hw_shape_edge *edge = &block->edges[top->next_edge++];
+        if (!edge->odds)
+            continue;
+        struct row *next = &aligner->rows[edge->target];
+        aligner->has_loops |= next->is_ordered && next->best == HW_NONE;
+        if (!next->is_ordered) {
+            next->is_ordered = true;
+            stack[depth++] = (struct visit){edge->target};
+        }
+    }
+}
+
+static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
+{
+    const struct hw_shape *old = aligner->old;
+    struct visit *stack = HW_NEED(hw_arena_new(scratch, struct visit, old->block_count));
+    HW_EACH_OF (row, aligner->rows, old->block_count)
+        row->best = HW_NONE; // until it has its place in the order
+    for (uint32_t i = 0; i < old->block_count; i++)
+        if (old->blocks[i].runs && !aligner->rows[i].is_ordered)
+            order_from(aligner, i, stack);
+
+    HW_EACH_OF (id, aligner->order, aligner->order_count) {
+        const struct hw_shape_block *block = &old->blocks[*id];
+        struct row *row = &aligner->rows[*id];
+        uint32_t middle = HW_MAX(aligner->likeness->expected[*id], aligner->width / 2);
+        row->first =
+            HW_MIN(middle - aligner->width / 2, aligner->new->block_count - aligner->width);
+        row->scores = HW_NEED(hw_arena_new(scratch, float, aligner->width));
+        row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width));
+        row->drop_cost = block->is_seam ? 0 : DROP + skip_cost(block);
+        if (block->edge_count > 1)
+            row->drop_cost += DROP_BRANCH;
+        hw_likeness_row(aligner->likeness, *id, row->first, aligner->width, row->scores);
+    }
+    return NULL;
+}
+
+hw_error *hw_align(const struct hw_likeness *likeness, uint32_t reach, struct hw_arena *scratch,
+                   hw_step_vec *steps)
+{
+    const struct hw_shape *old = likeness->old, *new = likeness->new;
+    struct aligner aligner = {
+        .likeness = likeness,
+        .old = old,
+        .new = new,
+        .width = HW_MIN(reach, new->block_count),
+        .rows = HW_NEED(hw_arena_new(scratch, struct row, old->block_count)),
+        .columns = HW_NEED(hw_arena_new(scratch, struct column, new->block_count)),
+        .order = HW_NEED(hw_arena_new(scratch, uint32_t, old->block_count)),
+    };
+    set_up_columns(&aligner);
+    HW_TRY(set_up_rows(&aligner, scratch));
+    sweep_backward(&aligner, HW_NEED(hw_arena_new(scratch, float, aligner.width)));
+    steps->count = 0;
+    return sweep_forward(&aligner, steps);
+}

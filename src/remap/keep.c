@@ -1,0 +1,67 @@
+// Functions that have not changed keep their counts. Under its functions' new names, the old
+// profile is simply laid over the new binary, and what fits is kept.
+#include "remap/state.h"
+
+#include "binary/names.h"
+#include "remap/odds.h"
+
+static hw_error *rename_funcs(const struct hw_remapping *remapping, struct hw_strings *names)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    for (uint32_t old = 0, id; old < remapping->old_count; old++) {
+        name.size = 0;
+        if (remapping->heirs[old] != HW_NONE)
+            hw_put_func_name(&name, remapping->binary, remapping->heirs[old]);
+        if (!name.size || hw_strings_find(names, name.data, name.size) != HW_NONE)
+            hw_buf_printf(&name, "/lost/%" PRIu32, old); // a name of its own, which nothing has
+        HW_TRY(hw_buf_check(&name));
+        HW_TRY(hw_strings_add(names, name.data, name.size, &id));
+    }
+    return NULL;
+}
+
+// A hash does not cover callees, so each direct call goes where its site now leads. Without hashes,
+// a site that leads to some other old function is a sign that the records fit only by chance.
+static bool redirect_calls(const struct hw_remapping *remapping, struct hw_func_counts *counts,
+                           bool is_bare)
+{
+    HW_EACH_OF (call, counts->calls, counts->call_count) {
+        const struct hw_site *site = hw_site_at(counts->cfg, call->offset);
+        uint32_t callee = site ? hw_site_callee(remapping->binary, site) : HW_NONE;
+        if (callee == HW_NONE)
+            continue;
+        if (is_bare && call->callee != HW_NONE && call->callee != callee)
+            return false;
+        call->callee = callee;
+        call->callee_offset =
+            (uint32_t)(site->target - remapping->binary->funcs.at[callee].address);
+    }
+    return true;
+}
+
+hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
+{
+    HW_SCOPED(hw_strings_free) struct hw_strings names = {0};
+    HW_TRY(rename_funcs(remapping, &names));
+    struct hw_profile renamed = *remapping->profile;
+    renamed.funcs = names;
+
+    struct hw_counts *counts = &remapping->counts;
+    HW_TRY((renamed.outlines.count ? hw_counts_from_outlines : hw_counts_from_records)(
+        counts, remapping->code.cfgs, &renamed, remapping->env));
+    counts->lost_weight = counts->lost_funcs = 0;
+
+    size_t kept = 0;
+    HW_EACH (func, &counts->funcs) {
+        if (remapping->ancestors[func->func] == HW_NONE)
+            continue;
+        struct hw_old_func *old = &remapping->olds[remapping->ancestors[func->func]];
+        bool is_bare = old->shape.is_bare;
+        old->is_kept = !func->misfit && redirect_calls(remapping, func, is_bare);
+        if (old->is_kept)
+            counts->funcs.at[kept++] = *func;
+    }
+    counts->funcs.count = kept;
+    hw_index_counts(counts);
+    return NULL;
+}

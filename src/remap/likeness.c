@@ -1,0 +1,296 @@
+// Evidence adds up: hashes, size, the way a block ends, callees, probes, and how near it lies to
+// where the layout would put it. What few blocks of the function share counts for more.
+#include "remap/likeness.h"
+
+#include <math.h>
+
+static const float SAME_MNEMONICS = 1.5f;
+static const float SAME_INSTRUCTIONS = 2.0f;
+static const float SAME_PREDECESSORS = 0.6f;
+static const float SAME_SUCCESSORS = 0.6f;
+static const float SAME_LENGTH = 0.6f;
+static const float SAME_SIZE = 0.5f;
+static const float SAME_CALLEE = 2.0f;
+static const float SAME_FAMILY = 2.0f;
+static const float SAME_PROBES = 8.0f;
+static const float RARITY = 0.5f;
+static const float ANY_PAIR = 0.3f;
+static const float OTHER_LENGTH = 2.0f; // for each factor of e
+static const float OTHER_ENDING = 1.5f;
+static const float OTHER_CALL_COUNT = 1.2f;
+static const float DISTANCE = 0.35f; // for each factor of e
+static const float SEAM_TRUST = 0.4f;
+
+enum mark_kind { MARK_CALLEE = 1, MARK_FAMILY, MARK_MNEMONICS, MARK_INSTRUCTIONS, MARK_CONTEXT };
+
+struct hw_mark_of_block {
+    uint64_t key;
+    uint32_t block;
+};
+
+// What is compared for every pair of blocks, packed for that loop.
+struct hw_traits {
+    uint64_t hash;
+    float log_length; // in instructions, or else in bytes
+    uint16_t insn_count, size;
+    uint8_t ending, site_count;
+};
+
+static const uint64_t MNEMONICS = 0xffffull << 16, INSTRUCTIONS = 0xffffffffull << 16,
+                      PREDECESSORS = 0xffull << 48, SUCCESSORS = 0xffull << 56;
+
+static uint64_t key_of(enum mark_kind kind, uint32_t value)
+{
+    return (uint64_t)value * 0x9e3779b97f4a7c15 + kind;
+}
+
+static uint64_t hash_key(enum mark_kind kind, uint64_t hash)
+{
+    uint32_t mnemonics = (uint16_t)(hash >> 16);
+    if (kind == MARK_INSTRUCTIONS)
+        return key_of(kind, (uint32_t)(hash >> 16));
+    return key_of(kind,
+                  kind == MARK_CONTEXT ? (uint32_t)(hash >> 48 << 16) | mnemonics : mnemonics);
+}
+
+static struct hw_traits traits_of(const struct hw_shape_block *block, bool is_bare)
+{
+    uint32_t sites = 0;
+    for (uint32_t i = 0; i < block->call_count; i++)
+        sites += i == 0 || block->calls[i].offset != block->calls[i - 1].offset;
+    return (struct hw_traits){
+        .hash = block->hash,
+        .log_length = logf(is_bare ? (float)block->size + 8 : (float)block->insn_count + 2),
+        .insn_count = (uint16_t)block->insn_count,
+        .size = (uint16_t)block->size,
+        .ending = (uint8_t)HW_MIN(block->edge_count, 3),
+        .site_count = (uint8_t)HW_MIN(sites, 3),
+    };
+}
+
+struct marks {
+    const struct hw_mark_of_block *at;
+    size_t count;
+};
+
+static struct marks find_marks(const struct hw_likeness *likeness, uint64_t key)
+{
+    size_t first = hw_lower_bound(likeness->marks, likeness->mark_count, key, key);
+    const struct hw_mark_of_block *marks = likeness->marks + first;
+    return (struct marks){marks, hw_rank(marks, likeness->mark_count - first, key, key)};
+}
+
+static bool same_mark(const struct hw_mark_of_block *a, const struct hw_mark_of_block *b)
+{
+    return a->key == b->key && a->block == b->block;
+}
+
+static hw_error *index_marks(struct hw_likeness *likeness, struct hw_arena *arena)
+{
+    const struct hw_shape *new = likeness->new;
+    size_t most = 0;
+    HW_EACH_OF (block, new->blocks, new->block_count)
+        most += 3 + 2 * block->call_count + block->probe_count;
+    HW_VEC(struct hw_mark_of_block) marks = {0};
+    struct hw_mark_of_block *next = marks.at =
+        HW_NEED(hw_arena_new(arena, struct hw_mark_of_block, most));
+
+    for (uint32_t i = 0; i < new->block_count; i++) {
+        const struct hw_shape_block *block = &new->blocks[i];
+        for (enum mark_kind kind = MARK_MNEMONICS; kind <= MARK_CONTEXT; kind++)
+            *next++ = (struct hw_mark_of_block){hash_key(kind, block->hash), i};
+        HW_EACH_OF (probe, block->probes, block->probe_count)
+            *next++ = (struct hw_mark_of_block){*probe, i};
+        HW_EACH_OF (call, block->calls, block->call_count) {
+            if (call->callee == HW_NONE)
+                continue;
+            uint32_t family = likeness->kinship->new_families[call->callee];
+            *next++ = (struct hw_mark_of_block){key_of(MARK_CALLEE, call->callee), i};
+            *next++ = (struct hw_mark_of_block){key_of(MARK_FAMILY, family), i};
+        }
+    }
+    marks.count = (size_t)(next - marks.at);
+    HW_TRY(hw_sort_by(&marks, key));
+    hw_fold(&marks, same_mark);
+    likeness->marks = marks.at;
+    likeness->mark_count = marks.count;
+    return NULL;
+}
+
+static struct marks callee_marks(const struct hw_likeness *likeness, enum mark_kind kind,
+                                 const struct hw_shape_call *call)
+{
+    if (call->callee == HW_NONE)
+        return (struct marks){0};
+    const struct hw_kinship *kinship = likeness->kinship;
+    const uint32_t *values = kind == MARK_CALLEE ? kinship->heirs : kinship->old_families;
+    return find_marks(likeness, key_of(kind, values[call->callee]));
+}
+
+// The one new block that shares something with `block`, or HW_NONE.
+static uint32_t find_anchor(const struct hw_likeness *likeness, const struct hw_shape_block *block)
+{
+    struct marks marks;
+    HW_EACH_OF (probe, block->probes, block->probe_count)
+        if ((marks = find_marks(likeness, *probe)).count == 1)
+            return marks.at->block;
+    HW_EACH_OF (call, block->calls, block->call_count)
+        if ((marks = callee_marks(likeness, MARK_FAMILY, call)).count == 1)
+            return marks.at->block;
+    for (enum mark_kind kind = MARK_MNEMONICS; block->hash && kind <= MARK_CONTEXT; kind++)
+        if ((marks = find_marks(likeness, hash_key(kind, block->hash))).count <= 1)
+            if (marks.count || kind == MARK_MNEMONICS)
+                return marks.count ? marks.at->block : HW_NONE;
+    return HW_NONE;
+}
+
+struct anchor {
+    uint32_t old, new;
+};
+
+// Keeps the longest run of anchors that rises in both layouts, as a chain through `before`.
+// Returns its last old block, or HW_NONE.
+static uint32_t chain_anchors(const struct hw_likeness *likeness, struct anchor *tails,
+                              uint32_t *before)
+{
+    size_t length = 0;
+    for (uint32_t old = 0; old < likeness->old->block_count; old++) {
+        uint32_t new = find_anchor(likeness, &likeness->old->blocks[old]);
+        if (new == HW_NONE)
+            continue;
+        size_t place = hw_lower_bound(tails, length, new, new);
+        before[old] = place ? tails[place - 1].old : HW_NONE;
+        likeness->expected[old] = new;
+        tails[place] = (struct anchor){old, new};
+        length += place == length;
+    }
+    return length ? tails[length - 1].old : HW_NONE;
+}
+
+// Between two anchors, blocks are expected in proportion.
+static hw_error *expect_places(struct hw_likeness *likeness, struct hw_arena *arena)
+{
+    const struct hw_shape *old = likeness->old;
+    likeness->expected = HW_NEED(hw_arena_new(arena, uint32_t, old->block_count));
+    struct anchor *tails = HW_NEED(hw_arena_new(arena, struct anchor, old->block_count));
+    uint32_t *before = HW_NEED(hw_arena_new(arena, uint32_t, old->block_count));
+    uint32_t anchor = chain_anchors(likeness, tails, before);
+
+    struct anchor high = {old->position_count, likeness->new->block_count - 1};
+    for (uint32_t i = old->block_count; i-- > 0;) {
+        uint32_t position = old->blocks[i].position;
+        if (i == anchor) {
+            high = (struct anchor){position, likeness->expected[i]};
+            anchor = before[i];
+            continue;
+        }
+        struct anchor low = {0};
+        if (anchor != HW_NONE)
+            low = (struct anchor){old->blocks[anchor].position, likeness->expected[anchor]};
+        double share = (position - low.old) / HW_MAX(high.old - low.old, 1.0);
+        likeness->expected[i] = low.new + (uint32_t)(HW_MIN(share, 1) * (high.new - low.new) + 0.5);
+    }
+    return NULL;
+}
+
+hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *old,
+                           const struct hw_shape *new, const struct hw_kinship *kinship,
+                           struct hw_arena *arena)
+{
+    *likeness = (struct hw_likeness){.old = old, .new = new, .kinship = kinship};
+    likeness->traits = HW_NEED(hw_arena_new(arena, struct hw_traits, new->block_count));
+    likeness->distance_costs = HW_NEED(hw_arena_new(arena, float, new->block_count));
+    for (uint32_t i = 0; i < new->block_count; i++) {
+        likeness->traits[i] = traits_of(&new->blocks[i], old->is_bare);
+        likeness->distance_costs[i] = DISTANCE * logf(1 + (float)i);
+    }
+    HW_TRY(index_marks(likeness, arena));
+    return expect_places(likeness, arena);
+}
+
+static float rarity(const struct hw_likeness *likeness, struct marks marks)
+{
+    return RARITY * logf((float)likeness->new->block_count / (float)HW_MAX(marks.count, 1));
+}
+
+static void compare_traits(const struct hw_likeness *likeness, const struct hw_shape_block *block,
+                           const struct hw_traits *others, uint32_t count, float *scores)
+{
+    bool is_bare = likeness->old->is_bare;
+    struct hw_traits own = traits_of(block, is_bare);
+    float trust = block->is_seam ? SEAM_TRUST : 1;
+    float length = block->insn_count || block->size ? trust * OTHER_LENGTH : 0;
+    float mnemonics = SAME_MNEMONICS;
+    if (block->hash)
+        mnemonics += rarity(likeness, find_marks(likeness, hash_key(MARK_MNEMONICS, own.hash)));
+
+    float endings[4], site_counts[4];
+    for (int i = 0; i < 4; i++) {
+        bool may_be_same = i == own.ending || likeness->old->has_samples ||
+                           (is_bare && own.ending && i > own.ending);
+        endings[i] = may_be_same ? ANY_PAIR : ANY_PAIR - trust * OTHER_ENDING;
+        site_counts[i] =
+            likeness->old->has_samples ? 0 : OTHER_CALL_COUNT * abs(i - own.site_count);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        const struct hw_traits *other = &others[i];
+        uint64_t unlike = own.hash ^ other->hash;
+        scores[i] = endings[other->ending] - site_counts[other->site_count] -
+                    length * fabsf(own.log_length - other->log_length) +
+                    SAME_LENGTH * (own.insn_count == other->insn_count) +
+                    SAME_SIZE * (own.size == other->size) + mnemonics * !(unlike & MNEMONICS) +
+                    SAME_INSTRUCTIONS * !(unlike & INSTRUCTIONS) +
+                    SAME_PREDECESSORS * !(unlike & PREDECESSORS) +
+                    SAME_SUCCESSORS * !(unlike & SUCCESSORS);
+    }
+}
+
+static void reward(struct marks marks, float amount, uint32_t first, uint32_t count, float *scores)
+{
+    for (size_t i = hw_lower_bound(marks.at, marks.count, block, first);
+         i < marks.count && marks.at[i].block - first < count; i++)
+        scores[marks.at[i].block - first] += amount;
+}
+
+void hw_likeness_row(const struct hw_likeness *likeness, uint32_t old, uint32_t first,
+                     uint32_t count, float *scores)
+{
+    const struct hw_shape_block *block = &likeness->old->blocks[old];
+    compare_traits(likeness, block, likeness->traits + first, count, scores);
+    for (uint32_t i = 0; i < count; i++)
+        scores[i] -= likeness->distance_costs[abs((int)(first + i - likeness->expected[old]))];
+
+    float share = 1 / sqrtf((float)HW_MAX(block->call_count, 1));
+    HW_EACH_OF (call, block->calls, block->call_count) {
+        struct marks family = callee_marks(likeness, MARK_FAMILY, call);
+        struct marks callee = callee_marks(likeness, MARK_CALLEE, call);
+        reward(family, share * SAME_FAMILY, first, count, scores);
+        reward(callee, share * (SAME_CALLEE + rarity(likeness, callee)), first, count, scores);
+    }
+    HW_EACH_OF (probe, block->probes, block->probe_count)
+        reward(find_marks(likeness, *probe), SAME_PROBES / (float)block->probe_count, first, count,
+               scores);
+}
+
+static bool holds(struct marks marks, uint32_t block)
+{
+    size_t rank = hw_rank(marks.at, marks.count, block, block);
+    return rank > 0 && marks.at[rank - 1].block == block;
+}
+
+enum hw_block_match hw_likeness_reason(const struct hw_likeness *likeness, uint32_t old,
+                                       uint32_t new)
+{
+    const struct hw_shape_block *block = &likeness->old->blocks[old];
+    uint64_t unlike = block->hash ^ likeness->traits[new].hash;
+    if (!(unlike & INSTRUCTIONS))
+        return HW_BLOCK_BY_HASH;
+    HW_EACH_OF (probe, block->probes, block->probe_count)
+        if (holds(find_marks(likeness, *probe), new))
+            return HW_BLOCK_BY_PROBES;
+    HW_EACH_OF (call, block->calls, block->call_count)
+        if (holds(callee_marks(likeness, MARK_CALLEE, call), new) ||
+            holds(callee_marks(likeness, MARK_FAMILY, call), new))
+            return HW_BLOCK_BY_CALLS;
+    return unlike & MNEMONICS ? HW_BLOCK_BY_PLACE : HW_BLOCK_BY_MNEMONICS;
+}

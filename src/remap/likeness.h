@@ -1,0 +1,50 @@
+// How much an old block looks like a new one, each taken by itself.
+#pragma once
+
+#include "remap/shape.h"
+
+// What is known about callees, by their numbers in old and in new shapes.
+struct hw_kinship {
+    const uint32_t *heirs; // the function that each old one became, or HW_NONE
+    const uint32_t *old_families, *new_families; // equal for overloads and template instances
+};
+
+// The best reason there is to believe that two blocks are the same.
+#define HW_BLOCK_MATCHES(X)                                                                        \
+    X(UNCHANGED, "unchanged function")                                                             \
+    X(HASH, "exact hash")                                                                          \
+    X(PROBES, "pseudo probes")                                                                     \
+    X(CALLS, "calls")                                                                              \
+    X(MNEMONICS, "loose hash")                                                                     \
+    X(PLACE, "place in the CFG")                                                                   \
+    X(NONE, "no match")
+
+enum hw_block_match {
+#define X(name, text) HW_BLOCK_BY_##name,
+    HW_BLOCK_MATCHES(X)
+#undef X
+        HW_BLOCK_MATCH_COUNT
+};
+
+struct hw_likeness {
+    const struct hw_shape *old, *new;
+    const struct hw_kinship *kinship;
+    uint32_t *expected; // for each old block, the new one near which the layout would put it
+
+    struct hw_mark_of_block *marks; // the callees and probes of the new blocks, by key
+    size_t mark_count;
+    struct hw_traits *traits; // of the new blocks
+    float *distance_costs;
+};
+
+hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *old,
+                           const struct hw_shape *new, const struct hw_kinship *kinship,
+                           struct hw_arena *arena);
+
+// Scores an old block against `count` new ones from `first` on. A score is roughly the logarithm
+// of the odds that the two are the same.
+void hw_likeness_row(const struct hw_likeness *likeness, uint32_t old, uint32_t first,
+                     uint32_t count, float *scores);
+
+enum hw_block_match hw_likeness_reason(const struct hw_likeness *likeness, uint32_t old,
+                                       uint32_t new);

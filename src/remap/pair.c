@@ -1,0 +1,302 @@
+// Finds each old function's heir. A name or a GUID that leaves no doubt decides at once. For the
+// rest, the evidence of name, code, callers and neighbours is added up, and the best pairs win.
+// That goes in rounds, because every pair is evidence for its callees and neighbours.
+#include "remap/search.h"
+
+#include "base/bits.h"
+#include "binary/names.h"
+#include "remap/odds.h"
+
+#include <math.h>
+
+static const float NAME_WEIGHT = 1.0f;
+static const float CODE_WEIGHT = 1.0f;
+static const float CALLERS_WEIGHT = 0.5f;
+static const float PLACE_WEIGHT = 0.25f;
+static const float SURE_SCORE = 1.5f; // in the first round
+static const float LEAST_SCORE = 1.0f;
+enum { ROUNDS = 3, CHEAP_TO_HASH = 4 << 20, SKETCHES_PER_TASK = 1024 };
+
+struct pairing {
+    struct hw_remapping *remapping;
+    struct hw_search search;
+    HW_VEC(struct hw_candidate) candidates; // HW_SHORTLIST for each old function still unpaired
+};
+
+static void pairing_free(struct pairing *pairing)
+{
+    hw_search_free(&pairing->search);
+    hw_vec_free(&pairing->candidates);
+}
+
+static hw_error *sketch_names(void *context, size_t task, unsigned worker)
+{
+    struct hw_remapping *remapping = context;
+    struct hw_buf *text = &remapping->workers[worker].text;
+    for (size_t i = task * SKETCHES_PER_TASK; i < (task + 1) * SKETCHES_PER_TASK; i++) {
+        if (i < remapping->binary->funcs.count)
+            hw_name_sketch(remapping->binary->funcs.at[i].name, text, &remapping->sketches[i]);
+        if (i < remapping->old_count)
+            hw_name_sketch(hw_profile_name(remapping->profile, (uint32_t)i), text,
+                           &remapping->olds[i].sketch);
+    }
+    return hw_buf_check(text);
+}
+
+static hw_error *start_kinship(struct hw_remapping *remapping)
+{
+    struct hw_arena *arena = &remapping->arena;
+    size_t new_count = remapping->binary->funcs.count, old_count = remapping->old_count;
+    remapping->sketches = HW_NEED(hw_arena_new(arena, struct hw_name_sketch, new_count));
+    HW_TRY(hw_parallel_for(remapping->env, HW_MAX(new_count, old_count) / SKETCHES_PER_TASK + 1,
+                           sketch_names, remapping));
+
+    uint32_t *old_families = HW_NEED(hw_arena_new(arena, uint32_t, old_count));
+    uint32_t *new_families = HW_NEED(hw_arena_new(arena, uint32_t, new_count));
+    remapping->heirs = HW_NEED(hw_arena_new(arena, uint32_t, old_count));
+    remapping->ancestors = HW_NEED(hw_arena_new(arena, uint32_t, new_count));
+    for (size_t i = 0; i < old_count; i++) {
+        remapping->heirs[i] = HW_NONE;
+        old_families[i] = remapping->olds[i].sketch.family;
+    }
+    for (size_t i = 0; i < new_count; i++) {
+        remapping->ancestors[i] = HW_NONE;
+        new_families[i] = remapping->sketches[i].family;
+    }
+    remapping->kinship = (struct hw_kinship){remapping->heirs, old_families, new_families};
+    return NULL;
+}
+
+static void pair(struct hw_remapping *remapping, uint32_t old, uint32_t new,
+                 enum hw_func_match match)
+{
+    if (new == HW_NONE || remapping->heirs[old] != HW_NONE || remapping->ancestors[new] != HW_NONE)
+        return;
+    remapping->heirs[old] = new;
+    remapping->ancestors[new] = old;
+    remapping->olds[old].match = match;
+}
+
+// Namesakes are numbered in link order, so `f/2` may be another function than it was, unless the
+// hash agrees. A function without a symbol is named for its address, which proves as little.
+static hw_error *pair_by_name(struct hw_remapping *remapping)
+{
+    HW_SCOPED(hw_name_index_free) struct hw_name_index names = {0};
+    HW_SCOPED(hw_map_free) struct hw_map stems = {0}; // to the one function that has it
+    HW_SCOPED(hw_vec_free) hw_u32_vec named = {0}, found = {0};
+    uint32_t func_count = (uint32_t)remapping->binary->funcs.count;
+    HW_TRY(hw_name_index_build(remapping->binary, &names));
+    HW_TRY(hw_map_reserve(&stems, func_count));
+    for (uint32_t func = 0, first = 0; func < func_count; first = ++func) {
+        HW_TRY(hw_map_add(&stems, remapping->sketches[func].stem, &first));
+        if (first != func)
+            HW_TRY(hw_map_set(&stems, remapping->sketches[func].stem, func_count));
+    }
+    for (uint32_t old = 0; old < remapping->old_count; old++) {
+        HW_TRY(hw_vec_push(&named,
+                           hw_name_index_find(&names, hw_profile_name(remapping->profile, old))));
+        if (named.at[old] != HW_NONE)
+            HW_TRY(hw_vec_push(&found, named.at[old]));
+    }
+    HW_TRY(hw_code_view_add(&remapping->code, &found, remapping->env));
+
+    for (uint32_t old = 0; old < remapping->old_count; old++) {
+        const struct hw_old_func *func = &remapping->olds[old];
+        uint32_t new = named.at[old];
+        if (new == HW_NONE)
+            continue;
+        const char *slash = strchr(hw_profile_name(remapping->profile, old), '/');
+        bool is_numbered = slash && slash == strrchr(slash, '/') &&
+                           hw_map_get(&stems, func->sketch.stem) == func_count;
+        if (!func->hash || func->hash == remapping->code.hashes.by_func[new].function ||
+            (func->sketch.stem && !is_numbered))
+            pair(remapping, old, new, HW_FUNC_BY_NAME);
+    }
+    for (uint32_t old = 0; old < remapping->old_count; old++) {
+        uint32_t new = hw_map_get(&stems, remapping->olds[old].sketch.stem);
+        if (remapping->olds[old].sketch.stem && new < func_count)
+            pair(remapping, old, new, HW_FUNC_BY_STEM);
+    }
+    return NULL;
+}
+
+static hw_error *pair_by_guid(struct hw_remapping *remapping)
+{
+    if (!remapping->code.probes)
+        return NULL;
+    HW_SCOPED(hw_map_free) struct hw_map by_guid = {0};
+    for (uint32_t func = 0, first = 0; func < remapping->binary->funcs.count; first = ++func)
+        if (remapping->ancestors[func] == HW_NONE &&
+            remapping->binary->funcs.at[func].parent == HW_NONE)
+            HW_TRY(hw_map_add(&by_guid, hw_probes_root_guid(remapping->code.probes, func), &first));
+    for (uint32_t old = 0; old < remapping->old_count; old++)
+        if (remapping->olds[old].guid)
+            pair(remapping, old, hw_map_get(&by_guid, remapping->olds[old].guid), HW_FUNC_BY_GUID);
+    return NULL;
+}
+
+enum { FILTER_BITS = 1 << 14 };
+
+static size_t bit_for(uint64_t value, unsigned kind)
+{
+    return (value * 4 + kind) * 0x9e3779b97f4a7c15 >> 50;
+}
+
+float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new)
+{
+    const struct hw_old_func *func = &remapping->olds[old];
+    const struct hw_cfg *cfg = remapping->code.cfgs->by_func[new];
+    const struct hw_func_hashes *hashes = &remapping->code.hashes.by_func[new];
+    if (!cfg->block_count || !func->shape.block_count)
+        return 0;
+    if (func->hash == hashes->function)
+        return 1;
+
+    uint64_t filter[FILTER_BITS / 64] = {0};
+    for (uint32_t i = 0; i < cfg->block_count; i++) {
+        struct hw_block_hash hash = hw_block_hash_fields(hashes->blocks[i]);
+        hw_bit_set(filter, bit_for(hash.mnemonics | cfg->blocks[i].insn_count << 16, 0));
+        hw_bit_set(filter, bit_for(hash.mnemonics | hash.successors << 16, 1));
+    }
+    HW_EACH_OF (site, cfg->sites, cfg->site_count) {
+        uint32_t callee = hw_site_callee(remapping->binary, site);
+        if (callee != HW_NONE)
+            hw_bit_set(filter, bit_for(remapping->sketches[callee].base, 2));
+    }
+
+    float found = 0, sought = 1;
+    HW_EACH_OF (block, func->shape.blocks, func->shape.block_count) {
+        struct hw_block_hash hash = hw_block_hash_fields(block->hash);
+        found += (float)hw_bit(filter, bit_for(hash.mnemonics | block->insn_count << 16, 0));
+        found += (float)hw_bit(filter, bit_for(hash.mnemonics | hash.successors << 16, 1));
+        sought += block->hash ? 2 : 0;
+        HW_EACH_OF (call, block->calls, block->call_count)
+            if (call->callee != HW_NONE && (call->odds > 0.9f || !call->odds)) {
+                found += 2 * (float)hw_bit(filter,
+                                           bit_for(remapping->olds[call->callee].sketch.base, 2));
+                sought += 2;
+            }
+    }
+    float sizes[2] = {(float)cfg->block_count, (float)func->shape.position_count};
+    float ratio = HW_MIN(sizes[0], sizes[1]) / HW_MAX(sizes[0], sizes[1]);
+    return (0.15f + 0.85f * sqrtf(HW_MIN(found / sought, 1))) * sqrtf(ratio);
+}
+
+static hw_error *shortlist(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    struct pairing *pairing = context;
+    struct hw_candidate *list = &pairing->candidates.at[index * HW_SHORTLIST];
+    hw_search_shortlist(&pairing->search, list->old, list);
+    return NULL;
+}
+
+// A few blocks say little, even if they are the same.
+static hw_error *judge(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    struct pairing *pairing = context;
+    HW_EACH_OF (item, &pairing->candidates.at[index * HW_SHORTLIST], HW_SHORTLIST) {
+        item->score = 0;
+        if (item->new == HW_NONE)
+            continue;
+        float blocks = (float)pairing->remapping->olds[item->old].shape.position_count;
+        item->code = hw_code_similarity(pairing->remapping, item->old, item->new);
+        item->score = NAME_WEIGHT * item->name +
+                      CODE_WEIGHT * item->code * (blocks + 1) / (blocks + 2) +
+                      CALLERS_WEIGHT * item->callers + PLACE_WEIGHT * item->place +
+                      (item->name == 1) + 0.2f * (item->code == 1);
+    }
+    return NULL;
+}
+
+static int best_first(const void *left, const void *right)
+{
+    const struct hw_candidate *a = left, *b = right;
+    if (a->score != b->score)
+        return HW_COMPARE(b->score, a->score);
+    return a->old != b->old ? HW_COMPARE(a->old, b->old) : HW_COMPARE(a->new, b->new);
+}
+
+static enum hw_func_match reason_for(const struct hw_candidate *candidate)
+{
+    if (candidate->name == 1)
+        return HW_FUNC_BY_STEM;
+    if (candidate->code == 1)
+        return HW_FUNC_BY_HASH;
+    if (candidate->name >= 0.6f)
+        return HW_FUNC_BY_SIMILAR_NAME;
+    return candidate->callers > 0 ? HW_FUNC_BY_CALL_GRAPH : HW_FUNC_BY_CODE;
+}
+
+static hw_error *add_heirs(struct hw_remapping *remapping, hw_u32_vec *funcs)
+{
+    HW_EACH_OF (heir, remapping->heirs, remapping->old_count)
+        if (*heir != HW_NONE)
+            HW_TRY(hw_vec_push(funcs, *heir));
+    return hw_code_view_add(&remapping->code, funcs, remapping->env);
+}
+
+static hw_error *pair_by_evidence(struct pairing *pairing, float least_score)
+{
+    struct hw_remapping *remapping = pairing->remapping;
+    pairing->candidates.count = 0;
+    for (uint32_t old = 0; old < remapping->old_count; old++)
+        for (int i = 0;
+             i < HW_SHORTLIST && remapping->heirs[old] == HW_NONE && remapping->olds[old].weight;
+             i++)
+            HW_TRY(hw_vec_push(&pairing->candidates, {old}));
+    size_t count = pairing->candidates.count / HW_SHORTLIST;
+    HW_TRY(hw_parallel_for(remapping->env, count, shortlist, pairing));
+
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    HW_EACH (candidate, &pairing->candidates)
+        if (candidate->new != HW_NONE)
+            HW_TRY(hw_vec_push(&funcs, candidate->new));
+    HW_TRY(hw_code_view_add(&remapping->code, &funcs, remapping->env));
+    HW_TRY(hw_parallel_for(remapping->env, count, judge, pairing));
+
+    hw_sort_with(&pairing->candidates, best_first);
+    HW_EACH (candidate, &pairing->candidates)
+        if (candidate->score >= least_score)
+            pair(remapping, candidate->old, candidate->new, reason_for(candidate));
+    return NULL;
+}
+
+// Hashing all that is left finds a function whatever became of its name and its surroundings. That
+// is done if it is cheap, or if much depends on it, as in a stripped binary.
+static hw_error *hash_the_rest(struct pairing *pairing)
+{
+    struct hw_remapping *remapping = pairing->remapping;
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    double lost = 0;
+    uint64_t size = 0;
+    for (uint32_t old = 0; old < remapping->old_count; old++)
+        if (remapping->heirs[old] == HW_NONE && remapping->olds[old].hash)
+            lost += remapping->olds[old].weight;
+    for (uint32_t func = 0; func < remapping->binary->funcs.count; func++)
+        if (remapping->ancestors[func] == HW_NONE) {
+            size += remapping->binary->funcs.at[func].size;
+            HW_TRY(hw_vec_push(&funcs, func));
+        }
+    if (!lost || (size > CHEAP_TO_HASH && lost < remapping->weight / 2))
+        return NULL;
+    HW_TRY(hw_code_view_add(&remapping->code, &funcs, remapping->env));
+    return hw_search_add_hashes(&pairing->search, &funcs);
+}
+
+hw_error *hw_pair_funcs(struct hw_remapping *remapping)
+{
+    HW_SCOPED(pairing_free) struct pairing pairing = {remapping};
+    HW_SCOPED(hw_vec_free) hw_u32_vec heirs = {0};
+    HW_TRY(start_kinship(remapping));
+    hw_stage_done(remapping->env, "sketch the names");
+    HW_TRY(pair_by_name(remapping));
+    HW_TRY(pair_by_guid(remapping));
+    HW_TRY(add_heirs(remapping, &heirs));
+    HW_TRY(hw_search_init(&pairing.search, remapping));
+    HW_TRY(hash_the_rest(&pairing));
+    for (int round = 0; round < ROUNDS; round++)
+        HW_TRY(pair_by_evidence(&pairing, round == 0 ? SURE_SCORE : LEAST_SCORE));
+    return NULL;
+}

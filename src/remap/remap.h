@@ -1,0 +1,50 @@
+// Carries a profile from one build of a program to another.
+#pragma once
+
+#include "attribute/job.h"
+#include "remap/likeness.h"
+
+// The best reason there is to believe that two functions are the same.
+#define HW_FUNC_MATCHES(X)                                                                         \
+    X(NAME, "name")                                                                                \
+    X(STEM, "name without suffixes")                                                               \
+    X(GUID, "pseudo-probe GUID")                                                                   \
+    X(HASH, "hash")                                                                                \
+    X(SIMILAR_NAME, "similar name")                                                                \
+    X(CALL_GRAPH, "call graph")                                                                    \
+    X(CODE, "similar code")                                                                        \
+    X(INLINED, "inlined into callers")                                                             \
+    X(NONE, "no match")
+
+enum hw_func_match {
+#define X(name, text) HW_FUNC_BY_##name,
+    HW_FUNC_MATCHES(X)
+#undef X
+        HW_FUNC_MATCH_COUNT
+};
+
+struct hw_remap_share {
+    uint64_t count;
+    double weight; // a fraction of all block executions, or samples, of the old profile
+};
+
+struct hw_remap_loss {
+    char name[256]; // demangled, and cut short if need be
+    double weight;
+    bool is_whole; // the function has no match; else some of its blocks have none
+};
+
+enum { HW_REMAP_LOSSES = 10 };
+
+struct hw_remap_stats {
+    struct hw_remap_share funcs[HW_FUNC_MATCH_COUNT];
+    struct hw_remap_share blocks[HW_BLOCK_MATCH_COUNT];
+    struct hw_remap_loss losses[HW_REMAP_LOSSES]; // the heaviest first; unused ones weigh 0
+    uint64_t adopted;   // new functions that got counts from their callers
+    bool lacked_hashes; // the profile was fdata, without its binary
+};
+
+// Gives `job` a profile that fits its binary. The stale one is that of `old`, a job on the binary
+// that was profiled; or if that is NULL, the job's own fdata or YAML. Either has been attributed.
+// Functions that have not changed keep their exact counts, so a fresh profile comes to no harm.
+hw_error *hw_remap(struct hw_job *job, struct hw_job *old, struct hw_remap_stats *stats);

@@ -1,0 +1,234 @@
+// A large program has a hundred thousand functions that never ran, and decoding them all would take
+// longer than everything else. So candidates come from what costs little: functions with part of
+// the name, what the heirs of the callers call, and what lies between the heirs of the neighbours.
+#include "remap/search.h"
+
+#include "remap/odds.h"
+
+#include <math.h>
+
+enum { MAX_NAMESAKES = 1500, MAX_CALLERS = 4, NEIGHBOURHOOD = 8, MAX_GAP = 64 };
+
+struct hw_old_call {
+    uint32_t callee, caller;
+    uint64_t rarity; // lower for more calls
+    float share;     // of all calls to the callee
+};
+
+enum name_key { BY_FAMILY = 1, BY_SCOPE, BY_BASE };
+
+static uint64_t key_of(enum name_key kind, uint32_t value)
+{
+    return (uint64_t)kind << 32 | value;
+}
+
+static hw_error *index_names(struct hw_search *search)
+{
+    const struct hw_remapping *remapping = search->remapping;
+    for (uint32_t func = 0; func < remapping->binary->funcs.count; func++) {
+        const struct hw_name_sketch *sketch = &remapping->sketches[func];
+        if (!sketch->stem || remapping->ancestors[func] != HW_NONE)
+            continue;
+        HW_TRY(hw_vec_push(&search->by_name, {sketch->stem, func}));
+        HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_FAMILY, sketch->family), func}));
+        HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_BASE, sketch->base), func}));
+        if (sketch->scope)
+            HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_SCOPE, sketch->scope), func}));
+    }
+    return hw_sort_by(&search->by_name, key);
+}
+
+static bool fold_call(struct hw_old_call *kept, const struct hw_old_call *call)
+{
+    if (kept->callee != call->callee || kept->caller != call->caller)
+        return false;
+    kept->share += call->share;
+    return true;
+}
+
+static hw_error *index_calls(struct hw_search *search)
+{
+    const struct hw_remapping *remapping = search->remapping;
+    for (uint32_t caller = 0; caller < remapping->old_count; caller++) {
+        const struct hw_shape *shape = &remapping->olds[caller].shape;
+        HW_EACH_OF (block, shape->blocks, shape->block_count)
+            HW_EACH_OF (call, block->calls, block->call_count)
+                if (call->odds && call->callee != HW_NONE && call->callee != caller &&
+                    remapping->heirs[call->callee] == HW_NONE)
+                    HW_TRY(hw_vec_push(&search->calls, {call->callee, caller, 0,
+                                                        (float)(block->runs * call->odds)}));
+    }
+    HW_TRY(hw_sort_by(&search->calls, callee));
+    hw_fold(&search->calls, fold_call);
+    HW_EACH (call, &search->calls)
+        call->rarity = (uint64_t)(0x1p40 / (1 + call->share));
+    HW_TRY(hw_sort_by(&search->calls, rarity));
+    return hw_sort_by(&search->calls, callee);
+}
+
+hw_error *hw_search_init(struct hw_search *search, const struct hw_remapping *remapping)
+{
+    search->remapping = remapping;
+    for (uint32_t old = 0; old < remapping->old_count; old++)
+        if (remapping->olds[old].number)
+            HW_TRY(hw_vec_push(&search->olds_by_number, {remapping->olds[old].number, old}));
+    HW_TRY(hw_sort_by(&search->olds_by_number, key));
+    HW_TRY(index_names(search));
+    return index_calls(search);
+}
+
+void hw_search_free(struct hw_search *search)
+{
+    hw_vec_free(&search->by_name);
+    hw_vec_free(&search->by_hash);
+    hw_vec_free(&search->calls);
+    hw_vec_free(&search->olds_by_number);
+}
+
+hw_error *hw_search_add_hashes(struct hw_search *search, const hw_u32_vec *funcs)
+{
+    const struct hw_func_hashes *hashes = search->remapping->code.hashes.by_func;
+    HW_EACH (func, funcs)
+        if (hashes[*func].blocks)
+            HW_TRY(hw_vec_push(&search->by_hash, {hashes[*func].function, *func}));
+    return hw_sort_by(&search->by_hash, key);
+}
+
+struct range {
+    const struct hw_keyed_func *at;
+    size_t count;
+};
+
+static struct range look_up(const hw_func_index *index, uint64_t key)
+{
+    size_t first = hw_lower_bound(index->at, index->count, key, key);
+    size_t count = hw_rank(index->at, index->count, key, key) - first;
+    return (struct range){count ? index->at + first : NULL, count};
+}
+
+// The search for one old function.
+struct hunt {
+    const struct hw_remapping *remapping;
+    const struct hw_old_func *old;
+    struct hw_candidate *list; // the best first
+
+    struct {
+        const struct hw_cfg *cfg;
+        float share;
+    } callers[MAX_CALLERS];
+    size_t caller_count;
+    int64_t places[2]; // where its neighbour on each side would put it; far away if there is none
+};
+
+static void find_callers(const struct hw_search *search, uint32_t old, struct hunt *hunt)
+{
+    const struct hw_remapping *remapping = search->remapping;
+    float sum = 0;
+    for (size_t i = hw_lower_bound(search->calls.at, search->calls.count, callee, old);
+         i < search->calls.count && search->calls.at[i].callee == old; i++) {
+        uint32_t heir = remapping->heirs[search->calls.at[i].caller];
+        if (heir == HW_NONE || hunt->caller_count == MAX_CALLERS)
+            continue;
+        hunt->callers[hunt->caller_count].cfg = remapping->code.cfgs->by_func[heir];
+        sum += hunt->callers[hunt->caller_count++].share = sqrtf(search->calls.at[i].share);
+    }
+    HW_EACH_OF (caller, hunt->callers, hunt->caller_count)
+        caller->share /= sum;
+}
+
+static void find_places(const struct hw_search *search, struct hunt *hunt)
+{
+    const hw_func_index *olds = &search->olds_by_number;
+    size_t own = hw_lower_bound(olds->at, olds->count, key, hunt->old->number);
+    for (int side = 0; side < 2; side++) {
+        hunt->places[side] = INT32_MIN;
+        for (size_t i = own; hunt->old->number && i < olds->count; i += side ? 1 : -1) {
+            int64_t gap = (int64_t)hunt->old->number - (int64_t)olds->at[i].key;
+            uint32_t heir = hunt->remapping->heirs[olds->at[i].func];
+            if (llabs(gap) > MAX_GAP)
+                break;
+            if (heir != HW_NONE) {
+                hunt->places[side] = heir + gap;
+                break;
+            }
+        }
+    }
+}
+
+static float caller_share(const struct hunt *hunt, uint32_t new)
+{
+    uint64_t address = hunt->remapping->binary->funcs.at[new].address;
+    float share = 0;
+    HW_EACH_OF (caller, hunt->callers, hunt->caller_count)
+        HW_EACH_OF (site, caller->cfg->sites, caller->cfg->site_count)
+            if (site->target == address) {
+                share += caller->share;
+                break;
+            }
+    return share;
+}
+
+// What the callers call comes up first, so all that come later are known not to be called.
+static void consider(struct hunt *hunt, uint32_t new, bool is_called)
+{
+    const struct hw_remapping *remapping = hunt->remapping;
+    if (new >= remapping->binary->funcs.count || remapping->ancestors[new] != HW_NONE)
+        return;
+    const struct hw_func *func = &remapping->binary->funcs.at[new];
+    if (func->kind == HW_FUNC_PLT || func->kind == HW_FUNC_PLT_START)
+        return;
+    struct hw_candidate *list = hunt->list, found = {list->old, new};
+    HW_EACH_OF (listed, list, HW_SHORTLIST)
+        if (listed->new == new)
+            return;
+
+    float distance = (float)HW_MIN(llabs(hunt->places[0] - new), llabs(hunt->places[1] - new));
+    float sizes[2] = {(float)func->size + 32, (float)hunt->old->shape.size + 32};
+    found.name = hw_name_similarity(&hunt->old->sketch, &remapping->sketches[new]);
+    found.place = 1 / (1 + distance / NEIGHBOURHOOD);
+    found.callers = is_called ? caller_share(hunt, new) : 0;
+    found.score = found.name + 0.4f * found.callers + 0.25f * found.place +
+                  0.4f * HW_MIN(sizes[0], sizes[1]) / HW_MAX(sizes[0], sizes[1]);
+    const struct hw_func_hashes *hashes = &remapping->code.hashes.by_func[new];
+    found.score += hashes->blocks && hashes->function == hunt->old->hash;
+
+    size_t at = HW_SHORTLIST;
+    for (; at > 0 && list[at - 1].score < found.score; at--)
+        if (at < HW_SHORTLIST)
+            list[at] = list[at - 1];
+    if (at < HW_SHORTLIST)
+        list[at] = found;
+}
+
+static void consider_all(struct hunt *hunt, const hw_func_index *index, uint64_t key)
+{
+    struct range range = look_up(index, key);
+    HW_EACH_OF (item, range.at, range.count > MAX_NAMESAKES ? 0 : range.count)
+        consider(hunt, item->func, false);
+}
+
+void hw_search_shortlist(const struct hw_search *search, uint32_t old,
+                         struct hw_candidate list[HW_SHORTLIST])
+{
+    const struct hw_remapping *remapping = search->remapping;
+    struct hunt hunt = {remapping, &remapping->olds[old], list};
+    for (size_t i = 0; i < HW_SHORTLIST; i++)
+        list[i] = (struct hw_candidate){old, HW_NONE};
+    find_callers(search, old, &hunt);
+    find_places(search, &hunt);
+
+    HW_EACH_OF (caller, hunt.callers, hunt.caller_count)
+        HW_EACH_OF (site, caller->cfg->sites, caller->cfg->site_count)
+            consider(&hunt, hw_site_callee(remapping->binary, site), true);
+    for (int side = 0; side < 2; side++)
+        for (int64_t new = HW_MAX(hunt.places[side] - NEIGHBOURHOOD, 0);
+             new <= hunt.places[side] + NEIGHBOURHOOD; new ++)
+            consider(&hunt, (uint32_t) new, false);
+
+    const struct hw_name_sketch *sketch = &hunt.old->sketch;
+    consider_all(&hunt, &search->by_hash, hunt.old->hash);
+    consider_all(&hunt, &search->by_name, sketch->stem);
+    consider_all(&hunt, &search->by_name, key_of(BY_FAMILY, sketch->family));
+    consider_all(&hunt, &search->by_name, key_of(BY_SCOPE, sketch->scope));
+    consider_all(&hunt, &search->by_name, key_of(BY_BASE, sketch->base));
+}

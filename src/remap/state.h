@@ -1,0 +1,108 @@
+// What the stages of remapping share. In their order:
+//
+//     past.c      the old profile as shapes
+//     pair.c      the new function that each old one became
+//     keep.c      the counts of functions that have not changed
+//     transfer.c  the others, aligned block by block, leave deposits on the new code
+//     settle.c    deposits become counts that conserve flow
+//     adopt.c     counts for functions that now are called but have none
+#pragma once
+
+#include "remap/remap.h"
+#include "remap/sketch.h"
+
+// An item of the old profile's names. One that is only ever called has no blocks.
+struct hw_old_func {
+    struct hw_shape shape;
+    struct hw_name_sketch sketch;
+    uint64_t hash, guid; // 0 if unknown
+    uint32_t number;     // its `fid`, or 0
+    double weight;       // hw_shape_weight()
+    enum hw_func_match match;
+    bool is_kept;   // it has not changed
+    double inlined; // how many of its calls now run in its callers
+
+    // What became of its blocks.
+    uint32_t block_counts[HW_BLOCK_MATCH_COUNT];
+    double block_weights[HW_BLOCK_MATCH_COUNT];
+};
+
+// Runs that alignment has put on the new code.
+struct hw_deposit {
+    uint32_t func;
+    enum hw_deposit_kind {
+        HW_DEPOSIT_ENTER,
+        HW_DEPOSIT_RUN,
+        HW_DEPOSIT_LEAVE,
+        HW_DEPOSIT_EDGE, // `item` is which edge of the block
+        HW_DEPOSIT_CALL, // an indirect one; `item` is its offset in the block
+    } kind;
+    uint32_t block, item, callee;
+    union {
+        float confidence;      // of a run
+        float mispredict_rate; // of an edge or call
+    };
+    double amount;
+};
+typedef HW_VEC(struct hw_deposit) hw_deposit_vec;
+
+struct hw_remap_worker {
+    struct hw_arena scratch; // for one task
+    struct hw_arena kept;    // until remapping ends
+    struct hw_arena counts;  // for the result
+    struct hw_buf text;
+    hw_deposit_vec deposits;
+};
+
+struct hw_remapping {
+    const struct hw_env *env;
+    struct hw_remap_worker *workers;
+    struct hw_arena arena;
+
+    struct hw_profile *profile; // the old one
+    struct hw_old_func *olds;
+    uint32_t old_count;
+    double weight; // of all old functions
+
+    const struct hw_binary *binary; // the new one
+    struct hw_code_view code;
+    struct hw_name_sketch *sketches; // for each of its functions
+
+    uint32_t *heirs;     // for each old function the new one, or HW_NONE
+    uint32_t *ancestors; // the other way round
+    struct hw_kinship kinship;
+
+    hw_deposit_vec deposits; // those not yet settled
+    struct hw_counts counts; // the result; out of order until the end
+};
+
+// `old` may be NULL. `own` is the profile to read if it is.
+hw_error *hw_past_read(struct hw_remapping *remapping, struct hw_job *old, struct hw_profile *own);
+hw_error *hw_pair_funcs(struct hw_remapping *remapping);
+hw_error *hw_keep_unchanged(struct hw_remapping *remapping);
+hw_error *hw_transfer_changed(struct hw_remapping *remapping);
+hw_error *hw_settle_deposits(struct hw_remapping *remapping);
+hw_error *hw_adopt_orphans(struct hw_remapping *remapping, uint64_t *count);
+
+// An old function's counts, times `scale`, on their way to a new function.
+struct hw_transfer {
+    uint32_t old, new;
+    double scale;
+};
+
+// Adds the deposits of each.
+hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
+                      size_t count);
+
+// Makes hw_counts_of() work after the functions of the result have changed.
+void hw_index_counts(struct hw_counts *counts);
+
+// From 0 to 1: how much of an old function's executed code a new one has. It has been hashed.
+float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new);
+
+// The worker's scratch arena, emptied.
+static inline struct hw_arena *hw_fresh_scratch(struct hw_remapping *remapping, unsigned worker)
+{
+    hw_arena_reset(&remapping->workers[worker].scratch);
+    return &remapping->workers[worker].scratch;
+}
