@@ -17,6 +17,9 @@ struct hw_output {
 // `mode` is that of a new file, before the umask.
 hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output);
 hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size);
+// Gives the output the mode bits of the file `model`, whatever the umask. Set-ID bits carry over
+// only if the owner and the group are the same.
+hw_error *hw_output_take_mode(struct hw_output *output, const char *model);
 hw_error *hw_output_commit(struct hw_output *output);
 
 // Discards what has not been committed.
