@@ -1,0 +1,114 @@
+// The order of one function's blocks. The model is the extended TSP of Newell and Pupyrev
+// ("Improved Basic Block Reordering", 2020): a fall-through is worth most, and a short jump a
+// little, since its target may be in the cache already.
+#include "layout/chains.h"
+#include "layout/layout.h"
+
+enum { FORWARD_REACH = 1024, BACKWARD_REACH = 640 };
+
+static double jump_score(int64_t distance)
+{
+    if (distance == 0)
+        return 1;
+    double far =
+        distance > 0 ? (double)distance / FORWARD_REACH : (double)-distance / BACKWARD_REACH;
+    return far < 1 ? 0.1 * (1 - far) : 0;
+}
+
+static const struct hw_chain_model ext_tsp = {
+    .score = jump_score,
+    .max_length = 4096,
+    .max_split_length = 128,
+    .keeps_first = true,
+};
+
+static bool is_hot(const struct hw_func_counts *counts, uint32_t block)
+{
+    return block == 0 || counts->blocks[block].executed > 0;
+}
+
+static hw_error *add_jumps(struct hw_graph *graph, const struct hw_func_counts *counts,
+                           uint32_t from, const uint32_t *piece_of)
+{
+    const struct hw_block *block = &counts->cfg->blocks[from];
+    for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count; edge++) {
+        uint32_t to = counts->cfg->edges[edge];
+        if (!counts->edges[edge].count || !is_hot(counts, to))
+            continue;
+        struct hw_link link = {piece_of[from], piece_of[to], block->size,
+                               (double)counts->edges[edge].count};
+        if (block->exit == HW_EXIT_TABLE)
+            link.offset--; // it jumps even to the next block
+        else if (block->edge_count == 1)
+            link.count *= 1.05; // falling through here also saves an instruction
+        HW_TRY(hw_vec_push(&graph->links, link));
+    }
+    return NULL;
+}
+
+hw_error *hw_order_blocks(struct hw_func_layout *func)
+{
+    const struct hw_func_counts *counts = func->counts;
+    const struct hw_cfg *cfg = counts->cfg;
+    HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
+    HW_SCOPED(hw_vec_free) hw_u32_vec block_of = {0}, piece_of = {0};
+    for (uint32_t block = 0; block < cfg->block_count; block++) {
+        HW_TRY(hw_vec_push(&piece_of, (uint32_t)block_of.count));
+        if (!is_hot(counts, block))
+            continue;
+        uint32_t size = cfg->blocks[block].size;
+        HW_TRY(hw_vec_push(&graph.pieces, {size, (double)counts->blocks[block].executed * size}));
+        HW_TRY(hw_vec_push(&block_of, block));
+    }
+    HW_EACH (block, &block_of)
+        HW_TRY(add_jumps(&graph, counts, *block, piece_of.at));
+    HW_TRY(hw_graph_order(&graph, &ext_tsp, func->blocks));
+
+    func->hot_count = (uint32_t)block_of.count;
+    HW_EACH_OF (piece, func->blocks, func->hot_count)
+        *piece = block_of.at[*piece];
+    for (uint32_t block = 0, placed = func->hot_count; block < cfg->block_count; block++)
+        if (!is_hot(counts, block))
+            func->blocks[placed++] = block;
+    return NULL;
+}
+
+// The edge by which a block runs on into the next one, or HW_NONE.
+static uint32_t fall_through_edge(const struct hw_block *block)
+{
+    bool falls = block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH ||
+                 block->exit == HW_EXIT_BRANCH_TAIL_CALL;
+    return falls && block->edge_count ? block->first_edge + block->edge_count - 1 : HW_NONE;
+}
+
+static uint64_t branching_away(const struct hw_func_counts *counts, const struct hw_block *block)
+{
+    uint64_t sum = block->exit == HW_EXIT_BRANCH ? counts->edges[block->first_edge].count : 0;
+    if (block->exit == HW_EXIT_BRANCH_TAIL_CALL)
+        for (size_t i =
+                 hw_lower_bound(counts->calls, counts->call_count, offset, block->last_offset);
+             i < counts->call_count && counts->calls[i].offset == block->last_offset; i++)
+            hw_add(&sum, counts->calls[i].count);
+    return sum;
+}
+
+hw_error *hw_restore_fall_throughs(struct hw_func_counts *counts)
+{
+    const struct hw_cfg *cfg = counts->cfg;
+    HW_SCOPED(hw_vec_free) hw_u64_vec inflow = {0};
+    HW_TRY(hw_vec_resize(&inflow, cfg->block_count));
+    for (uint32_t edge = 0; edge < cfg->edge_count; edge++)
+        hw_add(&inflow.at[cfg->edges[edge]], counts->edges[edge].count);
+    for (uint32_t i = 0; i < cfg->block_count; i++) {
+        uint32_t edge = fall_through_edge(&cfg->blocks[i]);
+        if (edge == HW_NONE || counts->edges[edge].count)
+            continue;
+        hw_add(&inflow.at[i], counts->blocks[i].entered);
+        hw_add(&inflow.at[i], counts->blocks[i].caught);
+        uint64_t away = branching_away(counts, &cfg->blocks[i]);
+        counts->edges[edge].count = inflow.at[i] - HW_MIN(away, inflow.at[i]);
+        hw_add(&inflow.at[cfg->edges[edge]], counts->edges[edge].count);
+    }
+    hw_counts_derive(counts);
+    return NULL;
+}

@@ -1,0 +1,313 @@
+// Every piece starts as a chain of its own. The two chains that gain most by it are joined, again
+// and again, and those that remain are sorted by density.
+//
+// A join cuts chain X into X1 and X2, either of which may be empty, and arranges them with chain Y.
+// Joins wait in a heap, and one whose chains have changed since is dropped when it surfaces.
+#include "layout/chains.h"
+
+#include "base/arena.h"
+#include "base/sort.h"
+
+enum part { X1, X2, Y, PARTS };
+static const uint8_t arrangements[][PARTS] = {{X1, Y, X2}, {X2, X1, Y}, {Y, X2, X1}};
+
+struct node {
+    uint32_t chain, next;
+    uint64_t offset; // in its chain
+};
+
+// A chain has the index of one of its pieces.
+struct chain {
+    struct hw_piece sum;
+    uint32_t head, length;
+    uint32_t changed;        // the time of its last join
+    uint32_t shared;         // scratch: the first of its links with the chain being looked at
+    hw_u32_vec inner, outer; // its links within itself, and with others
+};
+
+struct join {
+    double merit;
+    uint64_t cut; // the size of X1
+    uint32_t x, y;
+    uint32_t time;
+    uint32_t arrangement;
+};
+
+struct joiner {
+    const struct hw_graph *graph;
+    const struct hw_chain_model *model;
+    struct hw_piece all;
+    struct node *nodes;
+    struct chain *chains;
+    uint32_t *next_shared; // by link: continues `shared`
+    uint32_t time;
+    HW_VEC(struct join) heap;
+    struct hw_arena arena;
+};
+
+static void joiner_free(struct joiner *joiner)
+{
+    HW_EACH_OF (chain, joiner->chains, joiner->chains ? joiner->graph->pieces.count : 0) {
+        hw_vec_free(&chain->inner);
+        hw_vec_free(&chain->outer);
+    }
+    hw_vec_free(&joiner->heap);
+    hw_arena_free(&joiner->arena);
+}
+
+static hw_error *heap_push(struct joiner *joiner, struct join join)
+{
+    HW_TRY(hw_vec_push(&joiner->heap, join));
+    struct join *heap = joiner->heap.at;
+    size_t at = joiner->heap.count - 1;
+    for (; at > 0 && heap[(at - 1) / 2].merit < join.merit; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = join;
+    return NULL;
+}
+
+static struct join heap_pop(struct joiner *joiner)
+{
+    struct join *heap = joiner->heap.at, best = heap[0], last = heap[--joiner->heap.count];
+    size_t at = 0, count = joiner->heap.count;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1].merit > heap[child].merit;
+        if (heap[child].merit <= last.merit)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return best;
+}
+
+// What a join adds to the offsets in each part.
+struct shifts {
+    uint64_t of[PARTS];
+};
+
+static struct shifts shifts_of(const struct joiner *joiner, const struct join *join)
+{
+    uint64_t sizes[PARTS] = {join->cut, joiner->chains[join->x].sum.size - join->cut,
+                             joiner->chains[join->y].sum.size};
+    struct shifts shifts;
+    uint64_t start = 0;
+    HW_EACH_OF (part, arrangements[join->arrangement], PARTS) {
+        shifts.of[*part] = *part == X2 ? start - join->cut : start;
+        start += sizes[*part];
+    }
+    return shifts;
+}
+
+static enum part part_of(const struct node *node, const struct join *join)
+{
+    return node->chain != join->x ? Y : node->offset < join->cut ? X1 : X2;
+}
+
+static double link_score(const struct joiner *joiner, const struct hw_link *link, uint64_t shift)
+{
+    uint64_t source = joiner->nodes[link->from].offset + link->offset;
+    return link->count *
+           joiner->model->score((int64_t)(joiner->nodes[link->to].offset - source + shift));
+}
+
+// How much further ahead a join puts the target of a link, seen from its source.
+static uint64_t link_shift(const struct joiner *joiner, const struct hw_link *link,
+                           const struct join *join, const struct shifts *shifts)
+{
+    return shifts->of[part_of(&joiner->nodes[link->to], join)] -
+           shifts->of[part_of(&joiner->nodes[link->from], join)];
+}
+
+// Replaces `best` if `join` scores more. `shared` starts the list of links between the two chains.
+static void consider(const struct joiner *joiner, struct join join, uint32_t shared,
+                     struct join *best)
+{
+    const struct hw_link *links = joiner->graph->links.at;
+    const struct chain *x = &joiner->chains[join.x];
+    const struct node *first = &joiner->nodes[0];
+    struct shifts shifts = shifts_of(joiner, &join);
+    if (joiner->model->keeps_first && (first->chain == join.x || first->chain == join.y) &&
+        shifts.of[part_of(first, &join)] != 0)
+        return;
+    for (uint32_t i = shared; i != HW_NONE; i = joiner->next_shared[i])
+        join.merit += link_score(joiner, &links[i], link_shift(joiner, &links[i], &join, &shifts));
+    HW_EACH_OF (i, x->inner.at, join.cut < x->sum.size ? x->inner.count : 0) {
+        uint64_t shift = link_shift(joiner, &links[*i], &join, &shifts);
+        if (shift)
+            join.merit += link_score(joiner, &links[*i], shift) - link_score(joiner, &links[*i], 0);
+    }
+    if (join.merit > best->merit)
+        *best = join;
+}
+
+// Tries Y after X, and the cuts of X at the places where links lead to Y or come from it.
+static void consider_all(const struct joiner *joiner, uint32_t x, uint32_t y, uint32_t shared,
+                         struct join *best)
+{
+    const struct chain *chain = &joiner->chains[x];
+    struct join join = {.x = x, .y = y, .cut = chain->sum.size, .time = joiner->time};
+    consider(joiner, join, shared, best);
+    if (chain->length > joiner->model->max_split_length)
+        return;
+    for (uint32_t i = shared; i != HW_NONE; i = joiner->next_shared[i]) {
+        const struct hw_link *link = &joiner->graph->links.at[i];
+        const struct node *from = &joiner->nodes[link->from];
+        join.cut = from->chain == x ? from->offset + joiner->graph->pieces.at[link->from].size
+                                    : joiner->nodes[link->to].offset;
+        if (join.cut > 0 && join.cut < chain->sum.size)
+            for (join.arrangement = 0; join.arrangement < HW_COUNT(arrangements);
+                 join.arrangement++)
+                consider(joiner, join, shared, best);
+    }
+}
+
+static uint32_t other_end(const struct joiner *joiner, uint32_t link, uint32_t chain)
+{
+    uint32_t from = joiner->nodes[joiner->graph->links.at[link].from].chain;
+    return from != chain ? from : joiner->nodes[joiner->graph->links.at[link].to].chain;
+}
+
+// Queues the best join of chain `id` with each of its neighbours from `least` on.
+static hw_error *offer_joins(struct joiner *joiner, uint32_t id, uint32_t least)
+{
+    const struct hw_chain_model *model = joiner->model;
+    const struct chain *chain = &joiner->chains[id];
+    HW_EACH (link, &chain->outer) {
+        struct chain *other = &joiner->chains[other_end(joiner, *link, id)];
+        joiner->next_shared[*link] = other->shared;
+        other->shared = *link;
+    }
+    HW_EACH (link, &chain->outer) {
+        uint32_t other_id = other_end(joiner, *link, id);
+        struct chain *other = &joiner->chains[other_id];
+        uint32_t shared = other->shared;
+        other->shared = HW_NONE;
+        if (shared == HW_NONE || other_id < least ||
+            chain->length + other->length > model->max_length)
+            continue;
+        struct join best = {0};
+        consider_all(joiner, id, other_id, shared, &best);
+        consider_all(joiner, other_id, id, shared, &best);
+        if (best.merit > 0 && model->merit)
+            best.merit = model->merit(best.merit, chain->sum, other->sum, joiner->all);
+        if (best.merit > 0)
+            HW_TRY(heap_push(joiner, best));
+    }
+    return NULL;
+}
+
+static void arrange_nodes(struct joiner *joiner, const struct join *join)
+{
+    struct shifts shifts = shifts_of(joiner, join);
+    struct chain *x = &joiner->chains[join->x];
+    uint32_t heads[PARTS] = {x->head, x->head, joiner->chains[join->y].head};
+    while (heads[X2] != HW_NONE && joiner->nodes[heads[X2]].offset < join->cut)
+        heads[X2] = joiner->nodes[heads[X2]].next;
+
+    uint32_t *tail = &x->head;
+    HW_EACH_OF (part, arrangements[join->arrangement], PARTS) {
+        uint32_t end = *part == X1 ? heads[X2] : HW_NONE;
+        for (uint32_t id = heads[*part]; id != end; id = *tail) {
+            joiner->nodes[id].chain = join->x;
+            joiner->nodes[id].offset += shifts.of[*part];
+            *tail = id;
+            tail = &joiner->nodes[id].next;
+        }
+    }
+    *tail = HW_NONE;
+}
+
+// Chain X takes in chain Y.
+static hw_error *carry_out(struct joiner *joiner, const struct join *join)
+{
+    struct chain *x = &joiner->chains[join->x], *y = &joiner->chains[join->y];
+    size_t kept = 0;
+    HW_EACH (link, &x->outer)
+        if (other_end(joiner, *link, join->x) != join->y)
+            x->outer.at[kept++] = *link;
+    x->outer.count = kept;
+    HW_EACH (link, &y->outer)
+        HW_TRY(hw_vec_push(other_end(joiner, *link, join->y) == join->x ? &x->inner : &x->outer,
+                           *link));
+    HW_TRY(hw_vec_append(&x->inner, y->inner.at, y->inner.count));
+    hw_vec_free(&y->inner);
+    hw_vec_free(&y->outer);
+
+    arrange_nodes(joiner, join);
+    x->sum = (struct hw_piece){x->sum.size + y->sum.size, x->sum.heat + y->sum.heat};
+    x->length += y->length;
+    y->length = 0;
+    x->changed = y->changed = ++joiner->time;
+    return offer_joins(joiner, join->x, 0);
+}
+
+static hw_error *start_chains(struct joiner *joiner)
+{
+    const struct hw_graph *graph = joiner->graph;
+    joiner->nodes = HW_NEED(hw_arena_new(&joiner->arena, struct node, graph->pieces.count));
+    joiner->chains = HW_NEED(hw_arena_new(&joiner->arena, struct chain, graph->pieces.count));
+    joiner->next_shared = HW_NEED(hw_arena_new(&joiner->arena, uint32_t, graph->links.count));
+    for (uint32_t i = 0; i < graph->pieces.count; i++) {
+        joiner->nodes[i] = (struct node){.chain = i, .next = HW_NONE};
+        joiner->chains[i] = (struct chain){graph->pieces.at[i], i, 1, .shared = HW_NONE};
+        joiner->all.size += graph->pieces.at[i].size;
+        joiner->all.heat += graph->pieces.at[i].heat;
+    }
+    for (uint32_t i = 0; i < graph->links.count; i++) {
+        const struct hw_link *link = &graph->links.at[i];
+        if (link->from == link->to)
+            continue;
+        HW_TRY(hw_vec_push(&joiner->chains[link->from].outer, i));
+        HW_TRY(hw_vec_push(&joiner->chains[link->to].outer, i));
+    }
+    for (uint32_t i = 0; i < graph->pieces.count; i++)
+        HW_TRY(offer_joins(joiner, i, i));
+    return NULL;
+}
+
+struct ranked {
+    double density;
+    uint32_t head;
+};
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    return a->density != b->density ? HW_COMPARE(b->density, a->density)
+                                    : HW_COMPARE(a->head, b->head);
+}
+
+static hw_error *concatenate(const struct joiner *joiner, uint32_t *order)
+{
+    HW_SCOPED(hw_vec_free) HW_VEC(struct ranked) ranking = {0};
+    HW_EACH_OF (chain, joiner->chains, joiner->graph->pieces.count) {
+        bool leads = joiner->model->keeps_first && chain->head == 0;
+        double density = leads ? __builtin_inf() : chain->sum.heat / (double)chain->sum.size;
+        if (chain->length)
+            HW_TRY(hw_vec_push(&ranking, {density, chain->head}));
+    }
+    hw_sort_with(&ranking, compare_ranked);
+    HW_EACH (chain, &ranking)
+        for (uint32_t id = chain->head; id != HW_NONE; id = joiner->nodes[id].next)
+            *order++ = id;
+    return NULL;
+}
+
+hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_model *model,
+                         uint32_t *order)
+{
+    HW_SCOPED(joiner_free) struct joiner joiner = {.graph = graph, .model = model};
+    HW_TRY(start_chains(&joiner));
+    while (joiner.heap.count) {
+        struct join join = heap_pop(&joiner);
+        if (HW_MAX(joiner.chains[join.x].changed, joiner.chains[join.y].changed) <= join.time)
+            HW_TRY(carry_out(&joiner, &join));
+    }
+    return concatenate(&joiner, order);
+}
+
+void hw_graph_free(struct hw_graph *graph)
+{
+    hw_vec_free(&graph->pieces);
+    hw_vec_free(&graph->links);
+}
