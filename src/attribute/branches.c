@@ -44,6 +44,15 @@ static uint64_t imputed_length(const struct hw_attribution *work, const struct h
     return flow <= HW_FLOW_NOP || flow == HW_FLOW_BRANCH || flow == HW_FLOW_TRAP;
 }
 
+// `hotweld optimize` turns instructions into jumps to their copies. In the input that is no branch.
+static bool enters_own_copy(const struct hw_attribution *work, struct hw_place source,
+                            struct hw_place target, const struct hw_branch_record *translated)
+{
+    return source.func != target.func && translated->from.func == translated->to.func &&
+           translated->from.offset == translated->to.offset &&
+           flow_at(work, source) == HW_FLOW_JUMP && hw_section_named(work->binary, HW_HOT_SECTION);
+}
+
 // The traces from `first` to `end` share their branch.
 static hw_error *attribute_branch(struct hw_attribution *work, const struct hw_trace *first,
                                   const struct hw_trace *end)
@@ -68,6 +77,8 @@ static hw_error *attribute_branch(struct hw_attribution *work, const struct hw_t
         hw_add(&work->tally_of[source.func]->weight, record.count);
     record.from = hw_translate(work, source, hw_bat_source);
     record.to = hw_translate(work, target, hw_bat_target);
+    if (enters_own_copy(work, source, target, &record))
+        return NULL;
     return hw_namer_add_branch(&work->namer, record);
 }
 

@@ -5,6 +5,8 @@
 #include "binary/binary.h"
 
 #define HW_BAT_SECTION ".note.bolt_bat"
+// The code that `hotweld optimize` adds. Unlike the table, it outlasts any strip.
+#define HW_HOT_SECTION ".hotweld.text"
 
 struct hw_bat_entry {
     uint32_t output_offset; // from the start of the fragment

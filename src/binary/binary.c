@@ -41,6 +41,7 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
     HW_TRY(hw_vec_append(&binary->sections, elf->sections, elf->section_count));
     binary->is_pic = elf->header->e_type == ET_DYN;
     binary->is_rewritten = hw_section_named(binary, HW_BAT_SECTION) ||
+                           hw_section_named(binary, HW_HOT_SECTION) ||
                            hw_section_named(binary, ".note.bolt_info") ||
                            hw_section_named(binary, ".bolt.org.text");
     binary->has_relocs = hw_section_named(binary, ".rela.text") && !options->ignore_relocs &&

@@ -136,8 +136,9 @@ static hw_error *read_sections(struct hw_elf *elf)
     return NULL;
 }
 
-static void find_build_id(const struct hw_section *notes, struct hw_build_id *id)
+static void find_build_id(struct hw_elf *elf, const struct hw_section *notes)
 {
+    struct hw_build_id *id = &elf->build_id;
     struct hw_cursor cursor = hw_cursor_over(notes->data, notes->size);
     while (hw_cursor_left(&cursor)) {
         uint32_t name_size = hw_cursor_u32(&cursor), size = hw_cursor_u32(&cursor);
@@ -147,6 +148,7 @@ static void find_build_id(const struct hw_section *notes, struct hw_build_id *id
         if (bytes && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0) {
             id->size = (uint8_t)HW_MIN(size, HW_MAX_BUILD_ID);
             memcpy(id->bytes, bytes, id->size);
+            elf->build_id_offset = (size_t)(bytes - elf->image);
             return;
         }
         hw_cursor_bytes(&cursor, -size % 4);
@@ -163,7 +165,7 @@ hw_error *hw_elf_parse(const char *path, const void *image, size_t size, struct 
     HW_TRY(read_sections(elf));
     HW_EACH_OF (section, elf->sections, elf->section_count)
         if (section->header->sh_type == SHT_NOTE && elf->build_id.size == 0)
-            find_build_id(section, &elf->build_id);
+            find_build_id(elf, section);
     return NULL;
 }
 

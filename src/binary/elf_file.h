@@ -16,6 +16,7 @@ struct hw_elf {
     struct hw_section *sections;
     size_t segment_count, section_count;
     struct hw_build_id build_id;
+    size_t build_id_offset; // of its bytes in the file
     struct hw_arena arena;
 };
 

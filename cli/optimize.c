@@ -1,0 +1,166 @@
+#include "job.h"
+
+#include "base/output.h"
+#include "binary/demangle.h"
+#include "binary/names.h"
+#include "rewrite/rewrite.h"
+
+#include <sys/stat.h>
+
+struct request {
+    const char *binary, *output, *order;
+    uint64_t seed; // 0 unless the layout is to be random
+};
+
+static hw_error *check_request(const struct request *request, const struct cli_job_flags *input)
+{
+    if (!request->output == !request->order)
+        return hw_fail(HW_ERR_USAGE, "give either -o FILE or --function-order FILE");
+    if (!request->seed == !input->profiles.count)
+        return hw_fail(HW_ERR_USAGE,
+                       request->seed ? "--shuffle takes no profile" : "-p PROFILE is missing");
+    return cli_job_check_output(input, request->binary,
+                                request->output ? request->output : request->order);
+}
+
+static hw_error *check_binary(const struct request *request, const struct hw_binary *binary)
+{
+    if (request->output)
+        return hw_rewrite_admit(binary);
+    if (binary->is_rewritten || binary->symbols.count == 0)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s is %s; an order for the linker needs the file as the linker wrote it",
+                       binary->path, binary->is_rewritten ? "already optimized" : "stripped");
+    return NULL;
+}
+
+// Gives the job counts on every edge, whatever kind of profile it has.
+static hw_error *count(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
+{
+    HW_EACH (profile, &input->profiles)
+        HW_TRY(hw_job_read(job, *profile));
+    HW_TRY(hw_job_attribute(job));
+    cli_job_summarize(cli, job);
+    HW_TRY(hw_job_count(job));
+    HW_EACH (func, &job->counts.funcs)
+        if (job->format != HW_FORMAT_PERF && !hw_cfg_known_to_bolt(func->cfg))
+            HW_TRY(hw_restore_fall_throughs(func));
+    return NULL;
+}
+
+static hw_error *shuffle(struct hw_job *job, uint64_t seed, struct hw_layout *layout)
+{
+    HW_SCOPED(hw_vec_free) hw_u32_vec all = {0};
+    for (uint32_t func = 0; func < job->binary->funcs.count; func++)
+        HW_TRY(hw_vec_push(&all, func));
+    HW_TRY(hw_counts_init(&job->counts, &job->cfgs, all.at, all.count, job->env));
+    return hw_layout_shuffle(layout, &job->counts, seed);
+}
+
+static hw_error *write_order(struct cli *cli, const struct hw_job *job,
+                             const struct hw_layout *layout, const char *path)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    size_t count = hw_layout_write_symbols(layout, job->binary, &text);
+    HW_TRY(hw_output_save(path, &text));
+    cli_say(cli, "wrote the order of %zu functions to %s", count, path);
+    return NULL;
+}
+
+static void say_held(struct cli *cli, const struct hw_binary *binary,
+                     const struct hw_rewrite_summary *summary, enum hw_hold hold)
+{
+    const struct hw_held *held = &summary->by_hold[hold];
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0}, readable = {0};
+    hw_put_func_name(&name, binary, held->heaviest);
+    hw_demangle(&readable, hw_buf_text(&name), HW_DEMANGLE_NAME);
+    cli_say(cli, "  %.1f%% in %" PRIu32 " that %s, such as %s",
+            hw_percent(held->weight, summary->weight), held->func_count, hw_hold_reason(hold),
+            hw_buf_text(&readable));
+}
+
+static void say_summary(struct cli *cli, const struct hw_binary *binary,
+                        const struct hw_rewritten *result, const struct hw_rewrite_summary *summary)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf table = {0};
+    hw_dyno_write(&summary->before, &summary->after, &table);
+    if (summary->weight && !table.failed)
+        cli_say(cli, "%.*s", (int)table.size - 1, table.data);
+    const struct hw_held *moved = &summary->by_hold[HW_HOLD_NONE];
+    cli_say(cli,
+            "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
+            " jump table entries, and the pointers to %" PRIu32 " functions",
+            result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
+    cli_say(cli, "left alone %.1f%% of the profile, in %zu functions",
+            hw_percent(summary->weight - moved->weight, summary->weight),
+            result->holds.count - moved->func_count);
+    for (enum hw_hold hold = HW_HOLD_NONE + 1; hold < HW_HOLD_COUNT; hold++)
+        if (summary->by_hold[hold].func_count)
+            say_held(cli, binary, summary, hold);
+}
+
+static hw_error *write_binary(struct cli *cli, const struct hw_job *job,
+                              const struct hw_layout *layout, const char *path)
+{
+    HW_SCOPED(hw_rewritten_free) struct hw_rewritten result = {0};
+    HW_TRY(hw_rewrite(&job->cfgs, layout, &cli->env, &result));
+    struct hw_rewrite_summary summary = {0};
+    HW_TRY(hw_rewrite_summarize(job->binary, layout, &result, &cli->env, &summary));
+    hw_stage_done(&cli->env, "count dyno-stats");
+
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
+    HW_TRY(hw_output_write(output, result.file.data, result.file.size));
+    HW_TRY(hw_output_take_mode(output, job->binary->path));
+    HW_TRY(hw_output_commit(output));
+    hw_stage_done(&cli->env, "write");
+    say_summary(cli, job->binary, &result, &summary);
+    cli_say(cli, "wrote %s", output->name);
+    return NULL;
+}
+
+static hw_error *run(struct cli *cli)
+{
+    HW_SCOPED(cli_job_flags_free)
+    struct cli_job_flags input = {.options = {.attribute.beyond_bolt = true, .untranslated = true}};
+    struct request request = {0};
+    // clang-format off
+    const struct cli_flag flags[] = {
+        CLI_JOB_FLAGS(&input),
+        CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
+        CLI_TEXT("function-order", "FILE", &request.order, "instead, write the order of the hot functions for a linker"),
+        CLI_TEXT("skip-funcs", "RE,...", &input.options.cfg.skip_funcs, "leave these functions alone"),
+        CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: take no profile, and lay all code out at random; SEED is 1 or more"),
+        {0},
+    };
+    // clang-format on
+    HW_TRY(cli_parse(cli, flags));
+    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
+    request.binary = cli->operands.at[0];
+    HW_TRY(check_request(&request, &input));
+
+    HW_SCOPED(hw_job_close) struct hw_job job = {0};
+    HW_SCOPED(hw_layout_free) struct hw_layout layout = {0};
+    HW_TRY(hw_job_open(&job, request.binary, &input.options, &cli->env));
+    HW_TRY(check_binary(&request, job.binary));
+    if (request.seed) {
+        HW_TRY(shuffle(&job, request.seed, &layout));
+    } else {
+        HW_TRY(count(cli, &input, &job));
+        HW_TRY(hw_layout_plan(&layout, &job.counts, &cli->env));
+    }
+    return request.order ? write_order(cli, &job, &layout, request.order)
+                         : write_binary(cli, &job, &layout, request.output);
+}
+
+const struct cli_command cli_optimize = {
+    .name = "optimize",
+    .summary = "turn a profile into a faster binary",
+    .usage = "BINARY -p PROFILE... (-o OUT | --function-order FILE)",
+    .details =
+        "Copies the hot code of an x86-64 program or shared object to a new segment, in the order\n"
+        "in which it runs. Symbols and link-time relocations are not needed. A stale profile is\n"
+        "remapped. OUT can be profiled in turn: `hotweld convert` translates back to BINARY.",
+    .example = "hotweld optimize ./server -p perf.data -o server.fast",
+    .run = run,
+};

@@ -1,0 +1,111 @@
+// Refuses the binaries in which no code can safely move.
+#include "rewrite/plan.h"
+
+#define OWN_TABLES ", whose runtime looks return addresses up in tables of its own"
+
+static const struct {
+    const char *section, *symbol, *what;
+} signs[] = {
+    {".gopclntab", NULL, "is a Go program" OWN_TABLES},
+    {".go.buildinfo", NULL, "is a Go program" OWN_TABLES},
+    {".note.go.buildid", NULL, "is a Go program" OWN_TABLES},
+    {NULL, "caml_frametable", "is an OCaml program" OWN_TABLES},
+    {NULL, "stg_returnToSched",
+     "is a Haskell program, whose runtime reads data next to return addresses"},
+    {".llvm_stackmaps", NULL, "has stack maps, which describe its code by address"},
+    {"xray_instr_map", NULL, "is instrumented with XRay, which patches its code as it runs"},
+    {"__patchable_function_entries", NULL, "is built to have its functions patched as it runs"},
+    {"__ksymtab", NULL, "is a kernel"},
+    {NULL, "BORINGSSL_bcm_text_hash", "checks a hash of its own code"},
+};
+
+static bool defines(const struct hw_symtab *table, const char *name)
+{
+    HW_EACH_OF (entry, table->entries, table->count)
+        if (entry->st_shndx != SHN_UNDEF && strcmp(hw_symtab_name(table, entry), name) == 0)
+            return true;
+    return false;
+}
+
+static hw_error *check_signs(const struct hw_binary *binary)
+{
+    HW_SCOPED(hw_elf_close) struct hw_elf elf = {0};
+    struct hw_symtab symbols;
+    HW_TRY(hw_elf_parse(binary->path, binary->image, binary->image_size, &elf));
+    HW_TRY(hw_elf_symtab(&elf, hw_elf_section_of_type(&elf, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
+                         &symbols));
+    HW_EACH_OF (sign, signs, HW_COUNT(signs))
+        if (sign->section ? hw_section_named(binary, sign->section) != NULL
+                          : defines(&symbols, sign->symbol))
+            return hw_fail(HW_ERR_UNSUPPORTED, "%s %s; it cannot be optimized", binary->path,
+                           sign->what);
+    return NULL;
+}
+
+// Whether a loaded section is where its segment puts it.
+static bool is_mapped(const struct hw_binary *binary, const struct hw_section *section)
+{
+    HW_EACH (segment, &binary->segments) {
+        uint64_t offset = section->address - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && offset < segment->p_filesz &&
+            section->size <= segment->p_filesz - offset)
+            return section->header->sh_offset == segment->p_offset + offset;
+    }
+    return false;
+}
+
+// The file is put together anew from what its headers describe, so they have to describe it all.
+static hw_error *check_headers(const struct hw_binary *binary)
+{
+    uint64_t end = binary->header->e_shoff + binary->sections.count * sizeof(Elf64_Shdr);
+    bool has_code = false;
+    HW_EACH (segment, &binary->segments) {
+        if (segment->p_offset > binary->image_size ||
+            segment->p_filesz > binary->image_size - segment->p_offset)
+            return hw_fail(HW_ERR_FORMAT, "%s: a segment lies outside the file", binary->path);
+        if (segment->p_type == PT_LOAD && (segment->p_vaddr | segment->p_memsz) > INT32_MAX)
+            return hw_too_large(binary);
+        end = HW_MAX(end, segment->p_offset + segment->p_filesz);
+    }
+    HW_EACH (section, &binary->sections) {
+        if (!section->data || section->size == 0)
+            continue;
+        if (section->header->sh_flags & SHF_ALLOC && !is_mapped(binary, section))
+            return hw_fail(HW_ERR_FORMAT, "%s: section %s is not where the program headers put it",
+                           binary->path, section->name);
+        has_code |= hw_section_is_code(section);
+        end = HW_MAX(end, section->header->sh_offset + section->size);
+    }
+    if (!has_code)
+        return hw_fail(HW_ERR_FORMAT, "%s has no code", binary->path);
+    while (end < binary->image_size && binary->image[end] == 0)
+        end++;
+    if (end < binary->image_size)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s has data appended at offset 0x%" PRIx64
+                       ", which would be lost; optimize it before that is added",
+                       binary->path, end);
+    return NULL;
+}
+
+hw_error *hw_too_large(const struct hw_binary *binary)
+{
+    return hw_fail(HW_ERR_UNSUPPORTED,
+                   "%s reaches past 2 GiB, too far for new code to refer to the old", binary->path);
+}
+
+hw_error *hw_rewrite_admit(const struct hw_binary *binary)
+{
+    if (binary->arch != &hw_arch_x86_64)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s is for AArch64, and only x86-64 code can be rewritten; --function-order "
+                       "writes an order for the linker instead",
+                       binary->path);
+    if (binary->is_rewritten)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s is already optimized; convert a profile of it to fdata or YAML, and "
+                       "optimize the original with that",
+                       binary->path);
+    HW_TRY(check_signs(binary));
+    return check_headers(binary);
+}

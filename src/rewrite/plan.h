@@ -1,0 +1,173 @@
+// The state of one rewrite, and its stages in their order. Nothing outside this folder includes
+// this.
+#pragma once
+
+#include "binary/bat.h"
+#include "binary/elf_file.h"
+#include "rewrite/rewrite.h"
+#include "rewrite/x86.h"
+
+// One instruction of a copy.
+struct hw_step {
+    uint64_t target; // of a transfer, as an address of the input
+    uint32_t origin; // the offset in the original at which the machine is in the same state
+    uint32_t offset;
+    uint8_t size;
+    uint8_t kind; // enum hw_op_kind of a transfer that is encoded anew, or HW_OP_PLAIN
+    uint8_t condition;
+    uint8_t field;    // as in its op
+    bool is_transfer; // it stands for a call, jump or return of the input
+};
+
+// A function that has been decoded: one of the layout, or one that such a function jumps to.
+struct hw_body {
+    uint32_t func;
+    struct hw_code code;
+    const struct hw_func_layout *layout; // NULL if it was decoded only to be looked at
+    hw_op_vec ops;
+    hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
+    hw_table_vec tables;
+    enum hw_hold hold;
+    bool keeps_address; // pointers to it stay as they are
+
+    // The copy.
+    HW_VEC(struct hw_step) steps;
+    hw_u32_vec block_offsets; // of its hot blocks, in the order of the layout
+    uint64_t address;
+    uint32_t size;
+    hw_u32_vec exits; // the offsets of the original's instructions that became jumps to the copy
+    struct hw_buf cfi;
+    uint64_t lsda;
+};
+
+// A field of the input that holds the address of code.
+struct hw_ref {
+    uint64_t place; // where the program finds it
+    uint64_t target;
+    uint64_t base; // what the value counts from
+    size_t field;  // its offset in the file: for a dynamic relocation, that of the addend
+    uint8_t size;
+    enum hw_ref_kind {
+        HW_REF_GUESS, // a word that may as well be a number
+        HW_REF_POINTER,
+        HW_REF_ENTRY, // of a jump table
+    } kind;
+};
+
+// A section of the output.
+struct hw_out_section {
+    const char *name;
+    Elf64_Shdr header;
+    const void *data; // of one that is not loaded
+    uint32_t input;   // its index in the input, or 0
+    uint64_t rank;    // for putting the headers in order
+};
+
+static inline uint64_t hw_section_alignment(const Elf64_Shdr *header)
+{
+    uint64_t bounded = header->sh_addralign | 4096;
+    return header->sh_addralign ? bounded & -bounded : 1;
+}
+
+struct hw_plan {
+    const struct hw_binary *binary;
+    const struct hw_cfgs *cfgs;
+    const struct hw_env *env;
+    struct hw_elf elf;
+
+    HW_VEC(struct hw_body) bodies; // those of the layout come first, in its order
+    uint32_t *body_of;             // by function, or HW_NONE
+    HW_VEC(struct hw_ref) refs;
+    struct hw_address_set named;   // the addresses that code or pointers may refer to
+    uint64_t code_start, code_end; // around all code of the input
+
+    // The new segment begins at `segment_offset` of the file and grows with it.
+    struct hw_buf *file;
+    uint64_t segment_offset, segment_address;
+    HW_VEC(Elf64_Phdr) segments;
+    HW_VEC(struct hw_out_section) sections;
+    struct hw_arena arena;
+};
+
+static inline bool hw_body_moves(const struct hw_body *body)
+{
+    return body->layout && body->hold == HW_HOLD_NONE;
+}
+
+// Points `body` at each function that gets a copy, in their new order.
+#define HW_EACH_MOVED(body, plan)                                                                  \
+    HW_EACH (body, &(plan)->bodies)                                                                \
+        if (hw_body_moves(body))
+
+static inline void hw_body_hold(struct hw_body *body, enum hw_hold hold)
+{
+    if (body->hold == HW_HOLD_NONE)
+        body->hold = hold;
+}
+
+// The body that holds `address`, or NULL.
+struct hw_body *hw_body_at(const struct hw_plan *plan, uint64_t address);
+// The instruction that starts at `address`, or NULL.
+struct hw_op *hw_op_at(const struct hw_body *body, uint64_t address);
+// The FDE of the original, or NULL.
+const struct hw_fde *hw_body_fde(const struct hw_plan *plan, const struct hw_body *body);
+// The place in a copy that is equivalent to `address`, or else `address`.
+uint64_t hw_redirect(const struct hw_plan *plan, uint64_t address);
+
+// The offset in the file of an address that a section gives contents.
+size_t hw_input_offset(const struct hw_plan *plan, uint64_t address);
+
+// The address of the next byte that is appended to the file.
+static inline uint64_t hw_next_address(const struct hw_plan *plan)
+{
+    return plan->segment_address + plan->file->size - plan->segment_offset;
+}
+
+// Stages 1 to 3. `plan` has its first three fields and `file`.
+hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout,
+                            struct hw_rewritten *result);
+void hw_plan_free(struct hw_plan *plan);
+
+// 1. What can move.
+hw_error *hw_decode_bodies(struct hw_plan *plan, const struct hw_layout *layout);
+hw_error *hw_collect_refs(struct hw_plan *plan);
+hw_error *hw_claim_tables(struct hw_plan *plan);
+void hw_judge_refs(struct hw_plan *plan);
+
+// 2. The code.
+hw_error *hw_assemble(struct hw_plan *plan);
+hw_error *hw_begin_file(struct hw_plan *plan);
+void hw_place_copies(struct hw_plan *plan);
+void hw_patch_refs(struct hw_plan *plan, struct hw_rewritten *result);
+hw_error *hw_put_code(struct hw_plan *plan);
+hw_error *hw_patch_originals(struct hw_plan *plan);
+
+// 3. What describes it.
+hw_error *hw_put_unwind_tables(struct hw_plan *plan);
+hw_error *hw_reserve_build_id(struct hw_plan *plan);
+hw_error *hw_make_headroom(struct hw_plan *plan);
+hw_error *hw_add_translation(struct hw_plan *plan);
+hw_error *hw_add_static_probes(struct hw_plan *plan);
+hw_error *hw_finish_file(struct hw_plan *plan);
+
+// 4. Decodes the finished file, and holds it against the input.
+hw_error *hw_verify(const struct hw_plan *plan);
+
+// Helpers of those stages.
+
+hw_error *hw_too_large(const struct hw_binary *binary);
+// Pads the file, and returns hw_next_address().
+uint64_t hw_align_file(struct hw_plan *plan, uint64_t alignment);
+// Declares the new segment's bytes from `start` to the end of the file as a section.
+hw_error *hw_add_loaded_section(struct hw_plan *plan, const char *name, uint64_t flags,
+                                uint64_t start, uint64_t alignment);
+// Takes a copy of `data`.
+hw_error *hw_add_unloaded_section(struct hw_plan *plan, const char *name, Elf64_Shdr header,
+                                  const struct hw_buf *data);
+// The first section of that name, or NULL.
+struct hw_out_section *hw_out_section_named(const struct hw_plan *plan, const char *name);
+// Updates .dynsym, and adds .symtab and .strtab. `index_of` maps the input's sections to the
+// output's.
+hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of);
+// Keeps the nops that static probes stand on.
+void hw_keep_probe_sites(struct hw_plan *plan);

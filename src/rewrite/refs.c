@@ -1,0 +1,317 @@
+// Finds everything that holds an address in the decoded functions, and draws two conclusions.
+//
+// A function's own address may change only if every reference to it can be changed too, or pointers
+// to it would stop being equal. Relocations do not list them all: the assembler resolves some, and
+// the linker makes some. So the bytes are searched as well, and one hit that nothing explains is
+// enough for the function to keep its address.
+//
+// An address inside a function that no jump table explains may be compared with a program counter,
+// or read from, or be the start of code that gets copied. Such a function does not move at all.
+#include "rewrite/plan.h"
+
+enum { LEA = 0x8d };
+
+// From glibc 2.36 on, <elf.h> has it too.
+enum { SECTION_RELR = 19 };
+
+static bool is_code_address(const struct hw_plan *plan, uint64_t address)
+{
+    return address - plan->code_start < plan->code_end - plan->code_start;
+}
+
+static bool is_absolute(uint32_t reloc_type)
+{
+    return reloc_type == R_X86_64_64 || reloc_type == R_X86_64_32 || reloc_type == R_X86_64_32S;
+}
+
+static void name_address(struct hw_plan *plan, uint64_t address)
+{
+    if (address - plan->named.start < plan->named.size)
+        hw_bit_set(plan->named.bits, address - plan->named.start);
+}
+
+static void pin(struct hw_plan *plan, uint64_t address)
+{
+    struct hw_body *body = hw_body_at(plan, address);
+    if (body && body->code.address == address)
+        body->keeps_address = true;
+}
+
+static void hold_at(struct hw_plan *plan, uint64_t address, enum hw_hold hold)
+{
+    struct hw_body *body = hw_body_at(plan, address);
+    if (body)
+        hw_body_hold(body, hold);
+}
+
+static hw_error *add_ref(struct hw_plan *plan, struct hw_ref ref)
+{
+    if (ref.kind != HW_REF_GUESS)
+        name_address(plan, ref.target);
+    return is_code_address(plan, ref.target) ? hw_vec_push(&plan->refs, ref) : NULL;
+}
+
+// Adds the absolute address that is stored at `place`.
+static hw_error *add_stored(struct hw_plan *plan, uint64_t place, uint8_t size,
+                            enum hw_ref_kind kind)
+{
+    struct hw_code bytes = hw_binary_bytes(plan->binary, place);
+    if (bytes.size < size)
+        return NULL;
+    uint64_t target = size == 8 ? hw_load64(bytes.bytes) : hw_load32(bytes.bytes);
+    return add_ref(plan,
+                   (struct hw_ref){place, target, 0, hw_input_offset(plan, place), size, kind});
+}
+
+static hw_error *check_relocated(struct hw_plan *plan, const struct hw_section *frames,
+                                 uint64_t place)
+{
+    hold_at(plan, place, HW_HOLD_RELOCATED);
+    if (frames && place - frames->address < frames->size)
+        return hw_fail(
+            HW_ERR_UNSUPPORTED,
+            "%s: the dynamic linker patches its .eh_frame, which therefore cannot be moved",
+            plan->binary->path);
+    return NULL;
+}
+
+static hw_error *read_dynamic_relocs(struct hw_plan *plan, const struct hw_section *section)
+{
+    const struct hw_section *frames = hw_section_named(plan->binary, ".eh_frame");
+    struct hw_symtab dynsym;
+    HW_TRY(hw_elf_symtab(&plan->elf, SHT_DYNSYM, &dynsym));
+    struct hw_relocs relocs = hw_section_relocs(section);
+    HW_EACH (reloc, &relocs) {
+        HW_TRY(check_relocated(plan, frames, reloc->r_offset));
+        size_t field = section->header->sh_offset + (size_t)(reloc - relocs.at) * sizeof *reloc +
+                       offsetof(Elf64_Rela, r_addend);
+        uint64_t addend = (uint64_t)reloc->r_addend, symbol = ELF64_R_SYM(reloc->r_info);
+        if (ELF64_R_TYPE(reloc->r_info) == R_X86_64_RELATIVE)
+            HW_TRY(add_ref(plan,
+                           (struct hw_ref){reloc->r_offset, addend, 0, field, 8, HW_REF_POINTER}));
+        else if (addend && symbol && symbol < dynsym.count)
+            hold_at(plan, dynsym.entries[symbol].st_value, HW_HOLD_LABEL);
+    }
+    return NULL;
+}
+
+// An even word is a place; an odd one is a bitmap of the 63 places that follow.
+static hw_error *read_packed_relocs(struct hw_plan *plan, const struct hw_section *section)
+{
+    const struct hw_section *frames = hw_section_named(plan->binary, ".eh_frame");
+    uint64_t next = 0;
+    for (size_t at = 0; at + 8 <= section->size; at += 8) {
+        uint64_t word = hw_load64(section->data + at), place = word & 1 ? next : word;
+        next = place + (word & 1 ? 63 * 8 : 8);
+        for (uint64_t bits = word & 1 ? word >> 1 : 1; bits; bits >>= 1, place += 8) {
+            if (!(bits & 1))
+                continue;
+            HW_TRY(check_relocated(plan, frames, place));
+            HW_TRY(add_stored(plan, place, 8, HW_REF_POINTER));
+        }
+    }
+    return NULL;
+}
+
+// Whether an instruction takes the 4 bytes at `place` for the distance of a RIP-relative operand.
+static bool is_operand(const struct hw_plan *plan, uint64_t place)
+{
+    uint32_t func = hw_func_at(plan->binary, place);
+    struct hw_code code = func == HW_NONE ? (struct hw_code){0} : hw_func_code(plan->binary, func);
+    struct hw_insn insn;
+    for (size_t at = 0; at < code.size && code.address + at < place; at += insn.size) {
+        if (!plan->binary->arch->decode(code.bytes + at, code.size - at, code.address + at, &insn))
+            break;
+        if (code.address + at + insn.size == place + 4)
+            return insn.flags & HW_INSN_REFERS;
+    }
+    return false;
+}
+
+// Looks at all bytes that could be a RIP-relative operand, in code that may never be decoded.
+static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *section)
+{
+    const uint8_t *bytes = section->data;
+    for (size_t at = 2; at + 4 <= section->size; at++) {
+        if ((bytes[at - 1] & 0xc7) != 0x05)
+            continue;
+        uint64_t place = section->address + at;
+        uint64_t target = place + 4 + (uint64_t)(int32_t)hw_load32(bytes + at);
+        name_address(plan, target);
+        const struct hw_body *body = bytes[at - 2] == LEA ? hw_body_at(plan, target) : NULL;
+        if (!body || (target == body->code.address && body->keeps_address))
+            continue;
+        if (is_operand(plan, place))
+            HW_TRY(
+                add_ref(plan, (struct hw_ref){place, target, place + 4,
+                                              section->header->sh_offset + at, 4, HW_REF_POINTER}));
+        else
+            pin(plan, target);
+    }
+    return NULL;
+}
+
+// Position-dependent code and data hold addresses as they are, with or without a relocation.
+static hw_error *search_words(struct hw_plan *plan, const struct hw_section *section)
+{
+    bool is_got = hw_starts_with(section->name, ".got"), is_code = hw_section_is_code(section);
+    for (size_t at = 0; at + 4 <= section->size; at++) {
+        uint64_t place = section->address + at, value = hw_load32(section->data + at);
+        if (is_code && !plan->binary->has_relocs)
+            name_address(plan, value);
+        if (!is_code_address(plan, value))
+            continue;
+        if (!is_code && place % 8 == 0 && (is_got || !plan->binary->has_relocs)) {
+            HW_TRY(add_stored(plan, place, 8, is_got ? HW_REF_POINTER : HW_REF_GUESS));
+        } else if (plan->binary->has_relocs) {
+            const struct hw_body *body = hw_body_at(plan, value);
+            if (!body || body->keeps_address || body->code.address != value)
+                continue;
+            struct hw_relocs here = hw_static_relocs(plan->binary, place, place + 1);
+            if (here.count != 1 || !is_absolute(ELF64_R_TYPE(here.at->r_info)))
+                pin(plan, value);
+        }
+    }
+    return NULL;
+}
+
+// Whether the field at `at` belongs to a direct call or jump, or to a RIP-relative operand.
+static bool follows_opcode(const struct hw_section *section, uint64_t at)
+{
+    uint8_t before = at - 1 < section->size ? section->data[at - 1] : 0;
+    return hw_section_is_code(section) &&
+           (before == 0xe8 || before == 0xe9 || (before & 0xf0) == 0x80 || (before & 0xc7) == 0x05);
+}
+
+static hw_error *read_static_relocs(struct hw_plan *plan, const struct hw_section *section)
+{
+    const struct hw_binary *binary = plan->binary;
+    struct hw_relocs relocs =
+        hw_static_relocs(binary, section->address, section->address + section->size);
+    uint64_t table = 0;
+    HW_EACH (reloc, &relocs) {
+        uint32_t type = ELF64_R_TYPE(reloc->r_info);
+        if (type == R_X86_64_NONE ||
+            (!is_absolute(type) && follows_opcode(section, reloc->r_offset - section->address)))
+            continue;
+        const Elf64_Sym *symbol = hw_symtab_entry(binary, ELF64_R_SYM(reloc->r_info), NULL);
+        if (!symbol || symbol->st_shndx >= binary->sections.count ||
+            !hw_section_is_code(&binary->sections.at[symbol->st_shndx]))
+            continue;
+        uint64_t target = symbol->st_value + (uint64_t)reloc->r_addend;
+        bool is_function = ELF64_ST_TYPE(symbol->st_info) != STT_SECTION;
+        if (is_function && (reloc->r_addend || !is_absolute(type)))
+            pin(plan, symbol->st_value);
+        if (!is_absolute(type)) { // a distance, from here or from its table's start
+            table = hw_address_set_has(&plan->named, reloc->r_offset) ? reloc->r_offset : table;
+            pin(plan, target);
+            pin(plan, target - (reloc->r_offset - table));
+        } else if (!binary->is_pic) {
+            HW_TRY(add_stored(plan, reloc->r_offset, type == R_X86_64_64 ? 8 : 4, HW_REF_POINTER));
+        }
+    }
+    return NULL;
+}
+
+static bool is_loaded(const struct hw_section *section)
+{
+    return section->header->sh_flags & SHF_ALLOC && section->data;
+}
+
+// Unwind tables point at every function, and do not mean its identity.
+static bool is_program_data(const struct hw_section *section)
+{
+    uint32_t type = section->header->sh_type;
+    return is_loaded(section) && !hw_starts_with(section->name, ".eh_frame") &&
+           strcmp(section->name, ".sframe") != 0 &&
+           (type == SHT_PROGBITS || type == SHT_INIT_ARRAY || type == SHT_FINI_ARRAY ||
+            type == SHT_PREINIT_ARRAY);
+}
+
+hw_error *hw_collect_refs(struct hw_plan *plan)
+{
+    const struct hw_binary *binary = plan->binary;
+    plan->named.bits = HW_NEED(calloc(hw_bit_words(plan->named.size), sizeof *plan->named.bits));
+    HW_EACH (section, &binary->sections) {
+        if (is_loaded(section) && section->header->sh_type == SHT_RELA)
+            HW_TRY(read_dynamic_relocs(plan, section));
+        if (is_loaded(section) && section->header->sh_type == SECTION_RELR)
+            HW_TRY(read_packed_relocs(plan, section));
+        if (hw_section_is_code(section))
+            HW_TRY(search_operands(plan, section));
+        if (is_program_data(section) && !binary->is_pic)
+            HW_TRY(search_words(plan, section));
+    }
+    HW_EACH (section, &binary->sections)
+        if (is_program_data(section))
+            HW_TRY(read_static_relocs(plan, section));
+    return hw_sort_by(&plan->refs, place);
+}
+
+static void judge_ref(struct hw_plan *plan, const struct hw_ref *ref)
+{
+    struct hw_body *body = hw_body_at(plan, ref->target);
+    if (!body || ref->kind == HW_REF_ENTRY)
+        return;
+    if (ref->target != body->code.address) {
+        if (ref->kind == HW_REF_POINTER || hw_op_at(body, ref->target))
+            hw_body_hold(body, HW_HOLD_LABEL);
+        return;
+    }
+    // Its own code may mean the address as a label, and count the distances to others from it.
+    uint32_t source =
+        is_code_address(plan, ref->place) ? hw_func_at(plan->binary, ref->place) : HW_NONE;
+    if (source != HW_NONE &&
+        (source == body->func || source == plan->binary->funcs.at[body->func].parent))
+        body->keeps_address = true;
+}
+
+// Code that reads code, and code that has its own labels as constants.
+static void judge_operands(struct hw_plan *plan, struct hw_body *body)
+{
+    HW_EACH (op, &body->ops) {
+        const uint8_t *bytes = body->code.bytes + op->offset;
+        if (op->field && bytes[op->field - 2] != LEA)
+            hold_at(plan, hw_op_target(op, body->code.address), HW_HOLD_LABEL);
+        if (plan->binary->is_pic || plan->binary->has_relocs || op->kind != HW_OP_PLAIN ||
+            op->size < HW_NEAR_SIZE)
+            continue;
+        uint64_t constant = hw_load32(bytes + op->size - 4);
+        if (constant - body->code.address - 1 < body->code.size && hw_op_at(body, constant))
+            hw_body_hold(body, HW_HOLD_LABEL);
+    }
+}
+
+// Data in front of a function, such as a type's signature, is found through pointers to it.
+static bool follows_padding(const struct hw_binary *binary, const struct hw_body *body)
+{
+    const struct hw_func *func = &binary->funcs.at[body->func];
+    if (body->func == 0 || func[-1].section != func->section)
+        return binary->sections.at[func->section].address == func->address;
+    if (func[-1].fde == HW_NONE)
+        return false;
+    struct hw_code gap = hw_binary_bytes(binary, func[-1].address + func[-1].size);
+    struct hw_insn insn;
+    for (size_t at = 0; at < gap.size && gap.address + at < func->address; at += insn.size) {
+        insn.size = 1;
+        if (gap.bytes[at] != HW_TRAP_BYTE && gap.bytes[at] != 0 &&
+            !(binary->arch->decode(gap.bytes + at, gap.size - at, 0, &insn) &&
+              insn.flow == HW_FLOW_NOP))
+            return false;
+    }
+    return true;
+}
+
+void hw_judge_refs(struct hw_plan *plan)
+{
+    HW_EACH (ref, &plan->refs)
+        judge_ref(plan, ref);
+    HW_EACH (body, &plan->bodies) {
+        judge_operands(plan, body);
+        body->keeps_address =
+            body->keeps_address || !hw_body_fde(plan, body) || !follows_padding(plan->binary, body);
+    }
+    HW_EACH (symbol, &plan->binary->symbols) // a bare label may mark the end of what comes before
+        if (symbol->type != STT_FUNC && symbol->type != STT_SECTION)
+            pin(plan, symbol->address);
+}

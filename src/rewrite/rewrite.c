@@ -1,0 +1,117 @@
+#include "rewrite/plan.h"
+
+const char *hw_hold_reason(enum hw_hold hold)
+{
+    static const char *const reasons[] = {
+#define X(name, reason) reason,
+        HW_HOLDS(X)
+#undef X
+    };
+    return reasons[hold];
+}
+
+void hw_plan_free(struct hw_plan *plan)
+{
+    HW_EACH (body, &plan->bodies) {
+        hw_vec_free(&body->ops);
+        hw_vec_free(&body->neighbours);
+        hw_vec_free(&body->tables);
+        hw_vec_free(&body->steps);
+        hw_vec_free(&body->block_offsets);
+        hw_vec_free(&body->exits);
+        hw_buf_free(&body->cfi);
+    }
+    hw_vec_free(&plan->bodies);
+    hw_vec_free(&plan->refs);
+    free(plan->named.bits);
+    hw_vec_free(&plan->segments);
+    hw_vec_free(&plan->sections);
+    hw_elf_close(&plan->elf);
+    hw_arena_free(&plan->arena);
+}
+
+static void measure_input(struct hw_plan *plan)
+{
+    HW_EACH (segment, &plan->binary->segments)
+        if (segment->p_type == PT_LOAD)
+            plan->named.size = HW_MAX(plan->named.size, segment->p_vaddr + segment->p_memsz);
+    plan->code_start = UINT64_MAX;
+    HW_EACH (section, &plan->binary->sections) {
+        if (hw_section_is_code(section)) {
+            plan->code_start = HW_MIN(plan->code_start, section->address);
+            plan->code_end = HW_MAX(plan->code_end, section->address + section->size);
+        }
+    }
+}
+
+static hw_error *survey(struct hw_plan *plan, const struct hw_layout *layout)
+{
+    HW_TRY(hw_elf_parse(plan->binary->path, plan->binary->image, plan->binary->image_size,
+                        &plan->elf));
+    measure_input(plan);
+    HW_TRY(hw_decode_bodies(plan, layout));
+    hw_keep_probe_sites(plan);
+    hw_stage_done(plan->env, "decode hot functions");
+    HW_TRY(hw_collect_refs(plan));
+    HW_TRY(hw_claim_tables(plan));
+    hw_judge_refs(plan);
+    hw_stage_done(plan->env, "find references");
+    return NULL;
+}
+
+static hw_error *write_code(struct hw_plan *plan, struct hw_rewritten *result)
+{
+    HW_TRY(hw_assemble(plan));
+    HW_TRY(hw_begin_file(plan));
+    hw_place_copies(plan);
+    hw_patch_refs(plan, result);
+    HW_TRY(hw_put_code(plan));
+    HW_TRY(hw_patch_originals(plan));
+    hw_stage_done(plan->env, "emit code");
+    return NULL;
+}
+
+static hw_error *write_tables(struct hw_plan *plan)
+{
+    HW_TRY(hw_put_unwind_tables(plan));
+    HW_TRY(hw_reserve_build_id(plan));
+    HW_TRY(hw_make_headroom(plan));
+    HW_TRY(hw_add_translation(plan));
+    HW_TRY(hw_add_static_probes(plan));
+    HW_TRY(hw_finish_file(plan));
+    hw_stage_done(plan->env, "emit tables");
+    return NULL;
+}
+
+hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout,
+                            struct hw_rewritten *result)
+{
+    HW_TRY(hw_rewrite_admit(plan->binary));
+    HW_TRY(survey(plan, layout));
+    HW_TRY(write_code(plan, result));
+    HW_EACH_OF (body, plan->bodies.at, layout->funcs.count) {
+        HW_TRY(hw_vec_push(&result->holds, body->hold));
+        result->hot_size += body->size;
+        result->new_addresses += hw_body_moves(body) && !body->keeps_address;
+    }
+    if (result->hot_size == 0)
+        return hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved",
+                       plan->binary->path);
+    return write_tables(plan);
+}
+
+hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
+                     const struct hw_env *env, struct hw_rewritten *result)
+{
+    HW_SCOPED(hw_plan_free) struct hw_plan plan = {cfgs->binary, cfgs, env, .file = &result->file};
+    HW_TRY(hw_plan_carry_out(&plan, layout, result));
+    HW_TRY(hw_verify(&plan));
+    hw_stage_done(env, "verify");
+    return NULL;
+}
+
+void hw_rewritten_free(struct hw_rewritten *result)
+{
+    hw_buf_free(&result->file);
+    hw_vec_free(&result->holds);
+}

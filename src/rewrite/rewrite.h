@@ -1,0 +1,64 @@
+// Carries out a layout on an x86-64 binary.
+//
+// The hot blocks of each function are copied to a new segment, and the original code stays where it
+// is and stays valid: every instruction boundary of the input is still a right place to jump or
+// return to. So a function's cold blocks need no copy, and whatever way into it is not understood
+// still works. docs/optimize.md has the whole argument.
+#pragma once
+
+#include "layout/layout.h"
+#include "report/dyno.h"
+
+// Why a function is left alone.
+#define HW_HOLDS(X)                                                                                \
+    X(NONE, "")                                                                                    \
+    X(SECTION, "are PLT entries, or lie outside .text")                                            \
+    X(SKIPPED, "were excluded by name")                                                            \
+    X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
+    X(ANCHORED, "have a system call, or an instruction that cannot be moved")                      \
+    X(LABEL, "hold data, or a label whose address is taken")                                       \
+    X(RELOCATED, "are patched by the dynamic linker")                                              \
+    X(UNWIND, "have unwind or exception tables that cannot be moved")
+
+enum hw_hold {
+#define X(name, reason) HW_HOLD_##name,
+    HW_HOLDS(X)
+#undef X
+        HW_HOLD_COUNT
+};
+
+// Continues "N functions".
+const char *hw_hold_reason(enum hw_hold hold);
+
+// A zeroed result is empty.
+struct hw_rewritten {
+    struct hw_buf file;
+    HW_VEC(enum hw_hold) holds; // for each function of the layout
+    uint64_t hot_size;          // of the new code
+    uint32_t new_addresses;     // functions whose pointers now lead straight to the copy
+    uint32_t table_entries;     // that now lead to a copy
+};
+
+// Fails, with the reason, for a binary that must not be rewritten.
+hw_error *hw_rewrite_admit(const struct hw_binary *binary);
+
+// Builds the new file in memory and verifies it. `cfgs` are those of the layout.
+hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
+                     const struct hw_env *env, struct hw_rewritten *result);
+
+void hw_rewritten_free(struct hw_rewritten *result);
+
+// What a rewrite means for the profile. A zeroed one is empty.
+struct hw_rewrite_summary {
+    struct hw_dyno before, after;
+    struct hw_held {
+        uint32_t func_count;
+        uint32_t heaviest; // a function
+        uint64_t weight, heaviest_weight;
+    } by_hold[HW_HOLD_COUNT]; // those that moved are under HW_HOLD_NONE
+    uint64_t weight;
+};
+
+hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_layout *layout,
+                               const struct hw_rewritten *result, const struct hw_env *env,
+                               struct hw_rewrite_summary *summary);

@@ -1,0 +1,63 @@
+// SystemTap's static probes (USDT), which gdb, perf and bpftrace use. Each is a nop, and a note
+// that begins with the nop's address. A probe may have many sites, so the copy's is one more.
+#include "base/cursor.h"
+#include "rewrite/plan.h"
+
+#define NOTES ".note.stapsdt"
+
+struct probe {
+    size_t start, site_at; // offsets in the section
+    uint64_t site;
+};
+
+static struct hw_cursor probe_notes(const struct hw_plan *plan)
+{
+    const struct hw_section *notes = hw_section_named(plan->binary, NOTES);
+    bool is_usual = notes && !(notes->header->sh_flags & SHF_ALLOC);
+    return is_usual ? hw_cursor_over(notes->data, notes->size) : (struct hw_cursor){0};
+}
+
+static bool next_probe(struct hw_cursor *notes, struct probe *probe)
+{
+    probe->start = notes->offset;
+    uint32_t name_size = hw_cursor_u32(notes), size = hw_cursor_u32(notes);
+    hw_cursor_bytes(notes, sizeof(uint32_t) + hw_align_up(name_size, 4));
+    probe->site_at = notes->offset;
+    struct hw_cursor description = hw_cursor_take(notes, hw_align_up(size, 4));
+    probe->site = hw_cursor_u64(&description);
+    return !description.failed;
+}
+
+void hw_keep_probe_sites(struct hw_plan *plan)
+{
+    struct hw_cursor notes = probe_notes(plan);
+    for (struct probe probe; next_probe(&notes, &probe);) {
+        const struct hw_body *body = hw_body_at(plan, probe.site);
+        struct hw_op *op = body ? hw_op_at(body, probe.site) : NULL;
+        if (op && op->kind == HW_OP_NOP)
+            op->kind = HW_OP_PLAIN;
+    }
+}
+
+hw_error *hw_add_static_probes(struct hw_plan *plan)
+{
+    struct hw_cursor notes = probe_notes(plan);
+    if (notes.size == 0)
+        return NULL;
+    HW_SCOPED(hw_buf_free) struct hw_buf all = {0};
+    hw_buf_put(&all, notes.data, notes.size);
+    for (struct probe probe; next_probe(&notes, &probe);) {
+        uint64_t site = hw_redirect(plan, probe.site);
+        if (site == probe.site)
+            continue;
+        hw_buf_put(&all, notes.data + probe.start, probe.site_at - probe.start);
+        hw_buf_integer(&all, site, sizeof site);
+        hw_buf_put(&all, notes.data + probe.site_at + sizeof site,
+                   notes.offset - probe.site_at - sizeof site);
+    }
+    HW_TRY(hw_buf_check(&all));
+    struct hw_out_section *section = hw_out_section_named(plan, NOTES);
+    section->data = HW_NEED(hw_arena_copy(&plan->arena, all.data, all.size, 1));
+    section->header.sh_size = all.size;
+    return NULL;
+}

@@ -1,0 +1,166 @@
+// A moved function's symbols go to its copy, and the original becomes `NAME.org.0`, as in BOLT.
+// In .dynsym a symbol is the function's identity, so there it moves only with all other references.
+#include "binary/names.h"
+#include "rewrite/plan.h"
+
+struct symbol_writer {
+    struct hw_plan *plan;
+    const uint16_t *index_of;
+    uint16_t hot_section;
+    struct hw_buf locals, globals, names;
+};
+
+static void symbol_writer_free(struct symbol_writer *writer)
+{
+    hw_buf_free(&writer->locals);
+    hw_buf_free(&writer->globals);
+    hw_buf_free(&writer->names);
+}
+
+static void put_symbol(struct symbol_writer *writer, Elf64_Sym symbol, const char *name,
+                       const char *suffix)
+{
+    symbol.st_name = *name ? (uint32_t)writer->names.size : 0;
+    if (*name) {
+        hw_buf_puts(&writer->names, name);
+        hw_buf_put(&writer->names, suffix, strlen(suffix) + 1);
+    }
+    hw_buf_put(ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? &writer->locals : &writer->globals,
+               &symbol, sizeof symbol);
+}
+
+static bool is_in_section(const Elf64_Sym *symbol)
+{
+    return symbol->st_shndx != SHN_UNDEF && symbol->st_shndx < SHN_LORESERVE;
+}
+
+// The moved function that `symbol` names, or NULL.
+static const struct hw_body *body_named(const struct hw_plan *plan, const Elf64_Sym *symbol)
+{
+    uint8_t type = ELF64_ST_TYPE(symbol->st_info);
+    bool is_code = is_in_section(symbol) && type != STT_SECTION && type != STT_TLS;
+    const struct hw_body *body = is_code ? hw_body_at(plan, symbol->st_value) : NULL;
+    return body && hw_body_moves(body) && body->code.address == symbol->st_value ? body : NULL;
+}
+
+static Elf64_Sym at_copy(const struct symbol_writer *writer, Elf64_Sym symbol,
+                         const struct hw_body *body)
+{
+    symbol.st_shndx = writer->hot_section;
+    symbol.st_value = body->address;
+    symbol.st_size = body->size;
+    return symbol;
+}
+
+// Follows a symbol's section to its new index and address. The index is 0 if the section is gone.
+static Elf64_Sym renumbered(const struct symbol_writer *writer, Elf64_Sym symbol)
+{
+    const struct hw_plan *plan = writer->plan;
+    if (!is_in_section(&symbol) || symbol.st_shndx >= plan->elf.section_count)
+        return symbol;
+    uint16_t old = symbol.st_shndx;
+    symbol.st_shndx = writer->index_of[old] < plan->sections.count ? writer->index_of[old] : 0;
+    symbol.st_value +=
+        plan->sections.at[symbol.st_shndx].header.sh_addr - plan->elf.sections[old].address;
+    return symbol;
+}
+
+static void put_original(struct symbol_writer *writer, const struct hw_body *body, const char *name)
+{
+    uint16_t section = writer->index_of[writer->plan->binary->funcs.at[body->func].section];
+    Elf64_Sym symbol = {
+        0, ELF64_ST_INFO(STB_LOCAL, STT_FUNC), 0, section, body->code.address, body->code.size};
+    put_symbol(writer, symbol, name, ".org.0");
+}
+
+// Symbols from a separate debug file come along too, but their section numbers are that file's.
+static void put_static_symbols(struct symbol_writer *writer)
+{
+    const struct hw_binary *binary = writer->plan->binary;
+    bool is_own = hw_elf_section_of_type(&writer->plan->elf, SHT_SYMTAB);
+    const char *name;
+    const Elf64_Sym *entry;
+    for (uint32_t i = 1; (entry = hw_symtab_entry(binary, i, &name)); i++) {
+        Elf64_Sym symbol = *entry;
+        if (!is_own && is_in_section(entry)) {
+            const struct hw_section *section = hw_section_at(binary, entry->st_value);
+            if (!section || ELF64_ST_TYPE(entry->st_info) == STT_TLS)
+                continue;
+            symbol.st_shndx = (uint16_t)(section - binary->sections.at);
+        }
+        const struct hw_body *body = body_named(writer->plan, entry);
+        symbol = body ? at_copy(writer, symbol, body) : renumbered(writer, symbol);
+        if (is_in_section(&symbol) == is_in_section(entry))
+            put_symbol(writer, symbol, name, "");
+        uint32_t first = body ? binary->funcs.at[body->func].symbol : HW_NONE;
+        if (first != HW_NONE && binary->symbols.at[first].index == i)
+            put_original(writer, body, name);
+    }
+}
+
+// A profile names a function that has no symbol after its address, so the copy needs the old name.
+static hw_error *put_unnamed(struct symbol_writer *writer)
+{
+    const struct hw_binary *binary = writer->plan->binary;
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    HW_EACH_MOVED(body, writer->plan)
+    {
+        if (binary->funcs.at[body->func].kind != HW_FUNC_UNNAMED)
+            continue;
+        name.size = 0;
+        hw_put_func_name(&name, binary, body->func);
+        Elf64_Sym symbol = {.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC)};
+        put_symbol(writer, at_copy(writer, symbol, body), hw_buf_text(&name), "");
+        put_original(writer, body, hw_buf_text(&name));
+    }
+    return hw_buf_check(&name);
+}
+
+static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
+{
+    struct hw_plan *plan = writer->plan;
+    struct hw_symtab dynsym;
+    HW_TRY(hw_elf_symtab(&plan->elf, SHT_DYNSYM, &dynsym));
+    const struct hw_section *section = hw_elf_section_of_type(&plan->elf, SHT_DYNSYM);
+    if (!section || !(section->header->sh_flags & SHF_ALLOC))
+        return NULL;
+    char *table =
+        plan->file->data +
+        plan->sections.at[writer->index_of[section - plan->elf.sections]].header.sh_offset;
+    for (size_t i = 0; i < dynsym.count; i++) {
+        const Elf64_Sym *entry = &dynsym.entries[i];
+        const struct hw_body *body = body_named(plan, entry);
+        Elf64_Sym symbol = body && !body->keeps_address ? at_copy(writer, *entry, body)
+                                                        : renumbered(writer, *entry);
+        memcpy(table + i * sizeof symbol, &symbol, sizeof symbol);
+        // In a stripped file this is the only name that debuggers and profilers can show.
+        if (body && plan->binary->funcs.at[body->func].kind == HW_FUNC_UNNAMED)
+            put_symbol(writer, at_copy(writer, *entry, body), hw_symtab_name(&dynsym, entry), "");
+    }
+    return NULL;
+}
+
+hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of)
+{
+    uint16_t hot_section =
+        (uint16_t)(hw_out_section_named(plan, HW_HOT_SECTION) - plan->sections.at);
+    HW_SCOPED(symbol_writer_free) struct symbol_writer writer = {plan, index_of, hot_section};
+    hw_buf_putc(&writer.names, '\0');
+    put_symbol(&writer, (Elf64_Sym){0}, "", "");
+    put_static_symbols(&writer);
+    HW_TRY(put_unnamed(&writer));
+    HW_TRY(update_dynamic_symbols(&writer));
+
+    Elf64_Shdr header = {
+        .sh_type = SHT_SYMTAB,
+        .sh_link = (uint32_t)plan->sections.count + 1,
+        .sh_info = (uint32_t)(writer.locals.size / sizeof(Elf64_Sym)),
+        .sh_addralign = 8,
+        .sh_entsize = sizeof(Elf64_Sym),
+    };
+    HW_TRY(hw_buf_check(&writer.globals));
+    hw_buf_put(&writer.locals, writer.globals.data, writer.globals.size);
+    HW_TRY(hw_add_unloaded_section(plan, ".symtab", header, &writer.locals));
+    return hw_add_unloaded_section(
+        plan, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1}, &writer.names);
+}

@@ -1,0 +1,344 @@
+// Opens the finished file as any other binary, and checks that it does what the input does.
+//
+// The plan is trusted for nothing but a claim of which input instruction each new one stands for.
+// If each pair does the same, unwinds alike and goes on to places that are paired in turn, the two
+// programs run in step. The decoder here is the one that builds CFGs, not the one that made the
+// copy.
+#include "rewrite/cfi.h"
+#include "rewrite/handlers.h"
+#include "rewrite/plan.h"
+
+// A longer run of nops and jumps is taken for a loop of them.
+enum { MAX_DETOUR = 1 << 16 };
+#define ENDLESS UINT64_MAX
+
+struct copy {
+    uint64_t address;
+    const struct hw_body *body;
+};
+
+struct verifier {
+    const struct hw_plan *plan;
+    const struct hw_binary *in, *out;
+    HW_VEC(struct copy) copies; // by address
+};
+
+struct instruction {
+    uint64_t address, next;
+    const uint8_t *bytes; // NULL if there is no instruction
+    struct hw_insn insn;
+};
+
+static struct instruction fetch(const struct hw_binary *binary, uint64_t address)
+{
+    struct hw_code code = hw_binary_bytes(binary, address);
+    struct instruction found = {address, address};
+    for (size_t at = 0; at < code.size && binary->arch->decode(code.bytes + at, code.size - at,
+                                                               address + at, &found.insn);
+         at++) {
+        // This decoder takes lock, xacquire and xrelease for instructions.
+        if (found.insn.size > 1 ||
+            (code.bytes[at] != HW_LOCK_BYTE && (code.bytes[at] & 0xfe) != 0xf2)) {
+            found.bytes = code.bytes;
+            found.next = address + at + found.insn.size;
+            break;
+        }
+    }
+    return found;
+}
+
+static const struct hw_body *copy_at(const struct verifier *verifier, uint64_t address)
+{
+    size_t rank = hw_rank(verifier->copies.at, verifier->copies.count, address, address);
+    const struct hw_body *body = rank ? verifier->copies.at[rank - 1].body : NULL;
+    return body && address - body->address < body->size ? body : NULL;
+}
+
+// The next instruction of the input that does something.
+static uint64_t settle(const struct verifier *verifier, uint64_t address)
+{
+    for (int i = 0; i < MAX_DETOUR; i++) {
+        struct instruction at = fetch(verifier->in, address);
+        if (!at.bytes || (at.insn.flow != HW_FLOW_NOP && at.insn.flow != HW_FLOW_JUMP))
+            return address;
+        address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
+    }
+    return ENDLESS;
+}
+
+// The place in the input that going to `address` of the output amounts to; 0 if there is none.
+static uint64_t meaning(const struct verifier *verifier, uint64_t address)
+{
+    for (int i = 0; i < MAX_DETOUR; i++) {
+        if (address < verifier->plan->segment_address)
+            return address;
+        const struct hw_body *body = copy_at(verifier, address);
+        size_t rank =
+            body ? hw_rank(body->steps.at, body->steps.count, offset, address - body->address) : 0;
+        if (rank == 0 || body->address + body->steps.at[rank - 1].offset != address)
+            return 0;
+        struct instruction at = fetch(verifier->out, address);
+        if (at.insn.flow != HW_FLOW_JUMP)
+            return body->code.address + body->steps.at[rank - 1].origin;
+        address = at.insn.target;
+    }
+    return ENDLESS;
+}
+
+static bool leads_alike(const struct verifier *verifier, uint64_t in, uint64_t out)
+{
+    uint64_t meant = meaning(verifier, out);
+    return meant == in || settle(verifier, meant) == settle(verifier, in);
+}
+
+// Whether `out` is what the pointer `in` has to be in the output.
+static bool points_alike(const struct verifier *verifier, uint64_t in, uint64_t out)
+{
+    const struct hw_body *body = hw_body_at(verifier->plan, in);
+    bool changes = body && hw_body_moves(body) && !body->keeps_address && body->code.address == in;
+    return out == (changes ? body->address : in);
+}
+
+static uint8_t condition_of(const struct instruction *branch)
+{
+    const uint8_t *end = branch->bytes + (branch->next - branch->address);
+    bool is_long = branch->insn.size >= HW_LONG_SIZE && end[-6] == 0x0f;
+    return end[is_long ? -5 : -2] & 0xf;
+}
+
+static bool branches_alike(const struct verifier *verifier, const struct instruction *in,
+                           const struct instruction *out)
+{
+    unsigned change = condition_of(in) ^ condition_of(out);
+    return out->insn.flow == HW_FLOW_BRANCH && change <= 1 &&
+           leads_alike(verifier, in->insn.target, change ? out->next : out->insn.target) &&
+           leads_alike(verifier, in->next, change ? out->insn.target : out->next);
+}
+
+static bool transfers_alike(const struct verifier *verifier, const struct instruction *in,
+                            const struct instruction *out)
+{
+    if (out->insn.flow == in->insn.flow)
+        return leads_alike(verifier, in->insn.target, out->insn.target);
+    return out->insn.flow ==
+               (in->insn.flow == HW_FLOW_CALL ? HW_FLOW_INDIRECT_CALL : HW_FLOW_INDIRECT_JUMP) &&
+           out->insn.flags & HW_INSN_REFERS &&
+           out->insn.target == hw_stub_slot(hw_binary_bytes(verifier->in, in->insn.target));
+}
+
+// The bytes may differ only in a RIP-relative operand at `field`, and in a function's new address.
+static bool computes_alike(const struct verifier *verifier, const struct instruction *in,
+                           const struct instruction *out, size_t field)
+{
+    size_t size = in->next - in->address;
+    bool refers = in->insn.flags & HW_INSN_REFERS;
+    if (out->next - out->address != size ||
+        (refers && !points_alike(verifier, in->insn.target, out->insn.target)))
+        return false;
+    for (size_t at = 0; at < size;) {
+        if (at + 4 <= size &&
+            ((refers && at == field) ||
+             (hw_load32(in->bytes + at) != hw_load32(out->bytes + at) &&
+              points_alike(verifier, hw_load32(in->bytes + at), hw_load32(out->bytes + at)))))
+            at += 4;
+        else if (in->bytes[at] == out->bytes[at])
+            at++;
+        else
+            return false;
+    }
+    return true;
+}
+
+// A jump is judged through the instructions that lead to it.
+static bool runs_alike(const struct verifier *verifier, const struct hw_body *body,
+                       const struct hw_step *step)
+{
+    struct instruction out = fetch(verifier->out, body->address + step->offset);
+    struct instruction in = fetch(verifier->in, body->code.address + step->origin);
+    if (!in.bytes || !out.bytes || out.insn.flow == HW_FLOW_JUMP)
+        return in.bytes && out.bytes;
+    if (in.insn.flow == HW_FLOW_BRANCH)
+        return branches_alike(verifier, &in, &out);
+    bool goes_on = in.insn.flow < HW_FLOW_BRANCH || in.insn.flow == HW_FLOW_TRAP;
+    return (hw_flow_is_direct(in.insn.flow) ? transfers_alike(verifier, &in, &out)
+                                            : computes_alike(verifier, &in, &out, step->field)) &&
+           (!goes_on || leads_alike(verifier, in.next, out.next));
+}
+
+struct unwinding {
+    struct hw_frame frame;
+    struct hw_cfi cfi;
+    struct hw_handlers handlers;
+};
+
+static void unwinding_free(struct unwinding *unwinding)
+{
+    hw_cfi_free(&unwinding->cfi);
+    hw_handlers_free(&unwinding->handlers);
+}
+
+static hw_error *read_unwinding(const struct hw_binary *binary, uint64_t address, uint64_t size,
+                                struct unwinding *unwinding)
+{
+    size_t rank = hw_rank(binary->fdes.at, binary->fdes.count, address, address);
+    const struct hw_fde *fde = rank ? &binary->fdes.at[rank - 1] : NULL;
+    if (!fde || fde->address != address || fde->size != size)
+        return NULL;
+    HW_TRY(hw_frame_read(binary, fde, &unwinding->frame));
+    HW_TRY(hw_cfi_read(&unwinding->cfi, &unwinding->frame));
+    return fde->lsda ? hw_handlers_read(&unwinding->handlers, binary, fde) : NULL;
+}
+
+static bool starts_with(const void *whole, size_t whole_size, const void *part, size_t size)
+{
+    return size == 0 || (size <= whole_size && memcmp(whole, part, size) == 0);
+}
+
+// The copy may lead to fewer actions and types than the original.
+static bool tables_agree(const struct unwinding *in, const struct unwinding *out)
+{
+    const struct hw_handlers *a = &in->handlers, *b = &out->handlers;
+    return (in->cfi.rows.count > 0) == (out->cfi.rows.count > 0) && !b->is_malformed &&
+           in->frame.cie.personality == out->frame.cie.personality &&
+           in->frame.cie.data_alignment == out->frame.cie.data_alignment &&
+           (a->lsda.actions != 0) == (b->lsda.actions != 0) &&
+           starts_with(a->actions.bytes, a->actions.size, b->actions.bytes, b->actions.size) &&
+           starts_with(a->specs.bytes, a->specs.size, b->specs.bytes, b->specs.size) &&
+           starts_with(a->types.at, a->types.count * 8, b->types.at, b->types.count * 8);
+}
+
+static bool unwinds_alike(const struct verifier *verifier, const struct hw_body *body,
+                          const struct hw_step *step, const struct unwinding *in,
+                          const struct unwinding *out)
+{
+    if (in->cfi.rows.count == 0)
+        return true;
+    const struct hw_call_site *a =
+        hw_handlers_site(&in->handlers, body->code.address + step->origin);
+    const struct hw_call_site *b =
+        hw_handlers_site(&out->handlers, body->address + step->offset + step->size - 1);
+    return hw_cfi_rows_agree(&in->cfi, hw_cfi_row_at(&in->cfi, step->origin), &out->cfi,
+                             hw_cfi_row_at(&out->cfi, step->offset)) &&
+           (a && b ? a->action == b->action && !a->landing_pad == !b->landing_pad &&
+                         leads_alike(verifier, a->landing_pad, b->landing_pad)
+                   : !a && !b);
+}
+
+static hw_error *fault(const struct verifier *verifier, const char *what, uint64_t address)
+{
+    return hw_fail(HW_ERR_UNSUPPORTED,
+                   "%s: the check of the new file failed on %s at 0x%" PRIx64
+                   "; this is a fault in hotweld, which --skip-funcs may get around",
+                   verifier->in->path, what, address);
+}
+
+static hw_error *verify_body(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    const struct verifier *verifier = context;
+    const struct hw_body *body = verifier->copies.at[index].body;
+    HW_SCOPED(unwinding_free) struct unwinding in = {0}, out = {0};
+    HW_TRY(read_unwinding(verifier->in, body->code.address, body->code.size, &in));
+    HW_TRY(read_unwinding(verifier->out, body->address, body->size, &out));
+    if (!tables_agree(&in, &out) || !leads_alike(verifier, body->code.address, body->address))
+        return fault(verifier, "the function", body->code.address);
+    HW_EACH (step, &body->steps) {
+        if (!runs_alike(verifier, body, step))
+            return fault(verifier, "the instruction", body->code.address + step->origin);
+        if (!unwinds_alike(verifier, body, step, &in, &out))
+            return fault(verifier, "unwinding", body->code.address + step->origin);
+    }
+    HW_EACH (offset, &body->exits) {
+        uint64_t address = body->code.address + *offset;
+        struct instruction jump = fetch(verifier->out, address);
+        if (jump.insn.flow != HW_FLOW_JUMP || jump.next > fetch(verifier->in, address).next ||
+            !leads_alike(verifier, address, jump.insn.target))
+            return fault(verifier, "the jump to the copy", address);
+    }
+    return NULL;
+}
+
+// A range of the file that may differ from the input.
+struct patch {
+    uint64_t offset, size;
+};
+typedef HW_VEC(struct patch) patch_vec;
+
+static hw_error *verify_refs(const struct verifier *verifier, patch_vec *patches)
+{
+    const struct hw_plan *plan = verifier->plan;
+    HW_EACH (ref, &plan->refs) {
+        const struct hw_body *source = hw_body_at(plan, ref->place);
+        const uint8_t *field = verifier->out->image + ref->field;
+        uint64_t target =
+            ref->base + (ref->size == 8 ? hw_load64(field) : (uint64_t)(int32_t)hw_load32(field));
+        size_t rank = source ? hw_rank(source->ops.at, source->ops.count, offset,
+                                       ref->place - source->code.address)
+                             : 0;
+        if (rank && hw_sorted_has(&source->exits, source->ops.at[rank - 1].offset))
+            continue; // only the copy has this instruction now
+        if (!(ref->kind == HW_REF_ENTRY ? leads_alike : points_alike)(verifier, ref->target,
+                                                                      target))
+            return fault(verifier, "the reference", ref->place);
+        if (target == ref->target)
+            continue;
+        HW_TRY(hw_vec_push(patches, {ref->field, ref->size}));
+        if (hw_binary_bytes(verifier->in, ref->place).size)
+            HW_TRY(hw_vec_push(patches, {hw_input_offset(plan, ref->place), ref->size}));
+    }
+    return NULL;
+}
+
+static hw_error *verify_unchanged(const struct verifier *verifier, const struct hw_section *section,
+                                  const patch_vec *patches)
+{
+    uint64_t start = section->header->sh_offset, end = start + section->size;
+    size_t next = hw_lower_bound(patches->at, patches->count, offset, start);
+    for (uint64_t at = start; at < end; next++) {
+        struct patch patch = next < patches->count ? patches->at[next] : (struct patch){end};
+        uint64_t stop = HW_MIN(patch.offset, end);
+        if (stop > at &&
+            memcmp(verifier->in->image + at, verifier->out->image + at, stop - at) != 0)
+            return fault(verifier, "the bytes that start", section->address + at - start);
+        at = HW_MAX(at, patch.offset + patch.size);
+    }
+    return NULL;
+}
+
+static hw_error *verify_rest(const struct verifier *verifier)
+{
+    HW_SCOPED(hw_vec_free) patch_vec patches = {0};
+    HW_TRY(verify_refs(verifier, &patches));
+    HW_EACH (copy, &verifier->copies) {
+        HW_EACH (offset, &copy->body->exits) {
+            uint64_t address = copy->body->code.address + *offset;
+            HW_TRY(hw_vec_push(&patches, {hw_input_offset(verifier->plan, address),
+                                          fetch(verifier->in, address).next - address}));
+        }
+    }
+    HW_TRY(hw_sort_by(&patches, offset));
+    HW_EACH (section, &verifier->in->sections) {
+        uint32_t type = section->header->sh_type;
+        if (section->header->sh_flags & SHF_ALLOC && (type == SHT_PROGBITS || type == SHT_RELA) &&
+            strcmp(section->name, ".interp") != 0)
+            HW_TRY(verify_unchanged(verifier, section, &patches));
+    }
+    return NULL;
+}
+
+static void verifier_free(struct verifier *verifier)
+{
+    hw_vec_free(&verifier->copies);
+}
+
+hw_error *hw_verify(const struct hw_plan *plan)
+{
+    HW_AUTO(hw_binary_close) struct hw_binary *out = NULL;
+    HW_TRY(hw_binary_from_memory("the new file", plan->file->data, plan->file->size,
+                                 &(struct hw_env){plan->env->threads}, &out));
+    HW_SCOPED(verifier_free) struct verifier verifier = {plan, plan->binary, out};
+    HW_EACH_MOVED(body, plan)
+    HW_TRY(hw_vec_push(&verifier.copies, {body->address, body}));
+    HW_TRY(hw_parallel_for(plan->env, verifier.copies.count, verify_body, &verifier));
+    return verify_rest(&verifier);
+}
