@@ -3,12 +3,17 @@
 #include "base/output.h"
 #include "binary/demangle.h"
 #include "binary/names.h"
+#include "remap/infer.h"
+#include "remap/remap.h"
 #include "rewrite/rewrite.h"
 
 #include <sys/stat.h>
 
+// A profile of which no more than this does not fit is taken as it is.
+static const double STALE_PERCENT = 0.1;
+
 struct request {
-    const char *binary, *output, *order;
+    const char *binary, *old_binary, *output, *order;
     uint64_t seed; // 0 unless the layout is to be random
 };
 
@@ -19,8 +24,10 @@ static hw_error *check_request(const struct request *request, const struct cli_j
     if (!request->seed == !input->profiles.count)
         return hw_fail(HW_ERR_USAGE,
                        request->seed ? "--shuffle takes no profile" : "-p PROFILE is missing");
-    return cli_job_check_output(input, request->binary,
-                                request->output ? request->output : request->order);
+    const char *path = request->output ? request->output : request->order;
+    if (request->old_binary)
+        HW_TRY(hw_output_check_distinct(path, request->old_binary));
+    return cli_job_check_output(input, request->binary, path);
 }
 
 static hw_error *check_binary(const struct request *request, const struct hw_binary *binary)
@@ -34,18 +41,56 @@ static hw_error *check_binary(const struct request *request, const struct hw_bin
     return NULL;
 }
 
-// Gives the job counts on every edge, whatever kind of profile it has.
-static hw_error *count(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
+static hw_error *remap(struct cli *cli, struct hw_job *job, struct hw_job *old)
+{
+    struct hw_remap_stats stats;
+    HW_TRY(hw_remap(job, old, &stats));
+    cli_say(cli,
+            "remapped the profile of another build; %.1f%% of it is in functions without a match",
+            100 * stats.funcs[HW_FUNC_BY_NONE].weight);
+    return NULL;
+}
+
+static hw_error *load_old(struct cli *cli, struct cli_job_flags input, const char *binary,
+                          struct hw_job *job)
+{
+    HW_SCOPED(hw_job_close) struct hw_job old = {0};
+    input.options =
+        (struct hw_job_options){.perf = input.options.perf, .attribute = input.options.attribute};
+    HW_TRY(cli_job_load(cli, &input, binary, &old));
+    cli_job_summarize(cli, &old);
+    return remap(cli, job, &old);
+}
+
+static hw_error *load(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
 {
     HW_EACH (profile, &input->profiles)
         HW_TRY(hw_job_read(job, *profile));
     HW_TRY(hw_job_attribute(job));
     cli_job_summarize(cli, job);
     HW_TRY(hw_job_count(job));
+    if (job->format == HW_FORMAT_PERF)
+        return NULL;
+    struct hw_staleness staleness = hw_counts_staleness(&job->counts);
+    if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT)
+        HW_TRY(remap(cli, job, NULL));
     HW_EACH (func, &job->counts.funcs)
-        if (job->format != HW_FORMAT_PERF && !hw_cfg_known_to_bolt(func->cfg))
+        if (!hw_cfg_known_to_bolt(func->cfg))
             HW_TRY(hw_restore_fall_throughs(func));
     return NULL;
+}
+
+static hw_error *follow_profile(struct cli *cli, const struct request *request,
+                                const struct cli_job_flags *input, struct hw_job *job,
+                                struct hw_layout *layout)
+{
+    HW_TRY(request->old_binary ? load_old(cli, *input, request->old_binary, job)
+                               : load(cli, input, job));
+    struct hw_infer_stats inferred;
+    HW_TRY(hw_infer(job, &inferred));
+    if (inferred.samples)
+        cli_say(cli, "inferred branch counts from %" PRIu64 " plain samples", inferred.samples);
+    return hw_layout_plan(layout, &job->counts, &cli->env);
 }
 
 static hw_error *shuffle(struct hw_job *job, uint64_t seed, struct hw_layout *layout)
@@ -129,6 +174,7 @@ static hw_error *run(struct cli *cli)
         CLI_JOB_FLAGS(&input),
         CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
         CLI_TEXT("function-order", "FILE", &request.order, "instead, write the order of the hot functions for a linker"),
+        CLI_TEXT("old-binary", "OLD", &request.old_binary, "the build that was profiled, if it is another"),
         CLI_TEXT("skip-funcs", "RE,...", &input.options.cfg.skip_funcs, "leave these functions alone"),
         CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: take no profile, and lay all code out at random; SEED is 1 or more"),
         {0},
@@ -143,12 +189,8 @@ static hw_error *run(struct cli *cli)
     HW_SCOPED(hw_layout_free) struct hw_layout layout = {0};
     HW_TRY(hw_job_open(&job, request.binary, &input.options, &cli->env));
     HW_TRY(check_binary(&request, job.binary));
-    if (request.seed) {
-        HW_TRY(shuffle(&job, request.seed, &layout));
-    } else {
-        HW_TRY(count(cli, &input, &job));
-        HW_TRY(hw_layout_plan(&layout, &job.counts, &cli->env));
-    }
+    HW_TRY(request.seed ? shuffle(&job, request.seed, &layout)
+                        : follow_profile(cli, &request, &input, &job, &layout));
     return request.order ? write_order(cli, &job, &layout, request.order)
                          : write_binary(cli, &job, &layout, request.output);
 }
