@@ -59,14 +59,14 @@ static hw_error *list_objects(const struct hw_recording *recording, row_vec *row
 {
     static const struct hw_build_id none;
     const struct hw_object *objects = recording->objects.all.at;
-    for (size_t i = HW_FIRST_MAPPED_OBJECT; i < recording->objects.all.count; i++)
+    for (size_t i = 0; i < recording->objects.all.count; i++)
         HW_TRY(add_row(rows, objects[i].path, 0, HW_NONE, &objects[i].build_id));
 
     HW_SCOPED(hw_vec_free) hw_share_vec shares = {0};
     HW_TRY(hw_recording_shares(recording, &shares));
     uint64_t kernel = recording->totals.kernel_samples, rest = recording->totals.samples - kernel;
     HW_EACH (share, &shares) {
-        rows->at[share->object - objects - HW_FIRST_MAPPED_OBJECT].samples = share->hits;
+        rows->at[share->object - objects].samples = share->hits;
         rest -= share->hits;
     }
     if (kernel)

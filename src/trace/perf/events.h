@@ -55,13 +55,16 @@ static inline bool hw_moment_before(struct hw_moment a, struct hw_moment b)
 // An entry of a branch stack: source, target and flags, 8 bytes each and perhaps unaligned.
 enum { HW_ENTRY_SIZE = 24, HW_MAX_ENTRIES = UINT16_MAX / HW_ENTRY_SIZE };
 
+// As the source of an entry of which only the target is known.
+#define HW_UNKNOWN_SOURCE ((uint64_t)1 << 63)
+
 enum hw_owner_kind { HW_OWNER_PROCESS, HW_OWNER_THREAD, HW_OWNER_CPU };
 
 struct hw_sample {
     struct hw_moment moment;
     uint64_t ip, address;
     const uint8_t *entries;       // newest first
-    const struct hw_space *space; // once it is known; NULL if the sample is dropped
+    const struct hw_space *space; // once it is known; NULL if it has nothing to count
     uint32_t owner;               // the number of its process, thread or CPU
     uint16_t event;
     uint16_t entry_count;

@@ -5,6 +5,7 @@ struct extraction {
     const struct hw_recording *recording;
     const struct hw_binary *binary;
     struct hw_match match;
+    hw_piece_vec pieces;     // of the binary
     HW_VEC(Elf64_Phdr) code; // the executable segments
     struct hw_traces *traces;
 };
@@ -12,14 +13,16 @@ struct extraction {
 static void extraction_free(struct extraction *extraction)
 {
     hw_match_free(&extraction->match);
+    hw_vec_free(&extraction->pieces);
     hw_vec_free(&extraction->code);
 }
 
 static uint64_t address_of(const struct extraction *extraction, uint64_t place)
 {
-    if (!extraction->match.objects.at[hw_place_object(place)])
-        return HW_OUTSIDE;
-    uint64_t offset = hw_place_offset(place);
+    const struct hw_piece *piece = hw_piece_at(&extraction->pieces, place);
+    if (!piece)
+        return place == HW_PLACE_UNKNOWN ? HW_ABSENT : HW_OUTSIDE;
+    uint64_t offset = piece->offset + (place - piece->place);
     HW_EACH (segment, &extraction->code)
         if (offset - segment->p_offset < segment->p_filesz)
             return segment->p_vaddr + (offset - segment->p_offset);
@@ -38,24 +41,17 @@ static hw_error *extract_traces(struct extraction *extraction, uint64_t entries)
 {
     bool cut = must_cut_newest(extraction);
     uint64_t elsewhere = entries;
-    HW_EACH_COUNT(slot, &extraction->recording->tally.traces)
-    {
-        bool has_range = slot->c != HW_ABSENT;
-        struct hw_trace trace = {
-            .branch = address_of(extraction, slot->a),
-            .from = address_of(extraction, slot->b),
-            .to = has_range ? address_of(extraction, slot->c) : HW_ABSENT,
-            .count = slot->count,
-            .mispredicts = slot->a & HW_MARK_MISPREDICTED ? slot->count : 0,
-        };
+    HW_EACH_COUNT (item, &extraction->recording->tally.traces) {
+        struct hw_trace trace = *item;
+        trace.branch = address_of(extraction, item->branch & ~HW_MARKS);
+        trace.from = address_of(extraction, item->from);
+        trace.to = address_of(extraction, item->to);
         if (!hw_is_address(trace.branch) && !hw_is_address(trace.from) && !hw_is_address(trace.to))
             continue;
         elsewhere -= trace.count;
-        if ((slot->a & ~HW_MARKS) == HW_UNKNOWN_SOURCE)
-            trace.branch = HW_ABSENT;
-        if (cut && slot->a & HW_MARK_THIRD_NEWEST)
+        if (cut && item->branch & HW_MARK_THIRD_NEWEST)
             trace.to = HW_ABSENT;
-        if (!(cut && slot->a & HW_MARK_NEWEST_TWO))
+        if (!(cut && item->branch & HW_MARK_NEWEST_TWO))
             HW_TRY(hw_traces_add(extraction->traces, trace));
     }
     struct hw_trace outside = {HW_OUTSIDE, HW_OUTSIDE, HW_OUTSIDE, elsewhere};
@@ -80,14 +76,13 @@ static hw_error *extract_samples(struct extraction *extraction, uint64_t samples
     HW_SCOPED(hw_vec_free) HW_VEC(bool) is_sampled = {0};
     HW_TRY(hw_vec_resize(&is_sampled, events->all.count));
     uint64_t elsewhere = samples;
-    HW_EACH_COUNT(slot, &extraction->recording->tally.places)
-    {
-        uint64_t address = address_of(extraction, slot->a);
+    HW_EACH_COUNT (item, &extraction->recording->tally.places) {
+        uint64_t address = address_of(extraction, item->branch);
         if (address == HW_OUTSIDE)
             continue;
-        elsewhere -= slot->count;
-        is_sampled.at[slot->b] = true;
-        HW_TRY(hw_traces_add_sample(extraction->traces, address, slot->count));
+        elsewhere -= item->count;
+        is_sampled.at[item->from] = true;
+        HW_TRY(hw_traces_add_sample(extraction->traces, address, item->count));
     }
     for (size_t i = 0; i < is_sampled.count; i++)
         if (is_sampled.at[i])
@@ -106,35 +101,31 @@ static bool is_loaded(const struct hw_binary *binary, uint64_t address)
 static hw_error *extract_memory_events(struct extraction *extraction)
 {
     const struct hw_recording *recording = extraction->recording;
-    HW_EACH_COUNT(slot, &recording->tally.memory)
-    {
-        uint64_t ip = address_of(extraction, slot->a);
-        if (ip == HW_OUTSIDE || !strstr(recording->events.all.at[slot->b >> 32].name, "mem-loads"))
+    HW_EACH_COUNT (item, &recording->tally.memory) {
+        uint64_t ip = address_of(extraction, item->branch);
+        if (ip == HW_OUTSIDE ||
+            !strstr(recording->events.all.at[item->from >> 32].name, "mem-loads"))
             continue;
-        int32_t distance = (int32_t)slot->b;
+        int32_t distance = (int32_t)item->from;
         uint64_t data = ip + (uint64_t)distance;
         if (distance == HW_FAR_AWAY || !is_loaded(extraction->binary, data))
-            data = slot->c;
+            data = item->to;
         HW_TRY(hw_traces_add_memory(extraction->traces,
-                                    (struct hw_memory_event){ip, data, slot->count}));
+                                    (struct hw_memory_event){ip, data, item->count}));
     }
     return NULL;
 }
 
 // Adds up what was sampled in address spaces that have the binary.
-static struct hw_space sum_spaces(const struct extraction *extraction)
+static struct hw_figures sum_spaces(const struct extraction *extraction)
 {
-    struct hw_space sum = {0};
-    HW_EACH (each, &extraction->recording->spaces.all) {
-        const struct hw_space *space = *each;
+    struct hw_figures sum = {0};
+    HW_EACH (space, &extraction->recording->spaces.all) {
         bool has_binary = false;
-        HW_EACH_OF (region, space->regions, space->region_count)
-            has_binary |= extraction->match.objects.at[hw_place_object(region->place)];
-        if (has_binary) {
-            sum.samples += space->samples;
-            sum.samples_with_branches += space->samples_with_branches;
-            sum.branch_entries += space->branch_entries;
-        }
+        HW_EACH_OF (region, (*space)->regions, (*space)->region_count)
+            has_binary |= extraction->match.objects.at[region->object];
+        if (has_binary)
+            hw_figures_add(&sum, &(*space)->figures);
     }
     return sum;
 }
@@ -182,9 +173,12 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
     HW_EACH (segment, &binary->segments)
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             HW_TRY(hw_vec_push(&extraction.code, *segment));
+    HW_EACH (piece, &recording->objects.pieces)
+        if (extraction.match.objects.at[piece->object])
+            HW_TRY(hw_vec_push(&extraction.pieces, *piece));
     traces->vouched_for = extraction.match.by_build_id;
 
-    struct hw_space kept = sum_spaces(&extraction);
+    struct hw_figures kept = sum_spaces(&extraction);
     account(&recording->totals, kept.samples, &traces->stats);
     HW_TRY(extract_memory_events(&extraction));
     if (recording->options.plain_samples || kept.branch_entries == 0)

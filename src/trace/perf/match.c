@@ -12,11 +12,10 @@ static hw_error *rank_objects(const struct hw_recording *recording, const struct
         HW_TRY(hw_vec_push(ranked, {object, object->build_id.size > 0}));
     HW_EACH (space, &recording->spaces.all)
         if ((*space)->program != HW_NONE)
-            ranked->at[(*space)->program].hits += 2 * (*space)->samples;
+            ranked->at[(*space)->program].hits += 2 * (*space)->figures.samples;
     HW_EACH (share, ranked)
         if (hw_object_has_name_of(share->object, binary))
             share->hits = UINT64_MAX;
-    ranked->at[0] = ranked->at[--ranked->count]; // that was no object
     hw_shares_sort(ranked);
     return NULL;
 }

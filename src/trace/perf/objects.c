@@ -11,17 +11,12 @@ static struct hw_string without_deletion_mark(struct hw_string path)
     return path;
 }
 
-hw_error *hw_objects_init(struct hw_objects *objects)
-{
-    const struct hw_build_id none = {0};
-    uint32_t nowhere;
-    return hw_objects_add(objects, (struct hw_string){"", 0}, &none, &nowhere);
-}
-
 void hw_objects_free(struct hw_objects *objects)
 {
     hw_vec_free(&objects->all);
     hw_strings_free(&objects->keys);
+    hw_vec_free(&objects->pieces);
+    hw_map_free(&objects->pieces_by_hash);
     hw_vec_free(&objects->table);
     hw_map_free(&objects->table_by_path);
 }
@@ -38,11 +33,31 @@ hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
     HW_TRY(hw_strings_add(&objects->keys, key.data, key.size, object));
     if (*object < objects->all.count)
         return NULL;
-    if (*object >> HW_OBJECT_BITS)
-        return hw_fail(HW_ERR_FORMAT, "more than %d mapped files, the limit", 1 << HW_OBJECT_BITS);
+    if (*object == HW_MAX_OBJECTS)
+        return hw_fail(HW_ERR_FORMAT, "more than %d mapped files, the limit", HW_MAX_OBJECTS);
     if (build_id->size) // other mappings of the path may lack it
         HW_TRY(hw_objects_list(objects, path, build_id));
     return hw_vec_push(&objects->all, {objects->keys.items.at[*object].text, *build_id});
+}
+
+hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t offset,
+                           uint64_t size, uint64_t *place)
+{
+    const uint64_t fields[] = {object, offset, size};
+    uint64_t key = hw_hash(fields, sizeof fields);
+    uint32_t index = hw_map_get(&objects->pieces_by_hash, key);
+    const struct hw_piece *known = index == HW_NONE ? NULL : &objects->pieces.at[index];
+    if (known && known->object == object && known->offset == offset && known->size == size) {
+        *place = known->place;
+        return NULL;
+    }
+    if (objects->pieces.count == HW_MAX_PIECES)
+        return hw_fail(HW_ERR_FORMAT, "more than %d different mappings of files, the limit",
+                       HW_MAX_PIECES);
+    const struct hw_piece *last = objects->pieces.count ? hw_vec_last(&objects->pieces) : NULL;
+    *place = last ? last->place + last->size : HW_FIRST_PLACE;
+    HW_TRY(hw_vec_push(&objects->pieces, {*place, offset, size, object}));
+    return hw_map_set(&objects->pieces_by_hash, key, (uint32_t)objects->pieces.count - 1);
 }
 
 // The bytes of a build-id past its size are zero.
@@ -110,8 +125,6 @@ enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t o
 {
     const struct hw_object *candidate = &objects->all.at[object];
     const struct hw_build_id *id = &binary->build_id;
-    if (object < HW_FIRST_MAPPED_OBJECT)
-        return HW_UNLIKE;
     bool named = hw_object_has_name_of(candidate, binary);
     enum hw_likeness otherwise = named && ignore_build_id ? HW_LIKE_NAME : HW_UNLIKE;
     if (id->size == 0)

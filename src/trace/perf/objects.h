@@ -2,27 +2,34 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/sort.h"
 #include "binary/binary.h"
 
-// A place is an object and an offset in its file. Unlike an address, it is the same in every
-// process. An address in no object that matters has the place 0.
-enum { HW_OFFSET_BITS = 40, HW_OBJECT_BITS = 21 };
-enum { HW_FIRST_MAPPED_OBJECT = 1 };
+// A place is a number for a byte of an object. Unlike an address, it is the same in every process.
+// Places are handed out one after another, for each piece of an object that is mapped.
+enum {
+    HW_PLACE_OUTSIDE = 1, // in no object that is wanted
+    HW_PLACE_UNKNOWN,
+    HW_FIRST_PLACE,
+};
 
-static inline uint64_t hw_place(uint32_t object, uint64_t offset)
+struct hw_piece {
+    uint64_t place, offset, size;
+    uint32_t object;
+};
+typedef HW_VEC(struct hw_piece) hw_piece_vec; // by rising place
+
+// The piece that a place is in, or NULL.
+static inline const struct hw_piece *hw_piece_at(const hw_piece_vec *pieces, uint64_t place)
 {
-    return (uint64_t)object << HW_OFFSET_BITS | offset;
+    size_t rank = hw_rank(pieces->at, pieces->count, place, place);
+    const struct hw_piece *piece = rank ? &pieces->at[rank - 1] : NULL;
+    return piece && place - piece->place < piece->size ? piece : NULL;
 }
 
-static inline uint32_t hw_place_object(uint64_t place)
-{
-    return place >> HW_OFFSET_BITS & ((1u << HW_OBJECT_BITS) - 1);
-}
-
-static inline uint64_t hw_place_offset(uint64_t place)
-{
-    return place & (((uint64_t)1 << HW_OFFSET_BITS) - 1);
-}
+// With these limits, places leave the top bits of a number free.
+enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_PIECES = 1 << 24 };
+#define HW_MAX_MAPPING ((uint64_t)1 << 36)
 
 enum { HW_RECORDED_ID_SIZE = 20 }; // perf cuts longer build-ids, and may pad shorter ones
 
@@ -42,11 +49,12 @@ struct hw_listing {
 struct hw_objects {
     HW_VEC(struct hw_object) all;
     struct hw_strings keys; // path, NUL and build-id of each
+    hw_piece_vec pieces;
+    struct hw_map pieces_by_hash;
     HW_VEC(struct hw_listing) table;
     struct hw_map table_by_path; // by the hash of the path
 };
 
-hw_error *hw_objects_init(struct hw_objects *objects);
 void hw_objects_free(struct hw_objects *objects);
 
 // The object of a mapping. If it is new, it is the last of `all`.
@@ -54,6 +62,10 @@ hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
                          const struct hw_build_id *build_id, uint32_t *object);
 hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,
                           const struct hw_build_id *build_id);
+
+// The place of the first of `size` bytes at `offset` in an object's file.
+hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t offset,
+                           uint64_t size, uint64_t *place);
 
 // Gives the objects that lack a build-id the one that the table has for their path.
 void hw_objects_name(struct hw_objects *objects);

@@ -183,7 +183,6 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
 {
     recording->name = input ? input->name : path;
     recording->options = *options;
-    HW_TRY(hw_objects_init(&recording->objects));
 
     HW_AUTO(close_reader) struct reader *reader = HW_NEED(calloc(1, sizeof *reader));
     reader->recording = reader->scanner.recording = recording;
@@ -201,6 +200,7 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
         input = in_directory;
     }
     HW_TRY(options->itrace ? read_decoded(reader, path, input) : read_input(reader, input));
+    HW_TRY(hw_tally_flush(&recording->tally));
     hw_objects_name(&recording->objects);
     if (recording->lost)
         hw_warn(env, "%s: the kernel lost %" PRIu64 " records because the recorder fell behind",
@@ -233,12 +233,14 @@ hw_error *hw_recording_shares(const struct hw_recording *recording, hw_share_vec
     const struct hw_tally *tally = &recording->tally;
     HW_SCOPED(hw_vec_free) hw_u64_vec hits = {0};
     HW_TRY(hw_vec_resize(&hits, recording->objects.all.count));
-    HW_EACH_COUNT(trace, &tally->traces)
-    hits.at[hw_place_object(trace->b)] += trace->count;
-    if (tally->traces.slots == NULL)
-        HW_EACH_COUNT(sampled, &tally->places)
-    hits.at[hw_place_object(sampled->a)] += sampled->count;
-    for (size_t i = HW_FIRST_MAPPED_OBJECT; i < hits.count; i++)
+    bool by_branches = tally->traces.wide.traces.count > 0;
+    HW_EACH_COUNT (item, by_branches ? &tally->traces : &tally->places) {
+        uint64_t place = by_branches ? item->from : item->branch;
+        const struct hw_piece *piece = hw_piece_at(&recording->objects.pieces, place);
+        if (piece)
+            hits.at[piece->object] += item->count;
+    }
+    for (size_t i = 0; i < hits.count; i++)
         if (hits.at[i])
             HW_TRY(hw_vec_push(shares, {&recording->objects.all.at[i], hits.at[i]}));
     hw_shares_sort(shares);

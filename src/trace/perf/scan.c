@@ -272,11 +272,22 @@ struct hw_leftover hw_scan_leftover(const struct hw_scanner *scanner, uint64_t e
     };
 }
 
+// Adds to the figures of a space once for a run of samples. Other threads are reading its regions,
+// which share a cache line with them.
+static void end_run(struct hw_space *space, struct hw_figures *run)
+{
+    if (space)
+        hw_figures_add(&space->figures, run);
+    *run = (struct hw_figures){0};
+}
+
 hw_error *hw_scan_place(struct hw_scanner *scanner, struct hw_batch *batch)
 {
     struct hw_recording *recording = scanner->recording;
     struct hw_spaces *spaces = &recording->spaces;
     uint32_t process = HW_NONE;
+    struct hw_space *space = NULL, *space_of_run = NULL;
+    struct hw_figures run = {0};
     HW_EACH (sample, &batch->samples) {
         uint32_t pid = sample->owner_kind == HW_OWNER_PROCESS
                            ? sample->owner
@@ -289,15 +300,14 @@ hw_error *hw_scan_place(struct hw_scanner *scanner, struct hw_batch *batch)
             HW_TRY(hw_spaces_process(spaces, pid, &process));
         spaces->processes.at[process].samples++;
 
-        struct hw_space *space;
         HW_TRY(hw_space_at(spaces, process, sample->moment, &space));
-        if (space) {
-            space->samples++;
-            space->samples_with_branches += sample->entry_count > 0;
-            space->branch_entries += sample->entry_count;
-        }
-        sample->space = space;
+        if (space != space_of_run)
+            end_run(space_of_run, &run);
+        space_of_run = space;
+        hw_figures_add(&run, &(struct hw_figures){1, sample->entry_count > 0, sample->entry_count});
+        sample->space = space && space->region_count ? space : NULL;
     }
+    end_run(space_of_run, &run);
     return NULL;
 }
 

@@ -45,17 +45,25 @@ static bool is_anonymous(struct hw_string path)
     return path.size == 0;
 }
 
-static hw_error *find_object(struct hw_scanner *scanner, struct hw_string path,
-                             const struct hw_build_id *build_id, uint32_t *object)
+static hw_error *map_file(struct hw_scanner *scanner, struct hw_string path,
+                          const struct hw_build_id *build_id, uint64_t offset,
+                          struct hw_change *mapping)
 {
     struct hw_objects *objects = &scanner->recording->objects;
     size_t known = objects->all.count;
-    HW_TRY(hw_objects_add(objects, path, build_id, object));
-    if (*object == known)
-        objects->all.at[*object].is_wanted =
-            !scanner->only || hw_object_likeness(objects, *object, scanner->only,
+    uint32_t object;
+    HW_TRY(hw_objects_add(objects, path, build_id, &object));
+    bool *is_wanted = &objects->all.at[object].is_wanted;
+    if (object == known)
+        *is_wanted =
+            !scanner->only || hw_object_likeness(objects, object, scanner->only,
                                                  scanner->recording->options.ignore_build_id);
-    return NULL;
+    struct hw_region *region = &mapping->region;
+    region->object = object;
+    mapping->kind = *is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;
+    if (!*is_wanted)
+        return NULL;
+    return hw_objects_place(objects, object, offset, region->end - region->start, &region->place);
 }
 
 static bool is_of_user_space(const struct hw_record *record)
@@ -89,13 +97,8 @@ static hw_error *read_mapping(struct hw_scanner *scanner, struct hw_record *reco
         .kind = HW_CHANGE_MAP_ANONYMOUS,
         .region = {start, start + size},
     };
-    if (!is_anonymous(path) && (offset | size | (offset + size)) >> HW_OFFSET_BITS == 0) {
-        uint32_t object;
-        HW_TRY(find_object(scanner, path, &build_id, &object));
-        bool is_wanted = scanner->recording->objects.all.at[object].is_wanted;
-        mapping.kind = is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;
-        mapping.region.place = hw_place(object, offset);
-    }
+    if (!is_anonymous(path) && size <= HW_MAX_MAPPING)
+        HW_TRY(map_file(scanner, path, &build_id, offset, &mapping));
     return change(scanner, pid, mapping);
 }
 

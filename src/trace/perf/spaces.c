@@ -1,7 +1,6 @@
 #include "trace/perf/spaces.h"
 
 #include "base/sort.h"
-#include "trace/perf/objects.h"
 
 hw_error *hw_spaces_process(struct hw_spaces *spaces, uint32_t pid, uint32_t *process)
 {
@@ -48,21 +47,24 @@ static hw_error *overlay(struct hw_spaces *spaces, struct hw_region mapped, bool
     size_t first = hw_rank(regions, count, end, mapped.start);
     size_t past = hw_lower_bound(regions, count, start, mapped.end);
 
-    struct hw_region pieces[3];
-    size_t piece_count = 0;
-    if (first < past && regions[first].start < mapped.start)
-        pieces[piece_count++] =
-            (struct hw_region){regions[first].start, mapped.start, regions[first].place};
-    if (keep)
-        pieces[piece_count++] = mapped;
-    if (first < past && regions[past - 1].end > mapped.end) {
-        struct hw_region cut = regions[past - 1];
-        pieces[piece_count++] =
-            (struct hw_region){mapped.end, cut.end, cut.place + (mapped.end - cut.start)};
+    struct hw_region parts[3];
+    size_t part_count = 0;
+    if (first < past && regions[first].start < mapped.start) {
+        struct hw_region *below = &parts[part_count++];
+        *below = regions[first];
+        below->end = mapped.start;
     }
-    memmove(regions + first + piece_count, regions + past, (count - past) * sizeof *regions);
-    memcpy(regions + first, pieces, piece_count * sizeof *regions);
-    spaces->draft.count = count - (past - first) + piece_count;
+    if (keep)
+        parts[part_count++] = mapped;
+    if (first < past && regions[past - 1].end > mapped.end) {
+        struct hw_region *above = &parts[part_count++];
+        *above = regions[past - 1];
+        above->place += mapped.end - above->start;
+        above->start = mapped.end;
+    }
+    memmove(regions + first + part_count, regions + past, (count - past) * sizeof *regions);
+    memcpy(regions + first, parts, part_count * sizeof *regions);
+    spaces->draft.count = count - (past - first) + part_count;
     return NULL;
 }
 
@@ -75,7 +77,7 @@ static bool covers_program(const struct hw_spaces *spaces, struct hw_region mapp
     size_t count = spaces->draft.count;
     for (size_t i = hw_rank(regions, count, end, mapped.start);
          i < count && regions[i].start < mapped.end; i++)
-        if (hw_place_object(regions[i].place) == program)
+        if (regions[i].object == program)
             return true;
     return false;
 }
@@ -92,7 +94,7 @@ static hw_error *apply(struct hw_spaces *spaces, const struct hw_change *change,
     case HW_CHANGE_MAP:
     case HW_CHANGE_MAP_UNWANTED:
         if (*program == HW_NONE)
-            *program = hw_place_object(change->region.place);
+            *program = (uint32_t)change->region.object;
         return overlay(spaces, change->region, change->kind == HW_CHANGE_MAP);
     case HW_CHANGE_MAP_ANONYMOUS:
         if (!covers_program(spaces, change->region, *program))
@@ -117,8 +119,11 @@ static hw_error *publish(struct hw_spaces *spaces, uint32_t program, struct hw_s
     *space = HW_NEED(hw_arena_alloc(&spaces->arena, 1, sizeof **space + size));
     (*space)->program = program;
     (*space)->region_count = (uint32_t)count;
-    if (count)
-        memcpy((*space)->regions, spaces->draft.at, size);
+    (*space)->is_narrow = true;
+    for (size_t i = 0; i < count; i++) {
+        struct hw_region region = (*space)->regions[i] = spaces->draft.at[i];
+        (*space)->is_narrow &= region.place + (region.end - region.start) <= UINT32_MAX;
+    }
     return hw_vec_push(&spaces->all, *space);
 }
 

@@ -6,16 +6,30 @@
 #pragma once
 
 #include "trace/perf/events.h"
+#include "trace/perf/objects.h"
 
 struct hw_region {
     uint64_t start, end;
     uint64_t place; // of `start`
+    uint64_t object;
 };
 
+struct hw_figures {
+    uint64_t samples, samples_with_branches, branch_entries;
+};
+
+static inline void hw_figures_add(struct hw_figures *sum, const struct hw_figures *more)
+{
+    sum->samples += more->samples;
+    sum->samples_with_branches += more->samples_with_branches;
+    sum->branch_entries += more->branch_entries;
+}
+
 struct hw_space {
-    uint64_t samples, samples_with_branches, branch_entries; // taken in this space
+    struct hw_figures figures; // of the samples that were taken in it
     uint32_t program; // the object that the process executes, or HW_NONE before it is mapped
     uint32_t region_count;
+    bool is_narrow;             // all its places fit in 32 bits
     struct hw_region regions[]; // of wanted objects, in address order
 };
 

@@ -3,7 +3,6 @@
 #include "trace/perf/spe.h"
 
 #include "base/sort.h"
-#include "trace/perf/tally.h"
 
 enum { END = 0x01, TIMESTAMP = 0x71 };
 enum { ADDRESS_PC, ADDRESS_TARGET, ADDRESS_PREVIOUS_TARGET = 4 };

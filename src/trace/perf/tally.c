@@ -1,82 +1,23 @@
-// The hottest loop of hotweld. An address becomes a place before it is counted, which costs an
-// addition and lets all processes share their slots, wherever they were loaded.
+// The hottest path of hotweld. An address becomes a place before it is counted. That costs little,
+// halves the size of a key, and lets processes share keys wherever they were loaded.
 #include "trace/perf/tally.h"
 
-#include "base/sort.h"
-#include "trace/perf/objects.h"
-#include "trace/traces.h"
+#include "trace/perf/lanes.h"
 
-#include <sys/mman.h>
+struct queues {
+    const struct hw_tally_options *options;
+    struct hw_queue traces, places, memory;
+};
 
-enum { FIRST_CAPACITY = 1 << 12 };
-
-static size_t home_of(const struct hw_count *key, size_t capacity)
-{
-    uint64_t hash =
-        key->a * 0x9e3779b97f4a7c15 + key->b * 0xbf58476d1ce4e5b9 + key->c * 0x94d049bb133111eb;
-    return hash >> (64 - __builtin_ctzll(capacity));
-}
-
-static bool same_key(const struct hw_count *x, const struct hw_count *y)
-{
-    return ((x->a ^ y->a) | (x->b ^ y->b) | (x->c ^ y->c)) == 0;
-}
-
-// The table has room.
-static inline void add_at(struct hw_count_table *table, struct hw_count *slot,
-                          const struct hw_count *key, uint64_t count)
-{
-    while (__builtin_expect(!same_key(slot, key), 0)) {
-        if (slot->count == 0) {
-            *slot = (struct hw_count){key->a, key->b, key->c};
-            table->used++;
-        } else if (++slot == table->slots + table->capacity) {
-            slot = table->slots;
-        }
-    }
-    slot->count += count;
-}
-
-static void free_table(struct hw_count_table *table)
-{
-    if (table->slots)
-        munmap(table->slots, table->capacity * sizeof *table->slots);
-    *table = (struct hw_count_table){0};
-}
-
-static void move_counts(struct hw_count_table *table, struct hw_count_table *donor)
-{
-    HW_EACH_COUNT(slot, donor)
-    add_at(table, &table->slots[home_of(slot, table->capacity)], slot, slot->count);
-    free_table(donor);
-}
-
-static hw_error *grow(struct hw_count_table *table, size_t extra)
-{
-    struct hw_count_table old = *table;
-    size_t capacity = FIRST_CAPACITY;
-    while (capacity < 2 * (old.used + extra))
-        capacity *= 2;
-    void *slots = mmap(NULL, capacity * sizeof *old.slots, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (slots == MAP_FAILED)
-        return hw_out_of_memory();
-    *table = (struct hw_count_table){.slots = slots, .capacity = capacity};
-    move_counts(table, &old);
-    return NULL;
-}
-
-static inline hw_error *reserve(struct hw_count_table *table, size_t extra)
-{
-    return 2 * (table->used + extra) <= table->capacity ? NULL : grow(table, extra);
-}
-
-static hw_error *add_one(struct hw_count_table *table, struct hw_count key)
-{
-    HW_TRY(reserve(table, 1));
-    add_at(table, &table->slots[home_of(&key, table->capacity)], &key, 1);
-    return NULL;
-}
+// A branch stack, part way through. It is stored newest first, so the fall-through from an entry's
+// target ends at the source of the entry before it.
+struct walk {
+    const uint8_t *entry;
+    size_t left;
+    uint64_t to;
+    size_t taken;                   // entries that have been counted one by one
+    const struct hw_region *region; // where the next entry probably is
+};
 
 static bool is_kernel(uint64_t address)
 {
@@ -91,140 +32,161 @@ static const struct hw_region *region_at(const struct hw_space *space, uint64_t 
 
 static uint64_t place_in(const struct hw_region *region, uint64_t address)
 {
-    return region ? region->place + (address - region->start) : 0;
+    return region ? region->place + (address - region->start) : HW_PLACE_OUTSIDE;
 }
 
-// A region in the form that is quickest to test and apply.
-struct window {
-    uint64_t start, size, shift;
-};
+// An entry is mispredicted if its flags say so, and do not also say that it was predicted.
+#define COUNTS_OF(flags) (HW_ONCE | ((flags) & ~((flags) >> 1) & 1) * HW_MISPREDICTED)
 
-static struct window window_of(const struct hw_region *region)
+static uint64_t mark_for(const struct hw_tally_options *options, size_t newer_entries)
 {
-    return (struct window){region->start, region->end - region->start,
-                           region->place - region->start};
+    if (!options->mark_newest || newer_entries > 2)
+        return 0;
+    return newer_entries < 2 ? HW_MARK_NEWEST_TWO : HW_MARK_THIRD_NEWEST;
 }
 
-// Turns a branch stack into keys, and returns the end of them. The stack is stored newest first, so
-// the fall-through from an entry's target ends at the source of the entry before it.
-static struct hw_count *make_keys(const struct hw_sample *sample, bool keep_kernel_entries,
-                                  struct hw_count *key)
+static hw_error *take_one(struct queues *queues, const struct hw_sample *sample, struct walk *walk)
+{
+    const uint8_t *entry = walk->entry;
+    walk->entry += HW_ENTRY_SIZE;
+    walk->left--;
+    uint64_t source = hw_load64(entry), target = hw_load64(entry + 8);
+    bool has_source = source != HW_UNKNOWN_SOURCE;
+    if (is_kernel(has_source ? source | target : target) && !queues->options->keep_kernel_entries)
+        return NULL;
+
+    const struct hw_region *region = region_at(sample->space, source);
+    uint64_t branch = has_source ? place_in(region, source) : HW_PLACE_UNKNOWN;
+    uint64_t from = place_in(region_at(sample->space, target), target);
+    uint64_t to = sample->skips_branches ? HW_PLACE_UNKNOWN : walk->to;
+    walk->to = branch;
+    walk->region = region ? region : walk->region;
+    return hw_queue_add(&queues->traces, branch | mark_for(queues->options, walk->taken++), from,
+                        to, COUNTS_OF(entry[16]));
+}
+
+// Source and target of two entries, as places if they are in `region`, which `inside` tells.
+static inline hw_lanes places_of_two(const uint8_t *entry, struct hw_region region,
+                                     hw_lanes *inside, hw_lanes *all_bits)
+{
+    hw_lanes a = hw_lanes_load(entry), b = hw_lanes_load(entry + HW_ENTRY_SIZE);
+    *all_bits |= a | b;
+    a = (hw_lanes)((hw_wide_lanes)a - region.start);
+    b = (hw_lanes)((hw_wide_lanes)b - region.start);
+    hw_lanes offsets = hw_lanes_even(a, b);
+    *inside =
+        (hw_lanes)((hw_lanes_odd(a, b) == 0) & (offsets < (uint32_t)(region.end - region.start)));
+    return ((offsets + (uint32_t)(region.place - HW_PLACE_OUTSIDE)) & *inside) + HW_PLACE_OUTSIDE;
+}
+
+// The flags of two entries, in the odd lanes.
+static inline hw_lanes flags_of_two(const uint8_t *entry)
+{
+    return hw_lanes_even(hw_lanes_load(entry + 8), hw_lanes_load(entry + HW_ENTRY_SIZE + 8));
+}
+
+// Does the same as take_one() for four entries at a time, for as long as nothing is in the kernel
+// or could be in another region. The space is narrow, and the queue has room.
+static void take_many(struct hw_queue *queue, const struct hw_space *space, struct walk *walk)
+{
+    const struct hw_region region = *walk->region;
+    const uint32_t has_others = space->region_count > 1 ? UINT32_MAX : 0;
+    const hw_lanes kernel_bits = {0, 1u << 31, 0, 1u << 31};
+    const uint8_t *entry = walk->entry;
+    size_t at = queue->count, end = at + HW_MIN(walk->left, HW_QUEUE_SIZE - at);
+    hw_lanes newer = {0, 0, 0, (uint32_t)walk->to};
+    for (; at + HW_LANES <= end; at += HW_LANES, entry += HW_LANES * HW_ENTRY_SIZE) {
+        hw_lanes inside[2], all_bits = {0};
+        hw_lanes first = places_of_two(entry, region, &inside[0], &all_bits);
+        hw_lanes second = places_of_two(entry + 2 * HW_ENTRY_SIZE, region, &inside[1], &all_bits);
+        if (hw_lanes_any((all_bits & kernel_bits) | (~(inside[0] & inside[1]) & has_others)))
+            break;
+        hw_lanes branch = hw_lanes_even(first, second);
+        hw_lanes flags = hw_lanes_odd(flags_of_two(entry), flags_of_two(entry + 2 * HW_ENTRY_SIZE));
+        hw_lanes_store(&queue->branch[at], branch);
+        hw_lanes_store(&queue->from[at], hw_lanes_odd(first, second));
+        hw_lanes_store(&queue->to[at], __builtin_shufflevector(newer, branch, 3, 4, 5, 6));
+        hw_lanes_store(&queue->counts[at], COUNTS_OF(flags));
+        newer = branch;
+    }
+    walk->entry = entry;
+    walk->left -= at - queue->count;
+    walk->to = newer[3];
+    queue->count = at;
+}
+
+static hw_error *count_stack(struct queues *queues, const struct hw_sample *sample)
 {
     const struct hw_space *space = sample->space;
-    struct window window = window_of(&space->regions[0]);
-    uint64_t to = HW_ABSENT, hide_to = sample->skips_branches ? HW_ABSENT : 0;
-    const uint8_t *entry = sample->entries, *end = entry + sample->entry_count * HW_ENTRY_SIZE;
-    for (; entry < end; entry += HW_ENTRY_SIZE) {
-        uint64_t source = hw_load64(entry), target = hw_load64(entry + 8);
-        uint64_t branch = source + window.shift, from = target + window.shift;
-        if (__builtin_expect(
-                source - window.start >= window.size || target - window.start >= window.size, 0)) {
-            if (is_kernel(source | target) && !keep_kernel_entries)
-                continue;
-            const struct hw_region *entered = region_at(space, target);
-            const struct hw_region *left = region_at(space, source);
-            branch = source == HW_UNKNOWN_SOURCE ? source : place_in(left, source);
-            from = place_in(entered, target);
-            if (left)
-                window = window_of(left);
-        }
-        bool mispredicted = (entry[16] & 3) == 1; // and not predicted as well
-        key->a = branch | HW_MARK_MISPREDICTED * mispredicted;
-        key->b = from;
-        key->c = to;
-        key++;
-        to = branch | hide_to;
+    struct walk walk = {sample->entries, sample->entry_count, HW_PLACE_UNKNOWN, 0, space->regions};
+    if (queues->traces.count + walk.left > HW_QUEUE_SIZE)
+        HW_TRY(hw_queue_drain(&queues->traces));
+    while (walk.left) {
+        if (space->is_narrow && !sample->skips_branches && !mark_for(queues->options, walk.taken))
+            take_many(&queues->traces, space, &walk);
+        for (size_t i = 0; i < HW_LANES && walk.left; i++)
+            HW_TRY(take_one(queues, sample, &walk));
     }
-    return key;
-}
-
-static void mark_newest(struct hw_count *keys, size_t count)
-{
-    for (size_t i = 0; i < HW_MIN(count, 3); i++)
-        keys[i].a |= i < 2 ? HW_MARK_NEWEST_TWO : HW_MARK_THIRD_NEWEST;
-}
-
-// All the slots of a stack are fetched before the first is touched, so their cache misses overlap.
-static hw_error *count_stack(struct hw_count_table *table, const struct hw_tally_options *options,
-                             const struct hw_sample *sample)
-{
-    struct hw_count keys[HW_MAX_ENTRIES];
-    size_t count = (size_t)(make_keys(sample, options->keep_kernel_entries, keys) - keys);
-    if (options->mark_newest)
-        mark_newest(keys, count);
-    HW_TRY(reserve(table, count));
-
-    struct hw_count_table local = *table; // which the stores to slots cannot alias
-    struct hw_count *homes[HW_MAX_ENTRIES];
-    for (size_t i = 0; i < count; i++) {
-        homes[i] = &local.slots[home_of(&keys[i], local.capacity)];
-        __builtin_prefetch(homes[i], 1);
-    }
-    for (size_t i = 0; i < count; i++)
-        add_at(&local, homes[i], &keys[i], 1);
-    table->used = local.used;
     return NULL;
 }
 
 // Data has no mappings in a recording, but it moves with the code that touches it.
-static struct hw_count memory_key(const struct hw_tally_options *options,
-                                  const struct hw_sample *sample, uint64_t place)
+static hw_error *count_access(struct queues *queues, const struct hw_sample *sample, uint64_t place)
 {
-    uint64_t distance = sample->address - sample->ip, reach = options->data_reach;
+    uint64_t distance = sample->address - sample->ip, reach = queues->options->data_reach;
     uint32_t stored = distance + reach <= 2 * reach ? (uint32_t)distance : (uint32_t)HW_FAR_AWAY;
-    return (struct hw_count){place, (uint64_t)sample->event << 32 | stored,
-                             options->keep_data_addresses ? sample->address : 0};
+    uint64_t address = queues->options->keep_data_addresses ? sample->address : 0;
+    return hw_queue_add(&queues->memory, place, (uint64_t)sample->event << 32 | stored, address,
+                        HW_ONCE);
 }
 
-static hw_error *count_sample(struct hw_tally *tally, const struct hw_tally_options *options,
-                              const struct hw_sample *sample)
+static hw_error *count_sample(struct queues *queues, const struct hw_sample *sample)
 {
-    if (sample->address && options->data_reach) {
-        uint64_t place = place_in(region_at(sample->space, sample->ip), sample->ip);
-        if (place)
-            HW_TRY(add_one(&tally->memory, memory_key(options, sample, place)));
-    }
-    if (sample->entry_count && !options->plain_samples)
-        return count_stack(&tally->traces, options, sample);
-    uint64_t place = place_in(region_at(sample->space, sample->ip), sample->ip);
-    return place ? add_one(&tally->places, (struct hw_count){place, sample->event}) : NULL;
+    bool is_plain = sample->entry_count == 0 || queues->options->plain_samples;
+    bool is_access = sample->address && queues->options->data_reach;
+    const struct hw_region *region =
+        is_plain || is_access ? region_at(sample->space, sample->ip) : NULL;
+    if (region && is_access)
+        HW_TRY(count_access(queues, sample, place_in(region, sample->ip)));
+    if (region && is_plain)
+        HW_TRY(
+            hw_queue_add(&queues->places, place_in(region, sample->ip), sample->event, 0, HW_ONCE));
+    return is_plain ? NULL : count_stack(queues, sample);
 }
 
 hw_error *hw_tally_samples(struct hw_tally *tally, const struct hw_tally_options *options,
                            const struct hw_sample *samples, size_t count)
 {
+    struct queues queues;
+    queues.options = options;
+    hw_queue_init(&queues.traces, &tally->traces);
+    hw_queue_init(&queues.places, &tally->places);
+    hw_queue_init(&queues.memory, &tally->memory);
     HW_EACH_OF (sample, samples, count)
-        if (sample->space && sample->space->region_count)
-            HW_TRY(count_sample(tally, options, sample));
-    return NULL;
-}
-
-static hw_error *adopt_table(struct hw_count_table *table, struct hw_count_table *donor)
-{
-    if (table->capacity < donor->capacity) {
-        struct hw_count_table smaller = *table;
-        *table = *donor;
-        *donor = smaller;
-    }
-    size_t fresh = 0; // the tallies of threads mostly hold the same keys
-    HW_EACH_COUNT(slot, donor)
-    fresh += !same_key(slot, &table->slots[home_of(slot, table->capacity)]);
-    if (4 * (table->used + fresh) > 3 * table->capacity)
-        HW_TRY(grow(table, fresh));
-    move_counts(table, donor);
-    return NULL;
+        if (sample->space)
+            HW_TRY(count_sample(&queues, sample));
+    HW_TRY(hw_queue_drain(&queues.traces));
+    HW_TRY(hw_queue_drain(&queues.places));
+    return hw_queue_drain(&queues.memory);
 }
 
 hw_error *hw_tally_adopt(struct hw_tally *tally, struct hw_tally *donor)
 {
-    HW_TRY(adopt_table(&tally->traces, &donor->traces));
-    HW_TRY(adopt_table(&tally->places, &donor->places));
-    return adopt_table(&tally->memory, &donor->memory);
+    HW_TRY(hw_counter_adopt(&tally->traces, &donor->traces));
+    HW_TRY(hw_counter_adopt(&tally->places, &donor->places));
+    return hw_counter_adopt(&tally->memory, &donor->memory);
+}
+
+hw_error *hw_tally_flush(struct hw_tally *tally)
+{
+    HW_TRY(hw_counter_flush(&tally->traces));
+    HW_TRY(hw_counter_flush(&tally->places));
+    return hw_counter_flush(&tally->memory);
 }
 
 void hw_tally_free(struct hw_tally *tally)
 {
-    free_table(&tally->traces);
-    free_table(&tally->places);
-    free_table(&tally->memory);
+    hw_counter_free(&tally->traces);
+    hw_counter_free(&tally->places);
+    hw_counter_free(&tally->memory);
 }

@@ -1,0 +1,216 @@
+#include "trace/perf/counter.h"
+
+#include "trace/perf/lanes.h"
+
+#include <sys/mman.h>
+
+// Four keys in a cache line. All are compared at once, so it costs nothing that they collide.
+struct hw_bucket {
+    hw_lanes branch, from, to;
+    hw_lanes counts; // 0 in a free lane
+};
+
+enum {
+    KEYS_PER_BUCKET = 3, // on average, at most
+    FIRST_BUCKETS = 1 << 10,
+    LOOKAHEAD = 24,       // buckets that are on their way into the cache
+    SPILL_FROM = 1 << 15, // two counts below this can be added
+    FREQUENT = 8,
+};
+
+static struct hw_trace widen(uint64_t branch, uint64_t from, uint64_t to, uint32_t counts)
+{
+    return (struct hw_trace){branch, from, to, counts % HW_MISPREDICTED, counts / HW_MISPREDICTED};
+}
+
+// Adds `counts` to a key of the queue, which may be new or away from home, and keeps them small.
+__attribute__((noinline)) static hw_error *add_slowly(const struct hw_queue *queue, size_t index,
+                                                      struct hw_bucket *bucket, uint32_t counts)
+{
+    struct hw_counter *counter = queue->counter;
+    uint32_t branch = queue->branch[index], from = queue->from[index], to = queue->to[index];
+    size_t lane = 0;
+    while (bucket->counts[lane] && (bucket->branch[lane] != branch || bucket->from[lane] != from ||
+                                    bucket->to[lane] != to)) {
+        lane = (lane + 1) % HW_LANES;
+        if (lane == 0 && ++bucket == counter->buckets + counter->bucket_count)
+            bucket = counter->buckets;
+    }
+    counter->room -= bucket->counts[lane] == 0;
+    bucket->branch[lane] = branch;
+    bucket->from[lane] = from;
+    bucket->to[lane] = to;
+    counts = bucket->counts[lane] += counts;
+    if (counts % HW_MISPREDICTED < SPILL_FROM)
+        return NULL;
+    bucket->counts[lane] = HW_ONCE; // so that the lane stays taken
+    return hw_traces_add(&counter->wide, widen(branch, from, to, counts - HW_ONCE));
+}
+
+// Adds a key, given in every lane, if it is in `home`. Gives the lane where it was.
+static inline hw_lanes add_at_home(struct hw_bucket *home, struct hw_bucket key, hw_lanes *sums)
+{
+    hw_lanes found =
+        (hw_lanes)((home->branch == key.branch) & (home->from == key.from) & (home->to == key.to));
+    home->counts += found & key.counts;
+    *sums |= home->counts;
+    return found;
+}
+
+#define KEY_IN(keys, lane)                                                                         \
+    ((struct hw_bucket){HW_LANES_ALL((keys).branch, lane), HW_LANES_ALL((keys).from, lane),        \
+                        HW_LANES_ALL((keys).to, lane), HW_LANES_ALL((keys).counts, lane)})
+
+// Adds the four keys from `first` on. It takes one branch to see that all of them were at home.
+static inline hw_error *add_four(const struct hw_queue *queue, size_t first,
+                                 struct hw_bucket *buckets, const uint32_t *homes)
+{
+    struct hw_bucket keys = {hw_lanes_load(&queue->branch[first]),
+                             hw_lanes_load(&queue->from[first]), hw_lanes_load(&queue->to[first]),
+                             hw_lanes_load(&queue->counts[first])};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < HW_LANES; i++)
+        __builtin_prefetch(&buckets[homes[first + LOOKAHEAD + i]]);
+    hw_lanes sums = {0}, found[HW_LANES];
+    found[0] = add_at_home(&buckets[homes[first]], KEY_IN(keys, 0), &sums);
+    found[1] = add_at_home(&buckets[homes[first + 1]], KEY_IN(keys, 1), &sums);
+    found[2] = add_at_home(&buckets[homes[first + 2]], KEY_IN(keys, 2), &sums);
+    found[3] = add_at_home(&buckets[homes[first + 3]], KEY_IN(keys, 3), &sums);
+    hw_lanes low = hw_lanes_even(found[0], found[1]) | hw_lanes_odd(found[0], found[1]);
+    hw_lanes high = hw_lanes_even(found[2], found[3]) | hw_lanes_odd(found[2], found[3]);
+    hw_lanes missed = ~(hw_lanes_even(low, high) | hw_lanes_odd(low, high));
+    if (__builtin_expect(!hw_lanes_any(missed | (sums & SPILL_FROM)), 1))
+        return NULL;
+    for (size_t i = 0; i < HW_LANES; i++)
+        if (missed[i] || hw_lanes_any(sums & SPILL_FROM))
+            HW_TRY(add_slowly(queue, first + i, &buckets[homes[first + i]],
+                              missed[i] & queue->counts[first + i]));
+    return NULL;
+}
+
+// There is room for the keys.
+static hw_error *add_queue(struct hw_queue *queue)
+{
+    struct hw_bucket *buckets = queue->counter->buckets;
+    unsigned shift = 32 - (unsigned)__builtin_ctzll(queue->counter->bucket_count);
+    size_t count = queue->count;
+    queue->count = 0;
+
+    uint32_t homes[HW_QUEUE_SIZE + LOOKAHEAD];
+    for (size_t i = count; i % HW_LANES; i++)
+        queue->branch[i] = queue->from[i] = queue->to[i] = 0;
+    for (size_t i = 0; i < count; i += HW_LANES) {
+        hw_lanes hash = hw_lanes_load(&queue->branch[i]) * 0x85ebca77 +
+                        hw_lanes_load(&queue->from[i]) + (hw_lanes_load(&queue->to[i]) << 11);
+        hw_lanes_store(&homes[i], hash * 0x85ebca77 >> shift);
+    }
+    memset(&homes[count], 0, LOOKAHEAD * sizeof *homes);
+    for (size_t i = 0; i < LOOKAHEAD; i++)
+        __builtin_prefetch(&buckets[homes[i]]);
+
+    size_t i = 0;
+    for (; i + HW_LANES <= count; i += HW_LANES)
+        HW_TRY(add_four(queue, i, buckets, homes));
+    for (; i < count; i++)
+        HW_TRY(add_slowly(queue, i, &buckets[homes[i]], queue->counts[i]));
+    return NULL;
+}
+
+// Adds the keys of `donor` whose count is in [least, most].
+static hw_error *add_counter(struct hw_counter *counter, const struct hw_counter *donor,
+                             uint32_t least, uint32_t most)
+{
+    struct hw_queue queue;
+    hw_queue_init(&queue, counter);
+    for (size_t step = 0; step < donor->bucket_count; step++) {
+        // In the order of their hashes, the keys would pile up at the start of the table.
+        const struct hw_bucket *bucket = &donor->buckets[step * 97 & (donor->bucket_count - 1)];
+        for (size_t i = 0; i < HW_LANES; i++) {
+            size_t at = queue.count;
+            queue.branch[at] = bucket->branch[i];
+            queue.from[at] = bucket->from[i];
+            queue.to[at] = bucket->to[i];
+            queue.counts[at] = bucket->counts[i];
+            queue.count += bucket->counts[i] % HW_MISPREDICTED - least <= most - least;
+        }
+        if (queue.count + HW_LANES > HW_QUEUE_SIZE)
+            HW_TRY(hw_queue_drain(&queue));
+    }
+    return hw_queue_drain(&queue);
+}
+
+static void free_buckets(struct hw_counter *counter)
+{
+    if (counter->buckets)
+        munmap(counter->buckets, counter->bucket_count * sizeof *counter->buckets);
+    *counter = (struct hw_counter){.wide = counter->wide};
+}
+
+static hw_error *grow(struct hw_counter *counter)
+{
+    size_t count = HW_MAX(2 * counter->bucket_count, FIRST_BUCKETS);
+    size_t size = count * sizeof *counter->buckets;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return hw_out_of_memory();
+    madvise(memory, size, MADV_HUGEPAGE);
+    madvise(memory, size, MADV_POPULATE_WRITE);
+
+    HW_SCOPED(free_buckets) struct hw_counter old = {counter->buckets, counter->bucket_count};
+    *counter = (struct hw_counter){memory, count, count * KEYS_PER_BUCKET, counter->wide};
+    // Frequent keys go first, so that it is the rare ones that find their home full.
+    HW_TRY(add_counter(counter, &old, FREQUENT, SPILL_FROM));
+    return add_counter(counter, &old, 1, FREQUENT - 1);
+}
+
+hw_error *hw_queue_drain(struct hw_queue *queue)
+{
+    if (queue->count > queue->counter->room)
+        HW_TRY(grow(queue->counter));
+    return queue->count ? add_queue(queue) : NULL;
+}
+
+hw_error *hw_queue_add(struct hw_queue *queue, uint64_t branch, uint64_t from, uint64_t to,
+                       uint32_t counts)
+{
+    if ((branch | from | to) > UINT32_MAX)
+        return hw_traces_add(&queue->counter->wide, widen(branch, from, to, counts));
+    if (queue->count == HW_QUEUE_SIZE)
+        HW_TRY(hw_queue_drain(queue));
+    size_t at = queue->count++;
+    queue->branch[at] = (uint32_t)branch;
+    queue->from[at] = (uint32_t)from;
+    queue->to[at] = (uint32_t)to;
+    queue->counts[at] = counts;
+    return NULL;
+}
+
+hw_error *hw_counter_adopt(struct hw_counter *counter, struct hw_counter *donor)
+{
+    if (counter->bucket_count < donor->bucket_count) {
+        struct hw_counter smaller = *counter;
+        *counter = *donor;
+        *donor = smaller;
+    }
+    HW_TRY(add_counter(counter, donor, 1, SPILL_FROM));
+    free_buckets(donor);
+    return hw_traces_absorb(&counter->wide, &donor->wide);
+}
+
+hw_error *hw_counter_flush(struct hw_counter *counter)
+{
+    size_t keys = counter->bucket_count * KEYS_PER_BUCKET - counter->room;
+    HW_TRY(hw_vec_reserve(&counter->wide.traces, keys));
+    HW_EACH_OF (bucket, counter->buckets, counter->bucket_count)
+        for (size_t i = 0; i < HW_LANES && bucket->counts[i]; i++)
+            HW_TRY(hw_vec_push(&counter->wide.traces, widen(bucket->branch[i], bucket->from[i],
+                                                            bucket->to[i], bucket->counts[i])));
+    free_buckets(counter);
+    return NULL;
+}
+
+void hw_counter_free(struct hw_counter *counter)
+{
+    free_buckets(counter);
+    hw_traces_free(&counter->wide);
+}
