@@ -13,10 +13,14 @@ static uint32_t func_around(const struct hw_binary *binary, uint64_t address)
 
 static hw_error *mark_dynamic(struct hw_binary *binary, struct hw_relocs relocs)
 {
-    HW_EACH (reloc, &relocs)
-        if (ELF64_R_TYPE(reloc->r_info) == binary->arch->reloc_relative &&
-            func_around(binary, (uint64_t)reloc->r_addend) != HW_NONE)
+    HW_EACH (reloc, &relocs) {
+        if (ELF64_R_TYPE(reloc->r_info) != binary->arch->reloc_relative)
+            continue;
+        // BOLT reads these before it makes functions of the unwind records that have no symbol.
+        uint32_t func = func_around(binary, (uint64_t)reloc->r_addend);
+        if (func != HW_NONE && binary->funcs.at[func].kind == HW_FUNC_SYMBOL)
             HW_TRY(hw_vec_push(&binary->marks, {(uint64_t)reloc->r_addend, HW_MARK_ENTRY}));
+    }
     return NULL;
 }
 
