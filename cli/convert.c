@@ -1,3 +1,4 @@
+#include "convert_all.h"
 #include "job.h"
 
 #include "remap/infer.h"
@@ -5,7 +6,7 @@
 struct convert_flags {
     struct cli_job_flags input;
     struct cli_output_flags output;
-    bool infers, hides_density;
+    bool takes_all, infers, hides_density;
     double least_density;
 };
 
@@ -20,6 +21,8 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
     const struct cli_flag flags[] = {
         CLI_JOB_FLAGS(&given->input),
         CLI_OUTPUT_FLAGS(&given->output, "fdata|yaml|preagg"),
+        CLI_SWITCH("all", &given->takes_all,
+                   "with no BINARY: write a profile for each object, into the directory -o"),
         CLI_SWITCH("ba basic-events nl", &job->attribute.plain_samples,
                    "use plain samples even if there are branch stacks"),
         CLI_SWITCH("infer", &given->infers, "turn plain samples into branch counts"),
@@ -83,6 +86,8 @@ static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = 60};
     HW_TRY(parse(cli, &flags));
+    if (flags.takes_all)
+        return cli_convert_all(cli, &flags.input, &flags.output, flags.infers);
     HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
     const char *binary = cli->operands.at[0];
     HW_TRY(cli_job_check_output(&flags.input, binary, flags.output.path));

@@ -1,6 +1,8 @@
 #include "job.h"
 
 #include "base/output.h"
+#include "trace/perf/locate.h"
+#include "trace/perf/objects.h"
 
 hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *binary,
                                const char *output)
@@ -14,13 +16,29 @@ hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *bi
     return hw_output_check_distinct(output, binary);
 }
 
+// A separate debug file stands for the program that has its build-id.
+static hw_error *open_job(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
+                          struct hw_job *job)
+{
+    struct hw_identity identity = hw_identity_on_disk(binary);
+    if (identity.has_code || identity.build_id.size == 0)
+        return hw_job_open(job, binary, &flags->options, &cli->env);
+    HW_SCOPED(hw_located_free) struct hw_located twin = {0};
+    HW_TRY(hw_locate_twin(binary, &identity.build_id, flags->profiles.at, flags->profiles.count,
+                          flags->symfs, &twin));
+    cli_say(cli, "taking the code of %s from %s", binary, hw_buf_text(&twin.path));
+    struct hw_job_options options = flags->options;
+    options.binary.debug_file = twin.identity.has_symbols ? NULL : binary;
+    return hw_job_open(job, hw_buf_text(&twin.path), &options, &cli->env);
+}
+
 hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
                        struct hw_job *job)
 {
     if (flags->profiles.count == 0)
         return hw_fail(HW_ERR_USAGE, "-p PROFILE is missing\nusage: hotweld %s %s",
                        cli->command->name, cli->command->usage);
-    HW_TRY(hw_job_open(job, binary, &flags->options, &cli->env));
+    HW_TRY(open_job(cli, flags, binary, job));
     HW_EACH (profile, &flags->profiles)
         HW_TRY(hw_job_read(job, *profile));
     return hw_job_attribute(job);
@@ -75,7 +93,7 @@ void cli_job_summarize(struct cli *cli, const struct hw_job *job)
     if (stats->unused_samples)
         hw_warn(&cli->env,
                 "%" PRIu64 " plain samples are left out, because a profile has either those or "
-                           "branches; --ba takes them instead",
+                "branches; --ba takes them instead",
                 stats->unused_samples);
     if (stats->unused_traces)
         hw_warn(&cli->env, "%" PRIu64 " branches are left out, because --ba asks for plain samples",
@@ -86,6 +104,7 @@ static hw_error *stage(struct hw_job *job, const char *path, const struct hw_wri
                        struct hw_output **output)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_TRY(hw_output_check_distinct(path, job->binary->path)); // which may have been searched for
     HW_TRY(hw_job_write(job, options, &text));
     return hw_output_stage(path, &text, output);
 }

@@ -6,6 +6,7 @@
 
 struct cli_job_flags {
     cli_words profiles;
+    const char *symfs;
     struct hw_job_options options;
 };
 
@@ -19,6 +20,7 @@ static inline void cli_job_flags_free(struct cli_job_flags *flags)
     CLI_LIST("p perfdata", "PROFILE", &(flags)->profiles, "a profile of any kind; may be repeated; - is standard input"), \
     CLI_NUMBER("pid", "N", &(flags)->options.perf.pid, "use only this process of a recording"), \
     CLI_SWITCH("ignore-build-id", &(flags)->options.perf.ignore_build_id, "find the binary in a recording by name alone"), \
+    CLI_TEXT("symfs", "DIR", &(flags)->symfs, "the root of the paths in a recording, such as a container's"), \
     CLI_TEXT("debug-file", "FILE", &(flags)->options.binary.debug_file, "take the symbols from a separate debug file")
 
 struct cli_output_flags {

@@ -7,11 +7,17 @@
 // More than this share of stale counts means another build. Sound profiles stay far below it.
 static const double MOST_STALE_PERCENT = 10;
 
+void hw_job_options_complete(struct hw_job_options *options)
+{
+    options->perf.plain_samples |= options->attribute.plain_samples;
+    options->perf.keep_foreign_memory |= options->attribute.keep_foreign_memory;
+}
+
 hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
                       const struct hw_job_options *options, const struct hw_env *env)
 {
     job->options = *options;
-    job->options.perf.plain_samples |= options->attribute.plain_samples;
+    hw_job_options_complete(&job->options);
     job->env = env;
     job->format = HW_FORMAT_EMPTY;
     job->merge.options.keeps_lone_input = true;

@@ -16,6 +16,9 @@ struct hw_job_options {
     bool allow_empty;  // a profile that misses the binary altogether is no error
 };
 
+// Passes on to the reader of recordings what the other options imply. hw_job_open() does this too.
+void hw_job_options_complete(struct hw_job_options *options);
+
 struct hw_job {
     struct hw_job_options options;
     const struct hw_env *env;

@@ -4,15 +4,14 @@
 struct extraction {
     const struct hw_recording *recording;
     const struct hw_binary *binary;
-    struct hw_match match;
+    const struct hw_match *match;
+    struct hw_traces *traces;
     hw_piece_vec pieces;     // of the binary
     HW_VEC(Elf64_Phdr) code; // the executable segments
-    struct hw_traces *traces;
 };
 
 static void extraction_free(struct extraction *extraction)
 {
-    hw_match_free(&extraction->match);
     hw_vec_free(&extraction->pieces);
     hw_vec_free(&extraction->code);
 }
@@ -123,7 +122,7 @@ static struct hw_figures sum_spaces(const struct extraction *extraction)
     HW_EACH (space, &extraction->recording->spaces.all) {
         bool has_binary = false;
         HW_EACH_OF (region, (*space)->regions, (*space)->region_count)
-            has_binary |= extraction->match.objects.at[region->object];
+            has_binary |= extraction->match->objects.at[region->object];
         if (has_binary)
             hw_figures_add(&sum, &(*space)->figures);
     }
@@ -141,42 +140,17 @@ static void account(const struct hw_totals *totals, uint64_t kept, struct hw_rea
     hw_add(&stats->samples, totals->samples);
 }
 
-static hw_error *check_pid(const struct hw_recording *recording)
-{
-    uint64_t pid = recording->options.pid;
-    if (pid == 0 || hw_map_get(&recording->spaces.by_pid, pid) != HW_NONE)
-        return NULL;
-    return hw_fail(HW_ERR_MISMATCH, "%s has no process %" PRIu64 "; `hotweld inspect` lists them",
-                   recording->name, pid);
-}
-
-static hw_error *check_undecoded(const struct hw_recording *recording, const struct hw_env *env)
-{
-    if (recording->totals.aux_bytes == 0 || recording->aux_kind == HW_AUX_ARM_SPE)
-        return NULL;
-    static const char message[] = "%s: its %s trace is not used unless perf decodes it: "
-                                  "add --itrace=i100usl, for a branch stack every 100 microseconds";
-    if (recording->totals.samples == 0)
-        return hw_fail(HW_ERR_UNSUPPORTED, message, recording->name,
-                       hw_aux_name(recording->aux_kind));
-    hw_warn(env, message, recording->name, hw_aux_name(recording->aux_kind));
-    return NULL;
-}
-
 hw_error *hw_recording_extract(const struct hw_recording *recording, const struct hw_binary *binary,
-                               const struct hw_env *env, struct hw_traces *traces)
+                               const struct hw_match *match, struct hw_traces *traces)
 {
-    HW_SCOPED(extraction_free) struct extraction extraction = {recording, binary, .traces = traces};
-    HW_TRY(hw_match_binary(recording, binary, env, &extraction.match));
-    HW_TRY(check_pid(recording));
-    HW_TRY(check_undecoded(recording, env));
+    HW_SCOPED(extraction_free) struct extraction extraction = {recording, binary, match, traces};
     HW_EACH (segment, &binary->segments)
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             HW_TRY(hw_vec_push(&extraction.code, *segment));
     HW_EACH (piece, &recording->objects.pieces)
-        if (extraction.match.objects.at[piece->object])
+        if (match->objects.at[piece->object])
             HW_TRY(hw_vec_push(&extraction.pieces, *piece));
-    traces->vouched_for = extraction.match.by_build_id;
+    traces->vouched_for = match->by_build_id;
 
     struct hw_figures kept = sum_spaces(&extraction);
     account(&recording->totals, kept.samples, &traces->stats);

@@ -46,6 +46,19 @@ static hw_error *mismatch(const struct hw_recording *recording, const struct hw_
     return hw_fail(HW_ERR_MISMATCH, "%s", hw_buf_text(&text));
 }
 
+void hw_match_add(struct hw_match *match, const struct hw_recording *recording, uint32_t object,
+                  bool is_proven, const struct hw_env *env)
+{
+    const struct hw_object *added = &recording->objects.all.at[object];
+    match->objects.at[object] = true;
+    match->by_build_id &= is_proven && !added->is_ambiguous;
+    if (added->is_ambiguous)
+        hw_warn(env,
+                "%s: several builds were at %s, and their samples cannot be told apart; choose a "
+                "process with --pid, or record with --buildid-mmap",
+                recording->name, added->path);
+}
+
 hw_error *hw_match_binary(const struct hw_recording *recording, const struct hw_binary *binary,
                           const struct hw_env *env, struct hw_match *match)
 {
@@ -62,17 +75,8 @@ hw_error *hw_match_binary(const struct hw_recording *recording, const struct hw_
 
     match->by_build_id = true;
     HW_TRY(hw_vec_resize(&match->objects, likeness.count));
-    for (size_t i = 0; i < likeness.count; i++) {
-        const struct hw_object *object = &objects->all.at[i];
-        if (likeness.at[i] < HW_MIN(best, HW_LIKE_NAME))
-            continue;
-        match->objects.at[i] = true;
-        match->by_build_id &= likeness.at[i] == HW_LIKE_BUILD_ID && !object->is_ambiguous;
-        if (object->is_ambiguous)
-            hw_warn(env,
-                    "%s: several builds were at %s, and their samples cannot be told apart; choose "
-                    "a process with --pid, or record with --buildid-mmap",
-                    recording->name, object->path);
-    }
+    for (uint32_t i = 0; i < likeness.count; i++)
+        if (likeness.at[i] >= HW_MIN(best, HW_LIKE_NAME))
+            hw_match_add(match, recording, i, likeness.at[i] == HW_LIKE_BUILD_ID, env);
     return NULL;
 }

@@ -60,21 +60,13 @@ hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t
     return hw_map_set(&objects->pieces_by_hash, key, (uint32_t)objects->pieces.count - 1);
 }
 
-// The bytes of a build-id past its size are zero.
-bool hw_build_id_is_recorded_as(const struct hw_build_id *id, const struct hw_build_id *recorded)
-{
-    return id->size && recorded->size &&
-           memcmp(id->bytes, recorded->bytes, HW_RECORDED_ID_SIZE) == 0;
-}
-
 hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,
                           const struct hw_build_id *build_id)
 {
     path = without_deletion_mark(path);
     uint64_t key = hw_hash(path.text, path.size);
     uint32_t other = hw_map_get(&objects->table_by_path, key);
-    if (other != HW_NONE &&
-        hw_build_id_is_recorded_as(build_id, &objects->table.at[other].build_id))
+    if (other != HW_NONE && hw_build_id_matches(build_id, &objects->table.at[other].build_id))
         return NULL;
     HW_TRY(hw_vec_push(&objects->table, {*build_id, other}));
     return hw_map_set(&objects->table_by_path, key, (uint32_t)objects->table.count - 1);
@@ -98,7 +90,7 @@ void hw_objects_name(struct hw_objects *objects)
 
 static bool is_listed(const struct hw_objects *objects, uint32_t at, const struct hw_build_id *id)
 {
-    while (at != HW_NONE && !hw_build_id_is_recorded_as(id, &objects->table.at[at].build_id))
+    while (at != HW_NONE && !hw_build_id_matches(id, &objects->table.at[at].build_id))
         at = objects->table.at[at].other;
     return at != HW_NONE;
 }
@@ -111,13 +103,22 @@ bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binar
     return strcmp(name, basename(binary->path)) == 0 || (real && strcmp(name, basename(real)) == 0);
 }
 
-static struct hw_build_id build_id_on_disk(const char *path)
+struct hw_identity hw_identity_on_disk(const char *path)
 {
     struct stat status;
     struct hw_identity identity = {0};
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        hw_error_free(hw_identify(path, &identity));
-    return identity.build_id;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return identity;
+    HW_AUTO(hw_error_free) hw_error *error = hw_identify(path, &identity);
+    return error ? (struct hw_identity){0} : identity;
+}
+
+// Without a build-id, only a difference in size tells namesakes apart.
+static enum hw_likeness likeness_of_namesake(const char *path, const struct hw_binary *binary)
+{
+    struct stat status;
+    bool differs = stat(path, &status) == 0 && (uint64_t)status.st_size != binary->image_size;
+    return differs ? HW_LIKE_NAME_ONLY : HW_LIKE_NAME;
 }
 
 enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t object,
@@ -128,15 +129,15 @@ enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t o
     bool named = hw_object_has_name_of(candidate, binary);
     enum hw_likeness otherwise = named && ignore_build_id ? HW_LIKE_NAME : HW_UNLIKE;
     if (id->size == 0)
-        return named ? HW_LIKE_NAME : HW_UNLIKE;
+        return named ? likeness_of_namesake(candidate->path, binary) : HW_UNLIKE;
     if (candidate->build_id.size && !candidate->is_ambiguous)
-        return hw_build_id_is_recorded_as(id, &candidate->build_id) ? HW_LIKE_BUILD_ID : otherwise;
+        return hw_build_id_matches(id, &candidate->build_id) ? HW_LIKE_BUILD_ID : otherwise;
     uint32_t listing = first_listing(objects, candidate->path);
     if (listing != HW_NONE)
         return is_listed(objects, listing, id) ? HW_LIKE_BUILD_ID : otherwise;
 
-    struct hw_build_id on_disk = build_id_on_disk(candidate->path);
-    if (hw_build_id_is_recorded_as(id, &on_disk))
+    struct hw_build_id on_disk = hw_identity_on_disk(candidate->path).build_id;
+    if (hw_build_id_matches(id, &on_disk))
         return HW_LIKE_FILE;
     if (!named)
         return HW_UNLIKE;

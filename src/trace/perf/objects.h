@@ -70,14 +70,15 @@ hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t
 // Gives the objects that lack a build-id the one that the table has for their path.
 void hw_objects_name(struct hw_objects *objects);
 
-bool hw_build_id_is_recorded_as(const struct hw_build_id *id, const struct hw_build_id *recorded);
+// What the file now at `path` says of itself; nothing, unless it is a regular ELF file.
+struct hw_identity hw_identity_on_disk(const char *path);
 
 bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binary *binary);
 
 // What speaks for an object being a binary, from nothing to proof.
 enum hw_likeness {
     HW_UNLIKE,
-    HW_LIKE_NAME_ONLY, // it has the name, but the file now at its path has another build-id
+    HW_LIKE_NAME_ONLY, // it has the name, but the file now at its path is another one
     HW_LIKE_NAME,
     HW_LIKE_FILE, // the file now at its path has the build-id
     HW_LIKE_BUILD_ID,

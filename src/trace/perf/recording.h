@@ -47,9 +47,8 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
                             const struct hw_perf_options *options, const struct hw_env *env);
 void hw_recording_free(struct hw_recording *recording);
 
-// Adds what the recording says about `binary` to `traces`, unsettled.
-hw_error *hw_recording_extract(const struct hw_recording *recording, const struct hw_binary *binary,
-                               const struct hw_env *env, struct hw_traces *traces);
+// Fails, or warns, if the options ask for something that it lacks, or miss something that it has.
+hw_error *hw_recording_check(const struct hw_recording *recording, const struct hw_env *env);
 
 // An object, and how much of the recording is about it.
 struct hw_share {
