@@ -13,9 +13,20 @@ uint64_t hw_hash(const void *data, size_t size)
     return XXH3_64bits(data, size);
 }
 
+static size_t home_of(const struct hw_map *map, uint64_t key)
+{
+    return (key ^ key >> 32) * 0x9e3779b97f4a7c15 >> (64 - __builtin_ctzll(map->capacity));
+}
+
+void hw_map_prefetch(const struct hw_map *map, uint64_t key)
+{
+    if (map->capacity)
+        __builtin_prefetch(&map->slots[home_of(map, key)]);
+}
+
 static struct hw_map_slot *slot_for(const struct hw_map *map, uint64_t key)
 {
-    size_t i = (key ^ key >> 32) * 0x9e3779b97f4a7c15 >> (64 - __builtin_ctzll(map->capacity));
+    size_t i = home_of(map, key);
     while (map->slots[i].stored && map->slots[i].key != key)
         i = (i + 1) & (map->capacity - 1);
     return &map->slots[i];

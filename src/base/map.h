@@ -18,6 +18,9 @@ hw_error *hw_map_add(struct hw_map *map, uint64_t key, uint32_t *value);
 // Gives `key` a value, which must not be HW_NONE, whether or not it had one.
 hw_error *hw_map_set(struct hw_map *map, uint64_t key, uint32_t value);
 
+// Starts to load the place of `key`, for a look-up that is soon to come.
+void hw_map_prefetch(const struct hw_map *map, uint64_t key);
+
 // Makes room for `count` keys in all, which saves growing step by step.
 hw_error *hw_map_reserve(struct hw_map *map, size_t count);
 

@@ -3,11 +3,14 @@
 #include "base/text.h"
 #include "profile/formats.h"
 
+enum end { SOURCE, TARGET };
+
 struct reader {
     struct hw_profile *profile;
     struct hw_line line;
     struct hw_buf unescaped;
-    uint32_t source; // the function in which the last line began
+    uint32_t source; // the function in which the last line began, unless its name has escapes
+    struct hw_string source_name;
     bool has_records;
 };
 
@@ -45,22 +48,39 @@ static hw_error *take_escaped(struct reader *reader, struct hw_string *word)
     return NULL;
 }
 
-static hw_error *read_func(struct reader *reader, uint32_t likely, uint32_t *func)
+// Takes the next word if it is, to the byte, the name that the last line began with.
+static bool take_repeated_name(struct reader *reader)
 {
+    struct hw_line *line = &reader->line;
+    struct hw_string name = reader->source_name;
+    if (!name.text || name.size >= (size_t)(line->end - line->next) ||
+        line->next[name.size] != ' ' || memcmp(line->next, name.text, name.size) != 0)
+        return false;
+    skip_blanks(line, line->next + name.size);
+    return true;
+}
+
+static hw_error *read_func(struct reader *reader, enum end end, uint32_t *func)
+{
+    if (take_repeated_name(reader)) {
+        *func = reader->source;
+        return NULL;
+    }
     struct hw_strings *funcs = &reader->profile->funcs;
     struct hw_string name;
     HW_TRY(take_escaped(reader, &name));
-    if (likely != HW_NONE && funcs->items.at[likely].size == name.size &&
-        memcmp(funcs->items.at[likely].text, name.text, name.size) == 0) {
-        *func = likely;
-        return NULL;
+    HW_TRY(hw_strings_add(funcs, name.text, name.size, func));
+    if (end == SOURCE && name.text != reader->unescaped.data) {
+        reader->source = *func;
+        reader->source_name = funcs->items.at[*func];
     }
-    return hw_strings_add(funcs, name.text, name.size, func);
+    return NULL;
 }
 
 // `outside` is the digit of a place without a symbol. The two above it mean a global and a local
 // symbol, which BOLT no longer tells apart.
-static hw_error *read_place(struct reader *reader, char outside, struct hw_place *place)
+static hw_error *read_place(struct reader *reader, char outside, enum end end,
+                            struct hw_place *place)
 {
     struct hw_line *line = &reader->line;
     if (hw_line_done(line))
@@ -73,22 +93,15 @@ static hw_error *read_place(struct reader *reader, char outside, struct hw_place
         return hw_line_fail(line, "the line is cut short: the name is missing");
     place->func = HW_NONE;
     HW_TRY(*digit.text == outside ? take_escaped(reader, &ignored)
-                                  : read_func(reader, reader->source, &place->func));
+                                  : read_func(reader, end, &place->func));
     return hw_line_hex(line, "offset", &place->offset);
-}
-
-static hw_error *read_source(struct reader *reader, char outside, struct hw_place *place)
-{
-    HW_TRY(read_place(reader, outside, place));
-    reader->source = place->func;
-    return NULL;
 }
 
 static hw_error *read_branch(struct reader *reader)
 {
     struct hw_branch_record branch;
-    HW_TRY(read_source(reader, '0', &branch.from));
-    HW_TRY(read_place(reader, '0', &branch.to));
+    HW_TRY(read_place(reader, '0', SOURCE, &branch.from));
+    HW_TRY(read_place(reader, '0', TARGET, &branch.to));
     HW_TRY(hw_line_count(&reader->line, "number of mispredictions", &branch.mispredicts));
     HW_TRY(hw_line_count(&reader->line, "count", &branch.count));
     return hw_vec_push(&reader->profile->branches, branch);
@@ -97,7 +110,7 @@ static hw_error *read_branch(struct reader *reader)
 static hw_error *read_sample(struct reader *reader)
 {
     struct hw_sample_record sample;
-    HW_TRY(read_source(reader, '0', &sample.at));
+    HW_TRY(read_place(reader, '0', SOURCE, &sample.at));
     HW_TRY(hw_line_count(&reader->line, "count", &sample.count));
     return hw_vec_push(&reader->profile->samples, sample);
 }
@@ -105,8 +118,8 @@ static hw_error *read_sample(struct reader *reader)
 static hw_error *read_memory(struct reader *reader)
 {
     struct hw_memory_record access;
-    HW_TRY(read_source(reader, '3', &access.code));
-    HW_TRY(read_place(reader, '3', &access.data));
+    HW_TRY(read_place(reader, '3', SOURCE, &access.code));
+    HW_TRY(read_place(reader, '3', TARGET, &access.data));
     HW_TRY(hw_line_count(&reader->line, "count", &access.count));
     return hw_vec_push(&reader->profile->memory, access);
 }
@@ -162,14 +175,14 @@ static size_t record_count(const struct hw_profile *profile)
     return profile->branches.count + profile->samples.count + profile->memory.count;
 }
 
-hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile)
+hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 {
-    HW_SCOPED(reader_free) struct reader reader = {.profile = profile, .source = HW_NONE};
+    HW_SCOPED(reader_free) struct reader reader = {.profile = profile};
     size_t settle_at = 1 << 20; // so that memory follows the distinct records
     for (;;) {
         HW_TRY(hw_line_read(input, &reader.line));
         if (!reader.line.next)
-            return hw_profile_settle(profile);
+            return NULL;
         bool is_record = *reader.line.next >= '0' && *reader.line.next <= '5';
         HW_TRY(is_record ? read_record(&reader) : read_header(&reader));
         HW_TRY(hw_line_finish(&reader.line));
@@ -178,4 +191,10 @@ hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile)
             settle_at = HW_MAX(settle_at, 2 * record_count(profile));
         }
     }
+}
+
+hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile)
+{
+    HW_TRY(hw_fdata_parse(input, profile));
+    return hw_profile_settle(profile);
 }

@@ -24,6 +24,9 @@ const char *hw_format_name(enum hw_format format);
 hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 
+// Leaves the records unsettled, for a caller that adds them up itself.
+hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
+
 // Appends the records, which are settled.
 void hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text);
 

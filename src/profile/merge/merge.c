@@ -30,7 +30,7 @@ static hw_error *read_part(struct hw_input *input, const struct hw_merge_options
     HW_TRY(hw_format_detect(input, &part->format));
     switch (part->format) {
     case HW_FORMAT_FDATA:
-        return hw_fdata_read(input, &part->profile);
+        return hw_fdata_parse(input, &part->profile);
     case HW_FORMAT_YAML:
         return hw_yaml_read(input, &part->profile);
     case HW_FORMAT_PREAGG:
@@ -218,7 +218,7 @@ hw_error *hw_merge_finish(struct hw_merge *merge)
     if (state->lone_name) {
         merge->profile = state->lone;
         state->lone = (struct hw_profile){0};
-        return NULL;
+        return merge->format == HW_FORMAT_FDATA ? hw_profile_settle(&merge->profile) : NULL;
     }
     if (merge->format == HW_FORMAT_PREAGG) {
         HW_TRY(hw_merge_list_events(state, &merge->traces.events));

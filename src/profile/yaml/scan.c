@@ -184,8 +184,8 @@ static inline const char *scan_plain(const char *start, unsigned class,
 static const char *scan_brackets(struct scanner *scanner, const char *at, bool is_mapping,
                                  size_t depth);
 
-static inline const char *scan_value(struct scanner *scanner, const char *at, enum hw_yaml_key key,
-                                     size_t depth)
+__attribute__((always_inline)) static inline const char *
+scan_value(struct scanner *scanner, const char *at, enum hw_yaml_key key, size_t depth)
 {
     struct hw_yaml_event *event = emit(scanner, HW_YAML_NUMBER, key);
     if (!event)
