@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/output.h"
 #include "base/sort.h"
+#include "base/text.h"
 #include "cli.h"
 #include "profile/formats.h"
 #include "trace/perf/recording.h"
@@ -89,22 +90,12 @@ static hw_error *summarize(struct summary *summary)
     return NULL;
 }
 
-// Names come from the recording, and must not steer the terminal.
-static void put_text(struct hw_buf *out, const char *text)
-{
-    for (; *text; text++)
-        if ((uint8_t)*text < ' ' || *text == 0x7f)
-            hw_buf_printf(out, "\\x%02x", *text);
-        else
-            hw_buf_putc(out, *text);
-}
-
 static void put_fact(struct hw_buf *out, const char *label, const char *text)
 {
     if (!text)
         return;
     hw_buf_printf(out, "  %-16s", label);
-    put_text(out, text);
+    hw_put_printable(out, text);
     hw_buf_putc(out, '\n');
 }
 
@@ -120,7 +111,7 @@ static void put_table(struct hw_buf *out, const char *title, const row_vec *rows
         if (row->build_id)
             hw_buf_printf(out, "%-40s ",
                           row->build_id->size ? hw_build_id_text(row->build_id).text : "-");
-        put_text(out, row->name);
+        hw_put_printable(out, row->name);
         hw_buf_putc(out, '\n');
     }
     if (rows->count > most)
@@ -229,7 +220,7 @@ static hw_error *run(struct cli *cli)
     if (as_json) {
         hw_buf_printf(&out, "{\n  \"format\": \"%s\"", kinds[format].name);
     } else {
-        put_text(&out, input ? input->name : path);
+        hw_put_printable(&out, input ? input->name : path);
         hw_buf_printf(&out, ": %s\n", kinds[format].description);
     }
     if (format == HW_FORMAT_PERF)

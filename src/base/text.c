@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/json.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -149,4 +151,16 @@ size_t hw_edit_distance(const char *a, const char *b, size_t limit)
             return limit;
     }
     return HW_MIN(row[b_size], limit);
+}
+
+void hw_put_printable(struct hw_buf *buf, const char *text)
+{
+    for (size_t size; *text; text += HW_MAX(size, 1)) {
+        uint8_t c = (uint8_t)*text;
+        size = c < 0x80 ? c >= ' ' && c != 0x7f : hw_utf8_sequence(text);
+        if (size)
+            hw_buf_put(buf, text, size);
+        else
+            hw_buf_printf(buf, "\\x%02x", c);
+    }
 }
