@@ -81,7 +81,8 @@ struct hw_arch {
     uint8_t max_insn_size;
     uint8_t trap_byte; // what linkers fill the gaps in code with
     uint32_t reloc_relative, reloc_irelative, reloc_absolute64;
-    bool has_islands; // $d and $x symbols mark data among the code
+    bool hides_indirect_tail_calls; // BOLT's dyno-stats count them as calls, but not as indirect
+    bool has_islands;               // $d and $x symbols mark data among the code
     bool
         splits_addresses; // code adds an offset to a page, so even a PIE's has absolute relocations
     bool

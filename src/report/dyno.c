@@ -22,10 +22,11 @@ static void add(const struct tally *tally, enum hw_dyno_stat stat, uint64_t coun
     hw_add(&tally->dyno->of[stat], count);
 }
 
-static void add_jump(const struct tally *tally, uint64_t count)
+// Among the instructions, even a jump after a branch counts as often as its block.
+static void add_jump(const struct tally *tally, uint32_t block, uint64_t count)
 {
     add(tally, HW_DYNO_JUMPS, count);
-    add(tally, HW_DYNO_INSTRUCTIONS, count);
+    add(tally, HW_DYNO_INSTRUCTIONS, tally->counts->blocks[block].executed);
     add(tally, HW_DYNO_BRANCHES, count);
     add(tally, HW_DYNO_TAKEN, count);
 }
@@ -46,7 +47,9 @@ static void add_call(const struct tally *tally, const struct hw_site *site, uint
     add(tally, HW_DYNO_CALLS, count);
     uint32_t callee = hw_func_at(tally->binary, site->target);
     if (!site->target) {
-        add(tally, HW_DYNO_INDIRECT_CALLS, count);
+        bool is_hidden = tally->binary->arch->hides_indirect_tail_calls &&
+                         hw_site_ends(tally->counts->cfg, site, HW_EXIT_INDIRECT_TAIL_CALL);
+        add(tally, HW_DYNO_INDIRECT_CALLS, is_hidden ? 0 : count);
     } else if (callee != HW_NONE && tally->binary->funcs.at[callee].kind == HW_FUNC_PLT) {
         add(tally, HW_DYNO_PLT_CALLS, count);
         // The entry's own jump through the GOT.
@@ -102,7 +105,7 @@ static void add_two_way_exit(const struct tally *tally, uint32_t block, bool has
         slots ? slots[targets[taken]].position > slots[block].position : targets[taken] > block;
     add_branch(tally, is_forward, counts->blocks[block].executed, counts->edges[taken].count);
     if (needs_jump(tally, block, targets[other], has_jump))
-        add_jump(tally, counts->edges[other].count);
+        add_jump(tally, block, counts->edges[other].count);
 }
 
 static void add_block(const struct tally *tally, uint32_t id)
@@ -120,9 +123,9 @@ static void add_block(const struct tally *tally, uint32_t id)
         add_two_way_exit(tally, id, has_jump);
     else if (block->edge_count == 1 &&
              needs_jump(tally, id, counts->cfg->edges[block->first_edge], has_jump))
-        add_jump(tally, block->exit == HW_EXIT_BRANCH_TAIL_CALL
-                            ? counts->edges[block->first_edge].count
-                            : count);
+        add_jump(tally, id,
+                 block->exit == HW_EXIT_BRANCH_TAIL_CALL ? counts->edges[block->first_edge].count
+                                                         : count);
 }
 
 static void fill_slots(struct slot *slots, uint32_t block_count, const struct hw_dyno_order *order)
