@@ -27,8 +27,13 @@ endif()
 
 set(HOTWELD_DEPENDENCIES Zydis dw elf iberty md yaml zstd m pthread)
 
+file(GLOB page_files CONFIGURE_DEPENDS src/report/page/*)
+add_custom_command(OUTPUT page.c DEPENDS ${page_files}
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.c
+                           -P ${PROJECT_SOURCE_DIR}/src/report/page/embed.cmake)
+
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-add_library(hotweld_core OBJECT ${core_sources})
+add_library(hotweld_core OBJECT ${core_sources} page.c)
 target_include_directories(hotweld_core PUBLIC src include)
 target_link_libraries(hotweld_core PUBLIC ${HOTWELD_DEPENDENCIES})
 

@@ -1,0 +1,57 @@
+#include "report/report.h"
+#include "base/output.h"
+#include "job.h"
+
+enum { DEFAULT_TOP = 20 };
+
+static hw_error *run(struct cli *cli)
+{
+    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = HW_JOB_AS_RUN};
+    bool json = false;
+    const char *html = NULL, *path = NULL;
+    uint64_t top = DEFAULT_TOP;
+    const struct cli_flag flags[] = {
+        CLI_JOB_FLAGS(&input),
+        CLI_SWITCH("json", &json, "write JSON instead of text"),
+        CLI_TEXT("html", "FILE", &html, "write a web page instead, which needs no other file"),
+        CLI_TEXT("o", "FILE", &path, "write the text or JSON here, not to standard output"),
+        CLI_NUMBER("top", "N", &top, "the length of each ranking; 0 for all (default: 20)"),
+        CLI_SWITCH("ba basic-events", &input.options.attribute.plain_samples,
+                   "use a recording's plain samples even if it has branches"),
+        {0},
+    };
+    HW_TRY(cli_parse(cli, flags));
+    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
+    if (html && (json || path))
+        return hw_fail(HW_ERR_USAGE, "--html does not go with %s", json ? "--json" : "-o");
+    const char *binary = cli->operands.at[0], *output = html ? html : path ? path : "-";
+    HW_TRY(cli_job_check_output(&input, binary, output));
+
+    HW_SCOPED(hw_job_close) struct hw_job job = {0};
+    HW_TRY(cli_job_load(cli, &input, binary, &job));
+    HW_TRY(hw_job_count_as_run(&job));
+    HW_SCOPED(hw_report_free) struct hw_report report = {0};
+    HW_TRY(hw_report_build(&report, &job));
+
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    __auto_type write = html   ? hw_report_write_html
+                        : json ? hw_report_write_json
+                               : hw_report_write_text;
+    HW_TRY(write(&report, top ? top : SIZE_MAX, &text));
+    HW_TRY(hw_output_save(output, &text));
+    hw_stage_done(&cli->env, "write the report");
+    if (html)
+        cli_say(cli, "wrote %s", html);
+    return NULL;
+}
+
+const struct cli_command cli_report = {
+    .name = "report",
+    .summary = "show what is hot, and whether the profile is any good",
+    .usage = "BINARY -p PROFILE... [--json | --html FILE]",
+    .details = "Ranks the functions, calls and mispredicted branches of BINARY, measures the\n"
+               "footprint of the hot code and the quality of the profile, and gives a verdict.\n"
+               "The web page adds a heat map and the graphs of the hot functions.",
+    .example = "hotweld report ./server -p perf.data --html report.html",
+    .run = run,
+};

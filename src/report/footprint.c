@@ -1,0 +1,68 @@
+#include "report/footprint.h"
+
+#include "base/sort.h"
+
+static const unsigned percents[HW_FOOTPRINT_COUNT] = {90, 99, 100};
+
+static const unsigned grain_bits[] = {
+#define X(name, key, bits) bits,
+    HW_GRAINS(X)
+#undef X
+};
+
+struct ranked_span {
+    uint32_t coldness, span;
+};
+typedef HW_VEC(struct ranked_span) ranked_span_vec;
+
+// Puts the most heat for each byte first. Positive floats sort as their bits do.
+static hw_error *rank_spans(const hw_span_vec *spans, ranked_span_vec *ranked)
+{
+    HW_TRY(hw_vec_resize(ranked, spans->count));
+    for (uint32_t i = 0; i < spans->count; i++) {
+        float density = (float)spans->at[i].heat / (float)spans->at[i].size;
+        ranked->at[i] = (struct ranked_span){~hw_load32(&density), i};
+    }
+    return hw_sort_by(ranked, coldness);
+}
+
+static void measure(const hw_span_vec *spans, const bool *is_hot, struct hw_footprint *footprint)
+{
+    uint64_t untouched[HW_GRAIN_COUNT] = {0}; // the first of each that lies past all spans so far
+    for (size_t i = 0; i < spans->count; i++) {
+        if (!is_hot[i])
+            continue;
+        const struct hw_span *span = &spans->at[i];
+        footprint->bytes += span->size;
+        for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++) {
+            uint64_t first = HW_MAX(span->address >> grain_bits[grain], untouched[grain]);
+            untouched[grain] = ((span->address + span->size - 1) >> grain_bits[grain]) + 1;
+            footprint->now[grain] += untouched[grain] - first;
+        }
+    }
+    for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++)
+        footprint->packed[grain] =
+            hw_align_up(footprint->bytes, 1U << grain_bits[grain]) >> grain_bits[grain];
+}
+
+hw_error *hw_footprints_measure(const hw_span_vec *spans,
+                                struct hw_footprint footprints[HW_FOOTPRINT_COUNT])
+{
+    HW_SCOPED(hw_vec_free) ranked_span_vec ranked = {0};
+    HW_TRY(rank_spans(spans, &ranked));
+    HW_AUTO(free) bool *is_hot = HW_NEED(calloc(spans->count + 1, sizeof *is_hot));
+
+    unsigned __int128 total = 0, covered = 0;
+    HW_EACH (span, spans)
+        total += span->heat;
+    size_t taken = 0;
+    for (size_t level = 0; level < HW_FOOTPRINT_COUNT; level++) {
+        for (; 100 * covered < percents[level] * total; taken++) {
+            is_hot[ranked.at[taken].span] = true;
+            covered += spans->at[ranked.at[taken].span].heat;
+        }
+        footprints[level] = (struct hw_footprint){.percent = percents[level]};
+        measure(spans, is_hot, &footprints[level]);
+    }
+    return NULL;
+}

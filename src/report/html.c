@@ -1,0 +1,233 @@
+// The web page is a fixed template with one JSON document in it, which page/model.js unpacks. Long
+// lists are flat arrays of small numbers, and the graphs get the room that the rest leaves.
+#include "base/json.h"
+#include "report/listing.h"
+#include "report/report.h"
+
+// The files of page/, joined at build time and cut where the data goes.
+extern const char hw_page_before_data[], hw_page_after_data[];
+
+// Budgets, in bytes.
+enum {
+    PAGE_BUDGET = 9400000,
+    LEAST_GRAPH_BUDGET = 2000000,
+    COLD_CODE_BUDGET = 1000000, // of the graphs: after it, only executed blocks have their code
+    MAP_NAMES_BUDGET = 6000000, // before their common prefixes go
+    NAME_LIMIT = 160,
+};
+
+enum { FUNCS_PER_TASK = 512 };
+
+enum block_flags { IS_ENTRY = 1, IS_LANDING_PAD = 2 };
+
+struct page {
+    struct hw_report *report;
+    const struct hw_binary *binary;
+    struct hw_buf *html;
+    struct hw_buf *parts; // for each task of put_in_parallel()
+};
+
+// Appends a number or a string to a list, which close_list() ends.
+static void put_number(struct hw_buf *html, uint64_t number)
+{
+    hw_buf_decimal(html, number);
+    hw_buf_putc(html, ',');
+}
+
+static void put_string(struct hw_buf *html, const char *text)
+{
+    hw_json_string(html, text);
+    hw_buf_putc(html, ',');
+}
+
+static void close_list(struct hw_buf *html, const char *closer)
+{
+    html->size -= html->size > 0 && html->data[html->size - 1] == ',';
+    hw_buf_puts(html, closer);
+}
+
+// Demangling is most of the work. Each task names FUNCS_PER_TASK of the `count` functions.
+static hw_error *put_in_parallel(struct page *page, size_t count, hw_task *task)
+{
+    size_t tasks = count / FUNCS_PER_TASK + 1;
+    HW_AUTO(free) struct hw_buf *parts = page->parts = HW_NEED(calloc(tasks, sizeof *parts));
+    hw_error *error = hw_parallel_for(page->report->job->env, tasks, task, page);
+    HW_EACH_OF (part, parts, tasks) {
+        hw_buf_put(page->html, part->data, part->size);
+        page->html->failed |= part->failed;
+        hw_buf_free(part);
+    }
+    return error;
+}
+
+// Only ASCII counts, whose bytes and JavaScript's characters agree.
+static size_t common_prefix(const char *a, const char *b)
+{
+    size_t size = 0;
+    while (a[size] && a[size] == b[size] && (uint8_t)a[size] < 0x80)
+        size++;
+    return size;
+}
+
+// Each function is: the distance from the start of the one before, its size, how much of that one's
+// name it shares, and the rest of its name.
+static hw_error *put_map_funcs(void *context, size_t task, __attribute__((unused)) unsigned worker)
+{
+    const struct page *page = context;
+    const struct hw_func *funcs = page->binary->funcs.at;
+    size_t count = page->binary->funcs.count;
+    HW_SCOPED(hw_buf_free) struct hw_buf even = {0}, odd = {0};
+    struct hw_buf *part = &page->parts[task];
+    for (size_t id = task * FUNCS_PER_TASK; id < HW_MIN((task + 1) * FUNCS_PER_TASK, count); id++) {
+        struct hw_buf *name = id % 2 ? &odd : &even, *previous = id % 2 ? &even : &odd;
+        name->size = 0;
+        hw_put_short_label(name, &page->report->labels, id,
+                           HW_MIN(NAME_LIMIT, MAP_NAMES_BUDGET / count));
+        size_t shared = common_prefix(hw_buf_text(name), hw_buf_text(previous));
+        put_number(part, funcs[id].address - funcs[id ? id - 1 : 0].address);
+        put_number(part, funcs[id].size);
+        put_number(part, shared);
+        put_string(part, hw_buf_text(name) + shared);
+    }
+    HW_TRY(hw_buf_check(&even));
+    return hw_buf_check(&odd);
+}
+
+// Each profiled function is: its id, its figures, and its full name unless that is too long.
+static hw_error *put_rows(void *context, size_t task, __attribute__((unused)) unsigned worker)
+{
+    const struct page *page = context;
+    const struct hw_report *report = page->report;
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    struct hw_buf *part = &page->parts[task];
+    size_t end = HW_MIN((task + 1) * FUNCS_PER_TASK, report->funcs.count);
+    for (size_t rank = task * FUNCS_PER_TASK; rank < end; rank++) {
+        const struct hw_hot_func *hot = &report->funcs.at[rank];
+        put_number(part, hot->counts->func);
+        put_number(part, hot->heat);
+        put_number(part, hot->counts->entered);
+        put_number(part, hot->mispredicts);
+        put_number(part, hot->executed_bytes);
+        put_number(part, hot->counts->misfit > 0);
+        name.size = 0;
+        hw_put_fitting_label(&name, &report->labels, hot->counts->func, NAME_LIMIT);
+        put_string(part, hw_buf_text(&name));
+    }
+    return hw_buf_check(&name);
+}
+
+// For each row, the number of its file from 1, or 0, and its line. Then the files.
+static hw_error *put_sources(const struct page *page)
+{
+    HW_SCOPED(hw_strings_free) struct hw_strings files = {0};
+    hw_buf_puts(page->html, "\"sources\":[");
+    HW_EACH (hot, &page->report->funcs) {
+        struct hw_source_line source = hw_line_of_func(
+            page->report->labels.lines, page->binary->funcs.at[hot->counts->func].address);
+        uint32_t file = 0;
+        if (source.file)
+            HW_TRY(hw_strings_add(&files, source.file, strlen(source.file), &file));
+        put_number(page->html, source.file ? file + 1 : 0);
+        put_number(page->html, source.line);
+    }
+    close_list(page->html, "],\n\"files\":[");
+    HW_EACH (file, &files.items)
+        put_string(page->html, file->text);
+    close_list(page->html, "],\n");
+    return NULL;
+}
+
+static uint64_t base_address(const struct page *page)
+{
+    return page->binary->funcs.count > 0 ? page->binary->funcs.at[0].address : 0;
+}
+
+// Each span is: the distance from the start of the one before, its size, and its heat.
+static void put_spans(const struct page *page)
+{
+    uint64_t previous = base_address(page);
+    hw_buf_puts(page->html, "\"spans\":[");
+    HW_EACH (span, &page->report->spans) {
+        put_number(page->html, span->address - previous);
+        put_number(page->html, span->size);
+        put_number(page->html, span->heat);
+        previous = span->address;
+    }
+    close_list(page->html, "],\n");
+}
+
+// Each block is: its offset, count, flags, and its code or else its number of instructions.
+static hw_error *put_blocks(const struct hw_listing *listing, bool with_cold_code,
+                            struct hw_buf *html)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf code = {0};
+    for (uint32_t id = 0; id < listing->counts->cfg->block_count; id++) {
+        const struct hw_block *block = &listing->counts->cfg->blocks[id];
+        uint64_t count = hw_listing_count(listing, id);
+        put_number(html, block->offset);
+        put_number(html, count);
+        put_number(html, block->is_entry * IS_ENTRY | block->is_landing_pad * IS_LANDING_PAD);
+        if (count > 0 || with_cold_code) {
+            code.size = 0;
+            hw_listing_put_code(listing, id, &code);
+            put_string(html, hw_buf_text(&code));
+        } else {
+            put_number(html, block->insn_count);
+        }
+    }
+    return hw_buf_check(&code);
+}
+
+static void put_edges(const struct hw_func_counts *counts, struct hw_buf *html)
+{
+    for (struct hw_edge_walk walk = {counts}; hw_edge_walk_next(&walk);) {
+        put_number(html, walk.from);
+        put_number(html, walk.to);
+        put_number(html, walk.count.count);
+        put_number(html, walk.count.mispredicts);
+    }
+}
+
+// The graphs of the first rows, for as long as there is room.
+static hw_error *put_graphs(const struct page *page)
+{
+    struct hw_report *report = page->report;
+    struct hw_buf *html = page->html;
+    hw_buf_puts(html, "\"graphs\":[");
+    size_t start = html->size, limit = HW_MAX(PAGE_BUDGET, start + LEAST_GRAPH_BUDGET);
+    HW_EACH (hot, &report->funcs) {
+        struct hw_listing listing = {&report->labels, hot->counts, report->job->counts.kind};
+        size_t before = html->size;
+        hw_buf_puts(html, "\n[[");
+        HW_TRY(put_blocks(&listing, before - start < COLD_CODE_BUDGET, html));
+        close_list(html, "],[");
+        put_edges(hot->counts, html);
+        close_list(html, "]],");
+        if (html->size > limit && before > start) {
+            html->size = before;
+            break;
+        }
+    }
+    close_list(html, "]");
+    return NULL;
+}
+
+hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_buf *html)
+{
+    struct page page = {report, report->job->binary, html};
+    hw_buf_puts(html, hw_page_before_data);
+    hw_buf_puts(html, "{\"report\":");
+    HW_TRY(hw_report_write_json(report, top, html));
+    hw_buf_printf(html, ",\"base\":\"0x%" PRIx64 "\",\n\"functions\":[", base_address(&page));
+    HW_TRY(put_in_parallel(&page, page.binary->funcs.count, put_map_funcs));
+    close_list(html, "],\n\"rows\":[");
+    HW_TRY(put_in_parallel(&page, report->funcs.count, put_rows));
+    close_list(html, "],\n");
+    HW_TRY(put_sources(&page));
+    put_spans(&page);
+    HW_TRY(put_graphs(&page));
+    hw_buf_putc(html, '}');
+    hw_buf_puts(html, hw_page_after_data);
+    HW_TRY(hw_buf_check(&report->labels.scratch));
+    return hw_buf_check(html);
+}

@@ -1,0 +1,142 @@
+#include "report/labels.h"
+
+#include "binary/names.h"
+
+hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
+                         const char *debug_file)
+{
+    labels->binary = binary;
+    HW_TRY(hw_exports_read(binary, &labels->exports));
+    return hw_lines_open(debug_file ? debug_file : binary->path, &labels->lines);
+}
+
+void hw_labels_close(struct hw_labels *labels)
+{
+    hw_vec_free(&labels->exports);
+    hw_lines_close(labels->lines);
+    hw_buf_free(&labels->scratch);
+}
+
+const char *hw_linker_name(const struct hw_labels *labels, uint32_t id)
+{
+    const struct hw_func *func = &labels->binary->funcs.at[id];
+    return *func->name ? func->name : hw_export_at(&labels->exports, func->address);
+}
+
+void hw_put_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,
+                  enum hw_demangle_style style)
+{
+    const char *name = hw_linker_name(labels, func);
+    if (name)
+        hw_demangle(buf, name, style);
+    else
+        hw_buf_printf(buf, "sub_%" PRIx64, labels->binary->funcs.at[func].address);
+}
+
+// Whether the '<' that follows the first `size` bytes of a name opens template arguments. Rust's
+// `<T as Trait>::f` and C++'s `operator<<` have others.
+static bool opens_arguments(const char *name, size_t size)
+{
+    static const char keyword[] = "operator";
+    size_t length = sizeof keyword - 1;
+    if (size == 0 || name[size - 1] == '<')
+        return false;
+    return size < length || memcmp(name + size - length, keyword, length) != 0;
+}
+
+static size_t drop_template_arguments(char *name, size_t size)
+{
+    size_t kept = 0, depth = 0;
+    for (size_t i = 0; i < size; i++) {
+        char c = name[i];
+        if (depth > 0)
+            depth += (c == '<') - (c == '>');
+        if (depth > 0)
+            continue;
+        depth = c == '<' && opens_arguments(name, kept);
+        name[kept++] = c;
+    }
+    return kept;
+}
+
+// Clang gives static functions a number that is longer than most names.
+static size_t drop_unique_number(char *name, size_t size)
+{
+    static const char marker[] = ".__uniq.";
+    char *start = memmem(name, size, marker, sizeof marker - 1);
+    if (!start)
+        return size;
+    const char *rest = start + sizeof marker - 1, *end = name + size;
+    while (rest < end && *rest >= '0' && *rest <= '9')
+        rest++;
+    memmove(start, rest, (size_t)(end - rest));
+    return size - (size_t)(rest - start);
+}
+
+void hw_put_short_name(struct hw_buf *buf, const char *name, size_t limit)
+{
+    size_t start = buf->size;
+    hw_demangle(buf, name, HW_DEMANGLE_NAME);
+    if (buf->size == start)
+        return;
+    buf->size = start + drop_unique_number(buf->data + start, buf->size - start);
+    if (name[0] == '_')
+        buf->size = start + drop_template_arguments(buf->data + start, buf->size - start);
+    if (buf->size - start <= limit)
+        return;
+    buf->size = start + limit;
+    while (buf->size > start && (buf->data[buf->size] & 0xc0) == 0x80) // within a UTF-8 sequence
+        buf->size--;
+    hw_buf_puts(buf, "...");
+}
+
+void hw_put_short_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,
+                        size_t limit)
+{
+    const char *name = hw_linker_name(labels, func);
+    if (name)
+        hw_put_short_name(buf, name, limit);
+    else
+        hw_put_label(buf, labels, func, HW_DEMANGLE_NAME);
+}
+
+void hw_put_fitting_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,
+                          size_t limit)
+{
+    size_t start = buf->size;
+    hw_put_label(buf, labels, func, HW_DEMANGLE_FULL);
+    if (buf->size - start > limit) {
+        buf->size = start;
+        hw_put_short_label(buf, labels, func, limit);
+    }
+}
+
+static struct hw_buf *fresh_scratch(struct hw_labels *labels)
+{
+    labels->scratch.size = 0;
+    return &labels->scratch;
+}
+
+const char *hw_label(struct hw_labels *labels, uint32_t func)
+{
+    hw_put_label(fresh_scratch(labels), labels, func, HW_DEMANGLE_FULL);
+    return hw_buf_text(&labels->scratch);
+}
+
+const char *hw_short_label(struct hw_labels *labels, uint32_t func, size_t limit)
+{
+    hw_put_short_label(fresh_scratch(labels), labels, func, limit);
+    return hw_buf_text(&labels->scratch);
+}
+
+const char *hw_fitting_label(struct hw_labels *labels, uint32_t func, size_t limit)
+{
+    hw_put_fitting_label(fresh_scratch(labels), labels, func, limit);
+    return hw_buf_text(&labels->scratch);
+}
+
+const char *hw_symbol_label(struct hw_labels *labels, uint32_t func)
+{
+    hw_put_func_name(fresh_scratch(labels), labels->binary, func);
+    return hw_buf_text(&labels->scratch);
+}
