@@ -51,6 +51,11 @@ static void decode_branch(uint32_t word, uint64_t address, struct hw_insn *insn)
     } else if (field(word, 25, 6) == 0x1b) { // tbz, tbnz
         insn->flow = HW_FLOW_BRANCH;
         insn->target = address + signed_field(word, 5, 14) * 4;
+    } else if (field(word, 25, 6) == 0x3a) { // cb<cond>, which compares two operands
+        insn->flow = HW_FLOW_BRANCH;
+        insn->target = address + signed_field(word, 5, 9) * 4;
+    } else if ((word & 0xffc0001f) == 0x5500001f) { // retaasppc, retabsppc
+        insn->flow = HW_FLOW_RETURN;
     } else if (word >> 25 == 0x6b) {
         insn->flow = register_branch_flow(word);
     } else if ((word & 0xffe0001f) == 0xd4200000) { // brk

@@ -3,6 +3,8 @@
 // goes to Zydis, which is also what the tables are tested against.
 #include "arch/x86.h"
 
+#include "arch/llvm.h"
+
 #include <Zydis/Zydis.h>
 
 enum { FAST_PATH_READS = 16 };
@@ -261,6 +263,21 @@ static uint8_t flags_of(const ZydisDecodedInstruction *decoded, enum hw_flow flo
     return pops ? HW_INSN_POPS : 0;
 }
 
+// LLVM knows extensions that are newer than Zydis, such as AVX10.2 and SHA512. None has a branch.
+static bool decode_by_llvm_tables(struct hw_code code, struct hw_insn *insn)
+{
+    struct hw_llvm_insn decoded = {0};
+    if (code.size == 0 || !hw_llvm_x86_64.decode(code, 0, false, &decoded))
+        return false;
+    *insn = (struct hw_insn){decoded.target, decoded.size};
+    HW_EACH_OF (operand, decoded.operands, decoded.operand_count) {
+        if (operand->role == HW_LLVM_TARGET)
+            return false;
+        insn->flags |= operand->role == HW_LLVM_ADDRESS ? HW_INSN_REFERS : 0;
+    }
+    return true;
+}
+
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn)
 {
     *insn = (struct hw_insn){.size = 1};
@@ -270,8 +287,10 @@ bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, stru
     ZydisDecodedInstruction decoded;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded)) ||
-        is_unknown_to_llvm(&decoded))
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_AMD_BRANCHES, ZYAN_TRUE); // as LLVM does
+    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded)))
+        return decode_by_llvm_tables((struct hw_code){bytes, address, size}, insn);
+    if (is_unknown_to_llvm(&decoded))
         return false;
     insn->size = decoded.length;
     insn->flow = flow_of(&decoded);

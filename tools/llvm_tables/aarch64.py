@@ -12,7 +12,7 @@ BUCKET_BITS = 11
 
 # The opcodes whose widest immediate is more than a number.
 ROLES = {"TARGET": r"B|BL|BC?cc|[CT]BN?Z[WX]|CB[BH]?(EQ|NE|GT|GE|LT|HI|HS|LO)[WX]r[ri]",
-         "ADDRESS": r"ADR|(LDR.|LDRSW|PRFM)l",
+         "ADDRESS": r"ADR|(LDR.|LDRSW|PRFM)l|(AUTI|RETA)[AB]SPPCi",
          "IMMEDIATE": r"ADRP|(LDR|STR|PRFM)\w*ui|(ADD|SUB)S?[WX]ri|MOV[ZNK][WX]i"}
 TEXT_ROLES = {"TARGET": f"{ROLES['TARGET']}|{ROLES['ADDRESS']}", "PAGE": "ADRP",
               "BITMASK": r"(ANDS?|ORR|EOR)[WX]ri|(AND|ORR|EOR|DUPM)_ZI"}

@@ -2,6 +2,7 @@
 
 A sweep tries every value of the bits that select groups of instructions. Each opcode that turns up
 is then tried with each bit flipped, which shows the bits that it fixes and leads to its neighbours.
+Those without a neighbour are found by trying all that is left of the top 22 bits.
 """
 import itertools
 import random
@@ -10,7 +11,7 @@ from typing import Callable, Iterable, Iterator
 
 from aarch64_fields import Column, as_operand, find_formula, missing_entries, twins
 from mc import Target, disassemble
-from model import Cube, Instruction, Operand, hull, point
+from model import Cube, Instruction, Operand, hull, point, subsets
 
 Samples = dict[int, Instruction]  # of one opcode, by their words
 View = Callable[[Samples], list[Column]]
@@ -64,10 +65,22 @@ class Survey:
         yield from (SYSTEM | value << 5 | RD for value in range(1 << 14))
 
     def flip_every_bit(self) -> None:
+        """Also for the opcodes that this brings to light."""
         done: set[str] = set()
         while names := sorted(self.samples.keys() - done):
             done.update(names)
             self.ask(word ^ 1 << bit for word in map(self.any_word, names) for bit in range(32))
+
+    def scatter(self) -> None:
+        """Varies all the free bits of each opcode at once."""
+        self.ask(value | self.noise(~mask) for mask, value in map(self.pattern, self.samples)
+                 for _ in range(4))
+
+    def unclaimed(self) -> Iterator[int]:
+        """Every word with Rn = Rd = 0 that no opcode so far accounts for."""
+        claimed = {value | free for mask, value in map(self.pattern, self.samples)
+                   if not value & (RN | RD) for free in subsets(~mask & ~(RN | RD))}
+        return (word for word in range(0, 1 << 32, 1 << 10) if word not in claimed)
 
     def flip_bits_without_twins(self) -> None:
         names = list(self.samples)
@@ -79,10 +92,11 @@ class Survey:
 
     def find_opcodes(self) -> None:
         self.ask(self.sweep())
-        for _ in range(2):
-            self.flip_every_bit()
-            self.ask(value | self.noise(~mask) for mask, value in map(self.pattern, self.samples)
-                     for _ in range(4))
+        self.flip_every_bit()
+        self.scatter()
+        self.ask(self.unclaimed())
+        self.flip_every_bit()
+        self.scatter()
         self.flip_bits_without_twins()
 
     def explain(self, names: Iterable[str], view: View) -> dict[str, list[Operand]]:
