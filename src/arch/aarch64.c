@@ -63,6 +63,8 @@ static void decode_branch(uint32_t word, uint64_t address, struct hw_insn *insn)
     } else if (word == NOP) {
         insn->flow = HW_FLOW_NOP;
     }
+    if ((word & 0x7d000000) == 0x35000000) // cbnz, tbnz
+        insn->flags = HW_INSN_DFS_SWAPS;
 }
 
 // A load from the stack that then moves the stack pointer.
