@@ -29,11 +29,12 @@ struct hw_llvm_insn {
 struct hw_llvm_reloc {
     enum {
         HW_LLVM_RELOC_IGNORED,
-        HW_LLVM_RELOC_NAMED,       // the relocation's symbol, plus what it takes to reach `value`
-        HW_LLVM_RELOC_PC_RELATIVE, // the same, but the instruction gives the address
+        HW_LLVM_RELOC_NAMED,       // the relocation's symbol and addend, which come to `value`
+        HW_LLVM_RELOC_PC_RELATIVE, // the same, from the end of the instruction
         HW_LLVM_RELOC_RESOLVED,    // whatever lies at the address that the relocation stands for
         HW_LLVM_RELOC_GOT,         // a symbol at address 0, plus `value`
         HW_LLVM_RELOC_GOT_PAGE,    // the same, unless the linker has bypassed the GOT
+        HW_LLVM_RELOC_GOT_START, // a symbol that is not hashed, plus what it takes to reach `value`
     } kind;
     uint16_t specifier; // LLVM's number for the likes of :lo12:, or 0
     uint64_t value;

@@ -240,8 +240,7 @@ static bool decode(struct hw_code func, size_t offset, bool is_tail_call, struct
     return insn->size <= room;
 }
 
-static struct hw_llvm_reloc read_reloc(uint32_t type,
-                                       __attribute__((unused)) const struct hw_llvm_insn *insn,
+static struct hw_llvm_reloc read_reloc(uint32_t type, const struct hw_llvm_insn *insn,
                                        const struct hw_llvm_operand *operand)
 {
     enum { CONVERTED_BY_LINKER = 0x80 };
@@ -254,6 +253,9 @@ static struct hw_llvm_reloc read_reloc(uint32_t type,
     case R_X86_64_PC32:
     case R_X86_64_PLT32:
         return (struct hw_llvm_reloc){HW_LLVM_RELOC_PC_RELATIVE};
+    case R_X86_64_GOTPC64:
+        return (struct hw_llvm_reloc){HW_LLVM_RELOC_GOT_START,
+                                      .value = insn->address + (uint64_t)operand->value};
     default:
         return (struct hw_llvm_reloc){HW_LLVM_RELOC_IGNORED};
     }

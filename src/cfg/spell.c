@@ -24,7 +24,7 @@ static char *put_expression(char *at, const struct hw_expression *expression)
     enum { PLUS = 0 };
     if (expression->specifier)
         at = put_number(at, expression->specifier);
-    if (!expression->is_code)
+    if (!expression->is_anonymous)
         at = put_number(at, expression->symbol);
     if (expression->addend)
         at = put_number(put_number(at, PLUS), expression->addend);

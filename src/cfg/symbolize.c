@@ -2,7 +2,7 @@
 
 #include "cfg/draft.h"
 
-static const struct hw_expression code_symbol = {.is_code = true};
+static const struct hw_expression anonymous = {.is_anonymous = true};
 
 // The innermost of `object` and those around it that extends over `address`, or HW_NONE.
 static uint32_t innermost(const struct hw_symbolizer *symbolizer, uint32_t object, uint64_t address)
@@ -78,8 +78,9 @@ static bool is_marked_entry(const struct hw_binary *binary, uint64_t address)
 static struct hw_expression symbol_at(const struct hw_binary *binary, const struct hw_cfg *cfg,
                                       uint64_t address, uint64_t addend)
 {
-    bool is_code = code_at(binary, address) || is_jump_table(binary, cfg, address);
-    return (struct hw_expression){.is_code = is_code, .symbol = address, .addend = addend};
+    bool is_anonymous = code_at(binary, address) || is_jump_table(binary, cfg, address);
+    return (struct hw_expression){
+        .is_anonymous = is_anonymous, .symbol = address, .addend = addend};
 }
 
 // The data object that holds `address`. If there is none, BOLT makes one up right there.
@@ -88,7 +89,7 @@ static struct hw_expression in_data(const struct hw_symbolizer *symbolizer,
 {
     const struct hw_binary *binary = symbolizer->binary;
     if (is_jump_table(binary, cfg, address))
-        return code_symbol;
+        return anonymous;
     const struct hw_symbol *before = hw_symbol_before(binary, address);
     uint32_t holder =
         before ? innermost(symbolizer, (uint32_t)(before - binary->symbols.at), address) : HW_NONE;
@@ -110,7 +111,7 @@ static struct hw_expression from_address(const struct hw_symbolizer *symbolizer,
                      address == func->address || is_marked_entry(binary, address);
     // A function whose symbol has no size, such as a table in .text, is no object to be inside of.
     has_label |= func->symbol != HW_NONE && binary->symbols.at[func->symbol].size == 0;
-    return (struct hw_expression){.is_code = true,
+    return (struct hw_expression){.is_anonymous = true,
                                   .addend = has_label ? 0 : address - func->address};
 }
 
@@ -118,7 +119,7 @@ static struct hw_expression from_address(const struct hw_symbolizer *symbolizer,
 static struct hw_expression from_relocated(const struct hw_symbolizer *symbolizer,
                                            const struct hw_cfg *cfg, uint64_t address)
 {
-    return code_at(symbolizer->binary, address) ? code_symbol : in_data(symbolizer, cfg, address);
+    return code_at(symbolizer->binary, address) ? anonymous : in_data(symbolizer, cfg, address);
 }
 
 // A relocation together with what the CPU and the symbol table say about it.
@@ -152,10 +153,12 @@ static bool from_named(const struct hw_symbolizer *symbolizer, const struct hw_c
     bool has_no_section = symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS;
     if (has_no_section && !hw_section_at(binary, start))
         return false;
-    *expression =
-        is_named(reloc) && !code_at(binary, start + reloc->addend)
-            ? symbol_at(binary, cfg, start, reloc->addend)
-            : from_relocated(symbolizer, cfg, is_named(reloc) ? start + reloc->addend : address);
+    if (!is_named(reloc))
+        *expression = from_relocated(symbolizer, cfg, address);
+    else if (code_at(binary, start + reloc->addend))
+        *expression = anonymous;
+    else
+        *expression = symbol_at(binary, cfg, start, reloc->addend);
     return true;
 }
 
@@ -164,11 +167,11 @@ static bool from_resolved(const struct hw_symbolizer *symbolizer, const struct h
 {
     const Elf64_Sym *symbol = reloc->symbol;
     uint64_t address = symbol->st_value + reloc->addend;
-    if (symbol->st_shndx == SHN_UNDEF) { // it stands for its PLT entry, or is weak and missing
-        *expression = code_symbol;
+    bool is_undefined = symbol->st_shndx == SHN_UNDEF; // and so missing, or else in the PLT
+    *expression = is_undefined ? anonymous : from_relocated(symbolizer, cfg, address);
+    expression->specifier = reloc->meaning.specifier;
+    if (is_undefined)
         return ELF64_ST_BIND(symbol->st_info) != STB_WEAK;
-    }
-    *expression = from_relocated(symbolizer, cfg, address);
     return symbol->st_shndx != SHN_ABS || hw_section_at(symbolizer->binary, address);
 }
 
@@ -192,24 +195,35 @@ static bool from_reloc(const struct hw_symbolizer *symbolizer,
         hw_symtab_entry(binary, ELF64_R_SYM(rela->r_info), NULL),
         (uint64_t)rela->r_addend,
     };
-    if (!reloc.symbol || reloc.meaning.kind == HW_LLVM_RELOC_IGNORED)
+    if (!reloc.symbol)
         return false;
-    bool found = true;
-    if (reloc.meaning.kind == HW_LLVM_RELOC_PC_RELATIVE) {
-        found = is_named(&reloc) && is_known_symbol(binary, reloc.symbol);
-        if (found) // its addend allows for the bytes between it and the next instruction
-            *expression = symbol_at(binary, context->cfg, reloc.symbol->st_value,
-                                    reloc.addend + context->insn.size - operand->offset);
-    } else if (reloc.meaning.kind == HW_LLVM_RELOC_NAMED) {
-        found = from_named(symbolizer, context->cfg, &reloc, expression);
-    } else if (reloc.meaning.kind == HW_LLVM_RELOC_RESOLVED ||
-               (reloc.meaning.kind == HW_LLVM_RELOC_GOT_PAGE && bypasses_got(binary, &reloc))) {
-        found = from_resolved(symbolizer, context->cfg, &reloc, expression);
-    } else {
-        *expression = (struct hw_expression){.addend = reloc.meaning.value};
+    if (reloc.meaning.kind == HW_LLVM_RELOC_GOT_PAGE && bypasses_got(binary, &reloc))
+        reloc.meaning.kind = HW_LLVM_RELOC_RESOLVED;
+
+    uint64_t start = reloc.symbol->st_value;
+    switch (reloc.meaning.kind) {
+    case HW_LLVM_RELOC_NAMED:
+        return from_named(symbolizer, context->cfg, &reloc, expression);
+    case HW_LLVM_RELOC_PC_RELATIVE:
+        if (!is_named(&reloc) || !is_known_symbol(binary, reloc.symbol))
+            return false;
+        *expression = symbol_at(binary, context->cfg, start,
+                                reloc.addend + context->insn.size - operand->offset);
+        return true;
+    case HW_LLVM_RELOC_RESOLVED:
+        return from_resolved(symbolizer, context->cfg, &reloc, expression);
+    case HW_LLVM_RELOC_GOT:
+    case HW_LLVM_RELOC_GOT_PAGE:
+        *expression =
+            (struct hw_expression){reloc.meaning.specifier, .addend = reloc.meaning.value};
+        return true;
+    case HW_LLVM_RELOC_GOT_START:
+        *expression =
+            (struct hw_expression){.is_anonymous = true, .addend = reloc.meaning.value - start};
+        return true;
+    default:
+        return false;
     }
-    expression->specifier = reloc.meaning.specifier;
-    return found;
 }
 
 static const Elf64_Rela *reloc_of(const struct hw_insn_context *context,
@@ -231,12 +245,12 @@ bool hw_symbolize(const struct hw_symbolizer *symbolizer, const struct hw_insn_c
     if (operand->role == HW_LLVM_TARGET) {
         const struct hw_func *func = &binary->funcs.at[cfg->func];
         *expression =
-            target - func->address < func->size ? code_symbol : symbol_at(binary, cfg, target, 0);
+            target - func->address < func->size ? anonymous : symbol_at(binary, cfg, target, 0);
         return true;
     }
     if (operand->role == HW_LLVM_DISPLACEMENT && !binary->is_pic &&
         in_jump_table(cfg, (uint64_t)operand->value)) {
-        *expression = code_symbol;
+        *expression = anonymous;
         return true;
     }
     const Elf64_Rela *rela = reloc_of(context, operand);

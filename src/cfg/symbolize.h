@@ -8,7 +8,7 @@
 // An operand in the form specifier(symbol + addend).
 struct hw_expression {
     uint16_t specifier; // 0 if there is none
-    bool is_code;       // the symbol is a function, a label or a jump table
+    bool is_anonymous;  // the symbol is left out, as a function, a label or a jump table is
     uint64_t symbol;    // else its address
     uint64_t addend;
 };

@@ -37,10 +37,12 @@ def columns(texts: dict[int, str]) -> list[Column]:
 
 
 def regular_text(sample: Instruction) -> str:
-    """Undoes two quirks of llvm-mc's in how an index or operand register is extended."""
+    """Undoes the quirks of llvm-mc's text without aliases."""
+    if sample.text.startswith("hint") and not sample.operands:  # nop, paciasp and the like
+        return sample.name.lower()
     if re.search(r"ro[WX]$", sample.name) and not sample.operands[-1]:  # unscaled, yet shown scaled
         return re.sub(r", lsl #\d", "", sample.text)
-    if re.fullmatch(r"(ADD|SUB)S?[WX]rx(64)?", sample.name):  # otherwise beside sp
+    if re.fullmatch(r"(ADD|SUB)S?[WX]rx(64)?", sample.name):  # shown differently beside sp
         kind, amount = divmod(int(sample.operands[-1]), 8)
         return ", ".join([*sample.text.split(", ")[:3], f"{EXTENSIONS[kind]} #{amount}"])
     return sample.text

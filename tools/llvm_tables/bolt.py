@@ -54,7 +54,7 @@ def block_hashes(target: Target, codes: Sequence[bytes]) -> list[Evidence | None
     with tempfile.TemporaryDirectory() as folder:
         def run(tool: str, *arguments: str) -> None:
             subprocess.run([target.tool(tool), *arguments], cwd=folder, check=True,
-                           capture_output=True)
+                           stdout=subprocess.DEVNULL)
 
         Path(folder, "a.s").write_text("".join(program(target, codes)))
         Path(folder, "a.preagg").write_text("".join(
@@ -115,11 +115,14 @@ def full_hash(block: Sequence[Instruction], numbers: dict[str, int]) -> int:
                          for sample in block)) & 0xffff
 
 
+def registers_of(sample: Instruction) -> set[str]:
+    return {value for value in sample.operands if isinstance(value, str)} - {"", SYMBOL}
+
+
 def plan(samples: Iterable[Instruction]) -> dict[str, Instruction]:
     """Gives each register a sample whose other registers all come before it."""
     chosen: dict[str, Instruction] = {}
-    waiting = [({value for value in sample.operands if isinstance(value, str)} - {"", SYMBOL}, sample)
-               for sample in samples]
+    waiting = [(registers_of(sample), sample) for sample in samples]
     while waiting:
         count = len(chosen)
         for registers, sample in waiting:

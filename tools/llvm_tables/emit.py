@@ -109,5 +109,5 @@ def c_source(tables: Tables, version: int) -> str:
         array("uint32_t string_starts", itertools.accumulate(map(len, strings), initial=0)),
         f"static const char text[{sum(map(len, strings))} + HW_LLVM_TEXT_PADDING] =\n{text};\n",
         f"const struct hw_llvm_tables hw_llvm_{tables.cpu}_tables = {{\n"
-        f"    {32 - tables.bucket_bits}, buckets, opcodes, forms, terms, values, string_starts, text,\n"
-        "};\n"])
+        f"    {32 - tables.bucket_bits}, buckets, opcodes, forms, terms, values, string_starts,"
+        " text,\n};\n"])

@@ -37,9 +37,9 @@ def disassemble_batch(target: Target, codes: Sequence[bytes]) -> Iterator[Instru
     # Within brackets llvm-mc stops at the first bytes that it rejects, and gives their column.
     source = "".join(f"[0x{code.hex(' ').replace(' ', ' 0x')}]\n" for code in codes)
     with tempfile.TemporaryFile("w+") as warnings:  # far quicker than a pipe: it is not buffered
-        listing = subprocess.run(
-            [target.tool("llvm-mc"), "--disassemble", "--show-inst", "-triple", target.triple,
-             *target.flags], input=source, stdout=subprocess.PIPE, stderr=warnings, text=True).stdout
+        command = [target.tool("llvm-mc"), "--disassemble", "--show-inst", "-triple", target.triple]
+        listing = subprocess.run([*command, *target.flags], input=source, text=True,
+                                 stdout=subprocess.PIPE, stderr=warnings).stdout
         warnings.seek(0)
         sizes = {int(line): int(column) // len("0x00 ")
                  for line, column in REJECTION.findall(warnings.read())}

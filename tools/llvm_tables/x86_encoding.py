@@ -69,9 +69,10 @@ class Sample(NamedTuple):
         key = self.key
         scheme, number = MAPS[get(key, MAP)]
         w, b, pp, length = get(key, W), get(key, B), get(key, PP), get(key, LENGTH)
-        if scheme == "legacy":  # always with a REX prefix, which keeps f2 and f3 from standing alone
+        if scheme == "legacy":  # always with REX, which keeps f2 and f3 from standing alone
             return (b"\x66" * get(key, OPERAND16) + (b"", b"", b"\xf3", b"\xf2")[pp]
-                    + bytes([0x40 | w << 3 | b]) + (b"", b"\x0f", b"\x0f\x38", b"\x0f\x3a")[number])
+                    + bytes([0x40 | w << 3 | b])
+                    + (b"", b"\x0f", b"\x0f\x38", b"\x0f\x3a")[number])
         first, second = 0xe0 ^ b << 5 | number, w << 7 | (15 - self.vvvv) << 3 | pp
         if scheme != "evex":
             return bytes([0xc4 if scheme == "vex" else 0x8f, first, second | length << 2])

@@ -8,8 +8,8 @@ from model import Field, Instruction, Operand, Value, constant
 Observation = tuple[x86.Sample, Instruction]
 
 
-def numbered(prefix: str, count: int, suffix: str = "") -> list[str]:
-    return [f"{prefix}{number}{suffix}" for number in range(count)]
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number}" for number in range(count)]
 
 
 def cycled(names: Sequence[str], size: int) -> tuple[str, ...]:
@@ -27,8 +27,8 @@ GPR8 = ("AL CL DL BL AH CH DH BH".split() * 4
 SEGMENTS = "ES CS SS DS FS GS".split()
 VECTORS = [numbered(f"{size}MM", 32) for size in "XYZ"]
 CLASSES = [cycled(names, 64) for names in (
-    GPR64, GPR32, GPR16, GPR8, *VECTORS, SEGMENTS + ["", ""], numbered("CR", 16), numbered("DR", 16),
-    *(numbered(prefix, 8) for prefix in ("K", "MM", "ST", "TMM")),
+    GPR64, GPR32, GPR16, GPR8, *VECTORS, SEGMENTS + ["", ""], numbered("CR", 16),
+    numbered("DR", 16), *(numbered(prefix, 8) for prefix in ("K", "MM", "ST", "TMM")),
     [f"K{number & 6}_K{number | 1}" for number in range(8)])]
 
 
@@ -45,7 +45,7 @@ REGISTER_SOURCES = [
 
 
 def memory_operand(index: Value, scale: Value) -> list[Operand]:
-    """The five operands that an address is, given what LLVM made of %rdi and a displacement of 1."""
+    """The five operands of an address, given what LLVM made of %rdi and a displacement of 1."""
     assert isinstance(scale, int)
     bases = [*GPR64, *cycled(["", "RIP"], 16), *GPR32, *cycled(["", "EIP"], 16)]
     indices = [name for names, zero in ((GPR64, "RIZ"), (GPR32, "EIZ"))
