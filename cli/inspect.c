@@ -9,7 +9,7 @@
 
 #include <sys/stat.h>
 
-enum { MAX_PROCESS_ROWS = 20 };
+enum { MAX_PROCESS_ROWS = 20, MAX_ANCESTORS = 100 };
 
 static const struct {
     const char *name, *description;
@@ -75,6 +75,17 @@ static hw_error *list_objects(const struct hw_recording *recording, row_vec *row
     return rest ? add_row(rows, "[no file]", rest, HW_NONE, &none) : NULL;
 }
 
+// A process that has not named itself has the name of the one that it was forked from.
+static const char *name_of(const struct hw_spaces *spaces, const struct hw_process *process)
+{
+    for (int generations = 0; !process->name && generations < MAX_ANCESTORS; generations++) {
+        if (process->history.count == 0 || process->history.at[0].kind != HW_CHANGE_FORK)
+            break;
+        process = &spaces->processes.at[process->history.at[0].parent];
+    }
+    return process->name ? process->name : "";
+}
+
 static hw_error *summarize(struct summary *summary)
 {
     const struct hw_recording *recording = summary->recording;
@@ -82,7 +93,7 @@ static hw_error *summarize(struct summary *summary)
         HW_TRY(add_row(&summary->events, event->name, event->samples, HW_NONE, NULL));
     HW_EACH (process, &recording->spaces.processes)
         if (process->samples && process->pid != HW_NONE)
-            HW_TRY(add_row(&summary->processes, process->name ? process->name : "",
+            HW_TRY(add_row(&summary->processes, name_of(&recording->spaces, process),
                            process->samples, process->pid, NULL));
     HW_TRY(list_objects(recording, &summary->objects));
     hw_sort_with(&summary->processes, by_falling_samples);
