@@ -97,6 +97,10 @@ static hw_error *locate_data(struct hw_attribution *work, uint64_t address, stru
 {
     const struct hw_symbol *symbol = hw_symbol_before(work->binary, address);
     *place = (struct hw_place){HW_NONE, address};
+    // A marker without a size, such as __bss_start, may come before a variable at its address.
+    while (symbol && symbol->size == 0 && symbol != hw_vec_last(&work->binary->symbols) &&
+           symbol[1].address == symbol->address)
+        symbol++;
     if (!symbol || address - symbol->address >= HW_MAX(symbol->size, 1))
         return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
