@@ -159,6 +159,13 @@ hw_error *hw_frame_read(const struct hw_binary *binary, const struct hw_fde *fde
                : bad_record(binary, fde->offset);
 }
 
+static hw_error *bad_lsda(const struct hw_binary *binary, const struct hw_fde *fde, size_t offset)
+{
+    return hw_fail(HW_ERR_FORMAT,
+                   "%s: the exception table at 0x%" PRIx64 " is malformed at offset 0x%zx",
+                   binary->path, fde->lsda, offset);
+}
+
 hw_error *hw_lsda_read(const struct hw_binary *binary, const struct hw_fde *fde,
                        struct hw_lsda *lsda)
 {
@@ -178,17 +185,20 @@ hw_error *hw_lsda_read(const struct hw_binary *binary, const struct hw_fde *fde,
     struct hw_cursor sites = hw_cursor_take(&cursor, hw_cursor_uleb(&cursor));
     lsda->actions = fde->lsda + cursor.offset;
     lsda->sites.count = 0;
-    while (hw_cursor_left(&sites)) {
+    for (uint64_t reached = fde->address; hw_cursor_left(&sites);) {
         uint64_t start = fde->address + read_eh_value(&sites, site_encoding);
         uint64_t end = start + read_eh_value(&sites, site_encoding);
         uint64_t pad = read_eh_value(&sites, site_encoding), action = hw_cursor_uleb(&sites);
+        // The parts of a function that LLVM has split share their actions, so the length of one's
+        // sites takes in the tables of the parts after it.
+        bool fits =
+            !sites.failed && reached <= start && start <= end && end <= fde->address + fde->size;
+        if (!fits && pads_encoding != DW_EH_PE_omit)
+            return cursor.failed ? bad_lsda(binary, fde, cursor.offset) : NULL;
+        reached = end;
         HW_TRY(hw_vec_push(&lsda->sites, {start, end, pad ? pads_start + pad : 0, action}));
     }
-    if (sites.failed)
-        return hw_fail(HW_ERR_FORMAT,
-                       "%s: the exception table at 0x%" PRIx64 " is malformed at offset 0x%zx",
-                       binary->path, fde->lsda, sites.offset);
-    return NULL;
+    return sites.failed ? bad_lsda(binary, fde, sites.offset) : NULL;
 }
 
 void hw_lsda_free(struct hw_lsda *lsda)
