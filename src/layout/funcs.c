@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { CACHE_ENTRIES = 16, CACHE_ENTRY_SIZE = 2048 };
+enum { CACHE_ENTRIES = 16, CACHE_ENTRY_SIZE = 2048, MOST_CALLERS = 256 };
 
 static double call_score(int64_t distance)
 {
@@ -36,54 +36,77 @@ static const struct hw_chain_model cache_directed = {
     .max_length = 512,
 };
 
-// Adds a function's hot code as a piece, and its calls as links.
-static hw_error *add_func(struct hw_graph *graph, const struct hw_func_layout *func,
-                          const uint32_t *piece_of, uint64_t *direct_calls)
+struct call_graph {
+    struct hw_graph graph; // a piece for each function of the layout
+    const struct hw_func_layout *funcs;
+    uint32_t *piece_of;     // by function of the binary, or HW_NONE
+    uint64_t *direct_calls; // by piece
+    struct hw_arena arena;
+};
+
+static void call_graph_free(struct call_graph *calls)
+{
+    hw_graph_free(&calls->graph);
+    hw_arena_free(&calls->arena);
+}
+
+// `offset` is where the call will be in the caller, which is the next piece.
+static hw_error *add_call(struct call_graph *calls, const struct hw_call_count *call,
+                          uint64_t offset)
+{
+    uint32_t caller = (uint32_t)calls->graph.pieces.count;
+    uint32_t callee = call->callee == HW_NONE ? HW_NONE : calls->piece_of[call->callee];
+    if (callee == HW_NONE)
+        return NULL;
+    const struct hw_site *site = hw_site_at(calls->funcs[caller].counts->cfg, call->offset);
+    if (site && site->target && call->callee_offset == 0)
+        hw_add(&calls->direct_calls[callee], call->count);
+
+    // What everybody calls cannot be near them all, and would only draw cold callers into hot code.
+    if (calls->funcs[caller].is_negligible ||
+        call->count < calls->funcs[callee].counts->entered / MOST_CALLERS)
+        return NULL;
+    return hw_vec_push(&calls->graph.links, {caller, callee, offset, (double)call->count});
+}
+
+static hw_error *add_func(struct call_graph *calls, const struct hw_func_layout *func)
 {
     const struct hw_func_counts *counts = func->counts;
     struct hw_piece piece = {.size = 1};
     HW_EACH_OF (id, func->blocks, func->hot_count) {
         const struct hw_block *block = &counts->cfg->blocks[*id];
         for (size_t i = hw_lower_bound(counts->calls, counts->call_count, offset, block->offset);
-             i < counts->call_count && counts->calls[i].offset <= block->last_offset; i++) {
-            const struct hw_call_count *call = &counts->calls[i];
-            uint32_t callee = call->callee == HW_NONE ? HW_NONE : piece_of[call->callee];
-            if (callee == HW_NONE)
-                continue;
-            HW_TRY(hw_vec_push(&graph->links,
-                               {(uint32_t)graph->pieces.count, callee,
-                                piece.size + call->offset - block->offset, (double)call->count}));
-            const struct hw_site *site = hw_site_at(counts->cfg, call->offset);
-            if (site && site->target && call->callee_offset == 0)
-                hw_add(&direct_calls[callee], call->count);
-        }
+             i < counts->call_count && counts->calls[i].offset <= block->last_offset; i++)
+            HW_TRY(add_call(calls, &counts->calls[i],
+                            piece.size + counts->calls[i].offset - block->offset));
         piece.size += block->size;
         piece.heat += (double)counts->blocks[*id].executed * block->size;
     }
-    return hw_vec_push(&graph->pieces, piece);
+    return hw_vec_push(&calls->graph.pieces, piece);
 }
 
 hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binary)
 {
     size_t count = layout->funcs.count;
-    HW_SCOPED(hw_arena_free) struct hw_arena scratch = {0};
-    struct hw_func_layout *funcs = HW_NEED(hw_arena_copy_vec(&scratch, &layout->funcs));
-    uint32_t *order = HW_NEED(hw_arena_new(&scratch, uint32_t, count));
-    uint64_t *direct_calls = HW_NEED(hw_arena_new(&scratch, uint64_t, count));
-    uint32_t *piece_of = HW_NEED(hw_arena_new(&scratch, uint32_t, binary->funcs.count));
-    memset(piece_of, 0xff, binary->funcs.count * sizeof *piece_of);
-    for (uint32_t i = 0; i < count; i++)
-        if (binary->funcs.at[funcs[i].counts->func].refusal != HW_REFUSAL_PLT)
-            piece_of[funcs[i].counts->func] = i;
+    HW_SCOPED(call_graph_free) struct call_graph calls = {0};
+    calls.funcs = HW_NEED(hw_arena_copy_vec(&calls.arena, &layout->funcs));
+    calls.direct_calls = HW_NEED(hw_arena_new(&calls.arena, uint64_t, count));
+    calls.piece_of = HW_NEED(hw_arena_new(&calls.arena, uint32_t, binary->funcs.count));
+    memset(calls.piece_of, 0xff, binary->funcs.count * sizeof *calls.piece_of);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t func = calls.funcs[i].counts->func;
+        if (!calls.funcs[i].is_negligible && binary->funcs.at[func].refusal != HW_REFUSAL_PLT)
+            calls.piece_of[func] = i;
+    }
+    HW_EACH_OF (func, calls.funcs, count)
+        HW_TRY(add_func(&calls, func));
 
-    HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
-    HW_EACH_OF (func, funcs, count)
-        HW_TRY(add_func(&graph, func, piece_of, direct_calls));
-    HW_TRY(hw_graph_order(&graph, &cache_directed, order));
+    uint32_t *order = HW_NEED(hw_arena_new(&calls.arena, uint32_t, count));
+    HW_TRY(hw_graph_order(&calls.graph, &cache_directed, order));
     for (size_t i = 0; i < count; i++) {
         struct hw_func_layout *func = &layout->funcs.at[i];
-        *func = funcs[order[i]];
-        func->is_called_indirectly = func->counts->entered > direct_calls[order[i]];
+        *func = calls.funcs[order[i]];
+        func->is_called_indirectly = func->counts->entered > calls.direct_calls[order[i]];
     }
     return NULL;
 }

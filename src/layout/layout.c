@@ -1,6 +1,9 @@
 #include "layout/layout.h"
 
 #include "base/map.h"
+#include "base/sort.h"
+
+static const double NEGLIGIBLE_SHARE = 0.005;
 
 static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts *counts)
 {
@@ -22,12 +25,49 @@ static bool has_run(const struct hw_func_counts *counts)
     return counts->entered || counts->weight;
 }
 
+struct temperature {
+    double heat, density;
+    uint32_t index;
+};
+
+static int compare_densities(const void *left, const void *right)
+{
+    const struct temperature *a = left, *b = right;
+    return a->density != b->density ? HW_COMPARE(a->density, b->density)
+                                    : HW_COMPARE(a->index, b->index);
+}
+
+// Much of the code in a large profile has run once or twice, and would only make the file larger.
+// This marks the least dense functions, up to a small share of all executed bytes.
+static hw_error *mark_negligible(struct hw_layout *layout)
+{
+    HW_SCOPED(hw_vec_free) HW_VEC(struct temperature) ranking = {0};
+    double total = 0;
+    HW_EACH (func, &layout->funcs) {
+        double heat = 0, size = 1;
+        for (uint32_t i = 0; i < func->counts->cfg->block_count; i++) {
+            heat += (double)func->counts->blocks[i].executed * func->counts->cfg->blocks[i].size;
+            size += func->counts->cfg->blocks[i].size;
+        }
+        HW_TRY(hw_vec_push(&ranking, {heat, heat / size, (uint32_t)(func - layout->funcs.at)}));
+        total += heat;
+    }
+    hw_sort_with(&ranking, compare_densities);
+    double spare = total * NEGLIGIBLE_SHARE;
+    HW_EACH (func, &ranking) {
+        spare -= func->heat;
+        layout->funcs.at[func->index].is_negligible = spare > 0;
+    }
+    return NULL;
+}
+
 hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *counts,
                          const struct hw_env *env)
 {
     HW_EACH (func, &counts->funcs)
         if (has_run(func))
             HW_TRY(add_func(layout, func));
+    HW_TRY(mark_negligible(layout));
     HW_TRY(hw_parallel_for(env, layout->funcs.count, order_blocks, layout));
     hw_stage_done(env, "order blocks");
     HW_TRY(hw_order_funcs(layout, counts->cfgs->binary));

@@ -66,6 +66,8 @@ static enum hw_hold vet_code(const struct hw_plan *plan, const struct hw_body *b
         return HW_HOLD_SECTION;
     if (cfg->refusal == HW_REFUSAL_SKIPPED)
         return HW_HOLD_SKIPPED;
+    if (body->layout->is_negligible)
+        return HW_HOLD_NEGLIGIBLE;
     if (func->refusal == HW_REFUSAL_OVERLAP || cfg->refusal == HW_REFUSAL_MISALIGNED_LABEL ||
         body->ops.count == 0 || cfg->block_count == 0)
         return HW_HOLD_UNDECODABLE;

@@ -128,9 +128,6 @@ static hw_error *number_sections(struct hw_plan *plan, uint16_t *index_of)
     HW_TRY(hw_sort_by(&plan->sections, rank));
     HW_EACH (section, &plan->sections)
         index_of[section->input] = section->input ? (uint16_t)(section - plan->sections.at) : 0;
-    const struct hw_section *symtab = hw_elf_section_of_type(&plan->elf, SHT_SYMTAB);
-    if (symtab) // it comes next
-        index_of[symtab - plan->elf.sections] = (uint16_t)plan->sections.count;
 
     HW_EACH (section, &plan->sections) {
         Elf64_Shdr *header = &section->header;

@@ -13,6 +13,7 @@
 #define HW_HOLDS(X)                                                                                \
     X(NONE, "")                                                                                    \
     X(SECTION, "are PLT entries, or lie outside .text")                                            \
+    X(NEGLIGIBLE, "run too little to be worth a copy")                                             \
     X(SKIPPED, "were excluded by name")                                                            \
     X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
     X(ANCHORED, "have a system call, or an instruction that cannot be moved")                      \

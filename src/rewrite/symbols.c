@@ -59,7 +59,7 @@ static Elf64_Sym renumbered(const struct symbol_writer *writer, Elf64_Sym symbol
     if (!is_in_section(&symbol) || symbol.st_shndx >= plan->elf.section_count)
         return symbol;
     uint16_t old = symbol.st_shndx;
-    symbol.st_shndx = writer->index_of[old] < plan->sections.count ? writer->index_of[old] : 0;
+    symbol.st_shndx = writer->index_of[old];
     symbol.st_value +=
         plan->sections.at[symbol.st_shndx].header.sh_addr - plan->elf.sections[old].address;
     return symbol;
