@@ -2,7 +2,7 @@
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?= -n auto
 
-.PHONY: all setup test test-plain test-asan lint format clean
+.PHONY: all setup demo bench test test-plain test-asan lint format clean
 
 all: build/build.ninja
 	cmake --build build
@@ -34,3 +34,9 @@ format:
 
 clean:
 	rm -rf build
+
+demo: all
+	examples/demo/run build/hotweld build/demo
+
+bench: all
+	bench/convert.py
