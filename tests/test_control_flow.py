@@ -81,6 +81,12 @@ func runs_off
 end runs_off
     nop
 
+func loops_to_start
+1:  dec %edi
+    jne 1b
+    ret
+end loops_to_start
+
 func padded
     je 1f
     nop

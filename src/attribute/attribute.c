@@ -1,87 +1,48 @@
-// Finds the functions that the traces touch, builds their CFGs, and has each kind of count placed.
+// The stages of attribution, and the kinds of count that need no CFG: plain samples and memory
+// events.
 #include "attribute/attribution.h"
+
+// The traces being attributed, by as many workers as there are threads.
+struct crew {
+    struct hw_attribution *work;
+    struct hw_attribution_worker *workers;
+    size_t count;
+};
+
+static void crew_free(struct crew *crew)
+{
+    HW_EACH_OF (worker, crew->workers, crew->count) {
+        hw_vec_free(&worker->records);
+        hw_vec_free(&worker->fall_throughs);
+    }
+    free(crew->workers);
+}
 
 static void attribution_free(struct hw_attribution *work)
 {
     hw_namer_free(&work->namer);
-    hw_vec_free(&work->touched);
-    free(work->tally_of);
-    hw_arena_free(&work->arena);
+    hw_vec_free(&work->tallies);
+    hw_vec_free(&work->tally_ids);
+    hw_vec_free(&work->sources);
+    hw_vec_free(&work->targets);
+    hw_vec_free(&work->arrivals);
 }
 
-static void touch(const struct hw_binary *binary, uint64_t *touched, uint64_t address)
+static struct hw_place locate(const struct hw_attribution *work, uint64_t address)
 {
-    uint32_t func = hw_func_at(binary, address);
-    if (func != HW_NONE)
-        hw_bit_set(touched, func);
-}
-
-static hw_error *find_touched(struct hw_attribution *work, enum hw_profile_kind kind)
-{
-    const struct hw_binary *binary = work->binary;
-    size_t count = binary->funcs.count;
-    HW_AUTO(free) uint64_t *touched = HW_NEED(calloc(hw_bit_words(count), sizeof *touched));
-    if (kind == HW_PROFILE_SAMPLES) {
-        HW_EACH (sample, &work->traces->samples)
-            touch(binary, touched, sample->address);
-    } else {
-        HW_EACH (trace, &work->traces->traces) {
-            touch(binary, touched, trace->branch);
-            touch(binary, touched, trace->from);
-        }
-        HW_EACH (event, &work->traces->memory)
-            touch(binary, touched, event->ip);
-    }
-    for (size_t func = 0; (func = hw_bit_next(touched, func, count)) < count; func++)
-        HW_TRY(hw_vec_push(&work->touched, (uint32_t)func));
-    return NULL;
-}
-
-static hw_error *find_origin(const struct hw_attribution *work, struct hw_tally *tally)
-{
-    const struct hw_binary *binary = work->binary;
-    tally->fragment = hw_bat_fragment_at(work->bat, binary->funcs.at[tally->origin].address);
-    uint32_t parent =
-        tally->fragment == HW_NONE ? HW_NONE : work->bat->fragments.at[tally->fragment].parent;
-    if (parent == HW_NONE)
-        return NULL;
-    uint64_t address = work->bat->fragments.at[parent].address;
-    tally->origin = hw_func_at(binary, address);
-    if (tally->origin == HW_NONE)
-        return hw_fail(HW_ERR_FORMAT,
-                       "%s: " HW_BAT_SECTION " lists a function at 0x%" PRIx64
-                       ", where there is none",
-                       binary->path, address);
-    return NULL;
-}
-
-// A function that the BAT lists needs no CFG.
-static hw_error *start_tallies(struct hw_attribution *work, const struct hw_env *env)
-{
-    HW_SCOPED(hw_vec_free) hw_u32_vec unmoved = {0};
-    work->tally_of = HW_NEED(calloc(work->binary->funcs.count + 1, sizeof *work->tally_of));
-    HW_EACH (func, &work->touched) {
-        struct hw_tally *tally = HW_NEED(hw_arena_new(&work->arena, struct hw_tally, 1));
-        *tally = (struct hw_tally){.fragment = HW_NONE, .origin = *func};
-        work->tally_of[*func] = tally;
-        if (work->bat)
-            HW_TRY(find_origin(work, tally));
-        if (tally->fragment == HW_NONE)
-            HW_TRY(hw_vec_push(&unmoved, *func));
-    }
-    return hw_cfgs_build(work->cfgs, unmoved.at, unmoved.count, env);
+    return hw_locate(work, hw_func_at(work->binary, address), address);
 }
 
 static hw_error *attribute_sample(struct hw_attribution *work,
                                   const struct hw_address_count *sample)
 {
-    struct hw_place place = hw_locate(work, sample->address);
+    struct hw_place place = locate(work, sample->address);
     hw_add(&work->stats->samples, sample->count);
     if (place.func == HW_NONE) {
         hw_add(&work->stats->samples_out_of_range, sample->count);
         return NULL;
     }
-    struct hw_tally *tally = work->tally_of[place.func];
+    struct hw_tally *tally = hw_tally_of(work, place.func);
     const struct hw_cfg *cfg = work->cfgs->by_func[place.func];
     uint32_t block = cfg ? hw_block_at(cfg, place.offset) : HW_NONE;
     hw_add(&tally->weight, sample->count);
@@ -113,7 +74,7 @@ static hw_error *locate_data(struct hw_attribution *work, uint64_t address, stru
 static hw_error *attribute_memory_event(struct hw_attribution *work,
                                         const struct hw_memory_event *event)
 {
-    struct hw_memory_record record = {.code = hw_locate(work, event->ip), .count = event->count};
+    struct hw_memory_record record = {.code = locate(work, event->ip), .count = event->count};
     bool is_wanted =
         hw_section_at(work->binary, event->address) || work->options->keep_foreign_memory;
     if (record.code.func == HW_NONE || !is_wanted)
@@ -135,10 +96,9 @@ static hw_error *measure_density(struct hw_attribution *work)
     };
     HW_SCOPED(hw_vec_free) HW_VEC(struct dense) funcs = {0};
     double total = 0;
-    HW_EACH (func, &work->touched) {
-        const struct hw_cfg *cfg = work->cfgs->by_func[*func];
-        const struct hw_tally *tally = work->tally_of[*func];
-        uint32_t size = work->binary->funcs.at[*func].size;
+    HW_EACH (tally, &work->tallies) {
+        const struct hw_cfg *cfg = work->cfgs->by_func[tally->func];
+        uint32_t size = work->binary->funcs.at[tally->func].size;
         if ((cfg && !cfg->is_simple) || tally->weight == 0 || size == 0)
             continue;
         HW_TRY(hw_vec_push(&funcs, {{tally->executed_bytes / size}, tally->weight}));
@@ -166,13 +126,68 @@ static hw_error *attribute_samples(struct hw_attribution *work)
     return NULL;
 }
 
-static hw_error *attribute_branches(struct hw_attribution *work)
+// The first tasks take one function's ranges each, and the others a run of branches.
+static hw_error *attribute_part(void *context, size_t index, unsigned worker_id)
+{
+    const struct crew *crew = context;
+    const struct hw_attribution *work = crew->work;
+    struct hw_attribution_worker *worker = &crew->workers[worker_id];
+    if (index < work->tallies.count)
+        return hw_attribute_ranges(work, worker, &work->tallies.at[index]);
+    size_t first = (index - work->tallies.count) * HW_TRACES_AT_A_TIME;
+    return hw_attribute_branches(work, worker, first,
+                                 HW_MIN(first + HW_TRACES_AT_A_TIME, work->traces->traces.count));
+}
+
+static hw_error *gather(struct hw_attribution *work, struct hw_attribution_worker *worker)
+{
+    hw_add(&work->stats->ranges, worker->stats.ranges);
+    hw_add(&work->stats->mismatching, worker->stats.mismatching);
+    hw_add(&work->stats->out_of_range, worker->stats.out_of_range);
+    HW_EACH (record, &worker->records) {
+        if (record->from.func != HW_NONE)
+            hw_add(&hw_tally_of(work, record->from.func)->weight, record->count);
+        HW_TRY(hw_namer_add_branch(&work->namer, *record));
+    }
+    hw_vec_free(&worker->records);
+    return NULL;
+}
+
+// In address order, so that their numbers do not depend on which thread met them first.
+static hw_error *enter_names(const struct crew *crew)
+{
+    struct hw_attribution *work = crew->work;
+    size_t func_count = work->binary->funcs.count, record_count = 0;
+    HW_AUTO(free) uint64_t *named = HW_NEED(calloc(hw_bit_words(func_count), sizeof *named));
+    HW_EACH_OF (worker, crew->workers, crew->count) {
+        record_count += worker->records.count;
+        HW_EACH (record, &worker->records) {
+            hw_bit_set(named, HW_MIN(record->from.func, func_count));
+            hw_bit_set(named, HW_MIN(record->to.func, func_count));
+        }
+    }
+    for (uint32_t func = 0, unused;
+         (func = (uint32_t)hw_bit_next(named, func, func_count)) < func_count; func++)
+        HW_TRY(hw_namer_enter(&work->namer, func, &unused));
+    return hw_vec_reserve(&work->namer.profile->branches, record_count);
+}
+
+static hw_error *attribute_traces(struct hw_attribution *work)
 {
     HW_EACH (sample, &work->traces->samples)
         hw_add(&work->stats->unused_samples, sample->count);
     HW_EACH (event, &work->traces->memory)
         HW_TRY(attribute_memory_event(work, event));
-    return hw_attribute_traces(work);
+
+    HW_SCOPED(crew_free) struct crew crew = {work};
+    crew.workers = HW_NEED(hw_new_workers(work->env, sizeof *crew.workers));
+    crew.count = hw_thread_count(work->env);
+    size_t task_count = work->tallies.count + work->traces->traces.count / HW_TRACES_AT_A_TIME + 1;
+    HW_TRY(hw_parallel_for(work->env, task_count, attribute_part, &crew));
+    HW_TRY(enter_names(&crew));
+    HW_EACH_OF (worker, crew.workers, crew.count)
+        HW_TRY(gather(work, worker));
+    return NULL;
 }
 
 hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
@@ -181,14 +196,13 @@ hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
                        struct hw_attribute_stats *stats)
 {
     HW_SCOPED(attribution_free)
-    struct hw_attribution work = {cfgs->binary, cfgs, bat, traces, options, stats};
+    struct hw_attribution work = {cfgs->binary, cfgs, bat, traces, options, env, stats};
     bool of_samples = options->plain_samples || (traces->samples.count && !traces->traces.count);
     profile->kind = of_samples ? HW_PROFILE_SAMPLES : HW_PROFILE_BRANCHES;
     profile->is_translated = bat != NULL;
     HW_TRY(hw_namer_init(&work.namer, cfgs->binary, profile));
-    HW_TRY(find_touched(&work, profile->kind));
-    HW_TRY(start_tallies(&work, env));
-    HW_TRY(of_samples ? attribute_samples(&work) : attribute_branches(&work));
+    HW_TRY(hw_find_touched(&work, profile->kind));
+    HW_TRY(of_samples ? attribute_samples(&work) : attribute_traces(&work));
     HW_TRY(measure_density(&work));
     hw_stage_done(env, "attribute");
     HW_TRY(hw_profile_settle(profile));

@@ -33,6 +33,12 @@ static hw_error *number_blocks(struct describer *describer, const struct hw_cfg 
     return NULL;
 }
 
+// In BOLT's YAML, a jump to the start of its own function counts as an entry and not as an edge.
+static struct hw_edge_count listed_count(const struct hw_func_counts *func, uint32_t edge)
+{
+    return func->cfg->edges[edge] == 0 ? (struct hw_edge_count){0} : func->edges[edge];
+}
+
 static hw_error *draft_blocks(struct describer *describer, const struct hw_func_counts *func)
 {
     const struct hw_cfg *cfg = func->cfg;
@@ -53,7 +59,7 @@ static hw_error *draft_blocks(struct describer *describer, const struct hw_func_
         draft->is_listed |= (block->is_entry && has_edges) || draft->block.samples;
         for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count;
              edge++)
-            if (func->edges[edge].count)
+            if (listed_count(func, edge).count)
                 draft->is_listed = outliner->blocks.at[cfg->edges[edge]].is_listed = true;
     }
     return NULL;
@@ -71,10 +77,11 @@ static hw_error *draft_edges(struct describer *describer, const struct hw_func_c
         uint32_t first = cfg->blocks[i].first_edge, count = cfg->blocks[i].edge_count;
         draft->block.edges =
             HW_NEED(hw_arena_new(&outliner->profile->arena, struct hw_outline_edge, count));
-        for (uint32_t edge = first; edge < first + count; edge++)
-            draft->block.edges[draft->block.edge_count++] =
-                (struct hw_outline_edge){describer->ids.at[cfg->edges[edge]],
-                                         func->edges[edge].count, func->edges[edge].mispredicts};
+        for (uint32_t edge = first; edge < first + count; edge++) {
+            struct hw_edge_count taken = listed_count(func, edge);
+            draft->block.edges[draft->block.edge_count++] = (struct hw_outline_edge){
+                describer->ids.at[cfg->edges[edge]], taken.count, taken.mispredicts};
+        }
     }
     return NULL;
 }

@@ -41,6 +41,13 @@ unsigned hw_thread_count(const struct hw_env *env)
     return HW_MIN(count, HW_MAX_THREADS);
 }
 
+void *hw_new_workers(const struct hw_env *env, size_t worker_size)
+{
+    size_t size = hw_align_up(hw_thread_count(env) * worker_size, 64);
+    void *workers = aligned_alloc(64, size);
+    return workers ? memset(workers, 0, size) : NULL;
+}
+
 struct loop {
     hw_task *task;
     void *context;

@@ -25,6 +25,12 @@ enum { HW_MAX_THREADS = 256 };
 
 unsigned hw_thread_count(const struct hw_env *env);
 
+// For the struct that holds one worker's state, so that two workers never write to one cache line.
+#define HW_OWN_CACHE_LINES __attribute__((aligned(64)))
+
+// A zeroed array with one such struct for each thread, to be freed; or NULL.
+void *hw_new_workers(const struct hw_env *env, size_t worker_size);
+
 // `worker` is below hw_thread_count(), and no two calls with one `worker` overlap.
 typedef hw_error *hw_task(void *context, size_t index, unsigned worker);
 

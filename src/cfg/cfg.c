@@ -69,11 +69,8 @@ static hw_error *start_workers(struct hw_cfg_builder *builder)
     builder->draft_of = HW_NEED(calloc(builder->binary->funcs.count, sizeof *builder->draft_of));
     HW_EACH (draft, &builder->drafts)
         builder->draft_of[draft->id] = draft;
-    unsigned count = hw_thread_count(builder->env);
-    size_t size = count * sizeof *builder->workers;
-    builder->workers =
-        memset(HW_NEED(aligned_alloc(_Alignof(struct hw_cfg_worker), size)), 0, size);
-    builder->worker_count = count;
+    builder->workers = HW_NEED(hw_new_workers(builder->env, sizeof *builder->workers));
+    builder->worker_count = hw_thread_count(builder->env);
     return NULL;
 }
 

@@ -71,7 +71,7 @@ struct hw_cfg_worker {
     HW_VEC(struct hw_site) sites;
     HW_VEC(struct hw_throw) throws;
     HW_VEC(struct hw_jump_table) jump_tables;
-} __attribute__((aligned(64)));
+} HW_OWN_CACHE_LINES;
 
 struct hw_cfg_builder {
     struct hw_cfgs *cfgs;
