@@ -6,6 +6,7 @@
 enum end { SOURCE, TARGET };
 
 struct reader {
+    struct hw_input *input;
     struct hw_profile *profile;
     struct hw_line line;
     struct hw_buf unescaped;
@@ -26,25 +27,48 @@ static void skip_blanks(struct hw_line *line, const char *from)
     line->next = from;
 }
 
+// A backslash at the end of a line puts a newline in the name, which goes on in the next line.
+static hw_error *continue_name(struct reader *reader, bool *has_ended)
+{
+    hw_buf_putc(&reader->unescaped, '\n');
+    HW_TRY(hw_input_fill(reader->input, 1));
+    *has_ended = hw_is_blank(*reader->input->next);
+    HW_TRY(hw_line_read(reader->input, &reader->line));
+    if (!reader->line.next)
+        return hw_line_fail(&reader->line, "the line is cut short: it ends in a backslash");
+    if (reader->unescaped.size > HW_MAX_LINE)
+        return hw_line_fail(&reader->line, "the name is longer than the limit of %d bytes",
+                            HW_MAX_LINE);
+    return NULL;
+}
+
+static hw_error *unescape(struct reader *reader)
+{
+    struct hw_line *line = &reader->line;
+    reader->unescaped.size = 0;
+    for (bool has_ended = false; !has_ended && line->next < line->end && !hw_is_blank(*line->next);) {
+        if (*line->next == '\\' && ++line->next == line->end)
+            HW_TRY(continue_name(reader, &has_ended));
+        else if (*line->next == '\0')
+            return hw_line_fail(line, "a name contains a NUL byte");
+        else
+            hw_buf_putc(&reader->unescaped, *line->next++);
+    }
+    return hw_buf_check(&reader->unescaped);
+}
+
 // Takes the next word, in which a backslash makes the following character an ordinary one.
 static hw_error *take_escaped(struct reader *reader, struct hw_string *word)
 {
     struct hw_line *line = &reader->line;
-    const char *at = line->next + strcspn(line->next, " \t\r\n\\");
-    *word = (struct hw_string){line->next, (size_t)(at - line->next)};
-    if (at < line->end && !hw_is_blank(*at)) {
-        reader->unescaped.size = 0;
-        for (at = line->next; at < line->end && !hw_is_blank(*at); at++) {
-            if (*at == '\\' && ++at == line->end)
-                return hw_line_fail(line, "the line is cut short: it ends in a backslash");
-            if (*at == '\0')
-                return hw_line_fail(line, "a name contains a NUL byte");
-            hw_buf_putc(&reader->unescaped, *at);
-        }
-        HW_TRY(hw_buf_check(&reader->unescaped));
+    *word = (struct hw_string){line->next, strcspn(line->next, " \t\r\n\\")};
+    const char *end = line->next + word->size;
+    if (end < line->end && !hw_is_blank(*end)) {
+        HW_TRY(unescape(reader));
         *word = (struct hw_string){reader->unescaped.data, reader->unescaped.size};
+        end = line->next;
     }
-    skip_blanks(line, at);
+    skip_blanks(line, end);
     return NULL;
 }
 
@@ -177,7 +201,7 @@ static size_t record_count(const struct hw_profile *profile)
 
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 {
-    HW_SCOPED(reader_free) struct reader reader = {.profile = profile};
+    HW_SCOPED(reader_free) struct reader reader = {.input = input, .profile = profile};
     size_t settle_at = 1 << 20; // so that memory follows the distinct records
     for (;;) {
         HW_TRY(hw_line_read(input, &reader.line));
