@@ -2,7 +2,7 @@
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?= -n auto
 
-.PHONY: all setup demo bench test test-plain test-asan lint format clean
+.PHONY: all setup demo bench test test-plain test-asan test-spark lint format clean
 
 all: build/build.ninja
 	cmake --build build
@@ -25,6 +25,15 @@ test-plain: build/build.ninja
 test-asan: build/asan/build.ninja
 	cmake --build build/asan --target all unit-tests
 	HOTWELD_BUILD=build/asan pytest-3 $(PYTEST_FLAGS)
+
+# Spark is large, so it is fetched, with micromamba, only for this target.
+SPARK_ENV ?= build/spark
+
+$(SPARK_ENV)/bin/spark-submit:
+	micromamba create --yes --prefix $(abspath $(SPARK_ENV)) --channel conda-forge pyspark openjdk=17
+
+test-spark: all $(SPARK_ENV)/bin/spark-submit
+	SPARK_ENV=$(abspath $(SPARK_ENV)) pytest-3 tests/on_spark.py
 
 lint: build/build.ninja
 	tools/lint

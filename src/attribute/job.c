@@ -174,6 +174,8 @@ static hw_error *gather_profile(struct hw_job *job)
         HW_TRY(hw_merge_finish(&job->merge));
         job->profile = job->merge.profile;
         job->merge.profile = (struct hw_profile){0};
+        if (job->profile.warning)
+            hw_warn(job->env, "%s", job->profile.warning);
         return NULL;
     }
     HW_TRY(hw_traces_settle(&job->traces));

@@ -46,7 +46,8 @@ static hw_error *unescape(struct reader *reader)
 {
     struct hw_line *line = &reader->line;
     reader->unescaped.size = 0;
-    for (bool has_ended = false; !has_ended && line->next < line->end && !hw_is_blank(*line->next);) {
+    for (bool has_ended = false;
+         !has_ended && line->next < line->end && !hw_is_blank(*line->next);) {
         if (*line->next == '\\' && ++line->next == line->end)
             HW_TRY(continue_name(reader, &has_ended));
         else if (*line->next == '\0')

@@ -211,7 +211,8 @@ static void put_branch(const struct writer *writer, const struct hw_traces *trac
     for (const struct hw_trace *trace = first; trace < end; trace++) {
         char kind = kind_of(traces, trace);
         hw_add(&mispredicts, trace->mispredicts);
-        if (kind == 'B') {
+        // Such a B record with a count of 0, once read, must not come back as another record.
+        if (kind == 'B' || (trace->to == HW_ABSENT && trace->count == 0)) {
             rangeless = trace->count;
             continue;
         }

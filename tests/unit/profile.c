@@ -27,7 +27,8 @@ static const char SAMPLE[] =
     "        hash:            0x51000826EA2D0000\n"
     "        exec:            33\n"
     "        calls:           [ { off: 0x5, fid: 3, disc: 1, cnt: 4, pp: 2, ppn: 1, ind: true } ]\n"
-    "        succ:            [ { bid: 2, cnt: 4, mis: 1 }, { bid: 1, cnt: 9223372036854775807 } ]\n"
+    "        succ:            [ { bid: 2, cnt: 4, mis: 1 }, { bid: 1, cnt: 9223372036854775807 } "
+    "]\n"
     "        probes:          [ {  }, { blk: [ 2, 2 ], ids: [ 1 ] } ]\n"
     "      - bid:             2\n"
     "        insns:           1\n"
@@ -77,12 +78,13 @@ TEST(both_sources_give_back_the_very_bytes)
 
 static void mutate(struct hw_buf *text, uint64_t *seed)
 {
-    static const char *const pieces[] = {" ", "  ", "\n", "\r\n", "\r", "#", " #", ":", ": ", "- ",
-                                         "-", ",", ", ", "[", "]", "{", "}", "'", "\"", "\\", "0",
-                                         "9", "x", "~", "null", ".", "...", "---", "&", "*", "|",
-                                         "\n  ", "\n    k: v", "", "", ""};
+    static const char *const pieces[] = {
+        " ",    "  ", "\n",  "\r\n", "\r", "#", " #", ":",    ": ",         "- ", "-", ",",
+        ", ",   "[",  "]",   "{",    "}",  "'", "\"", "\\",   "0",          "9",  "x", "~",
+        "null", ".",  "...", "---",  "&",  "*", "|",  "\n  ", "\n    k: v", "",   "",  ""};
     size_t at = next_random(seed) % sizeof SAMPLE, dropped = next_random(seed) % 8;
-    size_t resume = HW_MIN(at + (dropped < 4 ? 0 : (dropped - 4) * (dropped - 4) + 1), strlen(SAMPLE));
+    size_t resume =
+        HW_MIN(at + (dropped < 4 ? 0 : (dropped - 4) * (dropped - 4) + 1), strlen(SAMPLE));
     text->size = 0;
     hw_buf_put(text, SAMPLE, at);
     for (uint64_t count = 1 + next_random(seed) % 2; count > 0; count--)

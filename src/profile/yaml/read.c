@@ -262,7 +262,8 @@ hw_error *hw_yaml_read_document(struct hw_yaml_source *source, void *profile)
 // Makes the window hold all of an input that cannot be read twice.
 static hw_error *load(struct hw_input *input)
 {
-    for (size_t known = 0, line_start = 0, lines = 1; !input->at_end; known = hw_input_available(input)) {
+    for (size_t known = 0, line_start = 0, lines = 1; !input->at_end;
+         known = hw_input_available(input)) {
         HW_TRY(hw_input_fill(input, known + 1));
         for (const char *at = input->next + known;
              (at = memchr(at, '\n', (size_t)(input->end - at))); lines++)
