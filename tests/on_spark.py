@@ -42,7 +42,7 @@ def submit(folder, *arguments, **options):
 def test_two_workers_give_the_result_of_one_local_run(tmp_path):
     (tmp_path / "app.c").write_text(SOURCE)
     program = compile_program(tmp_path / "app", tmp_path / "app.c")
-    recordings = [tmp_path / "fleet" / f"rack {host % 2}" / f"host{host}.data" for host in range(10)]
+    recordings = [tmp_path / "fleet" / f"rack {host % 2}" / f"{host}.data" for host in range(10)]
     for host, recording in enumerate(recordings):
         recording.parent.mkdir(parents=True, exist_ok=True)
         hotweld("record", "-o", recording, "--", program, 1000**(host % 3))

@@ -59,7 +59,7 @@ def counts(text):
 
 
 def probes(text):
-    """Each function's inline tree, and its probes as (block, node, kind, index), in any encoding."""
+    """Each function's inline tree, and its probes as (block, node, kind, index)."""
     data = load(text)
     table, found = data.get("pseudo_probe_desc"), {}
     for item in data["functions"]:

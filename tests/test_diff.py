@@ -12,7 +12,7 @@ AFTER = "1 _ZN3app4slowEi 1 1 g 0 0 200\n1 g 1 1 g 2 0 500\n1 new\x1b 1 1 g 0 0 
 
 @pytest.fixture
 def pair(tmp_path):
-    return lambda before, after: [save(tmp_path / "before", before), save(tmp_path / "after", after)]
+    return lambda old, new: [save(tmp_path / "before", old), save(tmp_path / "after", new)]
 
 
 def figures(*arguments):
@@ -60,7 +60,8 @@ def test_the_threshold_sets_the_exit_status(pair):
 
 
 def test_the_length_of_a_recording_does_not_matter(pair):
-    short, long = ("".join(f"1 f {i:x} 1 f 0 0 {i * factor}\n" for i in range(999)) for factor in (1, 7))
+    short, long = ("".join(f"1 f {i:x} 1 f 0 0 {i * factor}\n" for i in range(999))
+                   for factor in (1, 7))
     found = figures(*pair(short, long), "--threshold", 1)
     assert (found["overlap"], found["gained"], found["lost"]) == (1, [], [])
 
@@ -68,7 +69,8 @@ def test_the_length_of_a_recording_does_not_matter(pair):
 def yaml_profile(f_number, g_number, g_hash=1):
     call = block(0, calls=[{"off": 1, "fid": g_number, "cnt": 3}])
     loop = block(1, succ=[{"bid": 1, "cnt": 1}])
-    return dump(document([function("f", f_number, [call]), function("g", g_number, [loop], hash=g_hash)]))
+    return dump(document([function("f", f_number, [call]),
+                          function("g", g_number, [loop], hash=g_hash)]))
 
 
 def test_yaml_is_compared_by_name_and_block_unless_the_code_has_changed(pair):
@@ -80,9 +82,9 @@ def test_yaml_is_compared_by_name_and_block_unless_the_code_has_changed(pair):
 def test_with_the_binary_any_kinds_can_be_compared(tmp_path):
     program = assemble(tmp_path / "app", """
         func f; test %edi, %edi; jump: je out; inc %eax; out: ret; end f""")
-    at = {name: f"{address:x}" for name, address in symbols(program).items()}
-    traces = {name: save(tmp_path / name, f"B {at['jump']} {at['out']} {taken} 0\n"
-                                          f"F {at['jump']} {int(at['jump'], 16) + 2:x} {10 - taken}\n")
+    jump, out = (symbols(program)[name] for name in ("jump", "out"))
+    traces = {name: save(tmp_path / name, f"B {jump:x} {out:x} {taken} 0\n"
+                                          f"F {jump:x} {jump + 2:x} {10 - taken}\n")
               for name, taken in (("mostly", 9), ("half", 5))}
     fdata, yaml = tmp_path / "half.fdata", tmp_path / "half.yaml"
     hotweld("convert", program, "-p", traces["half"], "-o", fdata, "-w", yaml)

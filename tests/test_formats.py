@@ -182,15 +182,16 @@ def test_the_bitmask_encoding_item_by_item(reread):
     calls = [{"off": 4, "fid": 0, "cnt": 0, "pp": 7, "ppn": 3, "ind": True}]
     masked = reread(with_tree(block(0, probes=items, calls=calls)), "--probe-encoding=bitmask")
     assert "calls" not in masked and masked.endswith(
-        "        probes:          [ {  }, { blx: 9223372036854775813, blk: [ 65 ], ids: [ 1, 2 ] }, "
-        "{ blx: 1, icall: [ 7 ], id: 3 } ]\n"
+        "        probes:          [ {  }, { blx: 9223372036854775813, blk: [ 65 ], "
+        "ids: [ 1, 2 ] }, { blx: 1, icall: [ 7 ], id: 3 } ]\n"
         "    inline_tree:     [ { g: 1 }, { g: 0, cs: 2 }, { cs: 3 }, { g: 1, p: 1, cs: 4 } ]\n"
         "pseudo_probe_desc:\n  gs:              [ 0xB, 0xA ]\n  gh:              [ 0, 1 ]\n"
         "  hs:              [ 0xBB, 0xAA ]\n...\n")
 
 
 def test_the_explicit_tree_encoding(reread):
-    tree = [{"guid": 0xA, "hash": 0xAA, "id": 0}, {"guid": 0xB, "hash": 0xBB, "id": 1, "callsite": 2},
+    tree = [{"guid": 0xA, "hash": 0xAA, "id": 0},
+            {"guid": 0xB, "hash": 0xBB, "id": 1, "callsite": 2},
             {"guid": 0xA, "hash": 0xAA, "id": 2, "parent": 1, "callsite": 4}]
     listed = [{"id": 1, "type": 0}, {"id": 5, "type": 2, "inline_tree_id": 2, "offset": 8},
               {"id": 6, "type": 1, "offset": 12}]
@@ -227,18 +228,18 @@ def test_names_are_quoted_as_llvm_quotes_them(reread):
 
 
 def test_events_are_written_without_the_commas_that_llvm_bolt_refuses(reread):
-    text = reread(dump(document([], profile_flags=["sample"], profile_events="cpu/a=1,b=2/,cycles")))
+    text = reread(dump(document([], profile_events="cpu/a=1,b=2/,cycles")))
     assert "profile-events:  'cpu/a=1;b=2/ cycles'\n" in text and reread(text) == text
 
 
 def test_an_old_header_means_depth_first_order_and_the_old_hash(reread):
-    text = reread("header: {profile-version: 1, binary-name: a, profile-flags: [lbr]}\nfunctions:\n")
+    text = reread("header: {profile-version: 1, binary-name: a, profile-flags: []}\nfunctions:\n")
     assert "dfs-order:       true\n  hash-func:       std-hash\nfunctions:       []\n" in text
 
 
 def test_aliases_are_spelled_out(reread):
     shared = [block(0, succ=[{"bid": 1, "cnt": 5}])]
-    text = dump(document([function("f", 1) | {"blocks": shared}, function("g", 2) | {"blocks": shared}]))
+    text = dump(document([function(name, ord(name)) | {"blocks": shared} for name in "fg"]))
     assert "*id001" in text and profiles.counts(reread(text))["g", 0, 1, "cnt"] == 5
 
 

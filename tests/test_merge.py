@@ -10,6 +10,7 @@ from harness import BAD_USAGE, SANITIZED, SYSTEM, HOTWELD, hotweld, refusal, run
 from profiles import block, document, dump, function, save
 
 NAMES = ["main", "f/1", "g", "a_long_name", "zz"]
+NO_LBR = ["no_lbr\n", "no_lbr a b:\n", "no_lbr b a\n"]
 MAX = 2**63 - 1
 
 
@@ -49,8 +50,9 @@ def random_preagg(rng, kinds, owner):
     fields = {"T": 3, "R": 3, "B": 2, "F": 2, "f": 2, "r": 2, "S": 1}
     text = "E cycles\n" * (kinds == "S" and rng.random() < 0.5)
     for kind in rng.choices(kinds, k=rng.randrange(1, 15)):
-        counts = [rng.randrange(9) for _ in range(2 if kind == "B" else 1 + (kind in "TR") * rng.randrange(2))]
-        text += " ".join([kind, *(address() for _ in range(fields[kind])), *map(str, counts)]) + "\n"
+        has_mispredictions = kind == "B" or (kind in "TR" and rng.random() < 0.5)
+        counts = [str(rng.randrange(9)) for _ in range(1 + has_mispredictions)]
+        text += " ".join([kind, *(address() for _ in range(fields[kind])), *counts]) + "\n"
     return text
 
 
@@ -60,8 +62,9 @@ def random_yaml(rng):
     numbers, has_probes = rng.sample(range(1, 9), len(names)), rng.random() < 0.6
 
     def random_block(bid):
-        calls = [{"off": rng.randrange(2), "fid": rng.choice([0, *numbers]), "disc": rng.randrange(2),
-                  "cnt": rng.randrange(3), "mis": rng.randrange(2)} for _ in range(rng.randrange(4))]
+        calls = [{"off": rng.randrange(2), "fid": rng.choice([0, *numbers]),
+                  "disc": rng.randrange(2), "cnt": rng.randrange(3), "mis": rng.randrange(2)}
+                 for _ in range(rng.randrange(4))]
         edges = [{"bid": rng.randrange(4), "cnt": rng.randrange(50), "mis": rng.randrange(2)}
                  for _ in range(rng.randrange(4))]
         keys = {"exec": rng.randrange(2), "hash": rng.choice([0, bid + 77]), "succ": edges}
@@ -84,7 +87,7 @@ def fdata_counts(text):
         if len(words) == 8:
             found[*words[:6], "mis"] += int(words.pop(6))
         if words[0].isdigit():
-            found[*words[:-1], ] += int(words[-1])
+            found[tuple(words[:-1])] += int(words[-1])
     return +found
 
 
@@ -93,7 +96,8 @@ def preagg_counts(text):
     found = collections.Counter()
     for kind, *words in map(str.split, text.splitlines()):
         size = {"T": 3, "R": 3, "S": 1, "E": 9}.get(kind, 2)
-        places, counts = [word.split(":")[-1] for word in words[:size]], [*map(int, words[size:]), 0]
+        places = [word.split(":")[-1] for word in words[:size]]
+        counts = [*map(int, words[size:]), 0]
         if kind in "TRB" and (kind, places[0]) != ("R", "0") and places[0][0] != "f":
             found["branch", *places[:2]] += counts[0]
             found["mis", *places[:2]] += counts[1]
@@ -105,8 +109,7 @@ def preagg_counts(text):
 KINDS = {
     "branches": (lambda rng: random_fdata(rng, "", ["branch", "memory"]), fdata_counts),
     "translated": (lambda rng: random_fdata(rng, "boltedcollection\n", ["branch"]), fdata_counts),
-    "samples": (lambda rng: random_fdata(rng, rng.choice(["no_lbr\n", "no_lbr a b:\n", "no_lbr b a\n"]),
-                                         ["sample"]), fdata_counts),
+    "samples": (lambda rng: random_fdata(rng, rng.choice(NO_LBR), ["sample"]), fdata_counts),
     "YAML": (random_yaml, profiles.counts),
     "traces": (lambda rng: random_preagg(rng, "TRBFfr", rng.choice(["", "abcd:"])), preagg_counts),
     "sampled addresses": (lambda rng: random_preagg(rng, "S", ""), preagg_counts),
@@ -114,7 +117,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_order_or_grouping_gives_the_same_bytes_and_the_exact_sums(kind, files, tmp_path):
+def test_any_order_or_grouping_gives_the_same_bytes_and_the_exact_sums(kind, files):
     make, count = KINDS[kind]
     for seed in range(12):
         rng = random.Random(seed)
@@ -175,7 +178,8 @@ def test_weights_scale_every_count_and_never_to_nothing(files):
     assert merged("--weighted-input=0.25,a", "--weighted-input", "1000,b") == (
         "1 f 1 1 f 2 1 1025\n1 f 3 1 f 4 0 1\n4 f 1 4 v 0 3\n")
     assert merged("--weighted-input=3,c") == "B 10 20 24 6\nS 30 3\n"
-    assert profiles.counts(merged("--weighted-input=2,d")) == {("f", "exec"): 6, ("f", 0, 1, "cnt"): 14}
+    assert profiles.counts(merged("--weighted-input=2,d")) == {
+        ("f", "exec"): 6, ("f", 0, 1, "cnt"): 14}
 
 
 @pytest.mark.parametrize("argument", ["a", "0,a", "-1,a", "nan,a", "inf,a", "2,"])
@@ -244,7 +248,8 @@ def test_what_does_not_belong_together_is_refused_with_both_names(files, first, 
 
 
 def test_the_file_that_is_named_is_the_one_that_has_the_function(files):
-    files(dump(document([function("g", 1)])), yaml_of(hash=0, nblocks=0), yaml_of(), yaml_of(hash=5))
+    files(dump(document([function("g", 1)])), yaml_of(hash=0, nblocks=0), yaml_of(),
+          yaml_of(hash=5))
     assert "hash:            0x1234\n    exec:            2" in merged("a", "b", "c")
     assert "c and d are of different builds" in refusal("merge", "a", "b", "c", "d")
 
@@ -282,8 +287,8 @@ def test_an_output_that_names_an_input_is_refused(files):
 
 def test_merge_fdatas_print_flag(files):
     files("1 f 1 1 g 0 0 5\n1 g 1 1 g 2 0 9\n1 g 3 1 f 0 0 7\n")
-    assert hotweld("merge", "-q", "-print=exec", "a").stderr.splitlines()[1:] == ["f : 7", "g : 5"]
-    assert hotweld("merge", "-q", "-print=branches", "a").stderr.splitlines()[1:] == ["g : 16", "f : 5"]
+    for order, listed in (("exec", ["f : 7", "g : 5"]), ("branches", ["g : 16", "f : 5"])):
+        assert hotweld("merge", "-q", f"-print={order}", "a").stderr.splitlines()[1:] == listed
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizer holds on to freed memory")
