@@ -88,9 +88,6 @@ hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, 
 // Connects `cli->env` to the terminal.
 void cli_terminal_init(struct cli *cli);
 
-// Appends text that has names and paths from the inputs, which must not steer the terminal.
-void cli_put_printable(struct hw_buf *buf, const char *text);
-
 // A line of the summary, on standard error, unless --quiet.
 HW_PRINTF(2) void cli_say(struct cli *cli, const char *format, ...);
 void cli_say_error(struct cli *cli, const char *message);

@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "base/output.h"
+#include "base/text.h"
 #include "binary/demangle.h"
 #include "job.h"
 #include "profile/overlap.h"
@@ -144,7 +145,7 @@ static void put_movers(struct hw_buf *text, const struct hw_overlap *overlap, in
                           sign > 0 ? "gained" : "lost");
         hw_buf_printf(text, "%+8.2f%% %8.2f%% %8.2f%%  ", 100 * (func->shares[1] - func->shares[0]),
                       100 * func->shares[0], 100 * func->shares[1]);
-        cli_put_printable(text, demangled(func, HW_DEMANGLE_NAME, &name));
+        hw_put_printable(text, demangled(func, HW_DEMANGLE_NAME, &name));
         hw_buf_putc(text, '\n');
     }
 }

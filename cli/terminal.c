@@ -27,7 +27,8 @@ static void erase_progress(struct cli *cli)
     cli->shows_progress = false;
 }
 
-void cli_put_printable(struct hw_buf *buf, const char *text)
+// Messages quote names and paths from the inputs, which must not steer the terminal.
+static void put_message(struct hw_buf *buf, const char *text)
 {
     for (const char *c = text; *c; c++)
         if (((uint8_t)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
@@ -39,7 +40,7 @@ void cli_put_printable(struct hw_buf *buf, const char *text)
 static void put_line(struct cli *cli, const char *prefix, const char *message)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf line = {0};
-    cli_put_printable(&line, message);
+    put_message(&line, message);
     erase_progress(cli);
     fprintf(stderr, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
 }

@@ -58,17 +58,18 @@ hw_error *hw_line_read(struct hw_input *input, struct hw_line *line)
     return NULL;
 }
 
+// Each digit's value plus one, so that every other character is 0.
+static const uint8_t DIGITS[256] = {
+    ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
+    12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
+};
+
 bool hw_parse_hex(struct hw_string word, uint64_t *value)
 {
-    // Each digit's value plus one, so that every other character is 0.
-    static const uint8_t digits[256] = {
-        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
-        12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
-    };
     bool has_prefix = word.size > 2 && word.text[0] == '0' && (word.text[1] | 0x20) == 'x';
     uint64_t sum = 0;
     for (size_t i = has_prefix ? 2 : 0; i < word.size; i++) {
-        unsigned digit = digits[(uint8_t)word.text[i]];
+        unsigned digit = DIGITS[(uint8_t)word.text[i]];
         if (digit == 0 || sum >> 60)
             return false;
         sum = sum << 4 | (digit - 1);
@@ -95,8 +96,25 @@ static hw_error *cut_short(const struct hw_line *line, const char *what)
     return hw_line_fail(line, "the line is cut short: the %s is missing", what);
 }
 
+// Takes the usual number in one pass: too few digits to overflow, and then one space or the end.
+static inline bool take_short_number(struct hw_line *line, unsigned base, uint64_t *value)
+{
+    const char *at = line->next;
+    uint64_t sum = 0;
+    for (unsigned digit; at < line->end && (digit = DIGITS[(uint8_t)*at] - 1u) < base; at++)
+        sum = sum * base + digit;
+    if (at == line->next || at - line->next > 15 ||
+        (at < line->end && (*at++ != ' ' || hw_is_blank(*at))))
+        return false;
+    line->next = at;
+    *value = sum;
+    return true;
+}
+
 hw_error *hw_line_hex(struct hw_line *line, const char *what, uint64_t *value)
 {
+    if (take_short_number(line, 16, value))
+        return NULL;
     if (hw_line_done(line))
         return cut_short(line, what);
     struct hw_string word = hw_line_word(line);
@@ -108,6 +126,8 @@ hw_error *hw_line_hex(struct hw_line *line, const char *what, uint64_t *value)
 
 hw_error *hw_line_count(struct hw_line *line, const char *what, uint64_t *value)
 {
+    if (take_short_number(line, 10, value))
+        return NULL;
     if (hw_line_done(line))
         return cut_short(line, what);
     struct hw_string word = hw_line_word(line);
