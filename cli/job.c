@@ -105,8 +105,9 @@ static hw_error *stage(struct hw_job *job, const char *path, const struct hw_wri
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_TRY(hw_output_check_distinct(path, job->binary->path)); // which may have been searched for
+    HW_TRY(hw_output_open_text(path, &text, output));
     HW_TRY(hw_job_write(job, options, &text));
-    return hw_output_stage(path, &text, output);
+    return hw_output_finish_text(*output, &text);
 }
 
 static void say_written(struct cli *cli, const struct hw_job *job, const struct hw_output *output,

@@ -53,14 +53,16 @@ static enum hw_probe_encoding encoding_for(struct cli *cli, const struct request
 static hw_error *save(struct cli *cli, const struct request *request, const struct hw_merge *merge)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_open_text(request->output, &text, &output));
     if (merge->format == HW_FORMAT_FDATA)
-        hw_fdata_write(&merge->profile, &text);
+        HW_TRY(hw_fdata_write(&merge->profile, &text));
     else if (merge->format == HW_FORMAT_PREAGG)
         hw_preagg_write(&merge->traces, &merge->build_id, &text);
     else if (merge->format == HW_FORMAT_YAML)
         HW_TRY(hw_yaml_write(&merge->profile, encoding_for(cli, request, &merge->profile), &text));
-    HW_TRY(hw_buf_check(&text));
-    return hw_output_save(request->output, &text);
+    HW_TRY(hw_output_finish_text(output, &text));
+    return hw_output_commit(output);
 }
 
 static hw_error *count_entries(const struct hw_profile *profile, hw_u64_vec *entries)

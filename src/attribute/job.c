@@ -269,8 +269,7 @@ static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
     if (job->format == HW_FORMAT_YAML && !job->profile.branches.count &&
         !job->profile.samples.count)
         HW_TRY(hw_counts_to_records(&job->counts, &job->profile));
-    hw_fdata_write(&job->profile, text);
-    return NULL;
+    return hw_fdata_write(&job->profile, text);
 }
 
 static hw_error *write_preagg(const struct hw_job *job, struct hw_buf *text)

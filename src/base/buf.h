@@ -8,6 +8,7 @@ struct hw_buf {
     char *data;
     size_t size, capacity;
     bool failed;
+    struct hw_output *drain; // see hw_output_open_text()
 };
 
 bool hw_buf_grow(struct hw_buf *buf, size_t extra);

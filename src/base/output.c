@@ -62,7 +62,7 @@ hw_error *hw_output_take_mode(struct hw_output *output, const char *model)
         return NULL;
     if (stat(model, &old) != 0 || fstat(output->fd, &new) != 0)
         return hw_fail_errno("%s", model);
-    bool same_owner = old.st_uid == new.st_uid && old.st_gid == new.st_gid;
+    bool same_owner = old.st_uid == new.st_uid &&old.st_gid == new.st_gid;
     if (fchmod(output->fd, old.st_mode & (same_owner ? ALLPERMS : ACCESSPERMS)) != 0)
         return hw_fail_errno("cannot write %s", output->name);
     return NULL;
@@ -104,21 +104,30 @@ static hw_error *write_compressed(struct hw_output *output, const struct hw_buf 
     return hw_output_write(output, frame, size);
 }
 
-hw_error *hw_output_stage(const char *path, const struct hw_buf *text, struct hw_output **output)
+static bool is_compressed(const struct hw_output *output)
+{
+    return hw_ends_with(output->name, ".zst");
+}
+
+hw_error *hw_output_open_text(const char *path, struct hw_buf *text, struct hw_output **output)
+{
+    HW_TRY(hw_output_open(path, 0666, output));
+    text->drain = is_compressed(*output) ? NULL : *output;
+    return NULL;
+}
+
+hw_error *hw_output_finish_text(struct hw_output *output, const struct hw_buf *text)
 {
     HW_TRY(hw_buf_check(text));
-    HW_AUTO(hw_output_close) struct hw_output *staged = NULL;
-    HW_TRY(hw_output_open(path, 0666, &staged));
-    HW_TRY(hw_ends_with(path, ".zst") ? write_compressed(staged, text)
-                                      : hw_output_write(staged, text->data, text->size));
-    *output = HW_TAKE(staged);
-    return NULL;
+    return is_compressed(output) ? write_compressed(output, text)
+                                 : hw_output_write(output, text->data, text->size);
 }
 
 hw_error *hw_output_save(const char *path, const struct hw_buf *text)
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_stage(path, text, &output));
+    HW_TRY(hw_output_open(path, 0666, &output));
+    HW_TRY(hw_output_finish_text(output, text));
     return hw_output_commit(output);
 }
 

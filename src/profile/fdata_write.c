@@ -1,4 +1,5 @@
-// fdata is mostly names, so each is escaped once, and the text gets all its room in one step.
+// fdata is mostly names, so each is escaped once.
+#include "base/output.h"
 #include "profile/formats.h"
 
 // The digit that opens a place: this for one outside all symbols, and the next for one inside.
@@ -8,9 +9,6 @@ static const char UNKNOWN[] = "[unknown]";
 
 // A backslash goes before whatever would end a word, and before itself.
 static const char SPECIAL[] = " \\\t\r\n";
-
-// An upper bound for all of a line but its names.
-enum { LINE_WITHOUT_NAMES = 2 * sizeof "1  ffffffffffffffff" + 2 * sizeof "9223372036854775807" };
 
 struct writer {
     struct hw_buf *text;
@@ -85,38 +83,27 @@ static void put_headers(const struct hw_profile *profile, struct hw_buf *text)
         hw_buf_puts(text, "boltedcollection\n");
 }
 
-static void put_branches(const struct writer *writer, const struct hw_profile *profile)
-{
-    size_t size = 0;
-    HW_EACH (branch, &profile->branches)
-        size += name_of(writer, branch->from).size + name_of(writer, branch->to).size +
-                LINE_WITHOUT_NAMES;
-    hw_buf_room(writer->text, size);
-    HW_EACH (branch, &profile->branches) {
-        put_place(writer, CODE, branch->from);
-        put_place(writer, CODE, branch->to);
-        put_count(writer->text, branch->mispredicts, ' ');
-        put_count(writer->text, branch->count, '\n');
-    }
-}
-
-void hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text)
+hw_error *hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text)
 {
     HW_SCOPED(writer_free) struct writer writer = {.text = text};
-    HW_AUTO(hw_error_free) hw_error *no_memory = escape_names(&writer, profile);
-    if (no_memory) {
-        text->failed = true;
-        return;
-    }
+    HW_TRY(escape_names(&writer, profile));
     put_headers(profile, text);
-    put_branches(&writer, profile);
+    HW_EACH (branch, &profile->branches) {
+        put_place(&writer, CODE, branch->from);
+        put_place(&writer, CODE, branch->to);
+        put_count(text, branch->mispredicts, ' ');
+        put_count(text, branch->count, '\n');
+        HW_TRY(hw_output_drain(text));
+    }
     HW_EACH (sample, &profile->samples) {
         put_place(&writer, CODE, sample->at);
         put_count(text, sample->count, '\n');
+        HW_TRY(hw_output_drain(text));
     }
     HW_EACH (access, &profile->memory) {
         put_place(&writer, DATA, access->code);
         put_place(&writer, DATA, access->data);
         put_count(text, access->count, '\n');
     }
+    return hw_buf_check(text);
 }

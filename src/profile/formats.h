@@ -28,7 +28,7 @@ hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
 
 // Appends the records, which are settled.
-void hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text);
+hw_error *hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text);
 
 enum hw_probe_encoding { HW_PROBES_LLVM22, HW_PROBES_BITMASK };
 

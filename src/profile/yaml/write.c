@@ -1,5 +1,6 @@
 // YAML in BOLT's own layout, to the byte: a value starts 17 columns after its key, lists in
 // brackets never wrap, and what is zero or empty is left out.
+#include "base/output.h"
 #include "profile/yaml/flow.h"
 #include "profile/yaml/quote.h"
 #include "profile/yaml/write_probes.h"
@@ -145,7 +146,7 @@ static hw_error *put_function(struct writer *writer, const char *name,
     HW_EACH_OF (block, outline->blocks, outline->block_count)
         HW_TRY(put_block(writer, block));
     hw_write_inline_tree(&writer->probes, outline, text);
-    return NULL;
+    return hw_output_drain(text);
 }
 
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
