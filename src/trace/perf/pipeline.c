@@ -18,11 +18,6 @@ enum {
     BYTES_PER_THREAD = 2 << 20, // less is not worth a thread
     MAX_STREAM_THREADS = 4,     // more would wait for the one that is reading
     SPINS = 1 << 15,            // a turn is shorter than a sleep
-
-    // The most that may wait. A stored input can be replayed if that was too little.
-    STORED_BACKLOG = 16 << 20,
-    STREAM_BACKLOG = 512 << 20,
-    STREAM_BACKLOG_WITHOUT_ROUNDS = 64 << 20,
 };
 
 struct block {
@@ -151,14 +146,18 @@ static bool must_be_replayed(const struct run *run)
     return run->is_stored && run->pipeline->scanner->recording->spaces.late_changes;
 }
 
+// How much may wait. A stored input can be replayed if that was too little.
+static size_t backlog_limit(const struct run *run)
+{
+    size_t mebibytes = run->pipeline->scanner->rounds ? 128 : 16;
+    return (run->is_stored ? mebibytes : 4 * mebibytes) << 20;
+}
+
 static bool is_ready(const struct run *run, const struct block *block)
 {
     const struct hw_scanner *scanner = run->pipeline->scanner;
-    size_t limit = run->is_stored    ? STORED_BACKLOG
-                   : scanner->rounds ? STREAM_BACKLOG
-                                     : STREAM_BACKLOG_WITHOUT_ROUNDS;
-    return scanner->rounds >= block->round + 2 || run->backlog > limit || run->is_done ||
-           scanner->is_replay || must_be_replayed(run);
+    return scanner->rounds >= block->round + 2 || run->backlog > backlog_limit(run) ||
+           run->is_done || scanner->is_replay || must_be_replayed(run);
 }
 
 static hw_error *release_ready(struct run *run)
