@@ -2,26 +2,66 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
+enum { MAX_LINKS = 40 }; // as in the kernel
+
+// With the last slash; 0 if there is none.
+static int folder_size(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+// The path of `name` if that is taken from the folder of `path`, or NULL.
+static char *beside(const char *path, const char *name)
+{
+    char *joined;
+    int size = name[0] == '/' ? 0 : folder_size(path);
+    return asprintf(&joined, "%.*s%s", size, path, name) < 0 ? NULL : joined;
+}
+
+// Unlike realpath(), this also follows a link to a file that does not exist yet.
+static hw_error *find_target(struct hw_output *output, const char *path)
+{
+    output->target = HW_NEED(strdup(path));
+    for (unsigned links = 0; links < MAX_LINKS; links++) {
+        char link[PATH_MAX];
+        ssize_t size = readlink(output->target, link, sizeof link - 1);
+        if (size < 0)
+            return NULL;
+        link[size] = '\0';
+        char *next = HW_NEED(beside(output->target, link));
+        free(output->target);
+        output->target = next;
+    }
+    errno = ELOOP;
+    return hw_fail_errno("cannot write %s", path);
+}
+
 static hw_error *create_temporary(struct hw_output *output, const char *path, mode_t mode)
 {
-    output->target = realpath(path, NULL);
-    if (!output->target)
-        output->target = HW_NEED(strdup(path));
+    HW_TRY(find_target(output, path));
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0)
         return hw_fail_errno("cannot write %s", path);
-    const char *slash = strrchr(output->target, '/');
-    int folder_size = slash ? (int)(slash + 1 - output->target) : 0;
-    char *name;
-    if (asprintf(&name, "%.*s.hotweld-%" PRIx64, folder_size, output->target, random) < 0)
-        return hw_out_of_memory();
-    output->temporary = name;
-    output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    char name[32];
+    snprintf(name, sizeof name, ".hotweld-%" PRIx64, random);
+    output->temporary = HW_NEED(beside(output->target, name));
+
+    // A file without a name vanishes with the process, however that ends. It can be given one only
+    // through /proc, and network file systems have no such files.
+    HW_AUTO(free) char *folder = HW_NEED(beside(output->target, "."));
+    if (access("/proc/self/fd", F_OK) == 0)
+        output->fd = open(folder, O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    output->is_nameless = output->fd >= 0;
+    if (!output->is_nameless)
+        output->fd = open(output->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     return NULL;
 }
 
@@ -33,10 +73,12 @@ hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **outpu
     struct stat old;
     if (is_stdout)
         opened->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    else if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
-        opened->fd = open(path, O_WRONLY | O_CLOEXEC);
-    else
+    else if (stat(path, &old) != 0)
         HW_TRY(create_temporary(opened, path, mode));
+    else if (S_ISREG(old.st_mode))
+        HW_TRY(create_temporary(opened, path, mode & (old.st_mode | 0111))); // private stays so
+    else
+        opened->fd = open(path, O_WRONLY | O_CLOEXEC);
     if (opened->fd < 0)
         return hw_fail_errno("cannot write %s", opened->name);
     *output = HW_TAKE(opened);
@@ -68,14 +110,29 @@ hw_error *hw_output_take_mode(struct hw_output *output, const char *model)
     return NULL;
 }
 
-hw_error *hw_output_commit(struct hw_output *output)
+static bool take_place(struct hw_output *output)
 {
+    char self[32];
+    snprintf(self, sizeof self, "/proc/self/fd/%d", output->fd);
+    if (output->is_nameless &&
+        linkat(AT_FDCWD, self, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) != 0)
+        return false;
     int fd = output->fd;
     output->fd = -1;
-    if (close(fd) != 0 || (output->temporary && rename(output->temporary, output->target) != 0))
-        return hw_fail_errno("cannot write %s", output->name);
+    return close(fd) == 0 && (!output->temporary || rename(output->temporary, output->target) == 0);
+}
+
+hw_error *hw_output_commit(struct hw_output *output)
+{
+    sigset_t all, before; // no signal may end the process while the temporary name exists
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    hw_error *error = take_place(output) ? NULL : hw_fail_errno("cannot write %s", output->name);
+    if (error && output->temporary)
+        unlink(output->temporary);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     free(HW_TAKE(output->temporary));
-    return NULL;
+    return error;
 }
 
 void hw_output_close(struct hw_output *output)

@@ -10,8 +10,9 @@
 struct hw_output {
     const char *name; // for messages; borrowed
     int fd;
-    char *target;    // the path with its symbolic links resolved
-    char *temporary; // NULL if the target is written in place
+    char *target;     // the path with its symbolic links resolved
+    char *temporary;  // NULL if the target is written in place
+    bool is_nameless; // the file gets its temporary name only as it is committed
 };
 
 // `mode` is that of a new file, before the umask.

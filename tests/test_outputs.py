@@ -1,0 +1,150 @@
+"""Whatever stops a command, the old output stays whole and nothing else is left behind."""
+import contextlib
+import os
+import resource
+import signal
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import HOTWELD, SYSTEM, hotweld, refusal, run
+from loop import is_loop_profile, make_loop
+
+CONVERT = "convert loop -p loop.preagg -o".split()
+WRITERS = {
+    "convert": [*CONVERT],
+    "merge": "merge loop.preagg -o".split(),
+    "remap": "remap loop --old-binary loop -p loop.preagg -o".split(),
+    "report": "report loop -p loop.preagg --html".split(),
+    "optimize": "optimize loop -p loop.preagg -o".split(),
+}
+each_writer = pytest.mark.parametrize("command", WRITERS.values(), ids=WRITERS)
+
+
+@pytest.fixture(autouse=True)
+def earlier_output(in_own_folder):
+    make_loop()
+    Path("folder").mkdir()
+    Path("folder/out").write_text("earlier")
+
+
+def assert_untouched():
+    assert os.listdir("folder") == ["out"] and Path("folder/out").read_text() == "earlier"
+
+
+@contextlib.contextmanager
+def started(*arguments):
+    with subprocess.Popen([HOTWELD, *arguments], stdin=subprocess.PIPE, stderr=subprocess.PIPE,
+                          text=True, preexec_fn=lambda: signal.signal(signal.SIGINT,
+                                                                      signal.SIG_DFL)) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until_it_opens(process, place):
+    """Waits for the process to have a file open whose path starts with `place`."""
+    while process.poll() is None:
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{process.pid}/exe").samefile(HOTWELD) and any(
+                    os.readlink(fd).startswith(os.path.realpath(place))
+                    for fd in Path(f"/proc/{process.pid}/fd").iterdir()):
+                return
+        time.sleep(0.005)
+    pytest.fail(process.stderr.read())
+
+
+@each_writer
+def test_full_device(command):
+    assert "/dev/full: No space left on device" in refusal(*command, "/dev/full", status=SYSTEM)
+
+
+@each_writer
+def test_full_disk(command):
+    alone = ["unshare", "--user", "--map-root-user", "--mount"]
+    if run(*alone, "mount", "-t", "tmpfs", "none", "folder", status=None).returncode:
+        pytest.skip("mounting is not allowed here")
+    script = """mount -t tmpfs -o size=1 none folder && printf earlier >folder/out || exit
+                "$@" folder/out; echo $? $(ls -A folder) $(cat folder/out)"""
+    done = run(*alone, "sh", "-c", script, "sh", HOTWELD, *command)
+    assert done.stdout.split() == [str(SYSTEM), "out", "earlier"]
+    assert "folder/out: No space left on device" in done.stderr
+
+
+@each_writer
+def test_file_size_limit(command):
+    message = refusal(*command, "folder/out", status=SYSTEM,
+                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)))
+    assert "folder/out: File too large" in message
+    assert_untouched()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_signal_during_a_write(ending):
+    """-o is written but not committed for as long as -w, a full pipe, holds the command up."""
+    os.mkfifo("pipe")
+    with open("pipe", "r+b", buffering=0) as pipe:
+        os.set_blocking(pipe.fileno(), False)
+        while pipe.write(bytes(4096)):
+            pass
+        with started(*CONVERT, "folder/out", "-w", "pipe") as process:
+            wait_until_it_opens(process, "pipe")
+            wait_until_it_opens(process, "folder")
+            process.send_signal(ending)
+            assert process.wait() == -ending
+    assert_untouched()
+
+
+def test_killed_recorder():
+    with started("record", "--method=emulate", "-o", "folder/out", "cat") as process:
+        wait_until_it_opens(process, "folder")
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert_untouched()
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_output_through_symbolic_links(exists):
+    Path("folder/near").symlink_to("out")
+    Path("far").symlink_to(Path("folder/near").absolute())
+    if not exists:
+        Path("folder/out").unlink()
+    hotweld(*CONVERT, "far")
+    assert is_loop_profile(Path("folder/out").read_text())
+    assert Path("far").is_symlink() and Path("folder/near").is_symlink()
+    assert sorted(os.listdir("folder")) == ["near", "out"]
+
+
+def test_loop_of_symbolic_links():
+    Path("self").symlink_to("self")
+    assert "self: Too many levels" in refusal(*CONVERT, "self", status=SYSTEM)
+    assert Path("self").is_symlink()
+
+
+def test_private_output_stays_private():
+    os.chmod("folder/out", 0o600)
+    hotweld(*CONVERT, "folder/out", "-w", "new", umask=0o022)
+    assert [stat.S_IMODE(os.stat(path).st_mode) for path in ("folder/out", "new")] == [0o600, 0o644]
+
+
+def test_reader_of_the_old_output_is_not_disturbed():
+    with open("folder/out") as old:
+        hotweld(*CONVERT, "folder/out")
+        assert old.read() == "earlier"
+    assert is_loop_profile(Path("folder/out").read_text())
+
+
+@pytest.mark.parametrize("command", ["convert", "optimize"])
+def test_binary_that_shrinks(command):
+    """The binary is opened before the profile, which comes only when the binary has been cut."""
+    os.mkfifo("pipe")
+    with started(command, "loop", "-p", "pipe", "-o", "folder/out") as process:
+        with open("pipe", "w") as pipe:
+            os.truncate("loop", 0)
+            pipe.write(Path("loop.preagg").read_text())
+        assert process.wait() == SYSTEM
+        assert "shrank while it was being read" in process.stderr.read()
+    assert_untouched()
