@@ -183,9 +183,10 @@ def refuses(binary, profile, *clues, **options):
     ("F 1 2 3 4", "unexpected '4'"),
     ("T 1 2 fffffffffffffffff 1", "not a hexadecimal address"),
     ("S lib.so:12 1", "neither X nor a build-id"),
+    ("E \0cycles", "contains a NUL byte"),
     ("Q 1 2", "not one of the records"),
     ("T " + "1" * 2**20, "longer than the limit"),
-], ids=lambda text: text[:12])
+], ids=lambda text: text[:12].replace("\0", ""))
 def test_malformed_line(program, line, clue):
     Path("in").write_text(f"T 1 2 3 4\n\n{line}")
     refuses(program, "in", "in:3:", clue)

@@ -197,6 +197,18 @@ static hw_error *draft_probes(struct mover *mover, uint32_t hot)
     return hw_sort_by(&outliner->func_probes.sites, address);
 }
 
+static hw_error *check_numbering(const struct hw_outliner *outliner,
+                                 const struct hw_outline *outline)
+{
+    for (uint32_t i = 1; i < outline->block_count; i++)
+        if (outline->blocks[i].id == outline->blocks[i - 1].id)
+            return hw_fail(HW_ERR_FORMAT, "%s: " HW_BAT_SECTION " gives two blocks of %s number %u",
+                           outliner->binary->path,
+                           hw_profile_name(outliner->profile, outline->func),
+                           outline->blocks[i].id);
+    return NULL;
+}
+
 static hw_error *outline_func(struct mover *mover, uint32_t name)
 {
     struct hw_outliner *outliner = mover->outliner;
@@ -215,7 +227,8 @@ static hw_error *outline_func(struct mover *mover, uint32_t name)
                                  .hash = fragment->hash,
                                  .entered = arrivals_at(mover, func, 0),
                                  .cfg_block_count = fragment->block_count};
-    return hw_outliner_add(outliner, outline);
+    HW_TRY(hw_outliner_add(outliner, outline));
+    return check_numbering(outliner, hw_vec_last(&outliner->profile->outlines));
 }
 
 hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, const struct hw_cfgs *cfgs)

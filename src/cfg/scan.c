@@ -34,6 +34,11 @@ static hw_error *gather_interiors(struct scan *scan)
     set->start = builder->drafts.at[0].func->address;
     HW_EACH (draft, &builder->drafts)
         set->size = HW_MAX(set->size, draft->func->address + draft->func->size - set->start);
+    if (set->size > UINT32_MAX)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s has code at 0x%" PRIx64 " and at 0x%" PRIx64 ", more than 4 GiB apart",
+                       builder->binary->path, set->start,
+                       hw_vec_last(&builder->drafts)->func->address);
     set->bits = HW_NEED(calloc(hw_bit_words(set->size) + 2, sizeof *set->bits));
     HW_EACH (draft, &builder->drafts) {
         if (draft->is_broken ||

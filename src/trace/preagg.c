@@ -115,6 +115,8 @@ static hw_error *read_event(struct reader *reader)
         return hw_line_fail(&reader->line, "the line is cut short: the event's name is missing");
     uint32_t id;
     struct hw_string name = hw_line_word(&reader->line);
+    if (memchr(name.text, '\0', name.size))
+        return hw_line_fail(&reader->line, "the event's name contains a NUL byte");
     return hw_strings_add(&reader->traces->events, name.text, name.size, &id);
 }
 
