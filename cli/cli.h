@@ -5,6 +5,7 @@
 #include "base/env.h"
 #include "base/vec.h"
 
+#include <stdio.h>
 #include <time.h>
 
 enum cli_status {
@@ -23,7 +24,9 @@ struct cli {
     cli_words operands; // after cli_parse(): the arguments that are not flags, then a NULL
     struct hw_env env;
     bool quiet;
-    int status; // the exit status, if the command returns no error
+    bool is_drop_in; // the program was called by the name of one of BOLT's
+    FILE *summary;   // where cli_say() writes
+    int status;      // the exit status, if the command returns no error
 
     // For cli_parse() and the callbacks of `env`.
     bool times_stages, shows_progress;
@@ -88,6 +91,9 @@ hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, 
 // Connects `cli->env` to the terminal.
 void cli_terminal_init(struct cli *cli);
 
-// A line of the summary, on standard error, unless --quiet.
+// A line of the summary, unless --quiet.
 HW_PRINTF(2) void cli_say(struct cli *cli, const char *format, ...);
 void cli_say_error(struct cli *cli, const char *message);
+
+// Fails if something that was printed to standard output has not arrived.
+hw_error *cli_flush(void);

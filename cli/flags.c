@@ -1,7 +1,7 @@
 // Flags in LLVM's manner, so that perf2bolt's command lines work: one dash or two, a value after
 // '=' or as the next argument, and no abbreviations.
 #include "base/text.h"
-#include "cli.h"
+#include "drop_in.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -93,7 +93,7 @@ static hw_error *store(const struct cli_flag *flag, const char *value)
     switch (flag->type) {
     case CLI_IS_SWITCH:
     case CLI_IS_NEGATED:
-        if (!parse_choice("0|1|false|true", value ? value : "1", &index))
+        if (!parse_choice("0|1|false|true|False|True|FALSE|TRUE", value ? value : "1", &index))
             return hw_fail(HW_ERR_USAGE, "'%s' is not 0, 1, false or true", value);
         *(bool *)flag->target = index % 2 == (flag->type == CLI_IS_SWITCH);
         break;
@@ -123,11 +123,13 @@ static hw_error *store(const struct cli_flag *flag, const char *value)
 }
 
 // Consumes the flag at `*args`, and its value.
-static hw_error *take_flag(const flag_vec *flags, char ***args)
+static hw_error *take_flag(struct cli *cli, const flag_vec *flags, char ***args)
 {
     const char *arg = *(*args)++;
     const struct cli_flag *flag;
-    HW_TRY(find_flag(flags, arg, &flag));
+    hw_error *unknown = find_flag(flags, arg, &flag);
+    if (unknown)
+        return cli_excuse_flag(cli, unknown, arg, args);
     const char *equals = strchr(arg, '=');
     const char *value = equals ? equals + 1 : NULL;
     if (flag->value && !value && !(value = *(*args)++))
@@ -146,7 +148,7 @@ static hw_error *take_arguments(struct cli *cli, const flag_vec *flags)
             flags_ended = true;
             args++;
         } else {
-            HW_TRY(take_flag(flags, &args));
+            HW_TRY(take_flag(cli, flags, &args));
         }
     }
     HW_TRY(hw_vec_push(&cli->operands, NULL));
@@ -175,9 +177,10 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
         print_help(cli->command, &all);
     else if (wants_version)
         puts("hotweld " HOTWELD_VERSION);
-    if (wants_help || wants_version)
-        exit(CLI_OK);
-    return NULL;
+    if (!wants_help && !wants_version)
+        return NULL;
+    HW_TRY(cli_flush());
+    exit(CLI_OK);
 }
 
 hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what)

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli.h"
+#include "drop_in.h"
 
 #include <limits.h>
 #include <malloc.h>
@@ -40,8 +40,11 @@ static hw_error *find_command(const char *name, const struct cli_command **comma
             nearest = commands[i]->name;
         }
     }
+    if (name[0] == '-')
+        nearest = hw_edit_distance(name, "--version", 4) < 4 ? "--version" : "--help";
     if (nearest)
-        return hw_fail(HW_ERR_USAGE, "unknown command '%s'; did you mean '%s'?", name, nearest);
+        return hw_fail(HW_ERR_USAGE, "unknown %s '%s'; did you mean '%s'?",
+                       name[0] == '-' ? "flag" : "command", name, nearest);
     return hw_fail(HW_ERR_USAGE, "unknown command '%s'; `hotweld --help` lists them", name);
 }
 
@@ -52,10 +55,14 @@ static bool is_flag(const char *arg, const char *name)
 
 static hw_error *dispatch(struct cli *cli, char **argv)
 {
+    if (cli_is_drop_in(argv[0]))
+        return cli_drop_in(cli, argv);
     const char *name = argv[1];
     if (!name) {
         print_overview(stderr);
         cli->status = CLI_BAD_USAGE;
+    } else if (strcmp(name, "help") == 0 && argv[2]) {
+        return dispatch(cli, (char *[]){argv[0], argv[2], (char[]){"--help"}, NULL});
     } else if (is_flag(name, "help") || is_flag(name, "h") || strcmp(name, "help") == 0) {
         print_overview(stdout);
     } else if (is_flag(name, "version")) {
@@ -118,10 +125,10 @@ int main(int argc, char **argv)
     cli_terminal_init(&cli);
     HW_AUTO(hw_error_free) hw_error *error = dispatch(&cli, argv);
     hw_vec_free(&cli.operands);
-    if (!error && fflush(stdout) != 0)
-        error = hw_fail_errno("cannot write standard output");
+    if (!error)
+        error = cli_flush();
     if (!error)
         return cli.status;
     cli_say_error(&cli, error->message);
-    return status_of(error);
+    return cli.is_drop_in ? EXIT_FAILURE : (int)status_of(error); // LLVM's tools know no other
 }

@@ -52,15 +52,14 @@ static enum hw_probe_encoding encoding_for(struct cli *cli, const struct request
 
 static hw_error *save(struct cli *cli, const struct request *request, const struct hw_merge *merge)
 {
+    // merge-fdata's -q keeps YAML, though not fdata, off standard output.
+    if (cli->is_drop_in && cli->quiet && merge->format == HW_FORMAT_YAML &&
+        strcmp(request->output, "-") == 0)
+        return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open_text(request->output, &text, &output));
-    if (merge->format == HW_FORMAT_FDATA)
-        HW_TRY(hw_fdata_write(&merge->profile, &text));
-    else if (merge->format == HW_FORMAT_PREAGG)
-        hw_preagg_write(&merge->traces, &merge->build_id, &text);
-    else if (merge->format == HW_FORMAT_YAML)
-        HW_TRY(hw_yaml_write(&merge->profile, encoding_for(cli, request, &merge->profile), &text));
+    HW_TRY(hw_merge_write(merge, encoding_for(cli, request, &merge->profile), &text));
     HW_TRY(hw_output_finish_text(output, &text));
     return hw_output_commit(output);
 }

@@ -1,4 +1,4 @@
-// Everything that goes to standard error: summaries, warnings, errors, progress and stage times.
+// What the user is told along the way: summaries, warnings, errors, progress and stage times.
 #include "cli.h"
 
 #include <stdarg.h>
@@ -37,12 +37,12 @@ static void put_message(struct hw_buf *buf, const char *text)
             hw_buf_putc(buf, *c);
 }
 
-static void put_line(struct cli *cli, const char *prefix, const char *message)
+static void put_line(struct cli *cli, FILE *stream, const char *prefix, const char *message)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf line = {0};
     put_message(&line, message);
     erase_progress(cli);
-    fprintf(stderr, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
+    fprintf(stream, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
 }
 
 void cli_say(struct cli *cli, const char *format, ...)
@@ -51,7 +51,7 @@ void cli_say(struct cli *cli, const char *format, ...)
     va_start(args, format);
     char *message;
     if (!cli->quiet && vasprintf(&message, format, args) >= 0) {
-        put_line(cli, "", message);
+        put_line(cli, cli->summary, "", message);
         free(message);
     }
     va_end(args);
@@ -59,12 +59,17 @@ void cli_say(struct cli *cli, const char *format, ...)
 
 void cli_say_error(struct cli *cli, const char *message)
 {
-    put_line(cli, "hotweld: error: ", message);
+    put_line(cli, stderr, "hotweld: error: ", message);
+}
+
+hw_error *cli_flush(void)
+{
+    return fflush(stdout) || ferror(stdout) ? hw_fail_errno("cannot write standard output") : NULL;
 }
 
 static void on_warning(void *cli, const char *message)
 {
-    put_line(cli, "hotweld: warning: ", message);
+    put_line(cli, stderr, "hotweld: warning: ", message);
 }
 
 static void on_progress(void *user, const char *what, uint64_t done, uint64_t total)
@@ -92,6 +97,7 @@ static void on_stage_done(void *user, const char *stage)
 
 void cli_terminal_init(struct cli *cli)
 {
+    cli->summary = stderr;
     cli->started = cli->stage_started = now();
     cli->env = (struct hw_env){
         .user = cli,

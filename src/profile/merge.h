@@ -58,4 +58,8 @@ bool hw_merge_is_saturated(const struct hw_merge *merge);
 // Ends the adding, and puts the result in its fixed order.
 hw_error *hw_merge_finish(struct hw_merge *merge);
 
+// Appends the result in the format of the inputs.
+hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,
+                         struct hw_buf *text);
+
 void hw_merge_free(struct hw_merge *merge);

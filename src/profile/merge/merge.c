@@ -240,6 +240,18 @@ bool hw_merge_is_saturated(const struct hw_merge *merge)
     return hw_profile_is_saturated(&merge->profile);
 }
 
+hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,
+                         struct hw_buf *text)
+{
+    if (merge->format == HW_FORMAT_FDATA)
+        HW_TRY(hw_fdata_write(&merge->profile, text));
+    else if (merge->format == HW_FORMAT_PREAGG)
+        hw_preagg_write(&merge->traces, &merge->build_id, text);
+    else if (merge->format == HW_FORMAT_YAML)
+        HW_TRY(hw_yaml_write(&merge->profile, encoding, text));
+    return hw_buf_check(text);
+}
+
 void hw_merge_free(struct hw_merge *merge)
 {
     struct hw_merge_state *state = merge->state;

@@ -1,0 +1,68 @@
+"""What every command has in common: help, flags and exit statuses."""
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BAD_DATA, BAD_USAGE, HOTWELD, ROOT, SYSTEM, hotweld, refusal
+from loop import make_loop
+
+COMMANDS = re.findall(r"^X\((\w+)\)", (ROOT / "cli/commands.def").read_text(), re.M)
+
+
+def flags_of(command):
+    rows = re.findall(r"^  (-.*?)(?:  |$)", hotweld(command, "--help").stdout, re.M)
+    return [name for row in rows for name in re.findall(r"(?:^| )(--?[\w-]+)", row)]
+
+
+def test_overview():
+    assert re.findall(r"^  (\w+) ", hotweld("--help").stdout, re.M) == COMMANDS
+    assert refusal(status=BAD_USAGE) == hotweld("--help").stdout
+    assert re.fullmatch(r"hotweld \d+\.\d+\.\d+\n", hotweld("--version").stdout)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_that_parses(command):
+    text = hotweld(command, "--help").stdout
+    assert hotweld("help", command).stdout == text
+    words = shlex.split(text.split("example:\n")[1].split(" | ")[0])
+    assert words[:2] == ["hotweld", command]
+    assert hotweld(command, "--help", *words[2:]).stdout == text
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_flag_is_declared_twice(command):
+    assert len(set(flags_of(command))) == len(flags_of(command))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_unknown_flag_gets_the_nearest(command):
+    flag = max(flags_of(command), key=len)
+    assert f"the nearest is {flag}\n" in refusal(command, flag[:-2] + flag[-1], status=BAD_USAGE)
+
+
+@pytest.mark.parametrize("arguments, status, clue", [
+    ("covnert", BAD_USAGE, "did you mean 'convert'?"),
+    ("--verison", BAD_USAGE, "did you mean '--version'?"),
+    ("convert loop -p loop.preagg -o out --pidd=1", BAD_USAGE, "--pidd; the nearest is --pid"),
+    ("convert loop -p loop.preagg -o out --pid=x", BAD_USAGE, "--pid: 'x' is not a whole number"),
+    ("convert loop -p loop.preagg -o out --profile-format=xml", BAD_USAGE, "fdata|yaml|preagg"),
+    ("convert loop -p loop.preagg -o", BAD_USAGE, "-o needs a value"),
+    ("convert loop loop -p loop.preagg -o out", BAD_USAGE, "unexpected argument 'loop'"),
+    ("convert -p loop.preagg -o out", BAD_USAGE, "the binary is missing"),
+    ("convert loop -p loop.s -o out", BAD_DATA, "loop.s"),
+    ("convert loop.s -p loop.preagg -o out", BAD_DATA, "not an ELF file"),
+    ("convert loop -p absent -o out", SYSTEM, "absent: No such file"),
+    ("convert loop -p loop.preagg -o absent/out", SYSTEM, "absent/out: No such file"),
+])
+def test_exit_status(arguments, status, clue):
+    make_loop()
+    done = hotweld(*arguments.split(), status=status)
+    assert clue in done.stderr and not done.stdout and not Path("out").exists()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["merge", "--help"], ["merge", "--version"]])
+def test_help_that_cannot_be_written_is_a_failure(arguments):
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([HOTWELD, *arguments], stdout=full).returncode == SYSTEM
