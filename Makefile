@@ -1,8 +1,11 @@
 # A thin front for CMake. The program is build/hotweld.
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?= -n auto
+PREFIX ?= /usr/local
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 600
 
-.PHONY: all setup demo bench test test-plain test-asan test-spark lint format clean
+.PHONY: all setup install deb demo bench test test-plain test-asan test-tsan fuzzers fuzz test-spark lint format clean
 
 all: build/build.ninja
 	cmake --build build
@@ -10,16 +13,29 @@ all: build/build.ninja
 setup:
 	tools/install-packages
 
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+deb: all
+	cpack --config build/CPackConfig.cmake -B build
+
 build/build.ninja:
 	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
 
 build/asan/build.ninja:
 	cmake -S . -B build/asan -G Ninja -DHOTWELD_SANITIZE=address,undefined $(CMAKE_FLAGS)
 
+build/tsan/build.ninja:
+	cmake -S . -B build/tsan -G Ninja -DHOTWELD_SANITIZE=thread $(CMAKE_FLAGS)
+
+build/fuzz/build.ninja:
+	cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 \
+		-DHOTWELD_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS)
+
 test: test-plain test-asan
 
 test-plain: build/build.ninja
-	cmake --build build --target all unit-tests
+	cmake --build build --target all unit-tests fuzzers
 	HOTWELD_BUILD=build pytest-3 $(PYTEST_FLAGS)
 
 test-asan: build/asan/build.ninja
@@ -34,6 +50,21 @@ $(SPARK_ENV)/bin/spark-submit:
 
 test-spark: all $(SPARK_ENV)/bin/spark-submit
 	SPARK_ENV=$(abspath $(SPARK_ENV)) pytest-3 tests/on_spark.py
+
+test-tsan: build/tsan/build.ninja
+	cmake --build build/tsan
+	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/test_threads.py tests/test_library.py
+
+fuzzers: all build/fuzz/build.ninja
+	cmake --build build/fuzz --target fuzzers
+	mkdir -p build/fuzz/run
+	cd build/fuzz/run && PYTHONPATH=$(CURDIR)/tests python3 $(CURDIR)/tests/fuzz/seeds.py
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+fuzz-%: fuzzers
+	cd build/fuzz/run && ../tests/$@ corpus/$* -artifact_prefix=$*- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=30 -rss_limit_mb=2048
 
 lint: build/build.ninja
 	tools/lint

@@ -1,12 +1,24 @@
 # Each tests/unit/NAME.c is a cmocka program, build/tests/unit-NAME, which test_unit.py runs.
-add_library(hotweld_archive STATIC EXCLUDE_FROM_ALL)
-target_link_libraries(hotweld_archive PUBLIC hotweld_core)
-
 add_custom_target(unit-tests)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${unit_sources})
   cmake_path(GET source STEM name)
   add_executable(unit-${name} EXCLUDE_FROM_ALL ${source})
-  target_link_libraries(unit-${name} PRIVATE hotweld_archive cmocka)
+  target_link_libraries(unit-${name} PRIVATE hotweld_core cmocka)
   add_dependencies(unit-tests unit-${name})
+endforeach()
+
+# Each tests/fuzz/NAME.c is a libFuzzer target. Any build compiles them, so that they cannot rot.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+add_custom_target(fuzzers)
+foreach(source ${fuzz_sources})
+  cmake_path(GET source STEM name)
+  if(HOTWELD_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${source})
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz-${name} OBJECT EXCLUDE_FROM_ALL ${source})
+  endif()
+  target_link_libraries(fuzz-${name} PRIVATE hotweld_core)
+  add_dependencies(fuzzers fuzz-${name})
 endforeach()

@@ -1,0 +1,139 @@
+// The public job: opening, reading files, attributing, remapping and writing.
+#include "api/job.h"
+
+#include "remap/remap.h"
+
+HW_DEFINE_AUTO(hotweld_job_close)
+
+hw_error *hotweld_job_open(const char *path, const struct hotweld_job_opts *opts,
+                           struct hotweld_job **job)
+{
+    struct hotweld_job_opts own;
+    HW_TRY(hw_opts_copy(&own, opts,
+                        HOTWELD_JOB_PLAIN_SAMPLES | HOTWELD_JOB_IGNORE_BUILD_ID |
+                            HOTWELD_JOB_ALLOW_EMPTY));
+    HW_AUTO(hotweld_job_close) struct hotweld_job *opened = HW_NEED(calloc(1, sizeof *opened));
+    struct hw_handle *handle = &opened->handle;
+    handle->env = (struct hw_env){.threads = own.threads, .user = own.user, .warn = own.warn};
+    HW_TRY(hw_handle_keep_path(handle, &path));
+    if (own.debug_file)
+        HW_TRY(hw_handle_keep_path(handle, &own.debug_file));
+    const struct hw_job_options options = {
+        .binary.debug_file = own.debug_file,
+        .perf = {.pid = own.pid, .ignore_build_id = own.flags & HOTWELD_JOB_IGNORE_BUILD_ID},
+        .attribute.plain_samples = own.flags & HOTWELD_JOB_PLAIN_SAMPLES,
+        .allow_empty = own.flags & HOTWELD_JOB_ALLOW_EMPTY,
+    };
+    HW_TRY(hw_job_open(&opened->job, path, &options, &handle->env));
+    *job = HW_TAKE(opened);
+    return NULL;
+}
+
+void hotweld_job_close(struct hotweld_job *job)
+{
+    if (!job)
+        return;
+    hw_traces_free(&job->collected);
+    hw_job_close(&job->job);
+    hw_strings_free(&job->handle.paths);
+    free(job);
+}
+
+hw_error *hotweld_job_read(struct hotweld_job *job, const char *path)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    return hw_handle_note(&job->handle,
+                          hw_handle_keep_path(&job->handle, &path) ?: hw_job_read(&job->job, path));
+}
+
+hw_error *hotweld_job_read_memory(struct hotweld_job *job, const char *name, const void *data,
+                                  size_t size)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    return hw_handle_note(&job->handle, hw_input_from_memory(name, data, size, &input)
+                                            ?: hw_job_read_input(&job->job, input));
+}
+
+static hw_error *attribute(struct hotweld_job *job)
+{
+    if (hw_job_has_collected(job))
+        HW_TRY(hw_job_add_traces(&job->job, "what was added from memory", &job->collected));
+    HW_TRY(hw_job_attribute(&job->job));
+    const struct hw_attribute_stats *stats = &job->job.stats;
+    if (stats->unused_samples || stats->unused_traces)
+        hw_warn(&job->handle.env,
+                "%" PRIu64 " %s are left out: a profile has only one kind of count",
+                stats->unused_samples + stats->unused_traces,
+                stats->unused_samples ? "plain samples" : "branches");
+    return NULL;
+}
+
+hw_error *hotweld_job_attribute(struct hotweld_job *job)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    job->handle.stage = HW_STAGE_OUTPUT;
+    return hw_handle_note(&job->handle, attribute(job));
+}
+
+hw_error *hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old)
+{
+    HW_TRY(hw_handle_expect(&(old ? old : job)->handle, HW_STAGE_OUTPUT, __func__));
+    if (old) {
+        HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+        if (job->job.first_input || hw_job_has_collected(job))
+            return hw_fail(HW_ERR_USAGE, "%s: the new job has inputs of its own", __func__);
+    } else if (job->job.format != HW_FORMAT_FDATA && job->job.format != HW_FORMAT_YAML) {
+        return hw_fail(HW_ERR_USAGE, "%s: without an old job, only fdata or YAML can be remapped",
+                       __func__);
+    }
+    for (size_t i = 0; old && i < old->handle.paths.items.count; i++)
+        HW_TRY(
+            hw_handle_keep_path(&job->handle, &(const char *){old->handle.paths.items.at[i].text}));
+    job->handle.stage = HW_STAGE_OUTPUT;
+    struct hw_remap_stats stats;
+    hw_error *error = hw_remap(&job->job, old ? &old->job : NULL, &stats);
+    return hw_handle_note(&job->handle, old ? hw_handle_note(&old->handle, error) : error);
+}
+
+static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts *opts,
+                        struct hw_buf *text)
+{
+    static const enum hw_format formats[] = {
+        [HOTWELD_FORMAT_FDATA] = HW_FORMAT_FDATA,
+        [HOTWELD_FORMAT_YAML] = HW_FORMAT_YAML,
+        [HOTWELD_FORMAT_PREAGG] = HW_FORMAT_PREAGG,
+    };
+    struct hotweld_write_opts own;
+    HW_TRY(hw_opts_copy(
+        &own, opts, HOTWELD_WRITE_DFS_ORDER | HOTWELD_WRITE_PROBES | HOTWELD_WRITE_BITMASK_PROBES));
+    if (own.format >= HW_COUNT(formats))
+        return hw_fail(HW_ERR_USAGE, "there is no format %" PRIu32, own.format);
+    const struct hw_write_options options = {
+        .format = formats[own.format],
+        .outline.dfs_order = own.flags & HOTWELD_WRITE_DFS_ORDER,
+        .outline.with_probes = own.flags & HOTWELD_WRITE_PROBES,
+        .probe_encoding =
+            own.flags & HOTWELD_WRITE_BITMASK_PROBES ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
+    };
+    hw_error *error = hw_job_write(&job->job, &options, text);
+    return error && error->kind == HW_ERR_USAGE ? error : hw_handle_note(&job->handle, error);
+}
+
+hw_error *hotweld_job_write(struct hotweld_job *job, const struct hotweld_write_opts *opts,
+                            const char *path)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_OUTPUT, __func__));
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_TRY(format(job, opts, &text));
+    return hw_handle_save(&job->handle, path, &text);
+}
+
+hw_error *hotweld_job_write_memory(struct hotweld_job *job, const struct hotweld_write_opts *opts,
+                                   char **text, size_t *size)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_OUTPUT, __func__));
+    HW_SCOPED(hw_buf_free) struct hw_buf buf = {0};
+    HW_TRY(format(job, opts, &buf));
+    return hw_hand_over(&buf, text, size);
+}

@@ -1,0 +1,92 @@
+// The public merge.
+#include "profile/merge.h"
+
+#include "api/handle.h"
+
+#include <math.h>
+
+struct hotweld_merge {
+    struct hw_handle handle;
+    struct hw_merge merge;
+};
+
+hw_error *hotweld_merge_open(const struct hotweld_merge_opts *opts, struct hotweld_merge **merge)
+{
+    struct hotweld_merge_opts own;
+    HW_TRY(hw_opts_copy(&own, opts, HOTWELD_MERGE_NORMALIZE | HOTWELD_MERGE_IGNORE_BUILD_ID));
+    struct hotweld_merge *opened = HW_NEED(calloc(1, sizeof *opened));
+    opened->handle.env = (struct hw_env){.user = own.user, .warn = own.warn};
+    opened->merge.options.normalize = own.flags & HOTWELD_MERGE_NORMALIZE;
+    opened->merge.options.ignore_build_id = own.flags & HOTWELD_MERGE_IGNORE_BUILD_ID;
+    *merge = opened;
+    return NULL;
+}
+
+void hotweld_merge_close(struct hotweld_merge *merge)
+{
+    if (!merge)
+        return;
+    hw_merge_free(&merge->merge);
+    hw_strings_free(&merge->handle.paths);
+    free(merge);
+}
+
+static hw_error *check_input(const struct hotweld_merge *merge, double weight, const char *call)
+{
+    if (!(weight > 0) || !isfinite(weight))
+        return hw_fail(HW_ERR_USAGE, "%s: the weight %g is not a number above 0", call, weight);
+    return hw_handle_expect(&merge->handle, HW_STAGE_INPUT, call);
+}
+
+hw_error *hotweld_merge_read(struct hotweld_merge *merge, const char *path, double weight)
+{
+    HW_TRY(check_input(merge, weight, __func__));
+    HW_TRY(hw_handle_note(&merge->handle, hw_handle_keep_path(&merge->handle, &path)));
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    return hw_handle_note(&merge->handle, hw_input_open(path, &input)
+                                              ?: hw_merge_add_input(&merge->merge, input, weight));
+}
+
+hw_error *hotweld_merge_read_memory(struct hotweld_merge *merge, const char *name, const void *data,
+                                    size_t size, double weight)
+{
+    HW_TRY(check_input(merge, weight, __func__));
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    return hw_handle_note(&merge->handle, hw_input_from_memory(name, data, size, &input)
+                                              ?: hw_merge_add_input(&merge->merge, input, weight));
+}
+
+static hw_error *finish(struct hotweld_merge *merge)
+{
+    merge->handle.stage = HW_STAGE_OUTPUT;
+    HW_TRY(hw_handle_note(&merge->handle, hw_merge_finish(&merge->merge)));
+    if (merge->merge.profile.warning)
+        hw_warn(&merge->handle.env, "%s", merge->merge.profile.warning);
+    if (hw_merge_is_saturated(&merge->merge))
+        hw_warn(&merge->handle.env, "some counts are saturated: they stop at 2^63 - 1");
+    return NULL;
+}
+
+static hw_error *format(struct hotweld_merge *merge, struct hw_buf *text, const char *call)
+{
+    if (merge->handle.stage == HW_STAGE_INPUT)
+        HW_TRY(finish(merge));
+    HW_TRY(hw_handle_expect(&merge->handle, HW_STAGE_OUTPUT, call));
+    bool needs_bitmask = merge->merge.profile.needs_bitmask;
+    return hw_merge_write(&merge->merge, needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
+                          text);
+}
+
+hw_error *hotweld_merge_write(struct hotweld_merge *merge, const char *path)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_TRY(format(merge, &text, __func__));
+    return hw_handle_save(&merge->handle, path, &text);
+}
+
+hw_error *hotweld_merge_write_memory(struct hotweld_merge *merge, char **text, size_t *size)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf buf = {0};
+    HW_TRY(format(merge, &buf, __func__));
+    return hw_hand_over(&buf, text, size);
+}

@@ -1,0 +1,124 @@
+"""hotweld outside its checkout: installed, as a .deb, and inside another CMake project."""
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import BUILD, HOTWELD, ROOT, SANITIZED, hotweld, run
+from installed import install
+from loop import is_loop_profile, make_loop
+from test_command_line import COMMANDS, flags_of
+
+plain_only = pytest.mark.skipif(SANITIZED, reason="it tests the build, not the code")
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("packaging"))
+
+
+def assert_does_the_main_job(prefix):
+    make_loop()
+    done = run(prefix / "bin/hotweld", "convert", "loop", "-p", "loop.preagg", "-o", "-")
+    assert is_loop_profile(done.stdout)
+    script = "perf2bolt loop --pa -p loop.preagg -o a >log && merge-fdata-22 a"
+    done = run("/bin/sh", "-c", script, env={**os.environ, "PATH": prefix / "libexec/hotweld"})
+    assert is_loop_profile(done.stdout)
+
+
+def test_installation(prefix):
+    assert_does_the_main_job(prefix)
+    assert os.listdir(prefix / "bin") == ["hotweld"]
+
+
+@plain_only
+def test_make_install_stages_under_destdir():
+    run("make", "-C", ROOT, "--assume-old=all", "install", "PREFIX=/opt/some where",
+        f"DESTDIR={Path.cwd()}")
+    assert_does_the_main_job(Path("opt/some where").resolve())
+
+
+@plain_only
+def test_unpacked_deb():
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", Path("packed").resolve())
+    deb, = Path("packed").glob("hotweld_*.deb")
+    run("dpkg-deb", "-x", deb, "root")
+    assert_does_the_main_job(Path("root/usr").resolve())
+    assert "libzydis" in run("dpkg-deb", "-f", deb, "Depends").stdout
+    assert {"hotweld.1", "hotweld.h", "hotweld.pc", "libhotweld.so.0", "LICENSE"} <= {
+        path.name for path in Path("root").rglob("*")}
+
+
+def commit_sources(repository):
+    """The sources as they are now, committed or not."""
+    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns("build", ".git"))
+    git = ["git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for step in (["init", "-b", "main"], ["add", "-A"], ["commit", "--no-gpg-sign", "-m", "All"]):
+        run(*git, *step)
+    return repository.as_uri()
+
+
+@plain_only
+def test_project_that_fetches_hotweld():
+    url = commit_sources(Path("repository").resolve())
+    Path("CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.21)
+        project(user LANGUAGES C)
+        include(FetchContent)
+        FetchContent_Declare(hotweld GIT_REPOSITORY {url} GIT_TAG main)
+        FetchContent_MakeAvailable(hotweld)
+        add_executable(collect ${{hotweld_SOURCE_DIR}}/examples/collect.c)
+        target_link_libraries(collect PRIVATE hotweld::hotweld)
+        add_custom_target(profile ALL hotweld::program convert loop -p loop.preagg -o by-program
+                          WORKING_DIRECTORY ${{PROJECT_SOURCE_DIR}})
+    """)
+    make_loop()
+    run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=None")
+    run("cmake", "--build", "build", timeout=600)
+    assert is_loop_profile(Path("by-program").read_text())
+
+    source, target = (int(word, 16) for word in Path("loop.preagg").read_text().split()[1:3])
+    stack = (source.to_bytes(8, "little") + target.to_bytes(16, "little")) * 2
+    run("build/collect", "loop", "401000", "1000", "by-library", input=stack.ljust(768, b"\0"),
+        text=False)
+    assert "1 spin 6 1 spin 2 0 2\n" in Path("by-library").read_text()
+
+    commands = run("ninja", "-C", "build", "-t", "commands", "collect").stdout.splitlines()
+    theirs = next(line for line in commands if "-c " in line and "examples/collect.c" in line)
+    assert not re.findall(r" -(?:[DUWfOg]|std=|I\S*/src\b)\S*", theirs)
+    assert "unit-" not in run("ninja", "-C", "build", "-t", "targets", "all").stdout
+    run("cmake", "--install", "build", "--prefix", "installed")
+    assert not Path("installed").exists() and not Path("build/compile_commands.json").exists()
+
+
+def test_manual_has_all_of_the_help(prefix):
+    done = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n",
+               prefix / "share/man/man1/hotweld.1")
+    assert not done.stderr
+    manual = " ".join(done.stdout.split())
+    for command in COMMANDS:
+        text = re.sub(r"^(usage|flags|example):|`", "", hotweld(command, "--help").stdout,
+                      flags=re.M)
+        assert " ".join(text.split()) in manual.replace(" Example:", "")
+    assert hotweld("--version").stdout.strip() in manual
+
+
+def completions(prefix, *words):
+    script = """source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+                _hotweld "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+    return run("bash", "-c", script, "bash", prefix / "share/bash-completion/completions/hotweld",
+               HOTWELD, *words).stdout.split()
+
+
+def test_completion(prefix):
+    assert completions(prefix, "") == [*COMMANDS, "--help", "--version"]
+    assert completions(prefix, "con") == ["convert"]
+    assert completions(prefix, "convert", "--profile-format", "") == ["fdata", "yaml", "preagg"]
+    assert completions(prefix, "convert", "--profile-format", "=", "y") == ["yaml"]
+    assert completions(prefix, "convert", "-p", "") == []
+    assert completions(prefix, "record", "--", "ls", "-") == []
+    assert completions(prefix, "nonsense", "-") == []
+    for command in COMMANDS:
+        offered = {flag.split("=")[0] for flag in completions(prefix, command, "-")}
+        assert offered == set(flags_of(command))
