@@ -106,7 +106,8 @@ def test_a_killed_recorder():
 
 def test_all_objects_in_one_pass():
     """The libraries take turns at one address."""
-    stream = perf_record("-o", "-", command=["./plugins", "./first.so", "./second.so", "./first.so"])
+    command = ["./plugins", "./first.so", "./second.so", "./first.so"]
+    stream = perf_record("-o", "-", command=command)
     Path("perf.data").write_bytes(stream)
     spins = perf_sees()[0]
     hotweld("convert", "--all", "-p", "-", "-o", "all", "-w", "yaml", input=stream, text=False)

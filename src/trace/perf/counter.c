@@ -15,7 +15,7 @@ enum {
     FIRST_BUCKETS = 1 << 10,
     LOOKAHEAD = 24,       // buckets that are on their way into the cache
     SPILL_FROM = 1 << 15, // two counts below this can be added
-    FREQUENT = 8,
+    KEPT = 1 << 12,       // of a count that spills, so that its key stays at home
 };
 
 static struct hw_trace widen(uint64_t branch, uint64_t from, uint64_t to, uint32_t counts)
@@ -23,12 +23,39 @@ static struct hw_trace widen(uint64_t branch, uint64_t from, uint64_t to, uint32
     return (struct hw_trace){branch, from, to, counts % HW_MISPREDICTED, counts / HW_MISPREDICTED};
 }
 
+static uint32_t count_in(const struct hw_bucket *bucket, size_t lane)
+{
+    return bucket->counts[lane] % HW_MISPREDICTED;
+}
+
+static void swap_lanes(hw_lanes *a, size_t lane_a, hw_lanes *b, size_t lane_b)
+{
+    uint32_t kept = (*a)[lane_a];
+    (*a)[lane_a] = (*b)[lane_b];
+    (*b)[lane_b] = kept;
+}
+
+// Lets a key that overflowed from `home` change places with a rarer one there.
+static void bring_home(struct hw_bucket *home, struct hw_bucket *away, size_t lane)
+{
+    size_t rarest = 0;
+    for (size_t i = 1; i < HW_LANES; i++)
+        rarest = count_in(home, i) < count_in(home, rarest) ? i : rarest;
+    if (count_in(home, rarest) >= count_in(away, lane))
+        return;
+    swap_lanes(&home->branch, rarest, &away->branch, lane);
+    swap_lanes(&home->from, rarest, &away->from, lane);
+    swap_lanes(&home->to, rarest, &away->to, lane);
+    swap_lanes(&home->counts, rarest, &away->counts, lane);
+}
+
 // Adds `counts` to a key of the queue, which may be new or away from home, and keeps them small.
 __attribute__((noinline)) static hw_error *add_slowly(const struct hw_queue *queue, size_t index,
-                                                      struct hw_bucket *bucket, uint32_t counts)
+                                                      struct hw_bucket *home, uint32_t counts)
 {
     struct hw_counter *counter = queue->counter;
     uint32_t branch = queue->branch[index], from = queue->from[index], to = queue->to[index];
+    struct hw_bucket *bucket = home;
     size_t lane = 0;
     while (bucket->counts[lane] && (bucket->branch[lane] != branch || bucket->from[lane] != from ||
                                     bucket->to[lane] != to)) {
@@ -41,10 +68,13 @@ __attribute__((noinline)) static hw_error *add_slowly(const struct hw_queue *que
     bucket->from[lane] = from;
     bucket->to[lane] = to;
     counts = bucket->counts[lane] += counts;
-    if (counts % HW_MISPREDICTED < SPILL_FROM)
-        return NULL;
-    bucket->counts[lane] = HW_ONCE; // so that the lane stays taken
-    return hw_traces_add(&counter->wide, widen(branch, from, to, counts - HW_ONCE));
+    if (counts & SPILL_FROM)
+        bucket->counts[lane] = KEPT;
+    if (bucket != home)
+        bring_home(home, bucket, lane);
+    if (counts & SPILL_FROM)
+        return hw_traces_add(&counter->wide, widen(branch, from, to, counts - KEPT));
+    return NULL;
 }
 
 // Adds a key, given in every lane, if it is in `home`. Gives the lane where it was.
@@ -116,9 +146,7 @@ static hw_error *add_queue(struct hw_queue *queue)
     return NULL;
 }
 
-// Adds the keys of `donor` whose count is in [least, most].
-static hw_error *add_counter(struct hw_counter *counter, const struct hw_counter *donor,
-                             uint32_t least, uint32_t most)
+static hw_error *add_counter(struct hw_counter *counter, const struct hw_counter *donor)
 {
     struct hw_queue queue;
     hw_queue_init(&queue, counter);
@@ -131,7 +159,7 @@ static hw_error *add_counter(struct hw_counter *counter, const struct hw_counter
             queue.from[at] = bucket->from[i];
             queue.to[at] = bucket->to[i];
             queue.counts[at] = bucket->counts[i];
-            queue.count += bucket->counts[i] % HW_MISPREDICTED - least <= most - least;
+            queue.count += bucket->counts[i] != 0;
         }
         if (queue.count + HW_LANES > HW_QUEUE_SIZE)
             HW_TRY(hw_queue_drain(&queue));
@@ -158,9 +186,7 @@ static hw_error *grow(struct hw_counter *counter)
 
     HW_SCOPED(free_buckets) struct hw_counter old = {counter->buckets, counter->bucket_count};
     *counter = (struct hw_counter){memory, count, count * KEYS_PER_BUCKET, counter->wide};
-    // Frequent keys go first, so that it is the rare ones that find their home full.
-    HW_TRY(add_counter(counter, &old, FREQUENT, SPILL_FROM));
-    return add_counter(counter, &old, 1, FREQUENT - 1);
+    return add_counter(counter, &old);
 }
 
 hw_error *hw_queue_drain(struct hw_queue *queue)
@@ -192,7 +218,7 @@ hw_error *hw_counter_adopt(struct hw_counter *counter, struct hw_counter *donor)
         *counter = *donor;
         *donor = smaller;
     }
-    HW_TRY(add_counter(counter, donor, 1, SPILL_FROM));
+    HW_TRY(add_counter(counter, donor));
     free_buckets(donor);
     return hw_traces_absorb(&counter->wide, &donor->wide);
 }
