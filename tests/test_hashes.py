@@ -106,7 +106,7 @@ X86 = {
         rep stosq; repne scasb; addr32 movsb; pause
         mov %fs:0x28, %rax; .byte 0x66; cs nopw 0(%rax,%rax,1)
         bnd call prefixes; notrack call *%rax
-        .byte 0x66, 0x66, 0x48; call prefixes
+        .byte 0x66, 0x66, 0x48; call prefixes; .byte 0x66; call prefixes
         test %eax, %eax; .byte 0x66, 0x0f, 0x84, 0, 0""",
     "integers": """
         mov %ah, %bh; mov %sil, %r9b; mov $1, %ah; mov $-1, %dil

@@ -278,6 +278,15 @@ static bool decode_by_llvm_tables(struct hw_code code, struct hw_insn *insn)
     return true;
 }
 
+static bool is_direct_call(const uint8_t *bytes, size_t size)
+{
+    size_t at = 0;
+    while (at < size && ((bytes[at] & 0xf0) == 0x40 || (bytes[at] & 0xfc) == 0x64 ||
+                         (bytes[at] & 0xe7) == 0x26 || (bytes[at] & 0xfe) == 0xf2))
+        at++;
+    return at < size && bytes[at] == 0xe8;
+}
+
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn)
 {
     *insn = (struct hw_insn){.size = 1};
@@ -287,7 +296,8 @@ bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, stru
     ZydisDecodedInstruction decoded;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_AMD_BRANCHES, ZYAN_TRUE); // as LLVM does
+    // To LLVM an operand-size prefix shortens a jump, as on AMD's CPUs, but not a call.
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_AMD_BRANCHES, !is_direct_call(bytes, size));
     if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, bytes, size, &decoded)))
         return decode_by_llvm_tables((struct hw_code){bytes, address, size}, insn);
     if (is_unknown_to_llvm(&decoded))
