@@ -27,6 +27,8 @@ void hw_json_string(struct hw_buf *buf, const char *text)
             hw_buf_puts(buf, "\\ufffd");
         else if (c == '"' || c == '\\')
             hw_buf_printf(buf, "\\%c", c);
+        else if (c == '\n')
+            hw_buf_puts(buf, "\\n");
         else if (c < ' ' || c == '<' || c == 0x7f)
             hw_buf_printf(buf, "\\u%04x", c);
         else

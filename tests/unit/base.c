@@ -78,7 +78,7 @@ TEST(json_strings_stay_text)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf buf = {0};
     hw_json_string(&buf, "</script>\"\\\n\xc3\xa9\xff");
-    assert_string_equal(hw_buf_text(&buf), "\"\\u003c/script>\\\"\\\\\\u000a\xc3\xa9\\ufffd\"");
+    assert_string_equal(hw_buf_text(&buf), "\"\\u003c/script>\\\"\\\\\\n\xc3\xa9\\ufffd\"");
 }
 
 int main(void)
