@@ -38,6 +38,8 @@ static hw_error *run(struct cli *cli)
         CLI_TEXT("f function", "NAME", &name, "a name, mangled or not, or a 0x address"),
         CLI_SWITCH("dot", &dot, "write a graph for Graphviz instead of text"),
         CLI_TEXT("o", "FILE", &output, "write here, not to standard output"),
+        CLI_SWITCH("allow-empty", &input.options.allow_empty,
+                   "accept a profile with no counts in BINARY"),
         {0},
     };
     HW_TRY(cli_parse(cli, flags));

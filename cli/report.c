@@ -18,6 +18,8 @@ static hw_error *run(struct cli *cli)
         CLI_NUMBER("top", "N", &top, "the length of each ranking; 0 for all (default: 20)"),
         CLI_SWITCH("ba basic-events", &input.options.attribute.plain_samples,
                    "use a recording's plain samples even if it has branches"),
+        CLI_SWITCH("allow-empty", &input.options.allow_empty,
+                   "accept a profile with no counts in BINARY"),
         {0},
     };
     HW_TRY(cli_parse(cli, flags));

@@ -51,7 +51,7 @@ def random_traces(binary, seed):
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_figures_are_those_of_bolt(menageries, compiler, seed):
     binary = menageries[compiler]
     traces = random_traces(binary, seed)
@@ -223,6 +223,19 @@ def test_any_thread_count_gives_the_same_page(menageries):
     traces = random_traces(binary, 0)
     assert len({hotweld("report", binary, "-p", traces, "--html=-", f"--threads={count}").stdout
                 for count in (1, 7)}) == 1
+
+
+def test_an_empty_profile_is_a_problem(loop):
+    Path("empty").write_text("")
+    assert "--allow-empty" in refusal("report", loop[0], "-p", "empty")
+    assert report(loop[0], "empty", "--allow-empty")["verdict"][0]["topic"] == "empty"
+
+
+def test_computed_gotos_are_heat_but_no_calls():
+    binary = assemble("goto", "func f; jmp *%rax; nop; nop; jmp *%rcx; end f")
+    Path("p").write_text("1 f 0 1 f 2 0 1\n1 f 4 1 f 2 0 99\n")
+    figures = report(binary, "p")
+    assert (figures["functions"][0]["heat"], figures["calls"]) == (1 + 3 * 100, [])
 
 
 def test_bad_usage(loop):

@@ -143,3 +143,16 @@ def test_a_mispredicted_branch_links_to_its_block(show):
     click(page, "#rankings section:last-child tbody tr:last-child a")
     assert texts(page, "#graph-name") == ["outer"]
     assert texts(page, "#graph .focus .heading")[0] == "+0x1"
+
+
+def test_threaded_code_is_drawn_without_its_every_possible_edge(show):
+    count = 120
+    binary = assemble("threaded", "func f\n" + "".join(
+        f".L{i}: jmp *.Ltable(,%rax,8)\n" for i in range(count)) + "end f; .section .rodata\n"
+        + ".Ltable: .quad " + ", ".join(f".L{i}" for i in range(1, count)))
+    hops = {(i, 1 + (i * step) % (count - 1)) for i in range(count) for step in (1, 7, 31)}
+    Path("p").write_text("".join(f"1 f {7 * a:x} 1 f {7 * b:x} 0 50\n" for a, b in hops))
+    page = show(binary, "p")
+    assert len(boxes(page, "#graph .box")) == count
+    assert len(boxes(page, "#graph .edge")) == len(hops)
+    assert 0 < len(boxes(page, "#graph .edge.behind")) < len(hops)

@@ -100,7 +100,7 @@ static hw_error *count_entries_from_outside(struct hw_job *job)
 
 hw_error *hw_job_count_as_run(struct hw_job *job)
 {
-    if (job->binary->is_rewritten && job->format != HW_FORMAT_PERF)
+    if (job->binary->is_rewritten && !hw_job_has_recording(job))
         return hw_fail(HW_ERR_MISMATCH,
                        "%s is an optimized binary, and %s describes the one that it was made from: "
                        "give that binary, or a recording of this one",

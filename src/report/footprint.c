@@ -36,7 +36,8 @@ static void measure(const hw_span_vec *spans, const bool *is_hot, struct hw_foot
         footprint->bytes += span->size;
         for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++) {
             uint64_t first = HW_MAX(span->address >> grain_bits[grain], untouched[grain]);
-            untouched[grain] = ((span->address + span->size - 1) >> grain_bits[grain]) + 1;
+            uint64_t end = ((span->address + span->size - 1) >> grain_bits[grain]) + 1;
+            untouched[grain] = HW_MAX(first, end);
             footprint->now[grain] += untouched[grain] - first;
         }
     }

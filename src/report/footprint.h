@@ -33,6 +33,6 @@ struct hw_footprint {
 
 enum { HW_FOOTPRINT_90, HW_FOOTPRINT_99, HW_FOOTPRINT_ALL, HW_FOOTPRINT_COUNT };
 
-// `spans` are in address order and do not overlap.
+// `spans` are in address order.
 hw_error *hw_footprints_measure(const hw_span_vec *spans,
                                 struct hw_footprint footprints[HW_FOOTPRINT_COUNT]);

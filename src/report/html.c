@@ -1,5 +1,6 @@
 // The web page is a fixed template with one JSON document in it, which page/model.js unpacks. Long
 // lists are flat arrays of small numbers, and the graphs get the room that the rest leaves.
+#include "base/bits.h"
 #include "base/json.h"
 #include "report/listing.h"
 #include "report/report.h"
@@ -9,10 +10,10 @@ extern const char hw_page_before_data[], hw_page_after_data[];
 
 // Budgets, in bytes.
 enum {
-    PAGE_BUDGET = 9400000,
+    PAGE_BUDGET = 9700000,
     LEAST_GRAPH_BUDGET = 2000000,
-    COLD_CODE_BUDGET = 1000000, // of the graphs: after it, only executed blocks have their code
-    MAP_NAMES_BUDGET = 6000000, // before their common prefixes go
+    WHOLE_GRAPH_BUDGET = 600000, // later graphs have only the blocks that ran
+    MAP_NAMES_BUDGET = 6000000,  // before their common prefixes go
     NAME_LIMIT = 160,
 };
 
@@ -24,7 +25,8 @@ struct page {
     struct hw_report *report;
     const struct hw_binary *binary;
     struct hw_buf *html;
-    struct hw_buf *parts; // for each task of put_in_parallel()
+    const uint64_t *has_row; // a bit for each function
+    struct hw_buf *parts;    // for each task of put_in_parallel()
 };
 
 // Appends a number or a string to a list, which close_list() ends.
@@ -70,7 +72,7 @@ static size_t common_prefix(const char *a, const char *b)
 }
 
 // Each function is: the distance from the start of the one before, its size, how much of that one's
-// name it shares, and the rest of its name.
+// name it shares, and the rest of its name. Those that have a row are named there.
 static hw_error *put_map_funcs(void *context, size_t task, __attribute__((unused)) unsigned worker)
 {
     const struct page *page = context;
@@ -81,8 +83,9 @@ static hw_error *put_map_funcs(void *context, size_t task, __attribute__((unused
     for (size_t id = task * FUNCS_PER_TASK; id < HW_MIN((task + 1) * FUNCS_PER_TASK, count); id++) {
         struct hw_buf *name = id % 2 ? &odd : &even, *previous = id % 2 ? &even : &odd;
         name->size = 0;
-        hw_put_short_label(name, &page->report->labels, id,
-                           HW_MIN(NAME_LIMIT, MAP_NAMES_BUDGET / count));
+        if (!hw_bit(page->has_row, id))
+            hw_put_short_label(name, &page->report->labels, id,
+                               HW_MIN(NAME_LIMIT, MAP_NAMES_BUDGET / count));
         size_t shared = common_prefix(hw_buf_text(name), hw_buf_text(previous));
         put_number(part, funcs[id].address - funcs[id ? id - 1 : 0].address);
         put_number(part, funcs[id].size);
@@ -156,53 +159,72 @@ static void put_spans(const struct page *page)
     close_list(page->html, "],\n");
 }
 
-// Each block is: its offset, count, flags, and its code or else its number of instructions.
-static hw_error *put_blocks(const struct hw_listing *listing, bool with_cold_code,
+// Each block is: its offset, count, flags and code. `numbers` gets the place of each in this list,
+// or HW_NONE.
+static hw_error *put_blocks(const struct hw_listing *listing, bool is_whole, uint32_t *numbers,
                             struct hw_buf *html)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf code = {0};
-    for (uint32_t id = 0; id < listing->counts->cfg->block_count; id++) {
+    for (uint32_t id = 0, listed = 0; id < listing->counts->cfg->block_count; id++) {
         const struct hw_block *block = &listing->counts->cfg->blocks[id];
         uint64_t count = hw_listing_count(listing, id);
+        numbers[id] = count > 0 || is_whole ? listed++ : HW_NONE;
+        if (numbers[id] == HW_NONE)
+            continue;
         put_number(html, block->offset);
         put_number(html, count);
         put_number(html, block->is_entry * IS_ENTRY | block->is_landing_pad * IS_LANDING_PAD);
-        if (count > 0 || with_cold_code) {
-            code.size = 0;
-            hw_listing_put_code(listing, id, &code);
-            put_string(html, hw_buf_text(&code));
-        } else {
-            put_number(html, block->insn_count);
-        }
+        code.size = 0;
+        hw_listing_put_code(listing, id, &code);
+        put_string(html, hw_buf_text(&code));
     }
     return hw_buf_check(&code);
 }
 
-static void put_edges(const struct hw_func_counts *counts, struct hw_buf *html)
+// Each edge is: its two blocks, its count, and its mispredicts.
+static void put_edges(const struct hw_func_counts *counts, const uint32_t *numbers,
+                      struct hw_buf *html)
 {
     for (struct hw_edge_walk walk = {counts}; hw_edge_walk_next(&walk);) {
-        put_number(html, walk.from);
-        put_number(html, walk.to);
+        if (numbers[walk.from] == HW_NONE || numbers[walk.to] == HW_NONE)
+            continue;
+        put_number(html, numbers[walk.from]);
+        put_number(html, numbers[walk.to]);
         put_number(html, walk.count.count);
         put_number(html, walk.count.mispredicts);
     }
 }
 
-// The graphs of the first rows, for as long as there is room.
-static hw_error *put_graphs(const struct page *page)
+// A graph is: the number of blocks in the function, and the lists of blocks and of edges.
+static hw_error *put_graph(const struct page *page, const struct hw_func_counts *counts,
+                           bool is_whole)
 {
     struct hw_report *report = page->report;
+    struct hw_listing listing = {&report->labels, counts, report->job->counts.kind,
+                                 .is_terse = true};
+    HW_AUTO(free)
+    uint32_t *numbers = HW_NEED(calloc(counts->cfg->block_count + 1, sizeof *numbers));
+    hw_buf_printf(page->html, "\n[%" PRIu32 ",[", counts->cfg->block_count);
+    HW_TRY(put_blocks(&listing, is_whole, numbers, page->html));
+    close_list(page->html, "],[");
+    put_edges(counts, numbers, page->html);
+    close_list(page->html, "]],");
+    return NULL;
+}
+
+// The graphs of the first rows, for as long as there is room. Plain samples and stale counts do not
+// say which blocks ran.
+static hw_error *put_graphs(const struct page *page)
+{
+    const struct hw_report *report = page->report;
     struct hw_buf *html = page->html;
     hw_buf_puts(html, "\"graphs\":[");
     size_t start = html->size, limit = HW_MAX(PAGE_BUDGET, start + LEAST_GRAPH_BUDGET);
     HW_EACH (hot, &report->funcs) {
-        struct hw_listing listing = {&report->labels, hot->counts, report->job->counts.kind};
         size_t before = html->size;
-        hw_buf_puts(html, "\n[[");
-        HW_TRY(put_blocks(&listing, before - start < COLD_CODE_BUDGET, html));
-        close_list(html, "],[");
-        put_edges(hot->counts, html);
-        close_list(html, "]],");
+        HW_TRY(put_graph(page, hot->counts,
+                         before - start < WHOLE_GRAPH_BUDGET || !report->has_branches ||
+                             hot->counts->misfit > 0));
         if (html->size > limit && before > start) {
             html->size = before;
             break;
@@ -214,7 +236,13 @@ static hw_error *put_graphs(const struct page *page)
 
 hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_buf *html)
 {
-    struct page page = {report, report->job->binary, html};
+    const struct hw_binary *binary = report->job->binary;
+    HW_AUTO(free)
+    uint64_t *has_row = HW_NEED(calloc(hw_bit_words(binary->funcs.count), sizeof *has_row));
+    HW_EACH (hot, &report->funcs)
+        hw_bit_set(has_row, hot->counts->func);
+    struct page page = {report, binary, html, has_row};
+
     hw_buf_puts(html, hw_page_before_data);
     hw_buf_puts(html, "{\"report\":");
     HW_TRY(hw_report_write_json(report, top, html));

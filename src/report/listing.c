@@ -150,12 +150,12 @@ void hw_listing_put_code(const struct hw_listing *listing, uint32_t id, struct h
         uint64_t address = code.address + offset;
         put_probes(listing, address, address + insn.size, text);
         size_t start = text->size;
-        hw_buf_hex(text, address);
-        hw_buf_puts(text, "  ");
+        hw_buf_hex(text, listing->is_terse ? insn.size : address);
+        hw_buf_puts(text, listing->is_terse ? "" : "  ");
         binary->arch->format((struct hw_code){code.bytes + offset, address, insn.size}, text);
         put_target(listing, &insn, text);
-        put_source(hw_line_of_insn(listing->labels->lines, address), &last, text->size - start,
-                   text);
+        put_source(hw_line_of_insn(listing->labels->lines, address), &last,
+                   listing->is_terse ? SIZE_MAX : text->size - start, text);
         hw_buf_putc(text, '\n');
         put_calls(listing, id, offset, &insn, text);
     }

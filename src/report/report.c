@@ -225,8 +225,8 @@ static int compare_densities(const void *a, const void *b)
                       ((const struct func_density *)a)->density);
 }
 
-// Attribution measures the density from traces. Without them, whole blocks stand in for their
-// fall-through ranges.
+// Attribution measures the density from traces, in the functions that BOLT would optimize. Where
+// there are none of either, whole blocks stand in for fall-through ranges.
 static hw_error *estimate_density(struct hw_report *report)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct func_density) funcs = {0};
@@ -264,7 +264,7 @@ hw_error *hw_report_build(struct hw_report *report, const struct hw_job *job)
     HW_TRY(rank_funcs(report));
     HW_TRY(rank_calls(report));
     HW_TRY(hw_footprints_measure(&report->spans, report->footprints));
-    if (report->density == 0)
+    if (report->density == 0 || job->binary->is_rewritten)
         HW_TRY(estimate_density(report));
     if (report->has_branches) {
         HW_TRY(count_dyno(report));

@@ -10,7 +10,7 @@
 enum { MANY_MISMATCHING = 10, MANY_STALE = 5, MUCH_UNOPTIMIZED = 10, MUCH_DISCONTINUITY = 25 };
 
 enum { ENOUGH_DENSITY = 60 }; // as for perf2bolt
-enum { L1_CACHE_LINES = 512, NAME_LIMIT = 60 };
+enum { FEW_FUNCS = 100, L1_CACHE_LINES = 512, NAME_LIMIT = 60 };
 
 const char *hw_finding_level_name(enum hw_finding_level level)
 {
@@ -40,18 +40,13 @@ static bool has_problem(const struct hw_report *report)
     return false;
 }
 
-static bool is_recording(const struct hw_report *report)
-{
-    return report->job->format != HW_FORMAT_FDATA && report->job->format != HW_FORMAT_YAML;
-}
-
 static hw_error *check_staleness(struct hw_report *report)
 {
     double stale = hw_percent(report->staleness.stale, report->staleness.total);
     if (stale < 0.5)
         return NULL;
     enum hw_finding_level level = stale >= MANY_STALE ? HW_FINDING_PROBLEM : HW_FINDING_NOTE;
-    if (is_recording(report))
+    if (hw_job_has_recording(report->job))
         return find(report, level, "stale",
                     "%.0f%% of the counts do not fit the code. Check that this is the binary that "
                     "was recorded.",
@@ -83,11 +78,12 @@ static hw_error *check_density(struct hw_report *report)
                 fmax(factor, 1.1));
 }
 
-// A thin profile has gaps as a matter of course.
+// A thin profile has gaps as a matter of course, and a percentile of a few functions says little.
 static hw_error *check_flow(struct hw_report *report)
 {
     double discontinuity = 100 * report->quality.of[HW_QUALITY_DISCONTINUITY];
-    if (discontinuity < MUCH_DISCONTINUITY || report->density < ENOUGH_DENSITY)
+    if (discontinuity < MUCH_DISCONTINUITY || report->density < ENOUGH_DENSITY ||
+        report->quality.func_count < FEW_FUNCS)
         return NULL;
     return find(report, HW_FINDING_NOTE, "flow",
                 "One in twenty of the most often called functions has %.0f%% of its counts cut off "

@@ -33,7 +33,11 @@ function rank(items, keyOf, key) {
 const grouped = new Intl.NumberFormat("en").format;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 })
   .format;
-const percent = (part, whole, digits = 1) => `${(whole ? (100 * part) / whole : 0).toFixed(digits)}%`;
+const percent = (part, whole, digits = 1) =>
+  `${(whole ? (100 * part) / whole : 0).toFixed(digits)}%`;
+
+const shortened = (text, letters) =>
+  text.length > letters ? `${text.slice(0, letters - 1)}…` : text;
 
 function byteSize(bytes) {
   const scale = clamp(Math.floor(Math.log2(bytes) / 10), 0, 3);
@@ -63,4 +67,5 @@ function onDrag(node, drag, click = () => {}) {
 }
 
 // How far a wheel event turns, in notches of a mouse wheel; positive is away from the user.
-const notches = (event) => -event.deltaY / (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 100 : 3);
+const notches = (event) =>
+  -event.deltaY / (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 100 : 3);

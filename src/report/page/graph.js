@@ -16,11 +16,15 @@ class GraphView {
     this.frame = byId("graph");
     this.view = { x: 0, y: 0, scale: 1 };
     onDrag(this.frame, (dx, dy) => this.look(this.view.x + dx, this.view.y + dy, this.view.scale));
-    this.frame.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      const { left, top } = this.frame.getBoundingClientRect();
-      this.zoom(1.25 ** notches(event), event.clientX - left, event.clientY - top);
-    }, { passive: false });
+    this.frame.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        const { left, top } = this.frame.getBoundingClientRect();
+        this.zoom(1.25 ** notches(event), event.clientX - left, event.clientY - top);
+      },
+      { passive: false },
+    );
     byId("graph-in").onclick = () => this.zoom(1.5);
     byId("graph-out").onclick = () => this.zoom(1 / 1.5);
     byId("graph-fit").onclick = () => this.fit();
@@ -33,10 +37,10 @@ class GraphView {
     this.func = func;
     this.graph = this.model.graphOf(func);
     const blocks = this.graph?.blocks ?? [];
-    this.focus = place === undefined ? null
-      : blocks[rank(blocks, (block) => block.offset, place - func.start) - 1];
+    const startOf = (block) => func.start + block.offset;
+    this.focus = place === undefined ? null : blocks[rank(blocks, startOf, place) - 1];
     Object.assign(byId("graph-name"), { textContent: func.name, title: func.name });
-    byId("graph-facts").textContent = byId("graph-facts").title = this.facts();
+    Object.assign(byId("graph-facts"), { textContent: this.facts(), title: func.source ?? "" });
     byId("graph-note").textContent = this.excuse();
     byId("graph-note").hidden = blocks.length > 0;
     byId("graph-blocks").hidden = blocks.length === 0;
@@ -53,16 +57,22 @@ class GraphView {
       func.heat && `${percent(func.heat, model.heat, 2)} of the ${model.unit}`,
       model.address(func.start),
       byteSize(func.size),
-      func.source,
-    ].filter(Boolean).join(" · ");
+      func.source?.split("/").at(-1),
+    ]
+      .filter(Boolean)
+      .join(" · ");
   }
 
   excuse() {
     const { drawn, heat, unit } = this.model;
-    if (this.graph) return "This function has no blocks: it is a PLT entry, or cannot be decoded.";
-    const reason = !this.func.heat ? "The profile has no counts for this function."
+    if (this.graph) return "This function has no graph: it is a PLT entry, or cannot be decoded.";
+    const reason = !this.func.heat
+      ? "The profile has no counts for this function."
       : `This page has room for the graphs of the ${grouped(drawn.length)} hottest functions, ` +
-        `which hold ${percent(sum(drawn, (func) => func.heat), heat)} of the ${unit}.`;
+        `which hold ${percent(
+          sum(drawn, (func) => func.heat),
+          heat,
+        )} of the ${unit}.`;
     return `${reason} To see it, run hotweld cfg with --function ${this.model.address(this.func.start)}.`;
   }
 
@@ -73,11 +83,13 @@ class GraphView {
     const choices = [
       warm.length > MANY_BLOCKS && ["Hottest blocks", warm.slice(0, MANY_BLOCKS)],
       warm.length > 0 && warm.length < all.length && ["Blocks with counts", warm],
-      ["All blocks", all],
+      [this.graph.isWhole ? "All blocks" : "Blocks with counts", all],
     ].filter(Boolean);
     this.choices = choices.map(([, blocks]) => blocks);
     const menu = byId("graph-blocks");
-    menu.replaceChildren(...choices.map(([name, blocks]) => html("option", {}, `${name} (${blocks.length})`)));
+    menu.replaceChildren(
+      ...choices.map(([name, blocks]) => html("option", {}, `${name} (${blocks.length})`)),
+    );
     // Samples miss blocks that did run, which would leave the rest in pieces.
     const prefersAll = all.length <= (this.model.hasBranches ? FEW_BLOCKS : MANY_BLOCKS);
     menu.selectedIndex = prefersAll ? choices.length - 1 : 0;
@@ -87,7 +99,9 @@ class GraphView {
     const chosen = new Set(this.choices[byId("graph-blocks").selectedIndex]);
     if (this.focus) chosen.add(this.focus);
     const blocks = this.graph.blocks.filter((block) => chosen.has(block));
-    const edges = this.graph.edges.filter(({ from, to }) => chosen.has(from) && chosen.has(to));
+    const edges = GraphView.thinOut(
+      this.graph.edges.filter(({ from, to }) => chosen.has(from) && chosen.has(to)),
+    );
     this.hottest = most(blocks, (block) => block.count);
     blocks.forEach((block) => this.measure(block));
     for (const edge of edges) {
@@ -102,6 +116,16 @@ class GraphView {
     this.centreOn(this.focus ?? blocks.find((block) => block.count === this.hottest));
   }
 
+  // Threaded code has an edge from every handler to every other. Of those that a jump table never
+  // took, only one to each block is drawn.
+  static thinOut(edges) {
+    const reached = new Set(edges.filter((edge) => edge.count).map((edge) => edge.to));
+    return edges.filter(
+      ({ from, to, count }) =>
+        count || from.successors <= 2 || (!reached.has(to) && reached.add(to)),
+    );
+  }
+
   // From 0 to 1. The root keeps lukewarm code in sight.
   warmth(count) {
     return Math.sqrt(Math.min(count / this.hottest, 1) || 0);
@@ -111,11 +135,11 @@ class GraphView {
     const { LETTER, LINE, CAP, PADDING, MOST_LETTERS } = GraphView;
     const role = block.isEntry ? " entry" : block.isLandingPad ? " landing pad" : "";
     block.heading = `+0x${block.offset.toString(16)}${role}`;
-    block.shown = block.lines
-      .map((line) => line.replace(/ {2,};/, "  ;"))
-      .map((line) => (line.length > MOST_LETTERS ? `${line.slice(0, MOST_LETTERS - 1)}…` : line));
-    const letters = Math.max(most(block.shown, (line) => line.length),
-                             block.heading.length + grouped(block.count).length + 3);
+    block.lines = block.lines.map((line) => shortened(line, MOST_LETTERS));
+    const letters = Math.max(
+      most(block.lines, (line) => line.length),
+      block.heading.length + grouped(block.count).length + 3,
+    );
     block.width = block.boxWidth = letters * LETTER + 2 * PADDING;
     block.height = CAP + block.lines.length * LINE + PADDING;
   }
@@ -123,20 +147,34 @@ class GraphView {
   drawBlock(block) {
     const { LINE, CAP, PADDING } = GraphView;
     const { boxWidth: width, height } = block;
+    const tint = 0.04 + 0.66 * this.warmth(block.count);
     const text = (line, i) => {
       const [, address, code, comment] = line.match(/^([0-9a-f]+ )?(.*?)((?:^| );.*)?$/s);
-      return svg("text", { x: PADDING, y: CAP + (i + 1) * LINE },
-        svg("tspan", { class: "aside" }, address ?? ""), code, svg("tspan", { class: "aside" }, comment ?? ""));
+      return svg(
+        "text",
+        { x: PADDING, y: CAP + (i + 1) * LINE },
+        svg("tspan", { class: "aside" }, address ?? ""),
+        code,
+        svg("tspan", { class: "aside" }, comment ?? ""),
+      );
     };
-    return svg("g", {
-      class: `block ${block.count ? "" : "cold"} ${block === this.focus ? "focus" : ""}`,
-      transform: `translate(${block.x - width / 2} ${block.y})`,
-    },
+    return svg(
+      "g",
+      {
+        class: `block ${block.count ? "" : "cold"} ${block === this.focus ? "focus" : ""}`,
+        transform: `translate(${block.x - width / 2} ${block.y})`,
+      },
       svg("rect", { class: "box", width, height, rx: 3 }),
-      svg("rect", { class: "cap", width, height: CAP, rx: 3, opacity: 0.04 + 0.66 * this.warmth(block.count) }),
+      svg("rect", { class: "cap", width, height: CAP, rx: 3, opacity: tint }),
+      svg("rect", { class: "cap whole", width, height, opacity: tint }),
       svg("text", { class: "heading", x: PADDING, y: LINE }, block.heading),
-      svg("text", { class: "heading", x: width - PADDING, y: LINE, "text-anchor": "end" }, grouped(block.count)),
-      ...block.shown.map(text));
+      svg(
+        "text",
+        { class: "heading", x: width - PADDING, y: LINE, "text-anchor": "end" },
+        grouped(block.count),
+      ),
+      ...block.lines.map(text),
+    );
   }
 
   // The path of an edge, which stops short for its arrow, and the place of its label.
@@ -145,10 +183,14 @@ class GraphView {
     if (edge.from === edge.to) {
       const { x, y, boxWidth, height } = edge.from;
       const [side, top, bottom] = [x + boxWidth / 2, y + CAP / 2, y + height - CAP / 2];
-      return { path: `M${side} ${bottom}C${side + LOOP} ${bottom} ${side + LOOP} ${top} ${side + ARROW} ${top}`,
-               label: [side + LOOP, y + height / 2] };
+      return {
+        path: `M${side} ${bottom}C${side + LOOP} ${bottom} ${side + LOOP} ${top} ${side + ARROW} ${top}`,
+        label: [side + LOOP, y + height / 2],
+      };
     }
-    const points = (edge.isBack ? [...edge.points].reverse() : edge.points).map((point) => [...point]);
+    const points = (edge.isBack ? [...edge.points].reverse() : edge.points).map((point) => [
+      ...point,
+    ]);
     const [end, sign] = [points.at(-1), edge.isBack ? -1 : 1];
     end[1] -= sign * ARROW;
     if (edge.isBack) points.at(-2)[1] = Math.max(points.at(-2)[1], end[1] + 1);
@@ -156,26 +198,42 @@ class GraphView {
       const middle = (points[i][1] + y) / 2;
       return `C${points[i][0]} ${middle} ${x} ${middle} ${x} ${y}`;
     });
-    return { path: `M${points[0].join(" ")}${steps.join("")}`,
-             label: [points[0][0] + 7, points[0][1] + (edge.isBack ? -8 : 14)] };
+    return {
+      path: `M${points[0].join(" ")}${steps.join("")}`,
+      label: [points[0][0] + 7, points[0][1] + (edge.isBack ? -8 : 14)],
+    };
   }
 
   drawEdge(edge) {
-    const { path, label: [x, y] } = GraphView.course(edge);
+    const {
+      path,
+      label: [x, y],
+    } = GraphView.course(edge);
     const warmth = this.warmth(edge.count);
-    const group = svg("g", { class: `edge ${!edge.count ? "cold" : edge.isBack ? "back" : ""}` },
-      svg("path", { d: path, "stroke-width": 1 + 4.5 * warmth, opacity: 0.5 + 0.5 * warmth }));
-    if (edge.count) {
-      const missed = edge.mispredicts ? `, ${grouped(edge.mispredicts)} mispredicted` : "";
-      group.append(svg("text", { x, y }, compact(edge.count)),
-        svg("title", {}, `${edge.from.heading} to ${edge.to.heading}: ${grouped(edge.count)} ` +
-                         `(${percent(edge.count, edge.from.count)})${missed}`));
-    }
+    const kind = !edge.count ? "cold" : edge.isBack ? "back" : "";
+    const group = svg(
+      "g",
+      { class: `edge ${kind} ${edge.isRouted === false ? "behind" : ""}` },
+      svg("path", { d: path, "stroke-width": 1 + 4.5 * warmth, opacity: 0.5 + 0.5 * warmth }),
+    );
+    if (!edge.count) return group;
+    const missed = edge.mispredicts ? `, ${grouped(edge.mispredicts)} mispredicted` : "";
+    group.append(
+      svg(
+        "title",
+        {},
+        `${edge.from.heading} to ${edge.to.heading}: ` +
+          `${grouped(edge.count)} (${percent(edge.count, edge.from.count)})${missed}`,
+      ),
+    );
+    if (edge.from.successors <= 4 || edge.count >= edge.from.count / 8)
+      group.append(svg("text", { x, y }, compact(edge.count)));
     return group;
   }
 
   look(x, y, scale) {
     this.view = { x, y, scale };
+    this.frame.classList.toggle("far", scale < 0.35);
     byId("graph-scene").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   }
 
@@ -189,23 +247,35 @@ class GraphView {
 
   get fittingScale() {
     const { clientWidth, clientHeight } = this.frame;
-    return Math.min((clientWidth - 32) / this.size.width, (clientHeight - 32) / this.size.height, 1);
+    return Math.min(
+      (clientWidth - 32) / this.size.width,
+      (clientHeight - 32) / this.size.height,
+      1,
+    );
   }
 
   fit() {
     const scale = this.fittingScale;
-    this.look((this.frame.clientWidth - this.size.width * scale) / 2,
-              (this.frame.clientHeight - this.size.height * scale) / 2, scale);
+    this.look(
+      (this.frame.clientWidth - this.size.width * scale) / 2,
+      (this.frame.clientHeight - this.size.height * scale) / 2,
+      scale,
+    );
   }
 
-  // Shows `block` at a size that can be read, with as much of the graph around it as will fit.
+  // Shows `block` at a size that can be read, or the whole graph if that fits.
   centreOn(block) {
-    const scale = Math.max(this.fittingScale, 0.85);
-    const shift = (frame, whole, middle) => whole * scale + 32 <= frame
-      ? (frame - whole * scale) / 2
-      : clamp(frame / 2 - middle * scale, frame - whole * scale - 16, 16);
     const { clientWidth, clientHeight } = this.frame;
-    this.look(shift(clientWidth, this.size.width, block.x),
-              shift(clientHeight, this.size.height, block.y + Math.min(block.height, clientHeight) / 2), scale);
+    const scale = Math.max(this.fittingScale, 0.85);
+    const [width, height] = [this.size.width * scale, this.size.height * scale];
+    const x = clientWidth / 2 - (width < clientWidth ? width / 2 : block.x * scale);
+    const y = clientHeight / 2 - (block.y + Math.min(block.height, clientHeight) / 2) * scale;
+    this.look(
+      x,
+      height < clientHeight
+        ? (clientHeight - height) / 2
+        : clamp(y, clientHeight - height - 16, 16),
+      scale,
+    );
   }
 }

@@ -1,7 +1,20 @@
 // The code as rows of cells, read like text. Zooming halves the bytes in a cell.
 
-const HEAT_COLOURS = [[72, 44, 140], [150, 44, 132], [222, 73, 84], [250, 145, 38], [253, 240, 150]];
-const MAP_COLOURS = { back: "#121017", cold: ["#27242f", "#322e3d"], text: "#9c97a3", mark: "#6fe0ff" };
+const HEAT_COLOURS = [
+  [72, 44, 140],
+  [150, 44, 132],
+  [222, 73, 84],
+  [250, 145, 38],
+  [253, 240, 150],
+];
+const MAP_COLOURS = {
+  back: "#121017",
+  cold: ["#27242f", "#322e3d"],
+  text: "#9c97a3",
+  name: "#ffffff",
+  plate: "#12101780",
+  mark: "#6fe0ff",
+};
 
 // `warmth` goes from 0 to 1.
 function heatColour(warmth) {
@@ -56,19 +69,27 @@ class HeatMap {
 
   listen(select) {
     let turned = 0;
-    this.canvas.addEventListener("wheel", (event) => {
-      if (this.level === 0 && notches(event) < 0) return; // the page scrolls
-      event.preventDefault();
-      turned += notches(event);
-      const steps = Math.trunc(turned);
-      turned -= steps;
-      if (steps) this.zoom(steps, this.cellAt(event));
-      this.describe(event);
-    }, { passive: false });
-    onDrag(this.canvas, (dx, dy) => this.pan(dx, dy), (event) => {
-      const { func, place } = this.contentsOf(this.cellAt(event));
-      if (func) select(func, place);
-    });
+    this.canvas.addEventListener(
+      "wheel",
+      (event) => {
+        if (this.level === 0 && notches(event) < 0) return; // the page scrolls
+        event.preventDefault();
+        turned += notches(event);
+        const steps = Math.trunc(turned);
+        turned -= steps;
+        if (steps) this.zoom(steps, this.cellAt(event));
+        this.describe(event);
+      },
+      { passive: false },
+    );
+    onDrag(
+      this.canvas,
+      (dx, dy) => this.pan(dy),
+      (event) => {
+        const { func, place } = this.contentsOf(this.cellAt(event));
+        if (func) select(func, place);
+      },
+    );
     this.canvas.addEventListener("pointermove", (event) => this.describe(event));
     this.canvas.addEventListener("pointerleave", () => (byId("tooltip").hidden = true));
     byId("map-in").onclick = () => this.zoom(1, this.cellOfInterest());
@@ -79,6 +100,8 @@ class HeatMap {
 
   resize() {
     const { clientWidth, clientHeight } = this.canvas;
+    if (clientWidth === this.width) return;
+    this.width = clientWidth;
     this.canvas.width = clientWidth * devicePixelRatio;
     this.canvas.height = clientHeight * devicePixelRatio;
     this.columns = Math.max(Math.floor((clientWidth - HeatMap.MARGIN - 8) / HeatMap.CELL_WIDTH), 1);
@@ -98,20 +121,20 @@ class HeatMap {
     this.draw();
   }
 
-  // What is in `cell` stays there.
+  // The hottest code in `cell` stays there.
   zoom(steps, cell) {
     const deepest = Math.max(Math.ceil(Math.log2(this.tape.length / this.cells)), 0);
-    const anchor = this.positionOf(this.hottestIn(cell)) ?? this.start + (cell + 0.5) * this.cellBytes;
+    const span = this.hottestIn(cell);
+    const anchor =
+      span?.size <= this.cellBytes
+        ? this.tape.position(span.start) + span.size / 2
+        : this.start + (cell + 0.5) * this.cellBytes;
     this.level = clamp(this.level + steps, 0, deepest);
-    this.moveTo(Math.floor(anchor - (cell + 0.5) * this.cellBytes + 0.5));
-  }
-
-  positionOf(span) {
-    return span && span.size <= this.cellBytes ? this.tape.position(span.start) + span.size / 2 : null;
+    this.moveTo(anchor - (cell + 0.5) * this.cellBytes);
   }
 
   // Dragging moves by whole rows, so that the picture slides instead of reflowing.
-  pan(dx, dy) {
+  pan(dy) {
     this.dragged += dy / HeatMap.CELL_HEIGHT;
     const rows = Math.trunc(this.dragged);
     this.dragged -= rows;
@@ -150,8 +173,10 @@ class HeatMap {
   }
 
   cornerOf(cell) {
-    return [HeatMap.MARGIN + (cell % this.columns) * HeatMap.CELL_WIDTH,
-            (Math.floor(cell / this.columns) + 0.5) * HeatMap.CELL_HEIGHT];
+    return [
+      HeatMap.MARGIN + (cell % this.columns) * HeatMap.CELL_WIDTH,
+      (Math.floor(cell / this.columns) + 0.5) * HeatMap.CELL_HEIGHT,
+    ];
   }
 
   spansIn(start, end) {
@@ -188,10 +213,15 @@ class HeatMap {
       func.heat ? `the function has ${percent(func.heat, heat, 2)} of the ${unit}` : "no counts",
       others > 0 && `${others} more in this cell`,
     ];
-    tooltip.replaceChildren(html("b", { class: "code" }, func.name),
-                            html("div", { class: "dim" }, facts.filter(Boolean).join(" · ")));
+    tooltip.replaceChildren(
+      html("b", { class: "code" }, func.name),
+      html("div", { class: "dim" }, facts.filter(Boolean).join(" · ")),
+    );
     const left = Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 24);
-    Object.assign(tooltip.style, { left: `${Math.max(left, 0)}px`, top: `${event.clientY + 18}px` });
+    Object.assign(tooltip.style, {
+      left: `${Math.max(left, 0)}px`,
+      top: `${event.clientY + 18}px`,
+    });
   }
 
   // Calls `visit` with each cell in view that `item` touches, and the bytes that it has there.
@@ -208,7 +238,8 @@ class HeatMap {
     const colours = new Array(this.cells);
     const shaded = functions.length < this.cells / 4;
     functions.forEach((func, i) =>
-      this.eachCellOf(func, (cell) => (colours[cell] = MAP_COLOURS.cold[shaded ? i % 2 : 0])));
+      this.eachCellOf(func, (cell) => (colours[cell] = MAP_COLOURS.cold[shaded ? i % 2 : 0])),
+    );
     const heat = new Float64Array(this.cells);
     for (const span of spans)
       this.eachCellOf(span, (cell, bytes) => (heat[cell] += (span.heat * bytes) / span.size));
@@ -245,24 +276,32 @@ class HeatMap {
     pen.fillStyle = MAP_COLOURS.text;
     for (let row = 0; row < this.rows; row += 2) {
       const cell = row * this.columns;
-      pen.fillText(this.model.address(this.placeOf(cell)), 12, this.cornerOf(cell)[1] + 1,
-                   HeatMap.MARGIN - 18);
+      pen.fillText(
+        this.model.address(this.placeOf(cell)),
+        12,
+        this.cornerOf(cell)[1] + 1,
+        HeatMap.MARGIN - 18,
+      );
     }
   }
 
   // Names each function that is wide enough, in the first row where it has room.
   drawNames(pen, functions) {
-    const [leastCells, letter] = [12, pen.measureText("m").width];
-    Object.assign(pen, { fillStyle: "white", strokeStyle: "#000b", lineWidth: 2.5, lineJoin: "round" });
-    for (const func of functions.filter(({ size }) => size >= leastCells * this.cellBytes)) {
+    const [leastCells, letter] = [16, pen.measureText("m").width];
+    const isWorthNaming = (func) =>
+      func.size >= leastCells * this.cellBytes && (func.heat || functions.length < this.cells / 8);
+    for (const func of functions.filter(isWorthNaming)) {
       let cell = Math.max(this.cellOf(func.start), 0);
       const toEdge = () => this.columns - (cell % this.columns);
       if (toEdge() < leastCells) cell += toEdge();
       const room = Math.min(toEdge(), this.cellOf(func.start + func.size) - cell);
       if (room < leastCells || cell >= this.cells) continue;
-      const text = func.shortName.slice(0, (room * HeatMap.CELL_WIDTH - 6) / letter);
+      const name = func.name.replaceAll("(anonymous namespace)::", "").split("(")[0];
+      const text = shortened(name, Math.floor((room * HeatMap.CELL_WIDTH - 6) / letter));
       const [x, y] = this.cornerOf(cell);
-      pen.strokeText(text, x + 3, y + 1.5);
+      pen.fillStyle = MAP_COLOURS.plate;
+      pen.fillRect(x, y, text.length * letter + 6, HeatMap.CELL_HEIGHT - 1);
+      pen.fillStyle = MAP_COLOURS.name;
       pen.fillText(text, x + 3, y + 1.5);
     }
   }

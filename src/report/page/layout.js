@@ -1,22 +1,30 @@
 // A layered drawing of a directed graph, after Sugiyama: turn the edges that close cycles, put the
 // nodes in layers, order each layer so that few edges cross, and line up the ends of heavy edges.
 //
-// Nodes have a `width` and a `height`, and get the `x` of their middle and the `y` of their top. The
-// first node is the root. Edges have `from`, `to` and `weight`. They get `isBack`, and but for loops
-// on one node, `points`: a route from top to bottom, of pairs that each span a gap between layers.
+// Nodes have a `width` that they take up, a `boxWidth` on which edges may end, and a `height`. They
+// get the `x` of their middle and the `y` of their top. The first node is the root. Edges have
+// `from`, `to` and `weight`. They get `isBack`, and but for loops on one node, `points`: a route from
+// top to bottom.
 
-const LAYOUT = { nodeGap: 30, routeGap: 12, layerGap: 52, orderSweeps: 8, placeSweeps: 24 };
+const LAYOUT = {
+  nodeGap: 30,
+  routeGap: 12,
+  layerGap: 46,
+  orderSweeps: 6,
+  placeSweeps: 16,
+  waypoints: 4000, // an interpreter's edges would need millions
+};
 
 function layOut(nodes, edges) {
   for (const node of nodes) Object.assign(node, { above: [], below: [], layer: 0 });
   const spanning = edges.filter((edge) => edge.from !== edge.to);
   const order = turnBackEdges(nodes, edges);
   assignLayers(order, spanning);
-  const layers = fillLayers(order, spanning);
+  const layers = fillLayers(order, chooseRouted(spanning));
   orderLayers(layers);
   const size = { width: placeAcross(layers), height: placeDown(layers) };
   for (const node of nodes) spreadPorts(node);
-  for (const edge of spanning) edge.points = routeOf(edge);
+  for (const edge of spanning) edge.points = edge.isRouted ? routeOf(edge) : shortcutOf(edge);
   return size;
 }
 
@@ -29,7 +37,11 @@ function edgesBy(nodes, edges, end) {
 // Walks depth first, heavy edges first, so that hot paths run downwards. Gives each edge its `upper`
 // and `lower` end, and returns the nodes with each upper end before its lower one.
 function turnBackEdges(nodes, edges) {
-  const unwalked = edgesBy(nodes, [...edges].sort((a, b) => a.weight - b.weight), "from");
+  const unwalked = edgesBy(
+    nodes,
+    [...edges].sort((a, b) => a.weight - b.weight),
+    "from",
+  );
   const [seen, finished] = [new Set(), new Set()];
   for (const root of nodes) {
     const path = seen.has(root) ? [] : [root];
@@ -56,7 +68,18 @@ function assignLayers(order, edges) {
     for (const { lower } of down.get(node)) lower.layer = Math.max(lower.layer, node.layer + 1);
   for (const node of order)
     if (!up.get(node).length && down.get(node).length)
-      node.layer = down.get(node).reduce((least, { lower }) => Math.min(least, lower.layer), Infinity) - 1;
+      node.layer =
+        down.get(node).reduce((least, { lower }) => Math.min(least, lower.layer), Infinity) - 1;
+}
+
+// Heavy and short edges are led around the nodes. If that takes too many waypoints, the others pass
+// behind them.
+function chooseRouted(edges) {
+  const waypoints = (edge) => edge.lower.layer - edge.upper.layer - 1;
+  let needed = 0;
+  for (const edge of [...edges].sort((a, b) => waypoints(a) / a.weight - waypoints(b) / b.weight))
+    edge.isRouted = (needed += waypoints(edge)) <= LAYOUT.waypoints;
+  return edges.filter((edge) => edge.isRouted);
 }
 
 // Cuts each edge into `links` between neighbouring layers, with a waypoint in each layer it passes.
@@ -65,10 +88,12 @@ function fillLayers(order, edges) {
   for (const node of order) layers[node.layer].push(node);
   for (const edge of edges) {
     edge.links = [];
-    for (let upper = edge.upper; upper !== edge.lower; ) {
+    for (let upper = edge.upper; upper !== edge.lower;) {
       const layer = upper.layer + 1;
-      const lower = layer === edge.lower.layer ? edge.lower
-        : { isWaypoint: true, width: 0, height: 0, above: [], below: [], layer };
+      const lower =
+        layer === edge.lower.layer
+          ? edge.lower
+          : { isWaypoint: true, width: 0, height: 0, above: [], below: [], layer };
       if (lower.isWaypoint) layers[layer].push(lower);
       const stiffness = upper.isWaypoint && lower.isWaypoint ? 6 : 1; // long edges should run straight
       const link = { upper, lower, weight: edge.weight * stiffness, upperPort: 0, lowerPort: 0 };
@@ -82,7 +107,9 @@ function fillLayers(order, edges) {
 }
 
 function crossings(layer) {
-  const ends = layer.flatMap((node) => node.below.map((link) => link.lower.index).sort((a, b) => a - b));
+  const ends = layer.flatMap((node) =>
+    node.below.map((link) => link.lower.index).sort((a, b) => a - b),
+  );
   const passed = [];
   return sum(ends, (end) => {
     const at = rank(passed, (index) => index, end);
@@ -100,11 +127,14 @@ function orderLayers(layers) {
     const [side, end] = sweep % 2 ? ["below", "lower"] : ["above", "upper"];
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) {
       for (const node of layer)
-        node.pull = node[side].length ? sum(node[side], (link) => link[end].index) / node[side].length : node.index;
+        node.pull = node[side].length
+          ? sum(node[side], (link) => link[end].index) / node[side].length
+          : node.index;
       number(layer.sort((a, b) => a.pull - b.pull));
     }
     const count = sum(layers, crossings);
-    if (count < best.crossings) best = { crossings: count, layers: layers.map((layer) => [...layer]) };
+    if (count < best.crossings)
+      best = { crossings: count, layers: layers.map((layer) => [...layer]) };
   }
   best.layers.forEach((layer, i) => number((layers[i] = layer)));
 }
@@ -130,24 +160,33 @@ function settle(layer) {
     pools.push(pool);
   });
   pools.forEach(({ first, shift }, i) =>
-    layer.slice(first, pools[i + 1]?.first).forEach((node) => (node.x += shift)));
+    layer.slice(first, pools[i + 1]?.first).forEach((node) => (node.x += shift)),
+  );
 }
 
-// Draws each node towards its neighbours. Near ones pull harder, so that edges end up quite straight
-// instead of all a little bent. Returns the width.
+// Draws a node towards its neighbours. Those within `slack` pull hardest, so that most edges end up
+// quite straight instead of all a little bent.
+function makeWish(node, slack) {
+  let [pull, moment] = [1e-6, 1e-6 * node.x];
+  const heed = (link, { x }) => {
+    const force = link.weight / (Math.abs(x - node.x) + slack);
+    pull += force;
+    moment += force * x;
+  };
+  for (const link of node.above) heed(link, link.upper);
+  for (const link of node.below) heed(link, link.lower);
+  node.pull = pull;
+  node.wish = moment / pull;
+}
+
+// Returns the width.
 function placeAcross(layers) {
   const all = layers.flat();
   for (const node of all) Object.assign(node, { wish: 0, pull: 1 });
   layers.forEach(settle);
   for (let sweep = 0; sweep < LAYOUT.placeSweeps; sweep++)
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) {
-      for (const node of layer) {
-        const links = [...node.above, ...node.below];
-        const other = (link) => (link.upper === node ? link.lower : link.upper);
-        const pull = (link) => link.weight / (Math.abs(other(link).x - node.x) + 400 / (sweep + 1));
-        node.pull = sum(links, pull) || 1e-6;
-        node.wish = links.length ? sum(links, (link) => pull(link) * other(link).x) / node.pull : node.x;
-      }
+      for (const node of layer) makeWish(node, 400 / (sweep + 1));
       settle(layer);
     }
   const left = all.reduce((least, node) => Math.min(least, node.x - node.width / 2), Infinity);
@@ -159,7 +198,9 @@ function placeAcross(layers) {
 function placeDown(layers) {
   let y = 0;
   for (const layer of layers) {
-    const reach = most(layer, (node) => most(node.above, (link) => Math.abs(link.upper.x - node.x)));
+    const reach = most(layer, (node) =>
+      most(node.above, (link) => Math.abs(link.upper.x - node.x)),
+    );
     y += layer === layers[0] ? 0 : LAYOUT.layerGap + Math.min(reach / 16, 2 * LAYOUT.layerGap);
     const bottom = y + most(layer, (node) => node.height);
     for (const node of layer) Object.assign(node, { y, bottom });
@@ -170,16 +211,29 @@ function placeDown(layers) {
 
 // Gives each link its own place on the top or bottom side of a node, in the order of its other end.
 function spreadPorts(node) {
-  for (const [links, end, port] of [[node.above, "upper", "lowerPort"], [node.below, "lower", "upperPort"]]) {
-    const step = Math.min(node.width / (links.length + 1), 64);
-    links.sort((a, b) => a[end].x - b[end].x)
+  for (const [links, end, port] of [
+    [node.above, "upper", "lowerPort"],
+    [node.below, "lower", "upperPort"],
+  ]) {
+    const step = Math.min(node.boxWidth / (links.length + 1), 64);
+    links
+      .sort((a, b) => a[end].x - b[end].x)
       .forEach((link, i) => (link[port] = (i - (links.length - 1) / 2) * step));
   }
 }
 
 function routeOf(edge) {
   const start = [edge.upper.x + edge.links[0].upperPort, edge.upper.y + edge.upper.height];
-  const crossing = ({ upper, lower, upperPort, lowerPort }) =>
-    [[upper.x + upperPort, upper.bottom], [lower.x + lowerPort, lower.y]];
+  const crossing = ({ upper, lower, upperPort, lowerPort }) => [
+    [upper.x + upperPort, upper.bottom],
+    [lower.x + lowerPort, lower.y],
+  ];
   return [start, ...edge.links.flatMap(crossing)];
+}
+
+function shortcutOf({ upper, lower }) {
+  return [
+    [upper.x, upper.y + upper.height],
+    [lower.x, lower.y],
+  ];
 }

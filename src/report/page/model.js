@@ -5,7 +5,8 @@
 function unpack(flat, make) {
   const width = make.length;
   return Array.from({ length: flat.length / width }, (_, i) =>
-    make(...flat.slice(i * width, (i + 1) * width)));
+    make(...flat.slice(i * width, (i + 1) * width)),
+  );
 }
 
 class Model {
@@ -27,37 +28,63 @@ class Model {
     return unpack(data.functions, (distance, size, shared, rest) => {
       start += distance;
       name = name.slice(0, shared) + rest;
-      return { start, size, name, shortName: name, heat: 0 };
+      return { start, size, name, heat: 0 };
     });
   }
 
   static unpackRows(data, functions) {
-    const sources = unpack(data.sources, (file, line) => (file ? `${data.files[file - 1]}:${line}` : ""));
-    const rows = unpack(data.rows, (id, heat, calls, mispredicts, executedBytes, stale, name) =>
-      Object.assign(functions[id], { heat, calls, mispredicts, executedBytes, stale, name }));
+    const sources = unpack(data.sources, (file, line) =>
+      file ? `${data.files[file - 1]}:${line}` : "",
+    );
+    const rows = unpack(data.rows, (id, heat, calls, mispredicts, executedBytes, stale, name) => {
+      const executedShare = executedBytes / functions[id].size;
+      return Object.assign(functions[id], { heat, calls, mispredicts, executedShare, stale, name });
+    });
     return rows.map((func, i) => Object.assign(func, { source: sources[i] }));
   }
 
   static unpackSpans(data) {
     let start = 0;
-    return unpack(data.spans, (distance, size, heat) => ({ start: (start += distance), size, heat }));
+    return unpack(data.spans, (distance, size, heat) => ({
+      start: (start += distance),
+      size,
+      heat,
+    }));
   }
 
   // The blocks and edges of a function, or null if the page had no room for them.
   graphOf(func) {
     if (!func.packedGraph) return null;
-    const [packedBlocks, packedEdges] = func.packedGraph;
+    const [blockCount, packedBlocks, packedEdges] = func.packedGraph;
     const blocks = unpack(packedBlocks, (offset, count, flags, code) => ({
       offset,
       count,
+      successors: 0,
       isEntry: Boolean(flags & 1),
       isLandingPad: Boolean(flags & 2),
-      lines: typeof code === "string" ? code.trimEnd().split("\n") : [`; instructions: ${code}`],
+      lines: this.unpackCode(code, func.start + offset),
     }));
-    blocks.forEach((block, id) => (block.id = id));
-    const edges = unpack(packedEdges, (from, to, count, mispredicts) =>
-      ({ from: blocks[from], to: blocks[to], count, mispredicts }));
-    return { blocks, edges };
+    const edges = unpack(packedEdges, (from, to, count, mispredicts) => ({
+      from: blocks[from],
+      to: blocks[to],
+      count,
+      mispredicts,
+    }));
+    for (const { from } of edges) from.successors++;
+    return { blocks, edges, isWhole: blocks.length === blockCount };
+  }
+
+  // Puts each instruction's address in the place of its size.
+  unpackCode(code, place) {
+    return code
+      .trimEnd()
+      .split("\n")
+      .map((line) => {
+        if (line.startsWith(";")) return line;
+        const address = this.address(place).slice(2);
+        place += parseInt(line[0], 16);
+        return `${address}  ${line.slice(1)}`;
+      });
   }
 
   address(place) {

@@ -17,17 +17,25 @@ function showHeader({ binary, profile, verdict, footprint }) {
     binary.arch,
     profile.kind === "branches" ? "branch profile" : "plain samples",
     binary.build_id && `build-id ${binary.build_id}`,
-  ].filter(Boolean).join(" · ");
-  byId("verdict").append(...verdict.map(({ level, text }) =>
-    html("li", { class: level }, html("span", { class: "level" }, level), text)));
+  ]
+    .filter(Boolean)
+    .join(" · ");
+  byId("verdict").append(
+    ...verdict.map(({ level, text }) =>
+      html("li", { class: level }, html("span", { class: "level" }, level), text),
+    ),
+  );
   const headlines = [
     [compact(profile.heat), `${profile.unit} in the profile`],
     [grouped(profile.functions), `of ${grouped(binary.functions)} functions have counts`],
     [byteSize(hot.bytes), `of code holds 99% of the ${profile.unit}`],
     [`${grouped(hot.pages.now)} → ${grouped(hot.pages.packed)}`, "pages for it, now and if packed"],
   ];
-  byId("headlines").append(...headlines.map(([figure, label]) =>
-    html("div", { class: "card" }, html("dt", { class: "dim" }, label), html("dd", {}, figure))));
+  byId("headlines").append(
+    ...headlines.map(([figure, label]) =>
+      html("div", { class: "card" }, html("dt", { class: "dim" }, label), html("dd", {}, figure)),
+    ),
+  );
 }
 
 // A titled table. The first `wide` columns hold text and share the width that is left.
@@ -35,17 +43,33 @@ function tableCard(title, headings, rows, wide = 1) {
   const row = (tag, cells) =>
     html("tr", {}, ...cells.map((cell, i) => html(tag, { class: i < wide ? "wide" : "" }, cell)));
   const content = rows.length
-    ? html("table", {}, html("thead", {}, row("th", headings)),
-           html("tbody", {}, ...rows.map((cells) => row("td", cells))))
+    ? html(
+        "table",
+        {},
+        html("thead", {}, row("th", headings)),
+        html("tbody", {}, ...rows.map((cells) => row("td", cells))),
+      )
     : html("p", { class: "bar dim" }, "The profile records none.");
-  return html("section", { class: "card" }, html("div", { class: "bar" }, html("h2", {}, title)), content);
+  return html(
+    "section",
+    { class: "card" },
+    html("div", { class: "bar" }, html("h2", {}, title)),
+    content,
+  );
 }
 
 function showRankings({ calls, mispredicts }) {
   const link = (text, { address, file, line }) =>
-    html("a", { class: "code", href: `#${address}`, title: file ? `${text}\n${file}:${line}` : text }, text);
-  const callRow = (call) =>
-    [link(call.caller, call), html("span", { class: "code", title: call.callee }, call.callee), grouped(call.count)];
+    html(
+      "a",
+      { class: "code", href: `#${address}`, title: file ? `${text}\n${file}:${line}` : text },
+      text,
+    );
+  const callRow = (call) => [
+    link(call.caller, call),
+    html("span", { class: "code", title: call.callee }, call.callee),
+    grouped(call.count),
+  ];
   const branchRow = (branch) => [
     link(branch.function, branch),
     `+0x${branch.offset.toString(16)}`,
@@ -54,8 +78,12 @@ function showRankings({ calls, mispredicts }) {
   ];
   byId("rankings").append(
     tableCard("Hottest call edges", ["Caller", "Callee", "Calls"], calls.map(callRow), 2),
-    tableCard("Worst mispredicted branches", ["Function", "Offset", "Mispredicts", "Rate"],
-              mispredicts.map(branchRow)));
+    tableCard(
+      "Worst mispredicted branches",
+      ["Function", "Offset", "Mispredicts", "Rate"],
+      mispredicts.map(branchRow),
+    ),
+  );
 }
 
 function showFigures({ profile, footprint, quality, dyno_stats: dyno }) {
@@ -69,15 +97,28 @@ function showFigures({ profile, footprint, quality, dyno_stats: dyno }) {
   const qualityRows = [
     ["Density", profile.density.toFixed(1)],
     ["Stale counts", percent(profile.stale_counts, profile.counts, 2)],
-    ...Object.entries(quality?.functions ? QUALITY_LABELS : {})
-      .map(([key, label]) => [label, percent(quality[key], 100, 2)]),
+    ...Object.entries(quality?.functions ? QUALITY_LABELS : {}).map(([key, label]) => [
+      label,
+      percent(quality[key], 100, 2),
+    ]),
   ];
-  const column = html("div", { class: "cards" },
-    tableCard("Footprint of the hot code, now and if packed",
-              [`Of the ${profile.unit}`, ...footprint.map((level) => `${level.percent}%`)], footprintRows),
-    tableCard("Profile quality", ["Metric", "Value"], qualityRows));
+  const column = html(
+    "div",
+    { class: "cards" },
+    tableCard(
+      "Footprint of the hot code, now and if packed",
+      [`Of the ${profile.unit}`, ...footprint.map((level) => `${level.percent}%`)],
+      footprintRows,
+    ),
+    tableCard("Profile quality", ["Metric", "Value"], qualityRows),
+  );
   byId("figures").append(column);
   if (dyno)
-    byId("figures").append(tableCard("Dyno-stats", ["Event", "Count"],
-      Object.entries(dyno).map(([label, count]) => [label, grouped(count)])));
+    byId("figures").append(
+      tableCard(
+        "Dyno-stats",
+        ["Event", "Count"],
+        Object.entries(dyno).map(([label, count]) => [label, grouped(count)]),
+      ),
+    );
 }

@@ -22,28 +22,56 @@ class FunctionTable {
 
   makeColumns() {
     const { heat, unit, profiled, hasBranches } = this.model;
-    const name = (func) => html("span", { class: "code", title: `${func.name}\n${func.source}`.trim() },
-      func.stale ? html("span", { class: "stale" }, "stale") : "", func.name);
-    const share = (func) => html("span", {
-      class: "share",
-      style: `--fill: ${percent(func.heat, profiled[0].heat)}`,
-      title: `${grouped(func.heat)} ${unit}`,
-    }, percent(func.heat, heat, 2));
+    const name = (func) =>
+      html(
+        "span",
+        { class: "code", title: `${func.name}\n${func.source}`.trim() },
+        func.stale ? html("span", { class: "stale" }, "stale") : "",
+        func.name,
+      );
+    const share = (func) =>
+      html(
+        "span",
+        {
+          class: "share",
+          style: `--fill: ${percent(func.heat, profiled[0].heat)}`,
+          title: `${grouped(func.heat)} ${unit}`,
+        },
+        percent(func.heat, heat, 2),
+      );
     return [
       { title: "Function", key: "name", show: name, rising: true, style: "wide" },
       { title: "Share", key: "heat", show: share },
       hasBranches && { title: "Calls", key: "calls", show: (func) => compact(func.calls) },
-      profiled.some((func) => func.mispredicts) &&
-        { title: "Mispredicts", key: "mispredicts", show: (func) => compact(func.mispredicts) },
-      { title: "Bytes", key: "size", show: (func) => grouped(func.size) },
-      { title: "Executed", key: "executedBytes", show: (func) => grouped(func.executedBytes) },
-      { title: "Address", key: "start", show: (func) => this.model.address(func.start), rising: true },
+      profiled.some((func) => func.mispredicts) && {
+        title: "Mispred.",
+        hint: "mispredicted branches",
+        key: "mispredicts",
+        show: (func) => compact(func.mispredicts),
+      },
+      { title: "Bytes", key: "size", show: (func) => compact(func.size) },
+      {
+        title: "Ran",
+        hint: "the part of its code that has counts",
+        key: "executedShare",
+        show: (func) => percent(func.executedShare, 1, 0),
+      },
+      {
+        title: "Address",
+        key: "start",
+        show: (func) => this.model.address(func.start),
+        rising: true,
+      },
     ].filter(Boolean);
   }
 
   makeHeadings() {
     for (const column of this.columns) {
-      column.heading = html("th", { class: column.style ?? "" }, html("button", {}, column.title));
+      column.heading = html(
+        "th",
+        { class: column.style ?? "" },
+        html("button", { title: column.hint ?? "" }, column.title),
+      );
       column.heading.onclick = () => this.sortBy(column);
     }
     byId("functions").tHead.append(html("tr", {}, ...this.columns.map((column) => column.heading)));
@@ -60,22 +88,32 @@ class FunctionTable {
 
   // A function must match every word, by its name or its file or by holding that address.
   matching(query) {
-    const tests = query.toLowerCase().split(/\s+/).filter(Boolean).map((word) => {
-      const holder = /^0x[0-9a-f]+$/.test(word) && this.model.functionAt(this.model.place(word));
-      return (func) => func === holder || `${func.name} ${func.source}`.toLowerCase().includes(word);
-    });
+    const tests = query
+      .toLowerCase()
+      .split(/\s+/)
+      .filter(Boolean)
+      .map((word) => {
+        const holder = /^0x[0-9a-f]+$/.test(word) && this.model.functionAt(this.model.place(word));
+        return (func) =>
+          func === holder || `${func.name} ${func.source}`.toLowerCase().includes(word);
+      });
     return this.model.profiled.filter((func) => tests.every((test) => test(func)));
   }
 
   refill() {
     const [{ key }, sign] = [this.sortedBy, this.rising ? 1 : -1];
     const { profiled, heat, unit } = this.model;
-    this.functions = this.matching(byId("search").value)
-      .sort((a, b) => sign * ((a[key] > b[key]) - (a[key] < b[key])));
-    byId("matches").textContent = this.functions.length === profiled.length
-      ? `${grouped(profiled.length)} with counts`
-      : `${grouped(this.functions.length)} of ${grouped(profiled.length)}, with ` +
-        `${percent(sum(this.functions, (func) => func.heat), heat)} of the ${unit}`;
+    this.functions = this.matching(byId("search").value).sort(
+      (a, b) => sign * ((a[key] > b[key]) - (a[key] < b[key])),
+    );
+    byId("matches").textContent =
+      this.functions.length === profiled.length
+        ? `${grouped(profiled.length)} with counts`
+        : `${grouped(this.functions.length)} of ${grouped(profiled.length)}, with ` +
+          `${percent(
+            sum(this.functions, (func) => func.heat),
+            heat,
+          )} of the ${unit}`;
     this.rowOf.clear();
     this.body.replaceChildren();
     byId("functions").parentElement.scrollTop = 0;
@@ -83,8 +121,13 @@ class FunctionTable {
   }
 
   addRows() {
-    for (const func of this.functions.slice(this.rowOf.size, this.rowOf.size + FunctionTable.BATCH)) {
-      const cells = this.columns.map((column) => html("td", { class: column.style ?? "" }, column.show(func)));
+    for (const func of this.functions.slice(
+      this.rowOf.size,
+      this.rowOf.size + FunctionTable.BATCH,
+    )) {
+      const cells = this.columns.map((column) =>
+        html("td", { class: column.style ?? "" }, column.show(func)),
+      );
       const row = html("tr", { tabindex: 0, "aria-selected": func === this.selected }, ...cells);
       row.onclick = () => this.select(func);
       row.onkeydown = (event) => event.key === "Enter" && this.select(func);
