@@ -110,7 +110,7 @@ def test_a_bad_fdata_line_is_named(refuse, line, cause):
 @pytest.mark.parametrize("content, cause", [
     (b"\x7fELF\2\1", "swapped"), (b"SIMPLEPERF\1\0", "simpleperf"), (b"\x1f\x8b\x08", "gzip"),
     (FDATA.encode("utf-16"), "UTF-16"), (b"\n# note\nhello there\n", "in:3: not a profile"),
-    (b"PERFILE2" + bytes(200), "hotweld convert"),
+    (b"PERFILE2" + bytes(200), "hotweld convert"), (b"no_lbr\r1 f 0 1\r", "CR alone"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_what_is_no_text_profile_is_called_by_its_name(refuse, content, cause):
     assert cause in refuse(content)
@@ -328,3 +328,13 @@ def test_an_endless_yaml_line_is_refused():
     endless = r"""(printf -- '---\nheader: '; tr '\0' x < /dev/zero) | "$0" merge -"""
     message = run("sh", "-c", endless, HOTWELD, status=1, preexec_fn=limit_memory).stderr
     assert "standard input:2: the line is longer than the limit" in message
+
+
+@pytest.mark.parametrize("format", ["fdata", "yaml"])
+def test_convert_adds_up_several_profiles_as_merge_does(bolt, tmp_path, format):
+    def converted(*inputs):
+        return hotweld("convert", bolt[0], *(f"-p={path}" for path in inputs), "-o", "-",
+                       f"--profile-format={format}").stdout
+    once = save(tmp_path / "once", converted(save(tmp_path / "bolt", bolt[1])))
+    hotweld("merge", once, once, "-o", tmp_path / "twice")
+    assert converted(once, once) == converted(tmp_path / "twice") != converted(once)

@@ -95,6 +95,13 @@ static hw_error *detect_text(struct hw_input *input, enum hw_format *format)
                    input->name, line);
 }
 
+// Such a file would be one line, and a comment or a header at its start would swallow the rest.
+static bool has_only_carriage_returns(const struct hw_input *input)
+{
+    const char *end = input->next + strcspn(input->next, "\r\n");
+    return *end == '\r' && end[1] && !memchr(end, '\n', (size_t)(input->end - end));
+}
+
 hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format)
 {
     HW_TRY(hw_input_fill(input, FIRST_LOOK));
@@ -105,5 +112,8 @@ hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format)
     HW_EACH_OF (foreign, FOREIGN, HW_COUNT(FOREIGN))
         if (hw_starts_with(input->next, foreign->magic))
             return hw_fail(HW_ERR_UNSUPPORTED, "%s %s", input->name, foreign->explanation);
+    if (has_only_carriage_returns(input))
+        return hw_fail(HW_ERR_FORMAT, "%s:1: the lines end in CR alone; save it with LF or CRLF",
+                       input->name);
     return detect_text(input, format);
 }

@@ -255,6 +255,8 @@ hw_error *hw_yaml_read_document(struct hw_yaml_source *source, void *profile)
     if (needs_marker && !source->has_end_marker)
         return HW_YAML_FAIL(&reader, event->line,
                             "the file is cut short: BOLT's YAML ends with a line '...'");
+    if (reader.profile->kind == HW_PROFILE_EMPTY && reader.profile->outlines.count)
+        reader.profile->kind = HW_PROFILE_BRANCHES; // as llvm-bolt takes it
     resolve_callees(&reader);
     return hw_yaml_resolve_trees(&reader);
 }
