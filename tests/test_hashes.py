@@ -277,6 +277,18 @@ def test_compiled_program(tmp_path, compiler, flags, relocations):
     assert_equal_to_bolt(binary, "--profile-use-dfs", functions=["main"])
 
 
+def test_stripped_program_with_a_nameless_plt_entry(tmp_path):
+    source = tmp_path / "a.c"
+    source.write_text("""
+        int puts(const char *);
+        static int one(void) { return 1; }
+        static int (*choose(void))(void) { return one; }
+        static int chosen(void) __attribute__((ifunc("choose")));
+        int main(void) { return chosen() ? puts("") : 2; }""")
+    assert_equal_to_bolt(compile_program(tmp_path / "a", source, "-s", relocations=False),
+                         functions=1)
+
+
 def test_llvm_bolt_takes_the_profile_as_fresh(tmp_path):
     binary = compile_program(tmp_path / "a", PROGRAMS / "operands.cpp", compiler="g++")
     fresh, stale = binary.with_suffix(".yaml"), tmp_path / "stale.yaml"

@@ -57,6 +57,11 @@ static bool in_island(const struct hw_binary *binary, uint64_t address)
     return hw_in_island(binary, address, &(uint64_t){0});
 }
 
+static bool is_plt(const struct hw_func *func)
+{
+    return func->kind == HW_FUNC_PLT || func->kind == HW_FUNC_PLT_START;
+}
+
 // The function that has code at `address`, or NULL.
 static const struct hw_func *code_at(const struct hw_binary *binary, uint64_t address)
 {
@@ -64,7 +69,8 @@ static const struct hw_func *code_at(const struct hw_binary *binary, uint64_t ad
     if (id == HW_NONE || in_island(binary, address))
         return NULL;
     const struct hw_func *func = &binary->funcs.at[id];
-    return address - func->address < HW_MAX(func->size, 1) ? func : NULL;
+    bool is_padding = address - func->address >= HW_MAX(func->size, 1);
+    return !is_padding || is_plt(func) ? func : NULL; // a PLT entry takes in nameless ones after it
 }
 
 static bool is_marked_entry(const struct hw_binary *binary, uint64_t address)
@@ -107,7 +113,7 @@ static struct hw_expression from_address(const struct hw_symbolizer *symbolizer,
     const struct hw_func *func = code_at(binary, address);
     if (!func)
         return in_data(symbolizer, cfg, address);
-    bool has_label = func == &binary->funcs.at[cfg->func] || func->kind == HW_FUNC_PLT_START ||
+    bool has_label = func == &binary->funcs.at[cfg->func] || is_plt(func) ||
                      address == func->address || is_marked_entry(binary, address);
     // A function whose symbol has no size, such as a table in .text, is no object to be inside of.
     has_label |= func->symbol != HW_NONE && binary->symbols.at[func->symbol].size == 0;
