@@ -148,6 +148,15 @@ def test_memory_events_of_a_pie(pie):
         assert lines("out") == sorted(expected)
 
 
+def test_memory_events_beside_plain_samples(pie):
+    recording = Recording(Event("cpu/mem-loads/u", PLAIN | ADDR))
+    recording.sample(recording.load(pie) + pie[2], address=A + pie.data)
+    samples = ["1 hops 4 1", "no_lbr cpu/mem-loads/u:"]
+    for flag, expected in (("--quiet", samples + ["4 hops 4 4 data 0 1"]), ("--ba", samples)):
+        hotweld("convert", pie, "-p", recording.save(), "-o", "out", flag)
+        assert lines("out") == sorted(expected)
+
+
 def test_skylake_loses_two_entries_only_in_a_rewritten_binary():
     original = Hops("hops")
     run("llvm-bolt-22", "hops", "-o", "rewritten", "--enable-bat", "--relocs=0")

@@ -176,8 +176,6 @@ static hw_error *attribute_traces(struct hw_attribution *work)
 {
     HW_EACH (sample, &work->traces->samples)
         hw_add(&work->stats->unused_samples, sample->count);
-    HW_EACH (event, &work->traces->memory)
-        HW_TRY(attribute_memory_event(work, event));
 
     HW_SCOPED(crew_free) struct crew crew = {work};
     crew.workers = HW_NEED(hw_new_workers(work->env, sizeof *crew.workers));
@@ -202,6 +200,8 @@ hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
     profile->is_translated = bat != NULL;
     HW_TRY(hw_namer_init(&work.namer, cfgs->binary, profile));
     HW_TRY(hw_find_touched(&work, profile->kind));
+    HW_EACH (event, &traces->memory)
+        HW_TRY(attribute_memory_event(&work, event));
     HW_TRY(of_samples ? attribute_samples(&work) : attribute_traces(&work));
     HW_TRY(measure_density(&work));
     hw_stage_done(env, "attribute");

@@ -6,22 +6,22 @@ struct extraction {
     const struct hw_binary *binary;
     const struct hw_match *match;
     struct hw_traces *traces;
-    hw_piece_vec pieces;     // of the binary
+    hw_slice_vec slices;     // of the binary
     HW_VEC(Elf64_Phdr) code; // the executable segments
 };
 
 static void extraction_free(struct extraction *extraction)
 {
-    hw_vec_free(&extraction->pieces);
+    hw_vec_free(&extraction->slices);
     hw_vec_free(&extraction->code);
 }
 
 static uint64_t address_of(const struct extraction *extraction, uint64_t place)
 {
-    const struct hw_piece *piece = hw_piece_at(&extraction->pieces, place);
-    if (!piece)
+    const struct hw_slice *slice = hw_slice_at(&extraction->slices, place);
+    if (!slice)
         return place == HW_PLACE_UNKNOWN ? HW_ABSENT : HW_OUTSIDE;
-    uint64_t offset = piece->offset + (place - piece->place);
+    uint64_t offset = slice->offset + (place - slice->place);
     HW_EACH (segment, &extraction->code)
         if (offset - segment->p_offset < segment->p_filesz)
             return segment->p_vaddr + (offset - segment->p_offset);
@@ -40,7 +40,7 @@ static hw_error *extract_traces(struct extraction *extraction, uint64_t entries)
 {
     bool cut = must_cut_newest(extraction);
     uint64_t elsewhere = entries;
-    HW_EACH_COUNT (item, &extraction->recording->tally.traces) {
+    HW_EACH_COUNT (item, &extraction->recording->census.traces) {
         struct hw_trace trace = *item;
         trace.branch = address_of(extraction, item->branch & ~HW_MARKS);
         trace.from = address_of(extraction, item->from);
@@ -75,7 +75,7 @@ static hw_error *extract_samples(struct extraction *extraction, uint64_t samples
     HW_SCOPED(hw_vec_free) HW_VEC(bool) is_sampled = {0};
     HW_TRY(hw_vec_resize(&is_sampled, events->all.count));
     uint64_t elsewhere = samples;
-    HW_EACH_COUNT (item, &extraction->recording->tally.places) {
+    HW_EACH_COUNT (item, &extraction->recording->census.places) {
         uint64_t address = address_of(extraction, item->branch);
         if (address == HW_OUTSIDE)
             continue;
@@ -100,7 +100,7 @@ static bool is_loaded(const struct hw_binary *binary, uint64_t address)
 static hw_error *extract_memory_events(struct extraction *extraction)
 {
     const struct hw_recording *recording = extraction->recording;
-    HW_EACH_COUNT (item, &recording->tally.memory) {
+    HW_EACH_COUNT (item, &recording->census.memory) {
         uint64_t ip = address_of(extraction, item->branch);
         if (ip == HW_OUTSIDE ||
             !strstr(recording->events.all.at[item->from >> 32].name, "mem-loads"))
@@ -147,9 +147,9 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
     HW_EACH (segment, &binary->segments)
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             HW_TRY(hw_vec_push(&extraction.code, *segment));
-    HW_EACH (piece, &recording->objects.pieces)
-        if (match->objects.at[piece->object])
-            HW_TRY(hw_vec_push(&extraction.pieces, *piece));
+    HW_EACH (slice, &recording->objects.slices)
+        if (match->objects.at[slice->object])
+            HW_TRY(hw_vec_push(&extraction.slices, *slice));
     traces->vouched_for = match->by_build_id;
 
     struct hw_figures kept = sum_spaces(&extraction);

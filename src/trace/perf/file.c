@@ -223,7 +223,7 @@ hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
     if (!file->is_pipe_mode)
         HW_TRY(read_header(file, header_size, recording));
 
-    struct hw_extent *records = &file->records;
+    struct hw_stretch *records = &file->records;
     if (!hw_input_is_stored(input))
         return skip_to(file, records->offset);
     records->offset = HW_MIN(records->offset, input->size);

@@ -4,14 +4,14 @@
 #include "trace/perf/recording.h"
 
 // A stretch of an input that holds records.
-struct hw_extent {
+struct hw_stretch {
     struct hw_input *input;
     uint64_t offset;
     uint64_t size; // UINT64_MAX: to the end of a stream
 };
 
 struct hw_perf_file {
-    struct hw_extent records;
+    struct hw_stretch records;
     bool is_pipe_mode;
     bool is_unfinished; // its recorder did not get to write the length of the records
     bool has_parts;     // more records are in the files data.0, data.1, ... beside it
@@ -36,7 +36,7 @@ hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *
 hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
                              struct hw_recording *recording);
 
-// The last bytes of an extent, which did not make a whole record.
+// The last bytes of a stretch, which did not make a whole record.
 struct hw_leftover {
     uint64_t size;
     bool is_cut; // also if it ends inside a payload, or inside a compressed record

@@ -41,7 +41,7 @@ static hw_error *mismatch(const struct hw_recording *recording, const struct hw_
     if (ranked.count && ranked.at[0].hits == UINT64_MAX)
         hw_buf_puts(&text, "\nUse the build that was recorded, or --ignore-build-id if the code of "
                            "both is the same.");
-    else if (ranked.count)
+    else if (ranked.count && !(binary->build_id.size && ranked.at[0].object->build_id.size))
         hw_buf_puts(&text, "\nWithout a build-id on both sides, a binary is found by its name.");
     return hw_fail(HW_ERR_MISMATCH, "%s", hw_buf_text(&text));
 }

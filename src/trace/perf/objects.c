@@ -15,8 +15,8 @@ void hw_objects_free(struct hw_objects *objects)
 {
     hw_vec_free(&objects->all);
     hw_strings_free(&objects->keys);
-    hw_vec_free(&objects->pieces);
-    hw_map_free(&objects->pieces_by_hash);
+    hw_vec_free(&objects->slices);
+    hw_map_free(&objects->slices_by_hash);
     hw_vec_free(&objects->table);
     hw_map_free(&objects->table_by_path);
 }
@@ -45,19 +45,19 @@ hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t
 {
     const uint64_t fields[] = {object, offset, size};
     uint64_t key = hw_hash(fields, sizeof fields);
-    uint32_t index = hw_map_get(&objects->pieces_by_hash, key);
-    const struct hw_piece *known = index == HW_NONE ? NULL : &objects->pieces.at[index];
+    uint32_t index = hw_map_get(&objects->slices_by_hash, key);
+    const struct hw_slice *known = index == HW_NONE ? NULL : &objects->slices.at[index];
     if (known && known->object == object && known->offset == offset && known->size == size) {
         *place = known->place;
         return NULL;
     }
-    if (objects->pieces.count == HW_MAX_PIECES)
+    if (objects->slices.count == HW_MAX_SLICES)
         return hw_fail(HW_ERR_FORMAT, "more than %d different mappings of files, the limit",
-                       HW_MAX_PIECES);
-    const struct hw_piece *last = objects->pieces.count ? hw_vec_last(&objects->pieces) : NULL;
+                       HW_MAX_SLICES);
+    const struct hw_slice *last = objects->slices.count ? hw_vec_last(&objects->slices) : NULL;
     *place = last ? last->place + last->size : HW_FIRST_PLACE;
-    HW_TRY(hw_vec_push(&objects->pieces, {*place, offset, size, object}));
-    return hw_map_set(&objects->pieces_by_hash, key, (uint32_t)objects->pieces.count - 1);
+    HW_TRY(hw_vec_push(&objects->slices, {*place, offset, size, object}));
+    return hw_map_set(&objects->slices_by_hash, key, (uint32_t)objects->slices.count - 1);
 }
 
 hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,

@@ -6,29 +6,29 @@
 #include "binary/binary.h"
 
 // A place is a number for a byte of an object. Unlike an address, it is the same in every process.
-// Places are handed out one after another, for each piece of an object that is mapped.
+// Places are handed out one after another, for each slice of an object that is mapped.
 enum {
     HW_PLACE_OUTSIDE = 1, // in no object that is wanted
     HW_PLACE_UNKNOWN,
     HW_FIRST_PLACE,
 };
 
-struct hw_piece {
+struct hw_slice {
     uint64_t place, offset, size;
     uint32_t object;
 };
-typedef HW_VEC(struct hw_piece) hw_piece_vec; // by rising place
+typedef HW_VEC(struct hw_slice) hw_slice_vec; // by rising place
 
-// The piece that a place is in, or NULL.
-static inline const struct hw_piece *hw_piece_at(const hw_piece_vec *pieces, uint64_t place)
+// The slice that a place is in, or NULL.
+static inline const struct hw_slice *hw_slice_at(const hw_slice_vec *slices, uint64_t place)
 {
-    size_t rank = hw_rank(pieces->at, pieces->count, place, place);
-    const struct hw_piece *piece = rank ? &pieces->at[rank - 1] : NULL;
-    return piece && place - piece->place < piece->size ? piece : NULL;
+    size_t rank = hw_rank(slices->at, slices->count, place, place);
+    const struct hw_slice *slice = rank ? &slices->at[rank - 1] : NULL;
+    return slice && place - slice->place < slice->size ? slice : NULL;
 }
 
 // With these limits, places leave the top bits of a number free.
-enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_PIECES = 1 << 24 };
+enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_SLICES = 1 << 24 };
 #define HW_MAX_MAPPING ((uint64_t)1 << 36)
 
 enum { HW_RECORDED_ID_SIZE = 20 }; // perf cuts longer build-ids, and may pad shorter ones
@@ -49,8 +49,8 @@ struct hw_listing {
 struct hw_objects {
     HW_VEC(struct hw_object) all;
     struct hw_strings keys; // path, NUL and build-id of each
-    hw_piece_vec pieces;
-    struct hw_map pieces_by_hash;
+    hw_slice_vec slices;
+    struct hw_map slices_by_hash;
     HW_VEC(struct hw_listing) table;
     struct hw_map table_by_path; // by the hash of the path
 };

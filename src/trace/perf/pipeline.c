@@ -3,7 +3,7 @@
 //   1. It draws a ticket, and reads the block of that number, while others read theirs.
 //   2. When its turn comes, in the order of the tickets, it scans the block. That is a small part
 //      of the work, and all that is shared belongs to the thread whose turn it is.
-//   3. It counts the samples of its own earlier blocks that have become ready, in its own tally.
+//   3. It counts the samples of its own earlier blocks that have become ready, in its own census.
 //
 // Blocks wait between steps 2 and 3 because the recorder copies one CPU's buffer after another, so
 // a sample can precede the mapping that explains it. After the ends of two more such rounds nothing
@@ -31,14 +31,14 @@ struct block {
 };
 
 struct worker {
-    struct hw_tally tally;
+    struct hw_census census;
     struct block *ready; // others add to it in their turns
     struct block *spare;
 };
 
 struct run {
     struct hw_pipeline *pipeline;
-    struct hw_extent extent;
+    struct hw_stretch stretch;
     bool is_stored;
     struct worker *workers;
 
@@ -95,12 +95,13 @@ static hw_error *take_block(struct worker *worker, struct block **taken)
 
 static hw_error *read_block(struct run *run, uint64_t ticket, struct block *block)
 {
-    const struct hw_extent *extent = &run->extent;
-    uint64_t offset = HW_MIN(ticket * BLOCK_SIZE, extent->size);
-    block->size = HW_MIN(extent->size - offset, BLOCK_SIZE);
+    const struct hw_stretch *stretch = &run->stretch;
+    uint64_t offset = HW_MIN(ticket * BLOCK_SIZE, stretch->size);
+    block->size = HW_MIN(stretch->size - offset, BLOCK_SIZE);
     if (run->is_stored)
-        return hw_input_read_at(extent->input, extent->offset + offset, block->bytes, block->size);
-    return hw_input_read(extent->input, block->bytes, block->size, &block->size);
+        return hw_input_read_at(stretch->input, stretch->offset + offset, block->bytes,
+                                block->size);
+    return hw_input_read(stretch->input, block->bytes, block->size, &block->size);
 }
 
 // A thread that brings an error draws a ticket too, to report it in its turn.
@@ -215,8 +216,8 @@ static hw_error *count_blocks(struct run *run, struct worker *worker, struct blo
     hw_error *error = NULL;
     for (struct block *block; (block = pop(&ready)); push(&worker->spare, block))
         if (!error)
-            error = hw_tally_samples(&worker->tally, &run->pipeline->tally_options,
-                                     block->batch.samples.at, block->batch.samples.count);
+            error = hw_census_take(&worker->census, &run->pipeline->census_options,
+                                   block->batch.samples.at, block->batch.samples.count);
     return error;
 }
 
@@ -240,19 +241,46 @@ static hw_error *work(void *context, size_t index, __attribute__((unused)) unsig
     return error;
 }
 
+// Each thread has a census of its own to build and merge, so the best number of them grows only
+// with the square root of the input.
 static size_t worker_count(const struct run *run)
 {
-    uint64_t useful = run->is_stored ? 1 + run->extent.size / BYTES_PER_THREAD : MAX_STREAM_THREADS;
-    unsigned threads = hw_thread_count(run->pipeline->env);
-    return HW_MIN(useful, threads);
+    size_t most = hw_thread_count(run->pipeline->env), count = 1;
+    if (!run->is_stored)
+        return HW_MIN(most, MAX_STREAM_THREADS);
+    while (count < most && count * count * BYTES_PER_THREAD < run->stretch.size)
+        count++;
+    return count;
 }
 
-hw_error *hw_pipeline_run(struct hw_pipeline *pipeline, struct hw_extent extent, uint64_t *size)
+struct pairing {
+    struct worker *workers;
+    size_t distance;
+};
+
+static hw_error *merge_pair(void *context, size_t index, __attribute__((unused)) unsigned thread)
+{
+    const struct pairing *pairing = context;
+    struct worker *first = &pairing->workers[index];
+    return hw_census_adopt(&first->census, &first[pairing->distance].census);
+}
+
+static hw_error *merge_censuses(struct hw_pipeline *pipeline, struct worker *workers, size_t count)
+{
+    while (count > 1) {
+        struct pairing pairing = {workers, count - count / 2};
+        HW_TRY(hw_parallel_for(pipeline->env, count / 2, merge_pair, &pairing));
+        count = pairing.distance;
+    }
+    return hw_census_adopt(&pipeline->scanner->recording->census, &workers->census);
+}
+
+hw_error *hw_pipeline_run(struct hw_pipeline *pipeline, struct hw_stretch stretch, uint64_t *size)
 {
     struct run run = {
         .pipeline = pipeline,
-        .extent = extent,
-        .is_stored = hw_input_is_stored(extent.input),
+        .stretch = stretch,
+        .is_stored = hw_input_is_stored(stretch.input),
         .ticket_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
@@ -266,11 +294,10 @@ hw_error *hw_pipeline_run(struct hw_pipeline *pipeline, struct hw_extent extent,
         error = run.error;
     }
     free_blocks(&run.waiting);
-    HW_EACH_OF (worker, workers, count) {
-        if (!error)
-            error = hw_tally_adopt(&pipeline->scanner->recording->tally, &worker->tally);
-        hw_tally_free(&worker->tally);
-    }
+    if (!error)
+        error = merge_censuses(pipeline, workers, count);
+    HW_EACH_OF (worker, workers, count)
+        hw_census_free(&worker->census);
     *size = run.scanned;
     return error;
 }

@@ -30,14 +30,14 @@ static uint32_t reach_of(const struct hw_binary *binary)
     return (uint32_t)HW_MIN(high - low, INT32_MAX);
 }
 
-static struct hw_tally_options tally_options(const struct reader *reader)
+static struct hw_census_options census_options(const struct reader *reader)
 {
     const struct hw_perf_options *options = &reader->recording->options;
     const struct hw_binary *binary = reader->binary;
     bool skip_memory = options->skip_memory_events || options->plain_samples;
     bool may_have_erratum =
         !reader->file.knows_objects || hw_recording_has_erratum(reader->recording);
-    return (struct hw_tally_options){
+    return (struct hw_census_options){
         .plain_samples = options->plain_samples,
         .keep_kernel_entries = options->keep_kernel_entries,
         .mark_newest = may_have_erratum && (!binary || binary->is_rewritten),
@@ -48,12 +48,13 @@ static struct hw_tally_options tally_options(const struct reader *reader)
     };
 }
 
-static hw_error *scan_extent(struct reader *reader, struct hw_extent extent, uint64_t *size,
-                             struct hw_leftover *leftover)
+static hw_error *scan_stretch(struct reader *reader, struct hw_stretch stretch, uint64_t *size,
+                              struct hw_leftover *leftover)
 {
-    hw_scan_start(&reader->scanner, extent.input->name, extent.offset, reader->file.is_unfinished);
-    HW_TRY(hw_pipeline_run(&reader->pipeline, extent, size));
-    *leftover = hw_scan_leftover(&reader->scanner, extent.offset + *size);
+    hw_scan_start(&reader->scanner, stretch.input->name, stretch.offset,
+                  reader->file.is_unfinished);
+    HW_TRY(hw_pipeline_run(&reader->pipeline, stretch, size));
+    *leftover = hw_scan_leftover(&reader->scanner, stretch.offset + *size);
     return NULL;
 }
 
@@ -80,7 +81,7 @@ static hw_error *scan_parts(struct reader *reader)
         if (!part->seekable)
             return hw_fail(HW_ERR_FORMAT, "%s: not a plain file of records", part->name);
         struct hw_leftover leftover;
-        HW_TRY(scan_extent(reader, (struct hw_extent){part, 0, part->size}, &size, &leftover));
+        HW_TRY(scan_stretch(reader, (struct hw_stretch){part, 0, part->size}, &size, &leftover));
         if (!reader->scanner.is_replay)
             hw_warn_of_leftover(reader->env, part->name, leftover);
     }
@@ -109,7 +110,7 @@ static hw_error *scan_all(struct reader *reader)
     uint64_t size;
     struct hw_leftover leftover;
     reader->pipeline.progress = reader->scanner.order = reader->scanner.latest_time = 0;
-    HW_TRY(scan_extent(reader, reader->file.records, &size, &leftover));
+    HW_TRY(scan_stretch(reader, reader->file.records, &size, &leftover));
     if (!reader->scanner.is_replay)
         HW_TRY(hw_perf_file_end(&reader->file, size, leftover, reader->recording, reader->env));
     return scan_parts(reader);
@@ -120,7 +121,7 @@ static hw_error *replay(struct reader *reader)
 {
     struct hw_recording *recording = reader->recording;
     recording->totals = (struct hw_totals){0};
-    hw_tally_free(&recording->tally);
+    hw_census_free(&recording->census);
     hw_spaces_rewind(&recording->spaces);
     HW_EACH (event, &recording->events.all)
         event->samples = 0;
@@ -138,7 +139,7 @@ static hw_error *read_input(struct reader *reader, struct hw_input *input)
     HW_TRY(hw_perf_file_begin(&reader->file, input, recording));
     HW_TRY(measure(reader));
     reader->scanner.only = reader->file.knows_objects ? reader->binary : NULL;
-    reader->pipeline.tally_options = tally_options(reader);
+    reader->pipeline.census_options = census_options(reader);
     HW_TRY(scan_all(reader));
 
     uint64_t late = recording->spaces.late_changes;
@@ -198,7 +199,7 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
         input = in_directory;
     }
     HW_TRY(options->itrace ? read_decoded(reader, path, input) : read_input(reader, input));
-    HW_TRY(hw_tally_flush(&recording->tally));
+    HW_TRY(hw_census_flush(&recording->census));
     hw_objects_name(&recording->objects);
     if (recording->lost)
         hw_warn(env, "%s: the kernel lost %" PRIu64 " records because the recorder fell behind",

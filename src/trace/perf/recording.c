@@ -5,7 +5,7 @@ void hw_recording_free(struct hw_recording *recording)
     hw_events_free(&recording->events);
     hw_objects_free(&recording->objects);
     hw_spaces_free(&recording->spaces);
-    hw_tally_free(&recording->tally);
+    hw_census_free(&recording->census);
     hw_arena_free(&recording->arena);
 }
 
@@ -22,15 +22,15 @@ void hw_shares_sort(hw_share_vec *shares)
 
 hw_error *hw_recording_shares(const struct hw_recording *recording, hw_share_vec *shares)
 {
-    const struct hw_tally *tally = &recording->tally;
+    const struct hw_census *census = &recording->census;
     HW_SCOPED(hw_vec_free) hw_u64_vec hits = {0};
     HW_TRY(hw_vec_resize(&hits, recording->objects.all.count));
-    bool by_branches = tally->traces.wide.traces.count > 0;
-    HW_EACH_COUNT (item, by_branches ? &tally->traces : &tally->places) {
+    bool by_branches = census->traces.wide.traces.count > 0;
+    HW_EACH_COUNT (item, by_branches ? &census->traces : &census->places) {
         uint64_t place = by_branches ? item->from : item->branch;
-        const struct hw_piece *piece = hw_piece_at(&recording->objects.pieces, place);
-        if (piece)
-            hits.at[piece->object] += item->count;
+        const struct hw_slice *slice = hw_slice_at(&recording->objects.slices, place);
+        if (slice)
+            hits.at[slice->object] += item->count;
     }
     for (size_t i = 0; i < hits.count; i++)
         if (hits.at[i])

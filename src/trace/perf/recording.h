@@ -3,8 +3,8 @@
 #pragma once
 
 #include "trace/perf.h"
+#include "trace/perf/census.h"
 #include "trace/perf/objects.h"
-#include "trace/perf/tally.h"
 
 // What a recording tells of the machine and the recorder. Each is NULL if it is not told.
 struct hw_origin {
@@ -36,7 +36,7 @@ struct hw_recording {
     struct hw_events events;
     struct hw_objects objects;
     struct hw_spaces spaces;
-    struct hw_tally tally;
+    struct hw_census census;
     struct hw_arena arena;
 };
 

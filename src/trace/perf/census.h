@@ -1,4 +1,4 @@
-// What samples are counted as: traces, sampled places and memory events. Each thread has a tally.
+// What samples are counted as: traces, sampled places and memory events. Each thread has a census.
 #pragma once
 
 #include "trace/perf/counter.h"
@@ -13,13 +13,13 @@
 #define HW_FAR_AWAY INT32_MIN
 
 // The `branch` of every key is a place. `from` and `to` are as noted.
-struct hw_tally {
+struct hw_census {
     struct hw_counter traces; // places too
     struct hw_counter places; // the event, and nothing
     struct hw_counter memory; // event << 32 | the distance to the data, and its address or 0
 };
 
-struct hw_tally_options {
+struct hw_census_options {
     bool plain_samples;
     bool keep_kernel_entries;
     bool mark_newest;
@@ -28,10 +28,10 @@ struct hw_tally_options {
 };
 
 // Counts the samples that have a space.
-hw_error *hw_tally_samples(struct hw_tally *tally, const struct hw_tally_options *options,
-                           const struct hw_sample *samples, size_t count);
+hw_error *hw_census_take(struct hw_census *census, const struct hw_census_options *options,
+                         const struct hw_sample *samples, size_t count);
 
-// Moves the counts of `donor` to `tally`.
-hw_error *hw_tally_adopt(struct hw_tally *tally, struct hw_tally *donor);
-hw_error *hw_tally_flush(struct hw_tally *tally);
-void hw_tally_free(struct hw_tally *tally);
+// Moves the counts of `donor` to `census`.
+hw_error *hw_census_adopt(struct hw_census *census, struct hw_census *donor);
+hw_error *hw_census_flush(struct hw_census *census);
+void hw_census_free(struct hw_census *census);

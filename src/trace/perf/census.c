@@ -1,11 +1,11 @@
 // The hottest path of hotweld. An address becomes a place before it is counted. That costs little,
 // halves the size of a key, and lets processes share keys wherever they were loaded.
-#include "trace/perf/tally.h"
+#include "trace/perf/census.h"
 
 #include "trace/perf/lanes.h"
 
 struct queues {
-    const struct hw_tally_options *options;
+    const struct hw_census_options *options;
     struct hw_queue traces, places, memory;
 };
 
@@ -38,7 +38,7 @@ static uint64_t place_in(const struct hw_region *region, uint64_t address)
 // An entry is mispredicted if its flags say so, and do not also say that it was predicted.
 #define COUNTS_OF(flags) (HW_ONCE | ((flags) & ~((flags) >> 1) & 1) * HW_MISPREDICTED)
 
-static uint64_t mark_for(const struct hw_tally_options *options, size_t newer_entries)
+static uint64_t mark_for(const struct hw_census_options *options, size_t newer_entries)
 {
     if (!options->mark_newest || newer_entries > 2)
         return 0;
@@ -154,14 +154,14 @@ static hw_error *count_sample(struct queues *queues, const struct hw_sample *sam
     return is_plain ? NULL : count_stack(queues, sample);
 }
 
-hw_error *hw_tally_samples(struct hw_tally *tally, const struct hw_tally_options *options,
-                           const struct hw_sample *samples, size_t count)
+hw_error *hw_census_take(struct hw_census *census, const struct hw_census_options *options,
+                         const struct hw_sample *samples, size_t count)
 {
     struct queues queues;
     queues.options = options;
-    hw_queue_init(&queues.traces, &tally->traces);
-    hw_queue_init(&queues.places, &tally->places);
-    hw_queue_init(&queues.memory, &tally->memory);
+    hw_queue_init(&queues.traces, &census->traces);
+    hw_queue_init(&queues.places, &census->places);
+    hw_queue_init(&queues.memory, &census->memory);
     HW_EACH_OF (sample, samples, count)
         if (sample->space)
             HW_TRY(count_sample(&queues, sample));
@@ -170,23 +170,23 @@ hw_error *hw_tally_samples(struct hw_tally *tally, const struct hw_tally_options
     return hw_queue_drain(&queues.memory);
 }
 
-hw_error *hw_tally_adopt(struct hw_tally *tally, struct hw_tally *donor)
+hw_error *hw_census_adopt(struct hw_census *census, struct hw_census *donor)
 {
-    HW_TRY(hw_counter_adopt(&tally->traces, &donor->traces));
-    HW_TRY(hw_counter_adopt(&tally->places, &donor->places));
-    return hw_counter_adopt(&tally->memory, &donor->memory);
+    HW_TRY(hw_counter_adopt(&census->traces, &donor->traces));
+    HW_TRY(hw_counter_adopt(&census->places, &donor->places));
+    return hw_counter_adopt(&census->memory, &donor->memory);
 }
 
-hw_error *hw_tally_flush(struct hw_tally *tally)
+hw_error *hw_census_flush(struct hw_census *census)
 {
-    HW_TRY(hw_counter_flush(&tally->traces));
-    HW_TRY(hw_counter_flush(&tally->places));
-    return hw_counter_flush(&tally->memory);
+    HW_TRY(hw_counter_flush(&census->traces));
+    HW_TRY(hw_counter_flush(&census->places));
+    return hw_counter_flush(&census->memory);
 }
 
-void hw_tally_free(struct hw_tally *tally)
+void hw_census_free(struct hw_census *census)
 {
-    hw_counter_free(&tally->traces);
-    hw_counter_free(&tally->places);
-    hw_counter_free(&tally->memory);
+    hw_counter_free(&census->traces);
+    hw_counter_free(&census->places);
+    hw_counter_free(&census->memory);
 }
