@@ -10,10 +10,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from measure import HOTWELD, cost, run
+from measure import HOTWELD, Word, cost, run
 
 PROBES = "--profile-write-pseudo-probes"
-ENCODINGS = {"no probes": [], "LLVM 22": [PROBES], "bit mask": [PROBES, "--probe-encoding=bitmask"]}
+ENCODINGS: dict[str, list[str]] = {
+    "no probes": [], "LLVM 22": [PROBES], "bit mask": [PROBES, "--probe-encoding=bitmask"]}
 
 
 def megabytes_a_second(file: Path, megabytes: float) -> float:
@@ -22,7 +23,7 @@ def megabytes_a_second(file: Path, megabytes: float) -> float:
     extra = int(megabytes / size) + 1
     listing = file.with_suffix(".list")
     listing.write_text(f"{file}\n" * extra)
-    command = (HOTWELD, "merge", "-j", "1", "-o", "/dev/null", file)
+    command: list[Word] = [HOTWELD, "merge", "-j", "1", "-o", "/dev/null", file]
     many, one = cost(*command, f"@{listing}", runs=3), cost(*command, runs=3)
     return extra * size / (many.seconds - one.seconds)
 

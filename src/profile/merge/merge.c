@@ -60,6 +60,7 @@ static hw_error *begin_input(struct hw_merge *merge, const char *name, double we
     state->factor = weight;
     if (merge->options.normalize && total > 0)
         state->factor *= HW_NORMALIZED_TOTAL / (long double)total;
+    state->is_scaled = state->factor != 1;
     return NULL;
 }
 

@@ -80,7 +80,9 @@ static inline hw_error *add_records(struct hw_merge *merge, const struct hw_prof
     return NULL;
 }
 
-hw_error *hw_merge_records(struct hw_merge *merge, const struct hw_profile *input)
+// Flattened, so that each kind of record gets loops of a fixed length.
+__attribute__((flatten)) hw_error *hw_merge_records(struct hw_merge *merge,
+                                                    const struct hw_profile *input)
 {
     hw_u32_vec *funcs = &merge->state->funcs;
     HW_TRY(hw_vec_resize(funcs, input->funcs.items.count));
@@ -88,7 +90,7 @@ hw_error *hw_merge_records(struct hw_merge *merge, const struct hw_profile *inpu
         struct hw_string name = input->funcs.items.at[func];
         HW_TRY(hw_strings_add(&merge->profile.funcs, name.text, name.size, &funcs->at[func]));
     }
-    for (enum hw_record_kind kind = 0; kind < HW_RECORD_KINDS; kind++)
-        HW_TRY(add_records(merge, input, kind));
-    return NULL;
+    HW_TRY(add_records(merge, input, HW_BRANCH_RECORDS));
+    HW_TRY(add_records(merge, input, HW_SAMPLE_RECORDS));
+    return add_records(merge, input, HW_MEMORY_RECORDS);
 }

@@ -19,6 +19,7 @@ struct hw_merge_state {
     // The input being added.
     const char *name, *kept_name;
     long double factor;
+    bool is_scaled;   // the factor is not 1
     hw_u32_vec funcs; // for each of its names, the result's
 
     struct hw_merge_fact format, kind, translation, events, build, block_order, hash_function;
@@ -41,7 +42,7 @@ struct hw_merge_state {
 // A count of the input being added, weighted. What ran at all never rounds to nothing.
 static inline uint64_t hw_merge_scale(const struct hw_merge_state *state, uint64_t count)
 {
-    if (state->factor == 1 || count == 0)
+    if (!state->is_scaled || count == 0)
         return count;
     long double scaled = count * state->factor + 0.5L;
     return scaled >= HW_COUNT_MAX ? HW_COUNT_MAX : HW_MAX((uint64_t)scaled, 1);
