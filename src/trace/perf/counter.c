@@ -13,7 +13,7 @@ struct hw_bucket {
 enum {
     KEYS_PER_BUCKET = 3, // on average, at most
     FIRST_BUCKETS = 1 << 10,
-    LOOKAHEAD = 24,       // buckets that are on their way into the cache
+    LOOKAHEAD = 48,       // buckets that are on their way into the cache
     SPILL_FROM = 1 << 15, // two counts below this can be added
     KEPT = 1 << 12,       // of a count that spills, so that its key stays at home
 };
