@@ -22,3 +22,7 @@ foreach(source ${fuzz_sources})
   target_link_libraries(fuzz-${name} PRIVATE hotweld_core)
   add_dependencies(fuzzers fuzz-${name})
 endforeach()
+
+# The tests compile these against an installation. This target only gives clang-tidy their flags.
+add_library(library-clients OBJECT EXCLUDE_FROM_ALL programs/library_client.c ../examples/collect.c)
+target_link_libraries(library-clients PRIVATE hotweld::hotweld)

@@ -119,7 +119,8 @@ def test_remap(client):
     shapes("rebuilt", "-O1")
     client("remap")
     remap = ["remap", "rebuilt", "-o", "-", "-p"]
-    assert Path("from-binary").read_text() == hotweld(*remap, "input", "--old-binary=program").stdout
+    expected = hotweld(*remap, "input", "--old-binary=program").stdout
+    assert Path("from-binary").read_text() == expected
     assert Path("from-yaml").read_text() == hotweld(*remap, "old.yaml").stdout
     assert not Path("stale").exists()
 

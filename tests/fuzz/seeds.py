@@ -1,4 +1,4 @@
-"""Fills the current folder with the programs that the fuzz targets open, and with corpus/TARGET/."""
+"""Fills the current folder with the programs that the fuzz targets open, and corpus/TARGET/."""
 import shutil
 import struct
 from pathlib import Path

@@ -15,7 +15,7 @@ __attribute__((noinline)) static void check(unsigned value)
         throw 1;
 }
 
-__attribute__((noinline)) unsigned step(unsigned value)
+__attribute__((noinline)) static unsigned step(unsigned value)
 {
     switch (value % 7) {
     case 0:
