@@ -30,7 +30,7 @@ static hw_error *list(struct hw_job *job, const char *name, bool dot, struct hw_
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = HW_JOB_AS_RUN};
+    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = hw_job_as_run};
     const char *name = NULL, *output = "-";
     bool dot = false;
     const struct cli_flag flags[] = {

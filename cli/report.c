@@ -6,7 +6,7 @@ enum { DEFAULT_TOP = 20 };
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = HW_JOB_AS_RUN};
+    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = hw_job_as_run};
     bool json = false;
     const char *html = NULL, *path = NULL;
     uint64_t top = DEFAULT_TOP;

@@ -37,7 +37,8 @@ def loop_program(folder, inner_name="inner"):
     call, after_call, jne, ret = outer + 1, outer + 6, outer + 8, outer + 11
     je, inner_ret = inner + 2, inner + 6
     traces = [(0, outer, call, 10), (jne, call, call, 990),
-              (call, inner, je, 750), (je, inner_ret, inner_ret, 750), (call, inner, inner_ret, 250),
+              (call, inner, je, 750), (je, inner_ret, inner_ret, 750),
+              (call, inner, inner_ret, 250),
               (inner_ret, after_call, jne, 990), (inner_ret, after_call, ret, 10)]
     profile = Path(folder) / "loop.preagg"
     profile.write_text("".join("T %x %x %x %d\n" % trace for trace in traces)

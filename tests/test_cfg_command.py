@@ -84,7 +84,8 @@ def test_probes_have_their_inline_context(probed):
     text = cfg(probed, "zoo::paint")
     assert "; block probe 1 of zoo::paint\n" in text
     assert re.search(r"; call probe \d+ of zoo::stripe, inlined at zoo::pattern:2, "
-                     r"inlined at zoo::paint:2\n +\w+  call .* <zoo::feed> +; menagerie.cpp:\d+", text)
+                     r"inlined at zoo::paint:2\n +\w+  call .* <zoo::feed> +; menagerie.cpp:\d+",
+                     text)
 
 
 def test_exceptions_and_jump_tables(probed):
@@ -95,7 +96,8 @@ def test_exceptions_and_jump_tables(probed):
 
 def test_ways_to_name_a_function(probed):
     address = symbols(probed)["_ZN3zoo4feedEPKc"]
-    for name in ("_ZN3zoo4feedEPKc", "zoo::feed(char const*)", "feed(char const*)", hex(address + 1)):
+    for name in ("_ZN3zoo4feedEPKc", "zoo::feed(char const*)", "feed(char const*)",
+                 hex(address + 1)):
         assert cfg(probed, name).startswith("zoo::feed(char const*)\n")
     assert cfg(probed, "zoo::Legged<4>::legs").startswith("zoo::Legged<4>::legs(int) const\n")
 

@@ -104,8 +104,9 @@ def test_footprint_counts_what_the_hottest_code_touches():
         .p2align 13
         func rare; .fill 4999, 1, 0x90; ret; end rare
     """)
-    Path("p.fdata").write_text("".join(f"0 [unknown] 0 1 {name} 0 0 {count}\n" for name, count in
-                                       [("straddling", 10**6), ("neighbour", 5 * 10**5), ("rare", 1)]))
+    calls = {"straddling": 1000000, "neighbour": 500000, "rare": 1}
+    Path("p.fdata").write_text("".join(f"0 [unknown] 0 1 {name} 0 0 {count}\n"
+                                       for name, count in calls.items()))
     assert [(level["bytes"], *level["cache_lines"].values(), *level["pages"].values())
             for level in report(binary, "p.fdata")["footprint"]] == [
         (8, 2, 1, 1, 1), (9, 2, 1, 1, 1), (5009, 2 + 79, 79, 3, 2)]
@@ -123,7 +124,8 @@ def test_plain_samples(loop):
     at = symbols(loop[0])
     Path("samples").write_text(f"S {at['outer'] + 6:x} 900\nS {at['inner']:x} 100\n")
     figures = report(loop[0], "samples")
-    assert [(f["name"], f["heat"]) for f in figures["functions"]] == [("outer", 900), ("inner", 100)]
+    assert [(f["name"], f["heat"]) for f in figures["functions"]] == [
+        ("outer", 900), ("inner", 100)]
     assert figures["dyno_stats"] is None and "samples" in verdict(figures)
     assert "call edges" not in hotweld("report", loop[0], "-p", "samples").stdout
 
@@ -148,7 +150,8 @@ def test_stale_counts_are_told_to_remap(loop):
 
 def test_a_function_with_another_hash_is_still_ranked(loop):
     hotweld("convert", loop[0], "-p", loop[1], "-o", "p.yaml", "--profile-format=yaml")
-    Path("p.yaml").write_text(re.sub(r"(?m)^(    hash: +)\w+", r"\g<1>0x1", Path("p.yaml").read_text()))
+    fresh = Path("p.yaml").read_text()
+    Path("p.yaml").write_text(re.sub(r"(?m)^(    hash: +)\w+", r"\g<1>0x1", fresh))
     figures = report(loop[0], "p.yaml")
     assert verdict(figures)["stale"]["text"].startswith("100% of the counts are stale")
     assert {f["name"] for f in figures["functions"] if f["stale"]} == {"inner", "outer"}
@@ -176,7 +179,8 @@ def test_a_stripped_binary_has_its_exported_names():
         int __shown_alias(int x) { return hidden(x) + 1; }
         int shown(int) __attribute__((alias("__shown_alias")));
     """)
-    at = symbols(compile_program("full.so", "library.c", "-shared", "-fPIC", "-g", relocations=False))
+    at = symbols(compile_program("full.so", "library.c", "-shared", "-fPIC", "-g",
+                                 relocations=False))
     run("llvm-strip-22", "full.so", "-o", "stripped.so")
     Path("p").write_text(f"B 0 {at['shown']:x} 900 0\nB 0 {at['hidden']:x} 1 0\n")
     figures = report("stripped.so", "p")

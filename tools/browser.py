@@ -1,4 +1,4 @@
-"""Drives headless Chromium through its DevTools pipe, for the tests and benchmarks of the report."""
+"""Drives headless Chromium through its DevTools pipe, to test and time the report's page."""
 import base64
 import contextlib
 import json

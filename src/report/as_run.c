@@ -3,6 +3,8 @@
 #include "attribute/namer.h"
 #include "report/figures.h"
 
+const struct hw_job_options hw_job_as_run = {.attribute.beyond_bolt = true, .untranslated = true};
+
 // BOLT passes over the fragments of a function that has no counts itself.
 static bool is_passed_over(const struct hw_counts *all, uint32_t func)
 {

@@ -6,10 +6,7 @@
 #include "attribute/job.h"
 
 // The options of a job to report on.
-#define HW_JOB_AS_RUN                                                                              \
-    {                                                                                              \
-        .attribute.beyond_bolt = true, .untranslated = true                                        \
-    }
+extern const struct hw_job_options hw_job_as_run;
 
 // Whether the inputs are addresses, and not fdata or YAML.
 static inline bool hw_job_has_recording(const struct hw_job *job)

@@ -19,7 +19,7 @@ hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binar
 void hw_labels_close(struct hw_labels *labels);
 
 // The name in the symbol table, else the exported one, else NULL.
-const char *hw_linker_name(const struct hw_labels *labels, uint32_t func);
+const char *hw_linker_name(const struct hw_labels *labels, uint32_t id);
 
 // Each of these appends that name demangled, or for want of one, the likes of `sub_401a30`. A short
 // label has neither parameters nor template arguments, and is cut to about `limit` bytes. A fitting

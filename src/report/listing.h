@@ -21,14 +21,14 @@ void hw_listing_free(struct hw_listing *listing);
 hw_error *hw_listing_write_text(const struct hw_listing *listing, struct hw_buf *text);
 hw_error *hw_listing_write_dot(const struct hw_listing *listing, struct hw_buf *dot);
 
-// The pieces that text, DOT and the web page share.
+// The pieces that text, DOT and the web page share. `id` is a block.
 
 // How often a block ran, or its samples.
 uint64_t hw_listing_count(const struct hw_listing *listing, uint32_t block);
 
 // Appends the likes of "block 3 at +0x1c, entry: executed 12 times", without a newline.
-void hw_listing_put_heading(const struct hw_listing *listing, uint32_t block, struct hw_buf *text);
+void hw_listing_put_heading(const struct hw_listing *listing, uint32_t id, struct hw_buf *text);
 
 // Appends a line for each instruction of a block, and comment lines, which start with ';', for its
 // probes and recorded calls. All of it is printable.
-void hw_listing_put_code(const struct hw_listing *listing, uint32_t block, struct hw_buf *text);
+void hw_listing_put_code(const struct hw_listing *listing, uint32_t id, struct hw_buf *text);

@@ -24,6 +24,14 @@ template <int Count> struct Legged : Animal {
     }
 };
 
+int feed(int portion);
+int feed(const char *food);
+int sound(int kind, int volume);
+int paint(int seed);
+int count_legs(const Animal *animal, int lost);
+int census(const Animal *const *animals, int count);
+long descendants(int age);
+
 std::atomic<long> fed;
 
 APART int feed(int portion)
@@ -34,7 +42,7 @@ APART int feed(int portion)
 
 APART int feed(const char *food)
 {
-    return food ? feed(atoi(food)) : 0;
+    return food ? feed((int)strtol(food, nullptr, 10)) : 0;
 }
 
 APART int sound(int kind, int volume)
