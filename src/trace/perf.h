@@ -1,5 +1,13 @@
-// perf.data, read natively. perf/recording.h has the two halves of this, for those who want to know
-// more of a recording than what it says about one binary.
+// perf.data, read natively. The parts in perf/, in the order in which a sample meets them:
+//
+//   read       drives the rest, for a file, a stream, a directory, or `perf inject` (inject)
+//   file       the header, with its events (events) and features (features)
+//   pipeline   hands blocks to threads, and holds samples back until they can be explained
+//   scan       cuts blocks into records: samples, Arm SPE data (spe), and the others (sideband)
+//   spaces     each process's address space over time, in places of mapped files (objects)
+//   census     turns samples into keys of places, and counts them (counter)
+//   recording  the result, for all objects; `inspect` and `convert --all` (locate) start here
+//   match      which objects are the binary, whose traces are then taken out (extract)
 #pragma once
 
 #include "base/input.h"
