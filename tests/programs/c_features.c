@@ -205,6 +205,8 @@ APART unsigned work(unsigned rounds)
 
 // With the trap flag set, a signal follows every instruction, and each must unwind to the same
 // frame.
+// Standard error gets the offset of each, which makes an exact profile.
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 static volatile unsigned long outer_frame, is_stepping, steps, lost_steps;
 
 static _Unwind_Reason_Code find_outer(struct _Unwind_Context *context, void *found)
@@ -219,8 +221,9 @@ static void on_step(int number, __attribute__((unused)) siginfo_t *info, void *c
     _Unwind_Backtrace(find_outer, &found);
     steps += number == SIGTRAP;
     lost_steps += !found;
-    greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
-    *flags = is_stepping ? *flags | 0x100 : *flags & ~0x100;
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    registers[REG_EFL] = is_stepping ? registers[REG_EFL] | 0x100 : registers[REG_EFL] & ~0x100;
+    dprintf(STDERR_FILENO, "%llx\n", registers[REG_RIP] - (greg_t)__ehdr_start);
 }
 
 APART static void step_through(void)
@@ -229,7 +232,7 @@ APART static void step_through(void)
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
     is_stepping = 1;
     __asm__ volatile("int3");
-    sink += work(12);
+    sink += work(40);
     is_stepping = 0;
     printf("stepped: %d; lost: %lu\n", steps > 300, lost_steps);
 }
