@@ -119,7 +119,7 @@ static void say_held(struct cli *cli, const struct hw_binary *binary,
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0}, readable = {0};
     hw_put_func_name(&name, binary, held->heaviest);
     hw_demangle(&readable, hw_buf_text(&name), HW_DEMANGLE_NAME);
-    cli_say(cli, "  %.1f%% in %" PRIu32 " that %s, such as %s",
+    cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s",
             hw_percent(held->weight, summary->weight), held->func_count, hw_hold_reason(hold),
             hw_buf_text(&readable));
 }
@@ -136,9 +136,9 @@ static void say_summary(struct cli *cli, const struct hw_binary *binary,
             "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
-    cli_say(cli, "left alone %.1f%% of the profile, in %zu functions",
-            hw_percent(summary->weight - moved->weight, summary->weight),
-            result->holds.count - moved->func_count);
+    cli_say(cli, "left alone %zu functions, with %.1f%% of the profile",
+            result->holds.count - moved->func_count,
+            hw_percent(summary->weight - moved->weight, summary->weight));
     for (enum hw_hold hold = HW_HOLD_NONE + 1; hold < HW_HOLD_COUNT; hold++)
         if (summary->by_hold[hold].func_count)
             say_held(cli, binary, summary, hold);

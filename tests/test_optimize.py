@@ -62,8 +62,8 @@ def dyno(said, label):
 
 def trace(program, out):
     """Turns the instructions that a PIE says it has stepped through into an exact profile."""
-    starts = [int(address, 16) for address in
-              re.findall(r"^ +(\w+):", run("objdump", "-d", "--no-show-raw-insn", program).stdout, re.M)]
+    listing = run("objdump", "-d", "--no-show-raw-insn", program).stdout
+    starts = [int(address, 16) for address in re.findall(r"^ +(\w+):", listing, re.MULTILINE)]
     following = dict(zip(starts, starts[1:]))
     steps = [int(line, 16) for line in run(Path(program).absolute()).stderr.split()]
     taken = [(a, b) for a, b in zip(steps, steps[1:]) if following.get(a) != b]
@@ -83,7 +83,8 @@ def profiled(request, tmp_path_factory):
 
 def test_layout_inverts_splits_and_drops_nops():
     said = optimize(small_program(), "small.preagg")
-    assert disassembly("fast", "hot") == ["test %edi,%edi", "je <hot.org.0+0x8>", "call <leaf>", "ret"]
+    assert disassembly("fast", "hot") == [
+        "test %edi,%edi", "je <hot.org.0+0x8>", "call <leaf>", "ret"]
     assert disassembly("fast", "hot.org.0")[1] == "jmp <hot+0x2>"
     at = symbols("fast")
     assert at["never"] == symbols("small")["never"] and 0 < at["leaf"] - at["hot"] < 64
@@ -93,7 +94,8 @@ def test_layout_inverts_splits_and_drops_nops():
 def test_a_branch_within_the_copy_is_shortened():
     program = assemble("loop", "func spin; dec %edi; {disp32} jne spin; ret; end spin")
     spin = symbols(program)["spin"]
-    Path("p").write_text(f"T {spin + 2:x} {spin:x} {spin + 2:x} 9\nT {spin + 2:x} {spin:x} {spin + 8:x} 1")
+    Path("p").write_text(f"T {spin + 2:x} {spin:x} {spin + 2:x} 9\n"
+                         f"T {spin + 2:x} {spin:x} {spin + 8:x} 1")
     assert "moved 5 hot bytes" in optimize(program, "p")
 
 
@@ -118,7 +120,8 @@ def test_output_runs_is_deterministic_and_leaves_the_input(profiled):
     assert taken_after < taken_before
     assert "hold data, or a label whose address is taken" in said
     assert not re.search(r"redirected 0 jump", said)
-    assert ("the pointers to 0 functions" in said) == (".symtab" not in run("readelf", "-S", program).stdout)
+    has_relocations = ".rela.text" in run("readelf", "-SW", program).stdout
+    assert ("the pointers to 0 functions" not in said) == has_relocations
 
 
 @pytest.mark.parametrize("kind", ["fdata", "yaml"])
@@ -153,13 +156,13 @@ def test_a_stale_profile_is_remapped():
 
 
 def edges(path):
-    """Each edge's share of a YAML profile, by function hash and blocks."""
+    """The edge counts of a YAML profile, by function hash and blocks."""
     counts = Counter()
     for function in yaml.safe_load(Path(path).read_text())["functions"]:
         for block in function.get("blocks", []):
             for edge in block.get("succ", []):
                 counts[function["hash"], block["bid"], edge["bid"]] += edge["cnt"]
-    return {edge: count / counts.total() for edge, count in counts.items()}
+    return counts
 
 
 def test_a_profile_of_the_output_describes_the_input(profiled):
@@ -170,7 +173,9 @@ def test_a_profile_of_the_output_describes_the_input(profiled):
     perf2bolt("fast", "fast.preagg", "theirs", "--profile-format=yaml")
     truth = edges("truth")
     for translated in (edges("ours"), edges("theirs")):
-        assert sum(min(share, translated.get(edge, 0)) for edge, share in truth.items()) > 0.85
+        # Only BAT has the jumps of a PIE's computed goto as edges.
+        error = sum(abs(translated[edge] - count) for edge, count in truth.items())
+        assert error < 0.05 * truth.total()
     optimize(program, "ours.fdata", "second")
     assert run("./second").stdout == run(program).stdout
 
@@ -187,21 +192,22 @@ def test_branches_in_the_original_translate_too():
     """.replace("  ", "").lstrip())
     hotweld("convert", "fast", "-p", "p", "-o", "ours")
     perf2bolt("fast", "p", "theirs")
-    expected = ["0 [unknown] 0 1 hot 0 0 7", "1 hot 2 1 hot 8 0 5", "1 hot 8 1 never 0 0 5", "boltedcollection"]
+    expected = ["0 [unknown] 0 1 hot 0 0 7", "1 hot 2 1 hot 8 0 5", "1 hot 8 1 never 0 0 5",
+                "boltedcollection"]
     assert lines("ours") == expected
     assert lines("theirs") == sorted([*expected, "1 hot 2 1 hot 2 0 7"])
 
 
 def test_gdb_and_perf_name_the_copies(profiled):
     optimize(*profiled)
-    said = run("gdb", "-batch", "-nx", "-ex", "starti", "-ex", "break -qualified dense_switch", "-ex", "continue",
+    said = run("gdb", "-batch", "-nx", "-ex", "starti", "-ex", "break dense_switch", "-ex", "continue",
                "-ex", "continue", "-ex", "info symbol $pc", "-ex", "backtrace", "./fast",
                stdin=subprocess.DEVNULL).stdout
     assert re.search(r"dense_switch.* in section \.hotweld\.text", said)
     assert re.search(r"#1 .* work \(.*\n#2 .* main \(", said)
     run("perf", "record", "-N", "-e", "cpu-clock:u", "-o", "perf.data", "./fast", ROUNDS)
     report = run("perf", "report", "--stdio", "--sort=symbol").stdout
-    assert re.search(r"\[\.\] goto_table\b(?!\.)", report) and re.search(r"\[\.\] work\b(?!\.)", report)
+    assert {"goto_table", "work"} <= set(re.findall(r"\[\.\] (\S+)", report))
 
 
 def test_mode_bits_and_build_id():
@@ -220,7 +226,8 @@ def test_skip_funcs():
     assert symbols("fast")["hot"] == symbols("small")["hot"]
 
 
-@pytest.mark.parametrize("compiler, call, size", [("gcc", "call", 5), ("aarch64-linux-gnu-gcc", "bl", 4)])
+@pytest.mark.parametrize("compiler, call, size",
+                         [("gcc", "call", 5), ("aarch64-linux-gnu-gcc", "bl", 4)])
 def test_function_order(compiler, call, size):
     program = assemble("program", f"""
         func callee; ret; end callee

@@ -82,7 +82,8 @@ CASES = {
     "data in front of a function": """
         .long 0x11223344
         begin helper; mov $100000, %eax; ret; finish helper
-        begin subject; lea helper(%rip), %rax; add -4(%rax), %edi; mov %edi, %eax; ret; finish subject
+        begin subject; lea helper(%rip), %rax; add -4(%rax), %edi; mov %edi, %eax; ret
+        finish subject
     """,
     "a call that takes its own address": """
         begin subject; call 1f; 1: pop %rax; lea subject(%rip), %rdx; sub %rdx, %rax; ret
@@ -100,7 +101,8 @@ CASES = {
         .data; counter: .long 0
     """,
     "loop and jrcxz": """
-        begin subject; mov %edi, %ecx; xor %eax, %eax; jrcxz 2f; 1: add $100000, %eax; loop 1b; 2: ret
+        begin subject; mov %edi, %ecx; xor %eax, %eax; jrcxz 2f; 1: add $100000, %eax; loop 1b
+        2: ret
         finish subject
     """,
     "branches at the edge of their reach": """
@@ -166,7 +168,8 @@ def test_a_static_probe_gets_a_site_in_the_copy():
         .long 8, 2f - 1f, 3; .asciz "stapsdt"
         1: .quad .Lsite, .Lbase, 0; .asciz "test", "here", ""; 2: .balign 4
     """)
-    hotweld("optimize", program, "-p", "-", "-o", "out", input=f"S {symbols(program)['subject']:x} 9\n")
+    hotweld("optimize", program, "-p", "-", "-o", "out",
+            input=f"S {symbols(program)['subject']:x} 9\n")
     said = run("gdb", "-batch", "-nx", "-ex", "break -probe test:here", "-ex", "run", "-ex",
                "info symbol $pc", "./out", stdin=subprocess.DEVNULL).stdout
     assert "subject + 6 in section .hotweld.text" in said

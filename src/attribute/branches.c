@@ -25,6 +25,16 @@ bool hw_trace_returns(const struct hw_attribution *work, size_t index)
            cfg->blocks[block].last_offset == source.offset;
 }
 
+// `hotweld optimize` turns instructions into jumps to their copies. In the input that is no branch.
+static bool enters_own_copy(const struct hw_attribution *work, struct hw_place source,
+                            struct hw_place target, const struct hw_branch_record *translated)
+{
+    return source.func != target.func && translated->from.func == translated->to.func &&
+           translated->from.offset == translated->to.offset &&
+           hw_flow_at(work->binary, source) == HW_FLOW_JUMP &&
+           hw_section_named(work->binary, HW_HOT_SECTION);
+}
+
 static hw_error *attribute_branch(const struct hw_attribution *work,
                                   struct hw_attribution_worker *worker, size_t index)
 {
@@ -37,6 +47,8 @@ static hw_error *attribute_branch(const struct hw_attribution *work,
         return NULL;
     struct hw_branch_record record = {hw_translate(work, source, hw_bat_source),
                                       hw_translate(work, target, hw_bat_target)};
+    if (enters_own_copy(work, source, target, &record))
+        return NULL;
     HW_EACH_OF (same, trace, hw_traces_branch_end(work->traces, index) - index) {
         hw_add(&record.count, same->count);
         hw_add(&record.mispredicts, same->mispredicts);

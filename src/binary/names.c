@@ -144,13 +144,15 @@ uint32_t hw_name_index_find(const struct hw_name_index *index, const char *name)
         hw_buf_put(&bare, name, (size_t)(alias_count - name));
         name = hw_buf_text(&bare);
     }
-    if (hw_starts_with(name, UNNAMED_PREFIX))
-        return find_unnamed(index->binary, name + strlen(UNNAMED_PREFIX));
+
     for (uint32_t i = hw_map_get(&index->by_hash, chain_key(name)); i != HW_NONE;
          i = index->links.at[i].next)
         if (is_named(index->binary, &index->links.at[i], name, &scratch))
             return index->links.at[i].func;
-    return HW_NONE;
+    // Only now, because `hotweld optimize` gives such a name to the function's copy as a symbol.
+    return hw_starts_with(name, UNNAMED_PREFIX)
+               ? find_unnamed(index->binary, name + strlen(UNNAMED_PREFIX))
+               : HW_NONE;
 }
 
 void hw_name_index_free(struct hw_name_index *index)

@@ -54,6 +54,12 @@ static bool is_mapped(const struct hw_binary *binary, const struct hw_section *s
     return false;
 }
 
+// Android has formats of its own. Any other section of such a name is plain data.
+static bool is_known_reloc_type(uint32_t type)
+{
+    return type == SHT_RELA || type == SHT_RELR || type == SHT_PROGBITS;
+}
+
 // The file is put together anew from what its headers describe, so they have to describe it all.
 static hw_error *check_headers(const struct hw_binary *binary)
 {
@@ -73,6 +79,11 @@ static hw_error *check_headers(const struct hw_binary *binary)
         if (section->header->sh_flags & SHF_ALLOC && !is_mapped(binary, section))
             return hw_fail(HW_ERR_FORMAT, "%s: section %s is not where the program headers put it",
                            binary->path, section->name);
+        if (section->header->sh_flags & SHF_ALLOC && hw_starts_with(section->name, ".rel") &&
+            !is_known_reloc_type(section->header->sh_type))
+            return hw_fail(HW_ERR_UNSUPPORTED,
+                           "%s: the relocations in %s are packed in an unknown way", binary->path,
+                           section->name);
         has_code |= hw_section_is_code(section);
         end = HW_MAX(end, section->header->sh_offset + section->size);
     }

@@ -57,8 +57,7 @@ static uint64_t best_address(const struct hw_body *body, uint64_t next)
 void hw_place_copies(struct hw_plan *plan)
 {
     uint64_t next = plan->segment_address;
-    HW_EACH_MOVED(body, plan)
-    {
+    HW_EACH_MOVED (body, plan) {
         body->address = best_address(body, next);
         next = body->address + body->size;
     }
@@ -113,8 +112,9 @@ static hw_error *encode_body(void *context, size_t index, unsigned worker)
 
 hw_error *hw_put_code(struct hw_plan *plan)
 {
-    HW_EACH_MOVED(body, plan)
-    hw_buf_fill(plan->file, (char)HW_TRAP_BYTE, body->address + body->size - hw_next_address(plan));
+    HW_EACH_MOVED (body, plan)
+        hw_buf_fill(plan->file, (char)HW_TRAP_BYTE,
+                    body->address + body->size - hw_next_address(plan));
     HW_TRY(hw_buf_check(plan->file));
     HW_TRY(hw_parallel_for(plan->env, plan->bodies.count, encode_body, plan));
     return hw_add_loaded_section(plan, HW_HOT_SECTION, SHF_EXECINSTR, plan->segment_address,
@@ -137,8 +137,7 @@ static const struct hw_op *exit_of(const struct hw_body *body, const struct hw_b
 // is no need to know who jumps where, and the original's unwind rows stay right.
 hw_error *hw_patch_originals(struct hw_plan *plan)
 {
-    HW_EACH_MOVED(body, plan)
-    {
+    HW_EACH_MOVED (body, plan) {
         uint8_t *original = (uint8_t *)plan->file->data + hw_input_offset(plan, body->code.address);
         HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count) {
             const struct hw_op *op = exit_of(body, &body->layout->counts->cfg->blocks[*block]);

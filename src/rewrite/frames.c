@@ -68,9 +68,9 @@ static hw_error *put_lsda(struct hw_plan *plan, struct hw_body *body)
 static hw_error *put_lsdas(struct hw_plan *plan)
 {
     uint64_t start = hw_align_file(plan, 4);
-    HW_EACH_MOVED(body, plan)
-    if (hw_body_fde(plan, body) && hw_body_fde(plan, body)->lsda)
-        HW_TRY(put_lsda(plan, body));
+    HW_EACH_MOVED (body, plan)
+        if (hw_body_fde(plan, body) && hw_body_fde(plan, body)->lsda)
+            HW_TRY(put_lsda(plan, body));
     return hw_next_address(plan) == start
                ? NULL
                : hw_add_loaded_section(plan, ".hotweld.except_table", 0, start, 4);
@@ -203,10 +203,10 @@ hw_error *hw_put_unwind_tables(struct hw_plan *plan)
     uint64_t start = hw_align_file(plan, 8);
     HW_EACH (fde, &plan->binary->fdes)
         HW_TRY(put_fde(&writer, fde, fde, NULL));
-    HW_EACH_MOVED(body, plan)
-    if (hw_body_fde(plan, body))
-        HW_TRY(put_fde(&writer, hw_body_fde(plan, body),
-                       &(struct hw_fde){body->address, body->lsda, body->size}, &body->cfi));
+    HW_EACH_MOVED (body, plan)
+        if (hw_body_fde(plan, body))
+            HW_TRY(put_fde(&writer, hw_body_fde(plan, body),
+                           &(struct hw_fde){body->address, body->lsda, body->size}, &body->cfi));
     hw_buf_integer(plan->file, 0, 4);
     HW_TRY(hw_add_loaded_section(plan, ".eh_frame", 0, start, 8));
     return put_index(&writer, start);

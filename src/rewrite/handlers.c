@@ -61,7 +61,9 @@ static hw_error *read_types(struct hw_handlers *handlers, const struct hw_binary
 {
     uint8_t encoding = handlers->lsda.type_encoding, format = encoding & 7;
     uint64_t size = format == DW_EH_PE_udata4 ? 4 : 8;
-    bool is_relocated = binary->is_pic && !(encoding & DW_EH_PE_pcrel);
+    const struct hw_section *section = hw_section_at(binary, handlers->lsda.types_end - 1);
+    bool is_relocated = !(encoding & DW_EH_PE_pcrel) &&
+                        (binary->is_pic || !section || section->header->sh_flags & SHF_WRITE);
     handlers->is_malformed |=
         count && (count > MAX_TYPES || encoding == DW_EH_PE_omit || is_relocated ||
                   format == DW_EH_PE_uleb128 || format == DW_EH_PE_udata2);

@@ -11,9 +11,6 @@
 
 enum { LEA = 0x8d };
 
-// From glibc 2.36 on, <elf.h> has it too.
-enum { SECTION_RELR = 19 };
-
 static bool is_code_address(const struct hw_plan *plan, uint64_t address)
 {
     return address - plan->code_start < plan->code_end - plan->code_start;
@@ -235,7 +232,7 @@ hw_error *hw_collect_refs(struct hw_plan *plan)
     HW_EACH (section, &binary->sections) {
         if (is_loaded(section) && section->header->sh_type == SHT_RELA)
             HW_TRY(read_dynamic_relocs(plan, section));
-        if (is_loaded(section) && section->header->sh_type == SECTION_RELR)
+        if (is_loaded(section) && section->header->sh_type == SHT_RELR)
             HW_TRY(read_packed_relocs(plan, section));
         if (hw_section_is_code(section))
             HW_TRY(search_operands(plan, section));

@@ -8,6 +8,7 @@ struct symbol_writer {
     const uint16_t *index_of;
     uint16_t hot_section;
     struct hw_buf locals, globals, names;
+    struct hw_strings made_up; // the names that .symtab of the input did not have
 };
 
 static void symbol_writer_free(struct symbol_writer *writer)
@@ -15,6 +16,7 @@ static void symbol_writer_free(struct symbol_writer *writer)
     hw_buf_free(&writer->locals);
     hw_buf_free(&writer->globals);
     hw_buf_free(&writer->names);
+    hw_strings_free(&writer->made_up);
 }
 
 static void put_symbol(struct symbol_writer *writer, Elf64_Sym symbol, const char *name,
@@ -98,22 +100,53 @@ static void put_static_symbols(struct symbol_writer *writer)
     }
 }
 
-// A profile names a function that has no symbol after its address, so the copy needs the old name.
+// Versions of a symbol share its name, and BOLT refuses two global symbols that do.
+static hw_error *put_once(struct symbol_writer *writer, Elf64_Sym symbol, const char *name)
+{
+    size_t count = writer->made_up.items.count;
+    HW_TRY(hw_strings_add(&writer->made_up, name, strlen(name), &(uint32_t){0}));
+    const struct hw_body *body = body_named(writer->plan, &symbol);
+    if (writer->made_up.items.count > count)
+        put_symbol(writer, body ? at_copy(writer, symbol, body) : renumbered(writer, symbol), name,
+                   "");
+    return NULL;
+}
+
+// A profile names a function that has no symbol after its address in the input. That name has to
+// stay its first, if it moves or gains another.
+static hw_error *put_profile_name(struct symbol_writer *writer, uint32_t id)
+{
+    const struct hw_plan *plan = writer->plan;
+    const struct hw_func *func = &plan->binary->funcs.at[id];
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    hw_put_func_name(&name, plan->binary, id);
+    Elf64_Sym symbol = {
+        0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, func->section, func->address, func->size};
+    const struct hw_body *body = body_named(plan, &symbol);
+    if (body)
+        put_original(writer, body, hw_buf_text(&name));
+    HW_TRY(put_once(writer, symbol, hw_buf_text(&name)));
+    return hw_buf_check(&name);
+}
+
 static hw_error *put_unnamed(struct symbol_writer *writer)
 {
+    HW_EACH_MOVED (body, writer->plan)
+        if (writer->plan->binary->funcs.at[body->func].kind == HW_FUNC_UNNAMED)
+            HW_TRY(put_profile_name(writer, body->func));
+    return NULL;
+}
+
+// A stripped file has no other names than its exports, and gdb ignores .dynsym beside a .symtab.
+static hw_error *put_export(struct symbol_writer *writer, const Elf64_Sym *entry, const char *name)
+{
     const struct hw_binary *binary = writer->plan->binary;
-    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    HW_EACH_MOVED(body, writer->plan)
-    {
-        if (binary->funcs.at[body->func].kind != HW_FUNC_UNNAMED)
-            continue;
-        name.size = 0;
-        hw_put_func_name(&name, binary, body->func);
-        Elf64_Sym symbol = {.st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC)};
-        put_symbol(writer, at_copy(writer, symbol, body), hw_buf_text(&name), "");
-        put_original(writer, body, hw_buf_text(&name));
-    }
-    return hw_buf_check(&name);
+    uint32_t id = hw_func_at(binary, entry->st_value);
+    if (id != HW_NONE && binary->funcs.at[id].kind == HW_FUNC_UNNAMED &&
+        !body_named(writer->plan, entry) && binary->funcs.at[id].address == entry->st_value &&
+        ELF64_ST_TYPE(entry->st_info) != STT_TLS)
+        HW_TRY(put_profile_name(writer, id));
+    return put_once(writer, *entry, name);
 }
 
 static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
@@ -133,9 +166,8 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
         Elf64_Sym symbol = body && !body->keeps_address ? at_copy(writer, *entry, body)
                                                         : renumbered(writer, *entry);
         memcpy(table + i * sizeof symbol, &symbol, sizeof symbol);
-        // In a stripped file this is the only name that debuggers and profilers can show.
-        if (body && plan->binary->funcs.at[body->func].kind == HW_FUNC_UNNAMED)
-            put_symbol(writer, at_copy(writer, *entry, body), hw_symtab_name(&dynsym, entry), "");
+        if (plan->binary->symbols.count == 0 && is_in_section(entry))
+            HW_TRY(put_export(writer, entry, hw_symtab_name(&dynsym, entry)));
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 // To miss an entry is harmless: it leads to the original, as it always did. To take anything else
 // for one would corrupt data. So an entry must lie in an unbroken run from an address that an
 // indirect jump was traced to, and lead to an instruction of that function or of a fragment of it.
+// One that leads to the very start may be a function pointer, and is passed over.
 #include "rewrite/plan.h"
 
 // Compilers make no shorter tables.
@@ -25,8 +26,7 @@ static const struct hw_body *relative_at(const struct hw_plan *plan, const struc
     return is_related ? body : NULL;
 }
 
-// The entries are among the first `known` references already. One that points to the start of a
-// function may be a function pointer, and stays what it is.
+// The entries are among the first `known` references already.
 static void claim_absolute(struct hw_plan *plan, size_t known, const struct hw_body *owner,
                            const struct hw_table *table)
 {
@@ -73,7 +73,7 @@ static hw_error *claim_relative(struct hw_plan *plan, const struct hw_body *owne
             break;
         const struct hw_body *body = relative_at(plan, owner, target);
         is_sound = !body || hw_op_at(body, target);
-        if (body)
+        if (body && target != body->code.address)
             HW_TRY(hw_vec_push(&plan->refs, {place, target, table->address,
                                              hw_input_offset(plan, place), 4, HW_REF_ENTRY}));
     }

@@ -92,13 +92,13 @@ hw_error *hw_add_translation(struct hw_plan *plan)
 {
     HW_SCOPED(translator_free) struct translator translator = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_EACH_MOVED(body, plan)
-    HW_TRY(hw_vec_push(&funcs, body->func));
+    HW_EACH_MOVED (body, plan)
+        HW_TRY(hw_vec_push(&funcs, body->func));
     HW_TRY(hw_sort_numbers(&funcs));
     HW_TRY(hw_hashes_compute(&translator.hashes, plan->cfgs, funcs.at, funcs.count, plan->env));
 
-    HW_EACH_MOVED(body, plan)
-    HW_TRY(add_copy(&translator, body));
+    HW_EACH_MOVED (body, plan)
+        HW_TRY(add_copy(&translator, body));
     translator.bat.hot_count = translator.bat.fragments.count;
     HW_EACH (func, &funcs)
         HW_TRY(add_original(&translator, &plan->bodies.at[plan->body_of[*func]]));

@@ -29,12 +29,12 @@ struct instruction {
     struct hw_insn insn;
 };
 
-static struct instruction fetch(const struct hw_binary *binary, uint64_t address)
+static struct instruction first_of(struct hw_code code)
 {
-    struct hw_code code = hw_binary_bytes(binary, address);
+    uint64_t address = code.address;
     struct instruction found = {address, address};
-    for (size_t at = 0; at < code.size && binary->arch->decode(code.bytes + at, code.size - at,
-                                                               address + at, &found.insn);
+    for (size_t at = 0; at < code.size && hw_arch_x86_64.decode(code.bytes + at, code.size - at,
+                                                                address + at, &found.insn);
          at++) {
         // This decoder takes lock, xacquire and xrelease for instructions.
         if (found.insn.size > 1 ||
@@ -45,6 +45,18 @@ static struct instruction fetch(const struct hw_binary *binary, uint64_t address
         }
     }
     return found;
+}
+
+static struct instruction fetch(const struct hw_binary *binary, uint64_t address)
+{
+    return first_of(hw_binary_bytes(binary, address));
+}
+
+static struct instruction fetch_within(struct hw_code code, uint32_t offset)
+{
+    return offset < code.size ? first_of((struct hw_code){
+                                    code.bytes + offset, code.address + offset, code.size - offset})
+                              : (struct instruction){0};
 }
 
 static const struct hw_body *copy_at(const struct verifier *verifier, uint64_t address)
@@ -149,26 +161,40 @@ static bool computes_alike(const struct verifier *verifier, const struct instruc
     return true;
 }
 
+static bool goes_on_alike(const struct verifier *verifier, const struct hw_body *body,
+                          const struct hw_step *step, const struct instruction *in,
+                          const struct instruction *out)
+{
+    if (in->insn.flow >= HW_FLOW_BRANCH && in->insn.flow != HW_FLOW_TRAP)
+        return true;
+    bool next_is_paired = step != hw_vec_last(&body->steps) && step[1].kind != HW_OP_JUMP &&
+                          out->next == body->address + step[1].offset &&
+                          in->next == body->code.address + step[1].origin;
+    return next_is_paired || leads_alike(verifier, in->next, out->next);
+}
+
 // A jump is judged through the instructions that lead to it.
 static bool runs_alike(const struct verifier *verifier, const struct hw_body *body,
-                       const struct hw_step *step)
+                       struct hw_code copy, const struct hw_step *step)
 {
-    struct instruction out = fetch(verifier->out, body->address + step->offset);
-    struct instruction in = fetch(verifier->in, body->code.address + step->origin);
-    if (!in.bytes || !out.bytes || out.insn.flow == HW_FLOW_JUMP)
-        return in.bytes && out.bytes;
+    struct instruction in = fetch_within(body->code, step->origin),
+                       out = fetch_within(copy, step->offset);
+    if (!in.bytes || !out.bytes || (out.insn.flow == HW_FLOW_JUMP) != (step->kind == HW_OP_JUMP))
+        return false;
+    if (out.insn.flow == HW_FLOW_JUMP)
+        return true;
     if (in.insn.flow == HW_FLOW_BRANCH)
         return branches_alike(verifier, &in, &out);
-    bool goes_on = in.insn.flow < HW_FLOW_BRANCH || in.insn.flow == HW_FLOW_TRAP;
     return (hw_flow_is_direct(in.insn.flow) ? transfers_alike(verifier, &in, &out)
                                             : computes_alike(verifier, &in, &out, step->field)) &&
-           (!goes_on || leads_alike(verifier, in.next, out.next));
+           goes_on_alike(verifier, body, step, &in, &out);
 }
 
 struct unwinding {
     struct hw_frame frame;
     struct hw_cfi cfi;
     struct hw_handlers handlers;
+    const struct hw_cfi_row *checked; // the row that was compared last
 };
 
 static void unwinding_free(struct unwinding *unwinding)
@@ -208,20 +234,24 @@ static bool tables_agree(const struct unwinding *in, const struct unwinding *out
 }
 
 static bool unwinds_alike(const struct verifier *verifier, const struct hw_body *body,
-                          const struct hw_step *step, const struct unwinding *in,
-                          const struct unwinding *out)
+                          const struct hw_step *step, struct unwinding *in, struct unwinding *out)
 {
     if (in->cfi.rows.count == 0)
         return true;
+    const struct hw_cfi_row *in_row = hw_cfi_row_at(&in->cfi, step->origin),
+                            *out_row = hw_cfi_row_at(&out->cfi, step->offset);
+    if ((in_row != in->checked || out_row != out->checked) &&
+        !hw_cfi_rows_agree(&in->cfi, in_row, &out->cfi, out_row))
+        return false;
+    in->checked = in_row;
+    out->checked = out_row;
     const struct hw_call_site *a =
         hw_handlers_site(&in->handlers, body->code.address + step->origin);
     const struct hw_call_site *b =
         hw_handlers_site(&out->handlers, body->address + step->offset + step->size - 1);
-    return hw_cfi_rows_agree(&in->cfi, hw_cfi_row_at(&in->cfi, step->origin), &out->cfi,
-                             hw_cfi_row_at(&out->cfi, step->offset)) &&
-           (a && b ? a->action == b->action && !a->landing_pad == !b->landing_pad &&
-                         leads_alike(verifier, a->landing_pad, b->landing_pad)
-                   : !a && !b);
+    return a && b ? a->action == b->action && !a->landing_pad == !b->landing_pad &&
+                        leads_alike(verifier, a->landing_pad, b->landing_pad)
+                  : !a && !b;
 }
 
 static hw_error *fault(const struct verifier *verifier, const char *what, uint64_t address)
@@ -242,8 +272,9 @@ static hw_error *verify_body(void *context, size_t index, unsigned worker)
     HW_TRY(read_unwinding(verifier->out, body->address, body->size, &out));
     if (!tables_agree(&in, &out) || !leads_alike(verifier, body->code.address, body->address))
         return fault(verifier, "the function", body->code.address);
+    struct hw_code copy = hw_binary_bytes(verifier->out, body->address);
     HW_EACH (step, &body->steps) {
-        if (!runs_alike(verifier, body, step))
+        if (!runs_alike(verifier, body, copy, step))
             return fault(verifier, "the instruction", body->code.address + step->origin);
         if (!unwinds_alike(verifier, body, step, &in, &out))
             return fault(verifier, "unwinding", body->code.address + step->origin);
@@ -337,8 +368,8 @@ hw_error *hw_verify(const struct hw_plan *plan)
     HW_TRY(hw_binary_from_memory("the new file", plan->file->data, plan->file->size,
                                  &(struct hw_env){plan->env->threads}, &out));
     HW_SCOPED(verifier_free) struct verifier verifier = {plan, plan->binary, out};
-    HW_EACH_MOVED(body, plan)
-    HW_TRY(hw_vec_push(&verifier.copies, {body->address, body}));
+    HW_EACH_MOVED (body, plan)
+        HW_TRY(hw_vec_push(&verifier.copies, {body->address, body}));
     HW_TRY(hw_parallel_for(plan->env, verifier.copies.count, verify_body, &verifier));
     return verify_rest(&verifier);
 }

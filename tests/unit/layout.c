@@ -9,7 +9,8 @@ static double fall_through_score(int64_t distance)
     return distance == 0;
 }
 
-static const struct hw_chain_model model = {fall_through_score, NULL, MOST_PIECES, MOST_PIECES, true};
+static const struct hw_chain_model model = {fall_through_score, NULL, MOST_PIECES, MOST_PIECES,
+                                            true};
 
 static void add_jump(struct hw_graph *graph, uint32_t from, uint32_t to, double count)
 {
@@ -26,7 +27,8 @@ TEST(a_heavy_path_is_found_among_light_links)
 {
     for (uint64_t round = 0, seed = 1; round < 200; round++) {
         HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
-        uint32_t count = 2 + next_random(&seed) % (MOST_PIECES - 1), path[MOST_PIECES] = {0}, order[MOST_PIECES];
+        uint32_t count = 2 + next_random(&seed) % (MOST_PIECES - 1), path[MOST_PIECES] = {0},
+                 order[MOST_PIECES];
         add_pieces(&graph, count, &seed);
         for (uint32_t i = 1; i < count; i++) {
             uint32_t other = 1 + next_random(&seed) % i;
@@ -62,7 +64,8 @@ TEST(any_graph_gives_each_piece_once_and_the_entry_first)
         uint32_t count = 1 + next_random(&seed) % MOST_PIECES, order[MOST_PIECES];
         add_pieces(&graph, count, &seed);
         for (uint64_t links = next_random(&seed) % 120; links > 0; links--)
-            add_jump(&graph, next_random(&seed) % count, next_random(&seed) % count, 1 + next_random(&seed) % 9);
+            add_jump(&graph, next_random(&seed) % count, next_random(&seed) % count,
+                     1 + next_random(&seed) % 9);
         assert_ok(hw_graph_order(&graph, &model, order));
         uint64_t seen = 0;
         HW_EACH_OF (piece, order, count)

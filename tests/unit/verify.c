@@ -61,7 +61,8 @@ TEST(a_changed_instruction)
     uint64_t seed = 1;
     for (int tries = 0; tries < TRIES;) {
         const struct hw_body *body = &plan->bodies.at[next_random(&seed) % plan->bodies.count];
-        const struct hw_step *step = hw_body_moves(body) ? &body->steps.at[next_random(&seed) % body->steps.count] : NULL;
+        const struct hw_step *step =
+            hw_body_moves(body) ? &body->steps.at[next_random(&seed) % body->steps.count] : NULL;
         if (!step || step->kind == HW_OP_JUMP) // one that nothing leads to may do anything
             continue;
         assert_noticed(plan, new_offset(plan, body->address + step->offset + step->size - 1), 0x40);
@@ -76,9 +77,13 @@ TEST(an_inverted_branch_a_wrong_way_in_and_a_stray_write)
     HW_EACH_MOVED (body, plan) {
         HW_EACH (step, &body->steps)
             if (step->kind == HW_OP_BRANCH && branches++ < 5)
-                assert_noticed(plan, new_offset(plan, body->address + step->offset + (step->size == HW_LONG_SIZE)), 1);
+                assert_noticed(
+                    plan,
+                    new_offset(plan, body->address + step->offset + (step->size == HW_LONG_SIZE)),
+                    1);
         if (body->exits.count && exits++ < 5)
-            assert_noticed(plan, hw_input_offset(plan, body->code.address + body->exits.at[0]) + 2, 1);
+            assert_noticed(plan, hw_input_offset(plan, body->code.address + body->exits.at[0]) + 2,
+                           1);
     }
     assert_true(branches >= 5 && exits >= 5);
     assert_noticed(plan, hw_section_named(plan->binary, ".rodata")->header->sh_offset + 1, 1);
@@ -93,7 +98,8 @@ TEST(a_changed_unwind_rule)
         if (body->cfi.size < 24 || body->cfi.data[1] != DW_CFA_def_cfa_offset || tried++ >= 5)
             continue;
         const char *found = NULL, *end = plan->file->data + frames->sh_offset + frames->sh_size;
-        for (const char *at = plan->file->data + frames->sh_offset; (at = memmem(at, (size_t)(end - at), body->cfi.data, body->cfi.size)); at++)
+        for (const char *at = plan->file->data + frames->sh_offset;
+             (at = memmem(at, (size_t)(end - at), body->cfi.data, body->cfi.size)); at++)
             found = at; // the copies come last
         assert_non_null(found);
         assert_noticed(plan, (size_t)(found - plan->file->data) + 2, 8);
