@@ -200,8 +200,9 @@ def test_branches_in_the_original_translate_too():
 
 def test_gdb_and_perf_name_the_copies(profiled):
     optimize(*profiled)
-    said = run("gdb", "-batch", "-nx", "-ex", "starti", "-ex", "break dense_switch", "-ex", "continue",
-               "-ex", "continue", "-ex", "info symbol $pc", "-ex", "backtrace", "./fast",
+    said = run("gdb", "-batch", "-nx", "-ex", "starti", "-ex", "break dense_switch",
+               "-ex", "continue", "-ex", "continue", "-ex", "info symbol $pc", "-ex", "backtrace",
+               "./fast",
                stdin=subprocess.DEVNULL).stdout
     assert re.search(r"dense_switch.* in section \.hotweld\.text", said)
     assert re.search(r"#1 .* work \(.*\n#2 .* main \(", said)

@@ -14,28 +14,21 @@ static uint64_t required_alignment(const struct hw_body *body)
 static double expected_lines(const struct hw_body *body, uint64_t address)
 {
     const struct hw_func_layout *layout = body->layout;
-    double calls = (double)HW_MAX(layout->counts->blocks[0].executed, 1), lines = 0, in_line = 0;
-    uint64_t line = address / LINE_SIZE;
+    const struct hw_block_count *counts = layout->counts->blocks;
+    double calls = (double)HW_MAX(counts[0].executed, 1), earlier = 0, chance = 0;
+    uint64_t current = address / LINE_SIZE;
     for (uint32_t i = 0; i < layout->hot_count; i++) {
+        uint64_t start = address + body->block_offsets.at[i];
         uint64_t end =
             address + (i + 1 < layout->hot_count ? body->block_offsets.at[i + 1] : body->size);
-        double share =
-            HW_MIN((double)layout->counts->blocks[layout->blocks[i]].executed / calls, 1);
-        if (address + body->block_offsets.at[i] >= end)
-            continue;
-        if ((address + body->block_offsets.at[i]) / LINE_SIZE > line) {
-            lines += in_line;
-            in_line = 0;
-            line++;
-        }
-        in_line = HW_MAX(in_line, share);
-        if ((end - 1) / LINE_SIZE > line) {
-            lines += in_line + share * (double)((end - 1) / LINE_SIZE - line - 1);
-            in_line = share;
-            line = (end - 1) / LINE_SIZE;
+        double share = HW_MIN((double)counts[layout->blocks[i]].executed / calls, 1);
+        for (uint64_t line = start / LINE_SIZE; start < end && line * LINE_SIZE < end; line++) {
+            earlier += line == current ? 0 : chance;
+            chance = line == current ? HW_MAX(chance, share) : share;
+            current = line;
         }
     }
-    return lines + in_line;
+    return earlier + chance;
 }
 
 // Padding pays where it keeps the usual path through a function out of one more line.

@@ -232,7 +232,7 @@ APART static void step_through(void)
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
     is_stepping = 1;
     __asm__ volatile("int3");
-    sink += work(40);
+    sink += work(22);
     is_stepping = 0;
     printf("stepped: %d; lost: %lu\n", steps > 300, lost_steps);
 }

@@ -97,7 +97,7 @@ static void *waits(void *)
         pause();
 }
 
-APART static void promises(unsigned kind) noexcept // NOLINT: it is meant to end the program
+APART static void promises(unsigned kind) noexcept
 {
     trail += rethrows(kind);
 }
