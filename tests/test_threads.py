@@ -22,6 +22,7 @@ COMMANDS = [
     "remap rebuilt -p a.yaml",
     "remap rebuilt -p a.fdata --old-binary program",
     "report program -p a.fdata --json",
+    "report program -p a.fdata --html",
     "optimize program -p perf.data",
     "optimize rebuilt -p a.yaml",
 ]
@@ -55,6 +56,7 @@ def inputs(tmp_path_factory):
 def test_same_bytes(inputs, command):
     outputs = []
     for threads in (1, 4):
-        hotweld(*command.split(), "-j", threads, "-o", Path("out").absolute(), cwd=inputs)
+        hotweld(*command.split(), *["-o"] * (not command.endswith("--html")),
+                Path("out").absolute(), "-j", threads, cwd=inputs)
         outputs.append(Path("out").read_bytes())
     assert outputs[0] and outputs[0] == outputs[1]
