@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "drop_in.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -127,11 +128,14 @@ static hw_error *take_flag(struct cli *cli, const flag_vec *flags, char ***args)
 {
     const char *arg = *(*args)++;
     const struct cli_flag *flag;
-    hw_error *unknown = find_flag(flags, arg, &flag);
+    bool is_joined = isalpha((uint8_t)arg[1]) && isdigit((uint8_t)arg[2]); // as in -j4
+    hw_error *unknown = find_flag(flags, is_joined ? (char[]){'-', arg[1], '\0'} : arg, &flag);
     if (unknown)
         return cli_excuse_flag(cli, unknown, arg, args);
     const char *equals = strchr(arg, '=');
     const char *value = equals ? equals + 1 : NULL;
+    if (is_joined)
+        value = arg + 2;
     if (flag->value && !value && !(value = *(*args)++))
         return hw_fail(HW_ERR_USAGE, "%s needs a value: %s", arg, flag->value);
     return hw_error_within(store(flag, value), "%.*s", (int)strcspn(arg, "="), arg);

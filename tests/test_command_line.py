@@ -48,6 +48,7 @@ def test_unknown_flag_gets_the_nearest(command):
     ("convert loop -p loop.preagg -o out --pidd=1", BAD_USAGE, "--pidd; the nearest is --pid"),
     ("convert loop -p loop.preagg -o out --pid=x", BAD_USAGE, "--pid: 'x' is not a whole number"),
     ("convert loop -p loop.preagg -o out --profile-format=xml", BAD_USAGE, "fdata|yaml|preagg"),
+    ("convert loop -p loop.preagg -o out -j4x", BAD_USAGE, "'4x' is not a whole number"),
     ("convert loop -p loop.preagg -o", BAD_USAGE, "-o needs a value"),
     ("convert loop loop -p loop.preagg -o out", BAD_USAGE, "unexpected argument 'loop'"),
     ("convert -p loop.preagg -o out", BAD_USAGE, "the binary is missing"),

@@ -57,6 +57,6 @@ def test_same_bytes(inputs, command):
     outputs = []
     for threads in (1, 4):
         hotweld(*command.split(), *["-o"] * (not command.endswith("--html")),
-                Path("out").absolute(), "-j", threads, cwd=inputs)
+                Path("out").absolute(), f"-j{threads}", cwd=inputs)
         outputs.append(Path("out").read_bytes())
     assert outputs[0] and outputs[0] == outputs[1]
