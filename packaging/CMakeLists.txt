@@ -37,7 +37,9 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 install(FILES completion.bash RENAME hotweld
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(DIRECTORY ../docs/ ../examples TYPE DOC)
+install(DIRECTORY ../docs/ TYPE DOC)
+install(FILES ../examples/collect.c ../examples/CMakeLists.txt
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES ../LICENSE ../NOTICE TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)
