@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import HOTWELD, SYSTEM, hotweld, refusal, run
+from harness import HOTWELD, SANITIZED, SYSTEM, hotweld, refusal, run
 from loop import is_loop_profile, make_loop
 
 CONVERT = "convert loop -p loop.preagg -o".split()
@@ -62,14 +62,19 @@ def test_full_device(command):
     assert "/dev/full: No space left on device" in refusal(*command, "/dev/full", status=SYSTEM)
 
 
+def with_tmpfs(place, script, *arguments):
+    """Runs a shell script for which alone `place` is a file system of one page."""
+    alone = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    mount = f"mount -t tmpfs -o size=1 none {place}"
+    if run(*alone, mount, status=None).returncode:
+        pytest.skip("mounting is not allowed here")
+    return run(*alone, f"{mount} && {script}", "sh", *arguments)
+
+
 @each_writer
 def test_full_disk(command):
-    alone = ["unshare", "--user", "--map-root-user", "--mount"]
-    if run(*alone, "mount", "-t", "tmpfs", "none", "folder", status=None).returncode:
-        pytest.skip("mounting is not allowed here")
-    script = """mount -t tmpfs -o size=1 none folder && printf earlier >folder/out || exit
-                "$@" folder/out; echo $? $(ls -A folder) $(cat folder/out)"""
-    done = run(*alone, "sh", "-c", script, "sh", HOTWELD, *command)
+    done = with_tmpfs("folder", """printf earlier >folder/out; "$@" folder/out
+                                   echo $? $(ls -A folder) $(cat folder/out)""", HOTWELD, *command)
     assert done.stdout.split() == [str(SYSTEM), "out", "earlier"]
     assert "folder/out: No space left on device" in done.stderr
 
@@ -116,6 +121,21 @@ def test_output_through_symbolic_links(exists):
     assert is_loop_profile(Path("folder/out").read_text())
     assert Path("far").is_symlink() and Path("folder/near").is_symlink()
     assert sorted(os.listdir("folder")) == ["near", "out"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers need /proc")
+def test_without_proc():
+    with_tmpfs("/proc", '! "$@" -w /dev/full', HOTWELD, *CONVERT, "folder/out")
+    assert_untouched()
+    with_tmpfs("/proc", '"$@"', HOTWELD, *CONVERT, "folder/out")
+    assert os.listdir("folder") == ["out"] and is_loop_profile(Path("folder/out").read_text())
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout 1", "/dev/stderr 2", "/dev/fd/3 3"])
+def test_descriptor_is_written_in_place(name):
+    run("sh", "-c", f'"$@" {name}>>folder/out', "sh", HOTWELD, "convert", "-q", *CONVERT[1:])
+    text = Path("folder/out").read_text()
+    assert text.startswith("earlier") and is_loop_profile(text.removeprefix("earlier"))
 
 
 def test_loop_of_symbolic_links():

@@ -1,5 +1,7 @@
 #include "base/output.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -65,14 +67,30 @@ static hw_error *create_temporary(struct hw_output *output, const char *path, mo
     return NULL;
 }
 
+// The descriptor that `path` stands for, or -1. Whatever is behind one, such as a log that is being
+// appended to, must not be replaced.
+static int descriptor_named(const char *path)
+{
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    if (strcmp(path, "/dev/stderr") == 0)
+        return STDERR_FILENO;
+    if (!hw_starts_with(path, "/dev/fd/") && !hw_starts_with(path, "/proc/self/fd/"))
+        return -1;
+    const char *digits = strstr(path, "/fd/") + strlen("/fd/");
+    uint64_t fd;
+    bool is_number = hw_parse_decimal((struct hw_string){digits, strlen(digits)}, &fd);
+    return is_number && fd <= INT_MAX ? (int)fd : -1;
+}
+
 hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output)
 {
     HW_AUTO(hw_output_close) struct hw_output *opened = HW_NEED(calloc(1, sizeof *opened));
-    bool is_stdout = strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
-    *opened = (struct hw_output){.name = is_stdout ? "standard output" : path, .fd = -1};
+    int given = descriptor_named(path);
+    *opened = (struct hw_output){given == STDOUT_FILENO ? "standard output" : path, .fd = -1};
     struct stat old;
-    if (is_stdout)
-        opened->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (given >= 0)
+        opened->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
     else if (stat(path, &old) != 0)
         HW_TRY(create_temporary(opened, path, mode));
     else if (S_ISREG(old.st_mode))
