@@ -12,9 +12,11 @@
 enum method { AUTOMATIC, HARDWARE, EMULATION };
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 }; // a shell's exit statuses
 
+static const uint64_t NOT_GIVEN = UINT64_MAX; // perf has a default rate of its own
+
 struct request {
     const char *output;
-    uint64_t pid, rate, burst; // 0 if not given
+    uint64_t pid, rate, burst;
     double duration;
     enum method method;
 };
@@ -32,10 +34,10 @@ static hw_error *check_request(const struct cli *cli, const struct request *requ
                                      "`timeout SECONDS COMMAND`");
     if (request->duration < 0 || request->duration > INT_MAX)
         return hw_fail(HW_ERR_USAGE, "--duration must be a positive number of seconds");
-    if (request->rate > HW_MAX_RATE)
-        return hw_fail(HW_ERR_USAGE, "--rate must be at most %d", HW_MAX_RATE);
-    if (request->burst > HW_MAX_BURST)
-        return hw_fail(HW_ERR_USAGE, "--burst must be at most %d", HW_MAX_BURST);
+    if (request->rate != NOT_GIVEN && (!request->rate || request->rate > HW_MAX_RATE))
+        return hw_fail(HW_ERR_USAGE, "--rate must be between 1 and %d", HW_MAX_RATE);
+    if (!request->burst || request->burst > HW_MAX_BURST)
+        return hw_fail(HW_ERR_USAGE, "--burst must be between 1 and %d", HW_MAX_BURST);
     return request->pid ? NULL : hw_output_check_distinct(request->output, cli->operands.at[0]);
 }
 
@@ -52,7 +54,7 @@ static hw_error *make_perf_command(const struct cli *cli, const struct request *
     HW_TRY(add_words(words, "-e", "cycles:u"));
     HW_TRY(add_words(words, "-j", "any,u"));
     HW_TRY(add_words(words, "-o", request->output));
-    if (request->rate)
+    if (request->rate != NOT_GIVEN)
         HW_TRY(add_words(words, "-F", HW_NEED(hw_arena_printf(arena, "%" PRIu64, request->rate))));
     if (request->pid)
         HW_TRY(add_words(words, "-p", HW_NEED(hw_arena_printf(arena, "%" PRIu64, request->pid))));
@@ -120,8 +122,8 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
         .command = request->pid ? NULL : cli->operands.at,
         .pid = (pid_t)request->pid,
         .duration = request->duration,
-        .rate = request->rate ? (unsigned)request->rate : HW_DEFAULT_RATE,
-        .burst = request->burst ? (unsigned)request->burst : HW_DEFAULT_BURST,
+        .rate = request->rate == NOT_GIVEN ? HW_DEFAULT_RATE : (unsigned)request->rate,
+        .burst = (unsigned)request->burst,
     };
     struct hw_recording recording;
     HW_AUTO(hw_error_free) hw_error *error = hw_record(&options, &cli->env, &recording);
@@ -140,7 +142,7 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
 
 static hw_error *run(struct cli *cli)
 {
-    struct request request = {.output = "perf.data"};
+    struct request request = {.output = "perf.data", .rate = NOT_GIVEN, .burst = HW_DEFAULT_BURST};
     const struct cli_flag flags[] = {
         CLI_TEXT("o output", "FILE", &request.output, "the recording (default: perf.data)"),
         CLI_NUMBER("p pid", "N", &request.pid, "record a running process instead of a command"),

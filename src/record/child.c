@@ -139,6 +139,8 @@ void hw_child_relay(const struct hw_child *child, int signal_number, pid_t sende
     if (send_number(child->hearing, signal_number))
         receive_number(child->hearing, &witnessed);
     bool has_it = witnessed && getpgid(child->pid) == getpgrp();
+    if (signal_number == SIGCONT && is_stopped(child->pid)) // the witness's copy was an old one
+        has_it = false;
     bool is_for_us = sender == child->pid || sender == child->witness || sender == getpid();
     if (!has_it && !is_for_us)
         kill(child->pid, signal_number);

@@ -12,6 +12,11 @@
 
 enum { RING_SIZE = 256 << 10 }; // half of what any user may lock for each CPU
 
+// A new thread's clock starts from zero, so the time before its first tick is never sampled, and
+// identical short runs would be sampled at the same places. Hence the clock runs faster than is
+// asked for, and only every fifth tick on a CPU counts, whichever thread it is from.
+enum { TICKS_PER_PERIOD = 5 };
+
 static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 {
     attr->size = sizeof *attr;
@@ -50,9 +55,7 @@ static hw_error *open_ring(struct hw_events *events, int cpu)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
                                    .config = PERF_COUNT_SW_DUMMY,
-                                   .disabled = true,
-                                   .watermark = true,
-                                   .wakeup_watermark = 1};
+                                   .disabled = true};
     HW_TRY(hw_vec_reserve(&events->rings, 1));
     int fd = open_event(&attr, 0, cpu);
     if (fd < 0)
@@ -93,7 +96,8 @@ hw_error *hw_events_follow(struct hw_events *events, pid_t tid, bool from_exec)
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = events->period,
+        .sample_period = events->period / TICKS_PER_PERIOD,
+        .wakeup_events = TICKS_PER_PERIOD,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
         .disabled = from_exec,
         .enable_on_exec = from_exec,
@@ -138,7 +142,8 @@ hw_error *hw_events_drain(struct hw_events *events, hw_record_handler *handle, v
             copy_out(ring, tail, &record, record.header.size);
             tail += record.header.size;
             __atomic_store_n(&ring->control->data_tail, tail, __ATOMIC_RELEASE);
-            HW_TRY(handle(context, &record.header));
+            if (record.header.type != PERF_RECORD_SAMPLE || ++ring->ticks % TICKS_PER_PERIOD == 0)
+                HW_TRY(handle(context, &record.header));
         }
     }
     return NULL;

@@ -15,8 +15,9 @@ struct hw_stamp {
 };
 
 struct hw_ring {
-    int fd, cpu; // `fd` polls as readable when a record has arrived
+    int fd, cpu; // `fd` polls as readable when a tick has arrived, or it is half full
     struct perf_event_mmap_page *control;
+    uint64_t ticks;
 };
 
 struct hw_events {

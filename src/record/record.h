@@ -11,7 +11,7 @@
 
 enum {
     HW_DEFAULT_RATE = 200,
-    HW_MAX_RATE = 10000,
+    HW_MAX_RATE = 5000,
     HW_DEFAULT_BURST = 6000,
     HW_MAX_BURST = 1000000,
 };

@@ -16,8 +16,17 @@ static void store(struct hw_emulator *emu, const struct hw_operand *operand, con
         hw_halt(emu, HW_HALT_FAULT);
 }
 
+static inline uint8_t *plain_word(struct hw_emulator *emu, const struct hw_operand *operand)
+{
+    uint64_t address = hw_address(emu, operand);
+    return emu->halt ? NULL : hw_view_plain(&emu->view, address, sizeof(uint64_t));
+}
+
 uint64_t hw_get_memory(struct hw_emulator *emu, const struct hw_operand *operand)
 {
+    const uint8_t *word = plain_word(emu, operand);
+    if (word)
+        return hw_unsigned(hw_load64(word), operand->size);
     uint64_t value = 0;
     if (load(emu, operand, &value))
         emu->tainted = true;
@@ -26,7 +35,13 @@ uint64_t hw_get_memory(struct hw_emulator *emu, const struct hw_operand *operand
 
 void hw_put_memory(struct hw_emulator *emu, const struct hw_operand *operand, uint64_t value)
 {
-    store(emu, operand, &value, emu->tainted ? UINT64_MAX : 0);
+    uint8_t *word = emu->tainted ? NULL : plain_word(emu, operand);
+    if (word) {
+        uint64_t old = hw_load64(word), merged = old ^ hw_unsigned(old ^ value, operand->size);
+        memcpy(word, &merged, sizeof merged);
+    } else {
+        store(emu, operand, &value, emu->tainted ? UINT64_MAX : 0);
+    }
 }
 
 struct hw_vector hw_peek_vector(struct hw_emulator *emu, const struct hw_operand *operand)

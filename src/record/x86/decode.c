@@ -1,16 +1,10 @@
-// Decoding costs ten times as much as executing, so its results are cached. The key is the code
-// itself, not its address: one cache serves every process and load address, and code that is
-// unmapped or rewritten needs no invalidation.
 #include "record/x86/decode.h"
 
 #include <Zydis/Zydis.h>
 
-enum { CACHE_BITS = 16 };
-
 struct hw_decoder {
     ZydisDecoder zydis;
     const struct hw_rule *rules[ZYDIS_MNEMONIC_MAX_VALUE + 1];
-    struct hw_op cache[1 << CACHE_BITS];
 };
 
 struct decoded {
@@ -18,11 +12,24 @@ struct decoded {
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
+// Instructions that leave the program, or change more than their operands say. After PAUSE, the
+// thread waits for another, whose stores the view would not show.
+// clang-format off
+#define HALT(name) HW_RULE(name, hw_halt_at_system)
+static const struct hw_rule halting_rules[] = {
+    HALT(UD0), HALT(UD1), HALT(UD2), HALT(PAUSE),
+    HALT(POPF), HALT(POPFQ), HALT(WRFSBASE), HALT(WRGSBASE), HALT(CLZERO), HALT(TILESTORED),
+    HALT(LDMXCSR), HALT(VLDMXCSR), HALT(FXRSTOR), HALT(FXRSTOR64), HALT(XRSTOR), HALT(XRSTOR64),
+    HALT(FLDCW), HALT(FLDENV), HALT(FNSTENV), HALT(FNINIT), HALT(FNSAVE), HALT(FRSTOR),
+    {0},
+};
+// clang-format on
+
 struct hw_decoder *hw_decoder_new(void)
 {
     const struct hw_rule *const tables[] = {hw_arithmetic_rules, hw_bit_rules,
                                             hw_control_rules,    hw_lane_rules,
-                                            hw_shuffle_rules,    hw_floating_rules};
+                                            hw_shuffle_rules,    hw_floating_rules, halting_rules};
     struct hw_decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder)
         return NULL;
@@ -117,7 +124,7 @@ static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, s
 {
     const ZydisDecodedInstruction *info = &insn->info;
     bool is_string = info->meta.category == ZYDIS_CATEGORY_STRINGOP, has_vector = false;
-    if (has_evex_extras(info) || (is_string && info->address_width != 64))
+    if (has_evex_extras(info))
         return false;
     unsigned count = is_string ? 2 : info->operand_count_visible;
     HW_EACH_OF (from, insn->operands, count) {
@@ -127,9 +134,7 @@ static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, s
         if (!convert_operand(insn, from, &operand))
             return false;
         has_vector |= operand.kind == HW_IN_VECTOR;
-        if (has_vector && operand.kind == HW_IMMEDIATE)
-            op->selector = (uint8_t)operand.value;
-        else
+        if (!has_vector || operand.kind != HW_IMMEDIATE)
             op->operands[op->count++] = operand;
     }
     op->action = rule->action;
@@ -144,29 +149,11 @@ static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, s
     return true;
 }
 
-// Whether an instruction leaves the program, or changes more than its operands say.
 static bool is_unbounded(const ZydisDecodedInstruction *info)
 {
-    switch (info->mnemonic) {
-    case ZYDIS_MNEMONIC_UD0:
-    case ZYDIS_MNEMONIC_UD1:
-    case ZYDIS_MNEMONIC_UD2:
-    case ZYDIS_MNEMONIC_LDMXCSR:
-    case ZYDIS_MNEMONIC_VLDMXCSR:
-    case ZYDIS_MNEMONIC_FXRSTOR:
-    case ZYDIS_MNEMONIC_FXRSTOR64:
-    case ZYDIS_MNEMONIC_XRSTOR:
-    case ZYDIS_MNEMONIC_XRSTOR64:
-    case ZYDIS_MNEMONIC_WRFSBASE:
-    case ZYDIS_MNEMONIC_WRGSBASE:
-    case ZYDIS_MNEMONIC_CLZERO:
-    case ZYDIS_MNEMONIC_TILESTORED:
-    case ZYDIS_MNEMONIC_PAUSE: // the thread waits for another, whose stores the view would not show
-        return true;
-    default:
-        return info->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED ||
-               info->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR;
-    }
+    return info->attributes & ZYDIS_ATTRIB_IS_PRIVILEGED ||
+           info->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+           (info->meta.category == ZYDIS_CATEGORY_STRINGOP && info->address_width != 64);
 }
 
 static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *output,
@@ -189,9 +176,9 @@ static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *o
 static bool note_outputs(const struct decoded *insn, struct hw_op *op)
 {
     const ZydisAccessedFlags *flags = insn->info.cpu_flags;
-    op->action = hw_spoil_outputs;
     op->spoiled_flags = (flags->modified | flags->set_0 | flags->set_1 | flags->undefined) &
                         (HW_STATUS_FLAGS | HW_DF);
+    op->count = 0;
     memset(&op->spoiled, 0, sizeof op->spoiled);
     HW_EACH_OF (operand, insn->operands, insn->info.operand_count)
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && !note_output(insn, operand, op))
@@ -199,28 +186,56 @@ static bool note_outputs(const struct decoded *insn, struct hw_op *op)
     return true;
 }
 
-static bool translate(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op)
+static struct hw_field field(const struct hw_op *op, unsigned offset, unsigned bits, bool is_signed,
+                             const uint64_t *value)
+{
+    return (struct hw_field){offset, 64 - bits, is_signed ? 0 : 64 - bits,
+                             (const char *)value - (const char *)op};
+}
+
+// Some encodings scale the displacement, or put a register or an opcode after it.
+static bool has_plain_fields(const struct decoded *insn)
+{
+    HW_EACH_OF (operand, insn->operands, insn->info.operand_count_visible)
+        if (operand->encoding == ZYDIS_OPERAND_ENCODING_IS4)
+            return false;
+    return insn->info.encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
+           insn->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
+}
+
+static void find_fields(const struct decoded *insn, struct hw_op *op)
+{
+    const ZydisDecodedInstructionRaw *raw = &insn->info.raw;
+    const uint64_t *displacement = &op->selector, *immediate = &op->selector;
+    if (op->action == hw_spoil_outputs)
+        displacement = &op->spoiled.memory.value;
+    HW_EACH_OF (operand, op->operands, op->count)
+        if (operand->kind == HW_IN_MEMORY)
+            displacement = &operand->value;
+        else if (operand->kind == HW_IMMEDIATE)
+            immediate = &operand->value;
+    if (raw->disp.size && has_plain_fields(insn))
+        op->displacement = field(op, raw->disp.offset, raw->disp.size, true, displacement);
+    if (raw->imm[0].size)
+        op->immediate = field(op, raw->imm[0].offset, raw->imm[0].size,
+                              raw->imm[0].is_signed && immediate != &op->selector, immediate);
+    if (has_plain_fields(insn))
+        op->shape_length -= (raw->disp.size + raw->imm[0].size + raw->imm[1].size) / 8;
+}
+
+bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op)
 {
     struct decoded insn;
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder->zydis, code, HW_LONGEST_INSTRUCTION,
                                            &insn.info, insn.operands)))
         return false;
-    *op = (struct hw_op){.length = insn.info.length};
-    memcpy(op->bytes, code, sizeof op->bytes);
+    *op = (struct hw_op){
+        .action = hw_spoil_outputs, .length = insn.info.length, .shape_length = insn.info.length};
+    op->displacement = op->immediate = field(op, 0, 64, false, &op->selector);
     const struct hw_rule *rule = find_rule(decoder, &insn);
-    if (is_unbounded(&insn.info) ||
+    if (is_unbounded(&insn.info) || (rule && rule->action == hw_halt_at_system) ||
         !((rule && apply_rule(&insn, rule, op)) || note_outputs(&insn, op)))
         op->action = hw_halt_at_system;
+    find_fields(&insn, op);
     return true;
-}
-
-const struct hw_op *hw_decode_op(struct hw_decoder *decoder, const uint8_t *code)
-{
-    // The length is not known yet, so a short instruction is hashed with the start of the next.
-    uint64_t head = hw_load64(code);
-    struct hw_op *op = &decoder->cache[head * 0x9e3779b97f4a7c15 >> (64 - CACHE_BITS)];
-    if (op->length && hw_load64(op->bytes) == head &&
-        (op->length <= 8 || memcmp(op->bytes, code, op->length) == 0))
-        return op;
-    return translate(decoder, code, op) ? op : NULL;
 }

@@ -23,16 +23,29 @@ struct hw_operand {
 struct hw_op;
 typedef void hw_action(struct hw_emulator *emu, const struct hw_op *op);
 
+// A displacement or an immediate in an instruction's bytes, and where an op keeps its value.
+struct hw_field {
+    uint8_t offset;
+    uint8_t unused_bits;  // of the 64 that are loaded from there
+    uint8_t cleared_bits; // after they are sign-extended: 0, or all the unused ones
+    uint8_t kept_at;      // the offset of a uint64_t in struct hw_op
+};
+
+// With up to two operands, all that is needed lies in one cache line.
 struct hw_op {
-    uint8_t bytes[HW_LONGEST_INSTRUCTION], length;
-    hw_action *action;
+    _Alignas(64) hw_action *action;
+    uint8_t length;
     uint8_t variant, element; // from the rule
     uint8_t size;             // the operand size, in bytes
     uint8_t count;            // of `operands`
-    uint8_t selector;         // the immediate of a vector instruction, which is not among them
+    uint8_t shape_length : 4; // the bytes before the fields, which decide all but their values
     bool clears_upper : 1;    // VEX or EVEX: writing a vector register zeroes the rest of it
     bool repeats : 1, repeats_while_equal : 1;
     uint16_t spoiled_flags; // unknown afterwards
+    struct hw_field displacement, immediate;
+    // The 8-bit immediate of a vector instruction, which is not among the operands. A field that is
+    // absent is kept here too, which saves a test; the immediate is filled in last.
+    uint64_t selector;
     union {
         struct hw_operand operands[4]; // in Intel's order
         struct {                       // what an instruction without a rule writes
@@ -65,6 +78,6 @@ hw_action hw_spoil_outputs, hw_halt_at_system;
 // NULL if memory runs out. Release it with free().
 struct hw_decoder *hw_decoder_new(void);
 
-// The instruction at the start of `code`, good until the next call; NULL if there is none.
-// HW_LONGEST_INSTRUCTION + 1 bytes must be readable.
-const struct hw_op *hw_decode_op(struct hw_decoder *decoder, const uint8_t *code);
+// False unless `code`, of HW_LONGEST_INSTRUCTION bytes, starts with an instruction. The caller
+// fills in the fields.
+bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op);

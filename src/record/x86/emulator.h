@@ -48,7 +48,7 @@ struct hw_cpu {
     uint64_t registers[HW_REGISTER_COUNT];
     uint8_t unknown[HW_REGISTER_COUNT]; // a bit for each byte
     uint32_t flags, unknown_flags;
-    bool has_default_rounding; // else the results of floating-point arithmetic are unknown
+    uint16_t sse_control, x87_control; // MXCSR and the control word
     struct hw_vector vectors[HW_VECTOR_COUNT];
 };
 
@@ -69,8 +69,7 @@ struct hw_emulator {
     enum hw_halt halt;
     bool tainted; // the current instruction has read something unknown
     bool jumped;  // it is a taken branch
-    const struct hw_page *code;
-    struct hw_decoder *decoder;
+    struct hw_shapes *shapes;
     struct hw_view view;
 };
 

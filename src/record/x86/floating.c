@@ -8,6 +8,7 @@
 
 // A variant is an operation, or the size of a conversion's source, with these flags.
 enum { SCALAR = 0x80, TRUNCATING = 0x40, OPERATION = 0x3f };
+enum { MXCSR_EXCEPTIONS = 0x3f, MXCSR_DEFAULT = 0x1f80 };
 
 static double number(const struct hw_vector *vector, unsigned index, unsigned size)
 {
@@ -35,7 +36,7 @@ static unsigned element_count(const struct hw_op *op)
 static struct hw_vector get_numbers(struct hw_emulator *emu, const struct hw_operand *operand,
                                     unsigned size)
 {
-    emu->tainted |= !emu->cpu.has_default_rounding;
+    emu->tainted |= (emu->cpu.sse_control & ~MXCSR_EXCEPTIONS) != MXCSR_DEFAULT;
     return hw_get_vector(emu, operand, size);
 }
 
@@ -179,6 +180,15 @@ static void convert_to_integers(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
+enum { SSE, X87 };
+
+// The C library asks for the rounding mode all the time. An instruction that would change it ends
+// the burst. The exception flags beside it stay as they were at the start.
+static void store_control(struct hw_emulator *emu, const struct hw_op *op)
+{
+    hw_put(emu, &op->operands[0], op->variant == SSE ? emu->cpu.sse_control : emu->cpu.x87_control);
+}
+
 // clang-format off
 #define EACH_FORM(rule, name, action, variant) \
     rule(name##PS, action, variant, 4), rule(name##SS, action, SCALAR | (variant), 4), \
@@ -223,5 +233,7 @@ const struct hw_rule hw_floating_rules[] = {
     TO_INTEGERS(SD2SI, SCALAR | 8),
     TO_INTEGERS(PS2DQ, 4),
     TO_INTEGERS(PD2DQ, 8),
+    HW_SSE(STMXCSR, store_control, SSE),
+    HW_RULE(FNSTCW, store_control, X87),
     {0},
 };

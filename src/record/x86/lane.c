@@ -136,14 +136,16 @@ static void gather_signs(struct hw_emulator *emu, const struct hw_op *op)
     hw_put(emu, &op->operands[0], signs);
 }
 
+// With an element size, only the sign bits count.
 static void test_bits(struct hw_emulator *emu, const struct hw_op *op)
 {
     unsigned width = op->operands[0].size, both = 0, right_only = 0;
     struct hw_vector a = hw_get_vector(emu, hw_left(op), width);
     struct hw_vector b = hw_get_vector(emu, hw_right(op), width);
     for (unsigned i = 0; i < width; i++) {
-        both |= a.bytes[i] & b.bytes[i];
-        right_only |= ~a.bytes[i] & b.bytes[i];
+        unsigned tested = !op->element ? 0xff : (i + 1) % op->element ? 0 : 0x80;
+        both |= a.bytes[i] & b.bytes[i] & tested;
+        right_only |= ~a.bytes[i] & b.bytes[i] & tested;
     }
     hw_put_flags(emu, HW_STATUS_FLAGS, HW_ZF * !both | HW_CF * !right_only);
 }
@@ -258,6 +260,8 @@ const struct hw_rule hw_lane_rules[] = {
     HW_SSE(MOVMSKPS, gather_signs, 0, 4),
     HW_SSE(MOVMSKPD, gather_signs, 0, 8),
     HW_SSE(PTEST, test_bits),
+    HW_RULE(VTESTPS, test_bits, 0, 4),
+    HW_RULE(VTESTPD, test_bits, 0, 8),
     HW_SSE(PCMPISTRI, search_text),
     {0},
 };

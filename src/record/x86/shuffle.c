@@ -59,6 +59,11 @@ static void insert(struct hw_emulator *emu, const struct hw_op *op)
     replace_element(emu, op, op->selector, 0);
 }
 
+static void move_low(struct hw_emulator *emu, const struct hw_op *op)
+{
+    take_element(emu, op, 0);
+}
+
 static void move_scalar(struct hw_emulator *emu, const struct hw_op *op)
 {
     if (op->operands[0].kind == HW_IN_VECTOR && hw_right(op)->kind == HW_IN_VECTOR)
@@ -249,8 +254,8 @@ const struct hw_rule hw_shuffle_rules[] = {
     HW_RULE(VMOVDQU16, move),
     HW_RULE(VMOVDQU32, move),
     HW_RULE(VMOVDQU64, move),
-    HW_SSE(MOVD, extract, 0, 4),
-    HW_SSE(MOVQ, extract, 0, 8),
+    HW_SSE(MOVD, move_low, 0, 4),
+    HW_SSE(MOVQ, move_low, 0, 8),
     HW_SSE(MOVSS, move_scalar, 0, 4),
     HW_SSE(MOVSD, move_scalar, 0, 8),
     HW_SSE(MOVLPS, move_half, LOW, 8),

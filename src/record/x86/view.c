@@ -9,7 +9,7 @@ void hw_view_reset(struct hw_view *view, pid_t pid)
     memset(view->slots, 0, sizeof view->slots);
 }
 
-static struct hw_page *copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
+struct hw_page *hw_view_copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
 {
     if (view->page_count == HW_VIEW_PAGES)
         return NULL;
@@ -21,18 +21,6 @@ static struct hw_page *copy_in(struct hw_view *view, uint64_t address, uint16_t 
     page->has_unknown = false;
     *slot = (uint16_t)++view->page_count;
     return page;
-}
-
-struct hw_page *hw_view_page(struct hw_view *view, uint64_t address)
-{
-    address -= address % HW_PAGE_SIZE;
-    for (uint64_t probe = address * 0x9e3779b97f4a7c15 >> 40;; probe++) {
-        uint16_t *slot = &view->slots[probe % HW_VIEW_SLOTS];
-        if (!*slot)
-            return copy_in(view, address, slot);
-        if (view->pages[*slot - 1].address == address)
-            return &view->pages[*slot - 1];
-    }
 }
 
 bool hw_view_read(struct hw_view *view, uint64_t address, void *data, unsigned size,
@@ -47,7 +35,7 @@ bool hw_view_read(struct hw_view *view, uint64_t address, void *data, unsigned s
         part = HW_MIN(size - done, HW_PAGE_SIZE - offset);
         memcpy((char *)data + done, page->bytes + offset, part);
         for (unsigned i = 0; page->has_unknown && i < part; i++)
-            *unknown |= (uint64_t)page->unknown[offset + i] << (done + i);
+            *unknown |= (uint64_t)view->unknown[page - view->pages][offset + i] << (done + i);
     }
     return true;
 }
@@ -62,12 +50,13 @@ bool hw_view_write(struct hw_view *view, uint64_t address, const void *data, uns
         unsigned offset = (address + done) % HW_PAGE_SIZE;
         part = HW_MIN(size - done, HW_PAGE_SIZE - offset);
         memcpy(page->bytes + offset, (const char *)data + done, part);
+        bool *marks = view->unknown[page - view->pages];
         if (unknown && !page->has_unknown) {
-            memset(page->unknown, 0, sizeof page->unknown);
+            memset(marks, false, HW_PAGE_SIZE);
             page->has_unknown = true;
         }
         for (unsigned i = 0; page->has_unknown && i < part; i++)
-            page->unknown[offset + i] = unknown >> (done + i) & 1;
+            marks[offset + i] = unknown >> (done + i) & 1;
     }
     return true;
 }

@@ -1,0 +1,268 @@
+// Programs for `hotweld record` to run: the first argument names one. Each checks what it sees of
+// the system, and fails if the recorder has shown through.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            fprintf(stderr, "line %d: %s: %s\n", __LINE__, #condition, strerror(errno));           \
+            exit(70);                                                                              \
+        }                                                                                          \
+    } while (0)
+
+static _Thread_local volatile unsigned sink;
+
+// Functions whose calls show in a recording. Each has its own constant, so that none are merged.
+#define MARKER(name)                                                                               \
+    void name(void);                                                                               \
+    __attribute__((noinline)) void name(void)                                                      \
+    {                                                                                              \
+        sink += __LINE__;                                                                          \
+    }
+MARKER(often)
+MARKER(seldom)
+MARKER(in_main)
+MARKER(in_thread)
+MARKER(in_masked_thread)
+MARKER(in_child)
+MARKER(in_orphan)
+MARKER(in_handler)
+MARKER(in_library)
+
+static long cpu_microseconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+static void repeat(void (*marker)(void), unsigned count)
+{
+    while (count--)
+        marker();
+}
+
+static void compute(void (*marker)(void), long milliseconds)
+{
+    for (long end = cpu_microseconds() + 1000 * milliseconds; cpu_microseconds() < end;)
+        repeat(marker, 100000);
+}
+
+static sigset_t all_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    return all;
+}
+
+static void block_all_signals(void)
+{
+    sigset_t all = all_signals();
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+}
+
+static void three_to_one(void)
+{
+    for (unsigned i = 0; i < 3; i++)
+        often();
+    seldom();
+}
+
+static void ratio(char **args)
+{
+    (void)args;
+    compute(three_to_one, 60);
+}
+
+static void *run_thread(void *masked)
+{
+    if (masked)
+        block_all_signals();
+    compute(masked ? in_masked_thread : in_thread, 40);
+    return NULL;
+}
+
+static void threads(char **args)
+{
+    pthread_t plain, masked;
+    pthread_create(&plain, NULL, run_thread, NULL);
+    pthread_create(&masked, NULL, run_thread, args);
+    compute(in_main, 40);
+    pthread_join(plain, NULL);
+    pthread_exit(NULL); // the process outlives its main thread
+}
+
+// The child runs the arguments as a command.
+static void forks(char **args)
+{
+    int status;
+    if (!fork()) {
+        if (!fork()) {
+            compute(in_orphan, 40);
+            _exit(0);
+        }
+        compute(in_child, 40);
+        CHECK(execv(args[0], args) == 0);
+    }
+    compute(in_main, 40);
+    CHECK(wait(&status) > 0 && status == 0);
+    CHECK(wait(&status) < 0 && errno == ECHILD);
+}
+
+static void loads(char **args)
+{
+    void *library = dlopen(args[0], RTLD_NOW);
+    CHECK(library);
+    compute((void (*)(void))dlsym(library, "in_library"), 40);
+    dlclose(library);
+}
+
+static volatile sig_atomic_t received;
+
+static void on_numbered_signal(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    if (info->si_code != SI_QUEUE || info->si_value.sival_int != received++)
+        _exit(71);
+    repeat(in_handler, 20000);
+}
+
+// Queued signals must each arrive once, in order and intact.
+static void signals(char **args)
+{
+    enum { COUNT = 1500 };
+    (void)args;
+    sigaction(SIGRTMIN,
+              &(struct sigaction){.sa_sigaction = on_numbered_signal, .sa_flags = SA_SIGINFO}, NULL);
+    for (int other = 1; other < SIGRTMIN; other++)
+        if (other != SIGCHLD)
+            signal(other, _exit);
+    pid_t parent = getpid();
+    if (!fork()) {
+        for (int i = 0; i < COUNT; i++, usleep(20))
+            while (sigqueue(parent, SIGRTMIN, (union sigval){i}) != 0)
+                CHECK(errno == EAGAIN);
+        _exit(0);
+    }
+    alarm(60);
+    while (received < COUNT)
+        in_main();
+}
+
+static void *drain(void *fd)
+{
+    static char data[1 << 16];
+    while (read(*(int *)fd, data, sizeof data) > 0)
+        continue;
+    return NULL;
+}
+
+// Any stop would end these calls early. They go on until standard input ends, or for `args[0]`
+// rounds.
+static void blocks(char **args)
+{
+    static char data[1 << 17];
+    int epoll = epoll_create1(0), sockets[2], pipe_ends[2];
+    sigset_t all = all_signals();
+    pthread_t reader;
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 && pipe(pipe_ends) == 0);
+    pthread_create(&reader, NULL, drain, pipe_ends);
+    setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 1},
+               sizeof(struct timeval));
+    puts("ready");
+    fflush(stdout);
+    long rounds = args[0] ? strtol(args[0], NULL, 10) : 0;
+    for (long i = 0; rounds ? i < rounds : !poll(&(struct pollfd){0, POLLIN}, 1, 0); i++) {
+        repeat(in_main, 100000 + i % 7 * 20000);
+        sigset_t before;
+        if (i % 16 == 0)
+            CHECK(recv(sockets[0], data, 1, 0) < 0 && errno == EAGAIN);
+        else if (i % 4 == 0)
+            CHECK(epoll_wait(epoll, (struct epoll_event[1]){0}, 1, 1) == 0);
+        else if (i % 4 == 1)
+            CHECK(write(pipe_ends[1], data, sizeof data) == sizeof data);
+        else if (i % 4 == 2)
+            CHECK(getrandom(data, sizeof data / 4, 0) == sizeof data / 4);
+        pthread_sigmask(SIG_BLOCK, &all, &before);
+        repeat(in_main, 20000);
+        if (i % 4 == 3)
+            CHECK(sigtimedwait(&all, NULL, &(struct timespec){0, 200000}) < 0 && errno == EAGAIN);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+    puts("unharmed");
+}
+
+static void print_signal(int number)
+{
+    const char line[] = {'0' + number / 10, '0' + number % 10, '\n'};
+    CHECK(write(STDOUT_FILENO, line, sizeof line) == sizeof line);
+}
+
+// Prints the signals that it gets, and computes until standard input ends.
+static void listens(char **args)
+{
+    for (; *args; args++)
+        signal((int)strtol(*args, NULL, 10), print_signal);
+    compute(in_main, 20);
+    puts("ready");
+    fflush(stdout);
+    while (poll(&(struct pollfd){0, POLLIN}, 1, 1) <= 0)
+        compute(in_main, 2);
+}
+
+static void masked(char **args)
+{
+    block_all_signals();
+    listens(args);
+}
+
+// Runs a command under a filter that refuses one system call, as a container's would.
+static void forbids(char **args)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strtoul(args[0], NULL, 10), 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+    CHECK(execv(args[1], args + 1) == 0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(char **args);
+    } programs[] = {{"ratio", ratio},     {"threads", threads}, {"forks", forks},
+                    {"loads", loads},     {"signals", signals}, {"blocks", blocks},
+                    {"listens", listens}, {"masked", masked},   {"forbids", forbids}};
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
+    for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
+        if (strcmp(argv[1], programs[i].name) == 0) {
+            programs[i].run(argv + 2);
+            return 0;
+        }
+    return 64;
+}
