@@ -1,8 +1,11 @@
 #include "record/proc.h"
 
+#include "base/text.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 static bool read_text(const char *path, char *text, size_t capacity)
 {
@@ -51,6 +54,56 @@ hw_error *hw_list_threads(pid_t pid, hw_u32_vec *tids)
             error = hw_vec_push(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
     closedir(folder);
     return error;
+}
+
+// Takes the next word, which is two hex numbers with a character between them.
+static void take_pair(struct hw_line *line, uint64_t *first, uint64_t *second)
+{
+    char *end;
+    *first = strtoull(hw_line_word(line).text, &end, 16);
+    *second = strtoull(end + (*end != '\0'), NULL, 16);
+}
+
+// A line reads: START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH
+static hw_error *add_mapping(struct hw_line *line, struct hw_mappings *mappings)
+{
+    struct hw_mapping mapping = {0};
+    take_pair(line, &mapping.start, &mapping.end);
+    struct hw_string permissions = hw_line_word(line);
+    if (permissions.size != 4 || permissions.text[2] != 'x')
+        return NULL;
+    mapping.protection = (permissions.text[0] == 'r' ? PROT_READ : 0) |
+                         (permissions.text[1] == 'w' ? PROT_WRITE : 0) | PROT_EXEC;
+    mapping.is_shared = permissions.text[3] == 's';
+    HW_TRY(hw_line_hex(line, "an offset", &mapping.offset));
+    uint64_t major, minor;
+    take_pair(line, &major, &minor);
+    mapping.major = (uint32_t)major;
+    mapping.minor = (uint32_t)minor;
+    hw_parse_decimal(hw_line_word(line), &mapping.inode);
+    mapping.path = HW_NEED(hw_arena_string(&mappings->arena, line->next, line->end - line->next));
+    return hw_vec_push(&mappings->list, mapping);
+}
+
+hw_error *hw_list_code_mappings(pid_t tid, struct hw_mappings *mappings)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_input_open(path, &input));
+    for (struct hw_line line;;) {
+        HW_TRY(hw_line_read(input, &line));
+        if (!line.next)
+            return NULL;
+        HW_TRY(add_mapping(&line, mappings));
+    }
+}
+
+void hw_mappings_free(struct hw_mappings *mappings)
+{
+    hw_vec_free(&mappings->list);
+    hw_arena_free(&mappings->arena);
+    *mappings = (struct hw_mappings){0};
 }
 
 long hw_kernel_setting(const char *path, long fallback)

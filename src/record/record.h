@@ -10,9 +10,9 @@
 #include "record/x86/emulator.h"
 
 enum {
-    HW_DEFAULT_RATE = 200,
+    HW_DEFAULT_RATE = 180,
     HW_MAX_RATE = 5000,
-    HW_DEFAULT_BURST = 6000,
+    HW_DEFAULT_BURST = 10000,
     HW_MAX_BURST = 1000000,
 };
 
@@ -33,6 +33,7 @@ enum hw_miss {
     HW_MISS_REFUSED, // the thread may not be traced
     HW_MISS_MASKED,  // there is no harmless signal to stop it with
     HW_MISS_FOREIGN, // it does not run x86-64 code
+    HW_MISS_CHANGED, // its code was not what an earlier burst had seen
     HW_MISS_COUNT
 };
 

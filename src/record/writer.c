@@ -4,7 +4,6 @@
 
 #include "base/map.h"
 #include "base/output.h"
-#include "base/text.h"
 #include "binary/binary.h"
 #include "record/proc.h"
 
@@ -179,36 +178,25 @@ static hw_error *add_named(struct hw_writer *writer, const void *start, size_t s
     return NULL;
 }
 
-// Takes the next word, which is two hex numbers with `separator` between them.
-static void take_pair(struct hw_line *line, char separator, uint64_t *first, uint64_t *second)
+static hw_error *add_mapping(struct hw_writer *writer, pid_t pid, const struct hw_mapping *from)
 {
-    char *end;
-    *first = strtoull(hw_line_word(line).text, &end, 16);
-    *second = *end == separator ? strtoull(end + 1, NULL, 16) : 0;
-}
-
-// A line reads: START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH
-static hw_error *add_mapping(struct hw_writer *writer, pid_t pid, struct hw_line *line)
-{
-    struct mapping mapping = {{PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER}, pid, pid};
-    uint64_t end, major, minor;
-    take_pair(line, '-', &mapping.address, &end);
-    struct hw_string permissions = hw_line_word(line);
-    if (permissions.size != 4 || permissions.text[2] != 'x')
-        return NULL;
-    HW_TRY(hw_line_hex(line, "an offset", &mapping.offset));
-    take_pair(line, ':', &major, &minor);
-    hw_parse_decimal(hw_line_word(line), &mapping.inode);
-    mapping.size = end - mapping.address;
-    mapping.major = (uint32_t)major;
-    mapping.minor = (uint32_t)minor;
-    mapping.protection = PROT_EXEC | (permissions.text[0] == 'r' ? PROT_READ : 0) |
-                         (permissions.text[1] == 'w' ? PROT_WRITE : 0);
-    mapping.flags = permissions.text[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
-    HW_AUTO(free)
-    char *path = HW_NEED(strndup(line->next, HW_MIN(line->end - line->next, PATH_MAX)));
-    return add_named(writer, &mapping, sizeof mapping, *path ? path : "//anon",
-                     (struct hw_stamp){pid, pid});
+    const struct mapping mapping = {
+        .header = {PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER},
+        .pid = pid,
+        .tid = pid,
+        .address = from->start,
+        .size = from->end - from->start,
+        .offset = from->offset,
+        .major = from->major,
+        .minor = from->minor,
+        .inode = from->inode,
+        .protection = from->protection,
+        .flags = from->is_shared ? MAP_SHARED : MAP_PRIVATE,
+    };
+    const char *path = !*from->path                     ? "//anon"
+                       : strlen(from->path) >= PATH_MAX ? "//toolong"
+                                                        : from->path;
+    return add_named(writer, &mapping, sizeof mapping, path, (struct hw_stamp){pid, pid});
 }
 
 hw_error *hw_writer_add_process(struct hw_writer *writer, pid_t pid, const hw_u32_vec *tids)
@@ -226,16 +214,11 @@ hw_error *hw_writer_add_process(struct hw_writer *writer, pid_t pid, const hw_u3
         if (status.state == 'Z' && *tid == living)
             living = *hw_vec_last(tids);
     }
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%u/maps", living);
-    HW_AUTO(hw_input_close) struct hw_input *maps = NULL;
-    HW_TRY(hw_input_open(path, &maps));
-    for (struct hw_line line;;) {
-        HW_TRY(hw_line_read(maps, &line));
-        if (!line.next)
-            return NULL;
-        HW_TRY(add_mapping(writer, pid, &line));
-    }
+    HW_SCOPED(hw_mappings_free) struct hw_mappings mappings = {0};
+    HW_TRY(hw_list_code_mappings((pid_t)living, &mappings));
+    HW_EACH (mapping, &mappings.list)
+        HW_TRY(add_mapping(writer, pid, mapping));
+    return NULL;
 }
 
 // A stack lists the newest branch first. Its prediction flags stay clear, which means unknown.

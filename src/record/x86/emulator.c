@@ -31,8 +31,10 @@ hw_error *hw_emulator_new(struct hw_emulator **emulator)
 
 void hw_emulator_free(struct hw_emulator *emulator)
 {
-    if (emulator)
-        hw_shapes_free(emulator->shapes);
+    if (!emulator)
+        return;
+    hw_shapes_free(emulator->shapes);
+    hw_code_free(&emulator->code);
     free(emulator);
 }
 
@@ -47,31 +49,49 @@ void hw_emulator_start(struct hw_emulator *emulator, const struct hw_cpu *cpu, p
 static const struct hw_op *fetch_with_care(struct hw_emulator *emu, uint64_t address)
 {
     uint8_t code[HW_FETCH_SIZE] = {0};
-    for (unsigned size = 0; size < HW_LONGEST_INSTRUCTION;) {
-        unsigned part = HW_MIN(HW_LONGEST_INSTRUCTION - size, HW_PAGE_SIZE - (address + size) % HW_PAGE_SIZE);
-        uint64_t unknown;
-        if (!hw_view_read(&emu->view, address + size, code + size, part, &unknown) || unknown)
+    for (unsigned size = 0, part; size < HW_LONGEST_INSTRUCTION; size += part) {
+        uint64_t at = address + size, offset = at % HW_PAGE_SIZE, unknown;
+        part = HW_MIN(HW_LONGEST_INSTRUCTION - size, HW_PAGE_SIZE - offset);
+        const uint8_t *page = hw_code_page(&emu->code, at - offset);
+        if (page)
+            memcpy(code + size, page + offset, part);
+        else if (!hw_view_read(&emu->view, at, code + size, part, &unknown) || unknown)
             break;
-        size += part;
         const struct hw_op *op = hw_op_at(emu->shapes, code);
-        if (op && op->length <= size)
+        if (op && op->length <= size + part)
             return op;
     }
     return NULL;
 }
 
+// The pages that a burst has lately run in. Calls and returns go back and forth among a few.
+struct code_page {
+    uint64_t number;
+    const uint8_t *bytes; // NULL if it is not in the code cache
+};
+
+enum { RECENT_PAGES = 64 };
+
+static const struct hw_op *fetch(struct hw_emulator *emu, struct code_page *recent, uint64_t address)
+{
+    uint64_t number = address / HW_PAGE_SIZE, offset = address % HW_PAGE_SIZE;
+    struct code_page *page = &recent[number % RECENT_PAGES];
+    if (page->number != number)
+        *page = (struct code_page){number, hw_code_page(&emu->code, address - offset)};
+    const uint8_t *code = NULL;
+    if (offset + HW_FETCH_SIZE <= HW_PAGE_SIZE)
+        code = page->bytes ? page->bytes + offset : hw_view_plain(&emu->view, address, HW_FETCH_SIZE);
+    return code ? hw_op_at(emu->shapes, code) : fetch_with_care(emu, address);
+}
+
 size_t hw_emulator_run(struct hw_emulator *emulator, size_t steps, struct hw_taken_branch *branches)
 {
     uint64_t *rip = &emulator->cpu.registers[HW_RIP];
-    const struct hw_page *page = NULL;
+    struct code_page recent[RECENT_PAGES] = {0};
     size_t count = 0;
     for (; steps && !emulator->halt; steps--) {
-        uint64_t address = *rip, offset = address % HW_PAGE_SIZE;
-        if (!page || page->address != address - offset)
-            page = hw_view_page(&emulator->view, address);
-        const struct hw_op *op = page && !page->has_unknown && offset + HW_FETCH_SIZE <= HW_PAGE_SIZE
-                                     ? hw_op_at(emulator->shapes, page->bytes + offset)
-                                     : fetch_with_care(emulator, address);
+        uint64_t address = *rip;
+        const struct hw_op *op = fetch(emulator, recent, address);
         if (!op) {
             hw_halt(emulator, HW_HALT_FAULT);
             break;

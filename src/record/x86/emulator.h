@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "record/x86/view.h"
+#include "record/x86/code.h"
 
 enum hw_register {
     HW_RAX,
@@ -71,6 +71,7 @@ struct hw_emulator {
     bool jumped;  // it is a taken branch
     struct hw_shapes *shapes;
     struct hw_view view;
+    struct hw_code_cache code; // unused until it is prepared
 };
 
 struct hw_taken_branch {

@@ -2,6 +2,12 @@
 
 #include <sys/uio.h>
 
+bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE])
+{
+    struct iovec local = {bytes, HW_PAGE_SIZE}, remote = {(void *)address, HW_PAGE_SIZE};
+    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == HW_PAGE_SIZE;
+}
+
 void hw_view_reset(struct hw_view *view, pid_t pid)
 {
     view->pid = pid;
@@ -14,8 +20,7 @@ struct hw_page *hw_view_copy_in(struct hw_view *view, uint64_t address, uint16_t
     if (view->page_count == HW_VIEW_PAGES)
         return NULL;
     struct hw_page *page = &view->pages[view->page_count];
-    struct iovec local = {page->bytes, HW_PAGE_SIZE}, remote = {(void *)address, HW_PAGE_SIZE};
-    if (process_vm_readv(view->pid, &local, 1, &remote, 1, 0) != HW_PAGE_SIZE)
+    if (!hw_read_page(view->pid, address, page->bytes))
         return NULL;
     page->address = address;
     page->has_unknown = false;

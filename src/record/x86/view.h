@@ -26,6 +26,8 @@ struct hw_view {
     bool unknown[HW_VIEW_PAGES][HW_PAGE_SIZE];
 };
 
+bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE]);
+
 // Forgets every page, and looks at the process of thread `pid` from now on.
 void hw_view_reset(struct hw_view *view, pid_t pid);
 

@@ -1,0 +1,75 @@
+#include "record/x86/code.h"
+
+#include "base/sort.h"
+
+#include <sys/mman.h>
+
+void hw_code_prepare(struct hw_code_cache *cache, pid_t pid)
+{
+    if (cache->page_count == HW_CODE_PAGES) {
+        hw_map_free(&cache->by_place);
+        cache->page_count = 0;
+    }
+    if (pid == cache->pid && !cache->is_outdated)
+        return;
+    cache->pid = pid;
+    cache->is_outdated = false;
+    hw_mappings_free(&cache->mappings);
+    hw_error_free(hw_list_code_mappings(pid, &cache->mappings)); // the view needs none
+}
+
+static uint32_t add_page(struct hw_code_cache *cache, uint64_t place, uint64_t address)
+{
+    uint32_t page = cache->page_count;
+    if (page == HW_CODE_PAGES || !hw_read_page(cache->pid, address, cache->pages[page]))
+        return HW_NONE;
+    HW_AUTO(hw_error_free) hw_error *error = hw_map_set(&cache->by_place, place, page);
+    return error ? HW_NONE : cache->page_count++;
+}
+
+const uint8_t *hw_code_page(struct hw_code_cache *cache, uint64_t address)
+{
+    size_t rank = hw_rank(cache->mappings.list.at, cache->mappings.list.count, start, address);
+    const struct hw_mapping *mapping = rank ? &cache->mappings.list.at[rank - 1] : NULL;
+    if (!mapping || address >= mapping->end) {
+        cache->is_outdated = true;
+        return NULL;
+    }
+    if (!mapping->inode || mapping->is_shared || mapping->protection & PROT_WRITE)
+        return NULL;
+    uint64_t file = (mapping->inode ^ (uint64_t)mapping->minor << 40) * 0x9e3779b97f4a7c15;
+    uint64_t place = file + (mapping->offset + address - mapping->start) / HW_PAGE_SIZE;
+    uint32_t page = hw_map_get(&cache->by_place, place);
+    if (page == HW_NONE && (page = add_page(cache, place, address)) == HW_NONE)
+        return NULL;
+    if (!cache->used_at[page]) {
+        cache->used_at[page] = address;
+        cache->used[cache->used_count++] = (uint16_t)page;
+    }
+    return cache->used_at[page] == address ? cache->pages[page] : NULL;
+}
+
+// A page that cannot be read any more belongs to a process that has just ended.
+bool hw_code_confirm(struct hw_code_cache *cache)
+{
+    bool is_current = true;
+    HW_EACH_OF (page, cache->used, cache->used_count) {
+        uint8_t now[HW_PAGE_SIZE];
+        if (hw_read_page(cache->pid, cache->used_at[*page], now) &&
+            memcmp(now, cache->pages[*page], sizeof now) != 0)
+            is_current = false;
+        cache->used_at[*page] = 0;
+    }
+    cache->used_count = 0;
+    if (!is_current) {
+        cache->is_outdated = true;
+        cache->page_count = HW_CODE_PAGES;
+    }
+    return is_current;
+}
+
+void hw_code_free(struct hw_code_cache *cache)
+{
+    hw_mappings_free(&cache->mappings);
+    hw_map_free(&cache->by_place);
+}
