@@ -123,7 +123,7 @@ def test_handlers_get_their_own_signals_and_no_others(program):
 
 
 def test_blocking_calls_are_neither_interrupted_nor_cut_short(program):
-    assert record(program, "blocks", 800).stdout == "ready\nunharmed\n"
+    assert record(program, "blocks", 500).stdout == "ready\nunharmed\n"
     assert calls()["in_main"]
 
 

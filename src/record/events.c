@@ -53,9 +53,8 @@ static size_t mapping_size(void)
 // A ring belongs to an idle event of our own, so that it outlasts every thread that writes to it.
 static hw_error *open_ring(struct hw_events *events, int cpu)
 {
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .disabled = true};
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = true};
     HW_TRY(hw_vec_reserve(&events->rings, 1));
     int fd = open_event(&attr, 0, cpu);
     if (fd < 0)

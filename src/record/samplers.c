@@ -35,7 +35,7 @@ struct hw_samplers {
 static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
 {
     struct hw_cpu cpu;
-    hw_code_prepare(&sampler->emulator->code, tid);
+    hw_emulator_prepare(sampler->emulator, tid);
     enum hw_miss miss =
         hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD, &cpu);
     if (miss) {
@@ -47,7 +47,7 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
     hw_emulator_start(sampler->emulator, &cpu, tid);
     size_t count = hw_emulator_run(sampler->emulator, sampler->pool->burst, sampler->branches);
     hw_release(tracer);
-    if (!hw_code_confirm(&sampler->emulator->code)) {
+    if (!hw_emulator_confirm(sampler->emulator)) {
         sampler->counts.misses[HW_MISS_CHANGED]++;
         return;
     }

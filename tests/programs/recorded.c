@@ -153,7 +153,8 @@ static void signals(char **args)
     enum { COUNT = 1500 };
     (void)args;
     sigaction(SIGRTMIN,
-              &(struct sigaction){.sa_sigaction = on_numbered_signal, .sa_flags = SA_SIGINFO}, NULL);
+              &(struct sigaction){.sa_sigaction = on_numbered_signal, .sa_flags = SA_SIGINFO},
+              NULL);
     for (int other = 1; other < SIGRTMIN; other++)
         if (other != SIGCHLD)
             signal(other, _exit);

@@ -236,7 +236,8 @@ static bool compare(struct hw_emulator *emu, const char *text)
                      cpu->vectors[i].unknown);
         any_unknown |= (uint32_t)cpu->vectors[i].unknown;
     }
-    uint32_t wrong = (cpu->flags ^ real.cpu.flags) & ~cpu->unknown_flags & (HW_STATUS_FLAGS | HW_DF);
+    uint32_t wrong =
+        (cpu->flags ^ real.cpu.flags) & ~cpu->unknown_flags & (HW_STATUS_FLAGS | HW_DF);
     if (wrong)
         fail_msg("%s: flags %#x are wrong", text, wrong);
     for (unsigned at = HW_PAGE_SIZE - 256; at < HW_PAGE_SIZE + 768; at += 64) {
@@ -271,11 +272,13 @@ static void try_instruction(struct hw_emulator *emu, const ZydisDisassembledInst
         return;
     raise(SIGTRAP);
     tally->undefined += real.signal_number == SIGILL;
-    if (real.signal_number == SIGFPE && !emu->tainted && insn->info.meta.isa_ext == ZYDIS_ISA_EXT_BASE)
+    if (real.signal_number == SIGFPE && !emu->tainted &&
+        insn->info.meta.isa_ext == ZYDIS_ISA_EXT_BASE)
         fail_msg("%s: the division traps", insn->text);
     if (real.signal_number != SIGTRAP) // misaligned, or not for this CPU
         return;
-    assert_true(taken || real.cpu.registers[HW_RIP] == (uint64_t)code + CODE_AT + insn->info.length);
+    assert_true(taken ||
+                real.cpu.registers[HW_RIP] == (uint64_t)code + CODE_AT + insn->info.length);
     tally->compared++;
     tally->fully_known += compare(emu, insn->text);
 }
@@ -303,7 +306,8 @@ TEST(each_instruction_does_what_the_cpu_does)
     for (unsigned i = 0; i < ENCODINGS; i++) {
         ZydisDisassembledInstruction insn;
         random_encoding(code + CODE_AT);
-        if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code + CODE_AT, 15, &insn.info)))
+        if (ZYAN_FAILED(
+                ZydisDecoderDecodeInstruction(&decoder, NULL, code + CODE_AT, 15, &insn.info)))
             continue;
         struct tally *tally = &tallies[insn.info.mnemonic];
         bool is_common = insn.info.meta.isa_ext == ZYDIS_ISA_EXT_BASE; // with many forms
@@ -315,8 +319,11 @@ TEST(each_instruction_does_what_the_cpu_does)
         if (is_safe(&insn))
             try_instruction(emu, &insn, tally);
     }
-    HW_EACH_OF (rules, ((const struct hw_rule *[]){hw_arithmetic_rules, hw_bit_rules, hw_control_rules,
-                                                 hw_string_rules, hw_lane_rules, hw_shuffle_rules, hw_floating_rules}), 7)
+    HW_EACH_OF (rules,
+                ((const struct hw_rule *[]){hw_arithmetic_rules, hw_bit_rules, hw_control_rules,
+                                            hw_string_rules, hw_lane_rules, hw_shuffle_rules,
+                                            hw_floating_rules}),
+                7)
         expect_coverage(*rules, tallies);
 }
 

@@ -70,9 +70,29 @@ struct hw_vector hw_get_vector(struct hw_emulator *emu, const struct hw_operand 
     return value;
 }
 
+static struct hw_vector masked(struct hw_emulator *emu, const struct hw_op *op,
+                               const struct hw_vector *value)
+{
+    struct hw_vector result = {0};
+    if (!op->mask.zeroes)
+        result = hw_peek_vector(emu, &op->operands[0]);
+    uint64_t mask = hw_get(emu, HW_REGISTER(op->mask.reg, 8));
+    for (unsigned i = 0; i < op->operands[0].size; i++)
+        if (mask >> i / op->mask.element & 1) {
+            result.bytes[i] = value->bytes[i];
+            result.unknown ^= (result.unknown ^ value->unknown) & (uint64_t)1 << i;
+        }
+    return result;
+}
+
 void hw_put_vector(struct hw_emulator *emu, const struct hw_op *op, const struct hw_vector *value)
 {
     const struct hw_operand *target = &op->operands[0];
+    struct hw_vector merged;
+    if (op->is_masked) {
+        merged = masked(emu, op, value);
+        value = &merged;
+    }
     uint64_t written = hw_ones(target->size);
     uint64_t unknown = emu->tainted ? written : value->unknown & written;
     if (target->kind == HW_IN_MEMORY) {

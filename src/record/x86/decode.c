@@ -27,9 +27,9 @@ static const struct hw_rule halting_rules[] = {
 
 struct hw_decoder *hw_decoder_new(void)
 {
-    const struct hw_rule *const tables[] = {hw_arithmetic_rules, hw_bit_rules,
-                                            hw_control_rules,    hw_lane_rules,
-                                            hw_shuffle_rules,    hw_floating_rules, halting_rules};
+    const struct hw_rule *const tables[] = {
+        hw_arithmetic_rules, hw_bit_rules,      hw_control_rules, hw_lane_rules,
+        hw_shuffle_rules,    hw_floating_rules, halting_rules};
     struct hw_decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder)
         return NULL;
@@ -40,12 +40,24 @@ struct hw_decoder *hw_decoder_new(void)
     return decoder;
 }
 
-// String instructions have a table apart, because MOVSD and CMPSD also name SSE instructions.
+static bool names_mask(const struct decoded *insn)
+{
+    HW_EACH_OF (operand, insn->operands, insn->info.operand_count_visible)
+        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            operand->encoding != ZYDIS_OPERAND_ENCODING_MASK &&
+            ZydisRegisterGetClass(operand->reg.value) == ZYDIS_REGCLASS_MASK)
+            return true;
+    return false;
+}
+
+// Two tables are searched apart, because MOVSD, VPCMPEQB and others also name SSE instructions.
 static const struct hw_rule *find_rule(const struct hw_decoder *decoder, const struct decoded *insn)
 {
-    if (insn->info.meta.category != ZYDIS_CATEGORY_STRINGOP)
+    bool is_string = insn->info.meta.category == ZYDIS_CATEGORY_STRINGOP;
+    if (!is_string && !names_mask(insn))
         return decoder->rules[insn->info.mnemonic];
-    for (const struct hw_rule *rule = hw_string_rules; rule->action; rule++)
+    for (const struct hw_rule *rule = is_string ? hw_string_rules : hw_mask_rules; rule->action;
+         rule++)
         if (rule->mnemonic == insn->info.mnemonic)
             return rule;
     return NULL;
@@ -66,6 +78,9 @@ static bool convert_register(ZydisRegister reg, struct hw_operand *operand)
     case ZYDIS_REGCLASS_GPR16:
     case ZYDIS_REGCLASS_GPR32:
     case ZYDIS_REGCLASS_GPR64:
+        return true;
+    case ZYDIS_REGCLASS_MASK:
+        *operand = (struct hw_operand){.size = 8, .reg = HW_K0 + id};
         return true;
     case ZYDIS_REGCLASS_XMM:
     case ZYDIS_REGCLASS_YMM:
@@ -113,18 +128,24 @@ static bool convert_operand(const struct decoded *insn, const ZydisDecodedOperan
     return from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 }
 
-// The rules know nothing of AVX-512's masks, broadcasts and rounding modes.
-static bool has_evex_extras(const ZydisDecodedInstruction *info)
+// Of what AVX-512 adds to an instruction, the rules know only masks on integers.
+static bool convert_evex(const struct decoded *insn, struct hw_op *op)
 {
-    return info->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX &&
-           (info->raw.evex.aaa || info->raw.evex.b);
+    const ZydisDecodedInstructionRawEvex *evex = &insn->info.raw.evex;
+    ZydisElementType type = insn->operands[0].element_type;
+    op->is_masked = evex->aaa != 0;
+    op->mask.reg = HW_K0 + evex->aaa;
+    op->mask.element = insn->operands[0].element_size / 8;
+    op->mask.zeroes = evex->z;
+    return !evex->b &&
+           (!op->is_masked || type == ZYDIS_ELEMENT_TYPE_INT || type == ZYDIS_ELEMENT_TYPE_UINT);
 }
 
 static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, struct hw_op *op)
 {
     const ZydisDecodedInstruction *info = &insn->info;
     bool is_string = info->meta.category == ZYDIS_CATEGORY_STRINGOP, has_vector = false;
-    if (has_evex_extras(info))
+    if (info->encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX && !convert_evex(insn, op))
         return false;
     unsigned count = is_string ? 2 : info->operand_count_visible;
     HW_EACH_OF (from, insn->operands, count) {
@@ -168,7 +189,7 @@ static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *o
             1U << operand.reg;
         return true;
     }
-    // No rule reads the x87, MMX or mask registers, so they need no marks.
+    // No rule reads the x87 or MMX registers, so they need no marks.
     ZydisRegisterClass class = ZydisRegisterGetClass(output->reg.value);
     return class != ZYDIS_REGCLASS_IP && class != ZYDIS_REGCLASS_SEGMENT;
 }

@@ -40,7 +40,7 @@ struct hw_op {
     uint8_t count;            // of `operands`
     uint8_t shape_length : 4; // the bytes before the fields, which decide all but their values
     bool clears_upper : 1;    // VEX or EVEX: writing a vector register zeroes the rest of it
-    bool repeats : 1, repeats_while_equal : 1;
+    bool repeats : 1, repeats_while_equal : 1, is_masked : 1;
     uint16_t spoiled_flags; // unknown afterwards
     struct hw_field displacement, immediate;
     // The 8-bit immediate of a vector instruction, which is not among the operands. A field that is
@@ -53,6 +53,10 @@ struct hw_op {
             uint32_t registers, vectors;
         } spoiled;
     };
+    struct { // if `is_masked`: which elements of the destination are written
+        uint8_t reg, element;
+        bool zeroes; // the others; else they stay
+    } mask;
 };
 
 struct hw_rule {
@@ -70,7 +74,7 @@ struct hw_rule {
 
 // Each table is in the file of its name, and ends with a zeroed rule.
 extern const struct hw_rule hw_arithmetic_rules[], hw_bit_rules[], hw_control_rules[],
-    hw_string_rules[], hw_lane_rules[], hw_shuffle_rules[], hw_floating_rules[];
+    hw_string_rules[], hw_lane_rules[], hw_shuffle_rules[], hw_floating_rules[], hw_mask_rules[];
 
 // The actions of instructions without a rule: the first if all that they write can be named.
 hw_action hw_spoil_outputs, hw_halt_at_system;

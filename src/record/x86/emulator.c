@@ -11,6 +11,7 @@ void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size)
     uint64_t present = size >= AVX_END ? hw_load64(area + PRESENT_AT) : PRESENT_SSE;
     cpu->x87_control = hw_load16(area);
     cpu->sse_control = hw_load16(area + MXCSR_AT);
+    memset(&cpu->unknown[HW_K0], UINT8_MAX, HW_REGISTER_COUNT - HW_K0);
     for (unsigned i = 0; i < HW_VECTOR_COUNT; i++)
         cpu->vectors[i] = (struct hw_vector){.unknown = i < 16 ? ~hw_ones(32) : UINT64_MAX};
     for (unsigned i = 0; i < 16; i++) {
@@ -38,6 +39,17 @@ void hw_emulator_free(struct hw_emulator *emulator)
     free(emulator);
 }
 
+void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid)
+{
+    hw_code_prepare(&emulator->code, pid);
+    hw_shapes_warm(emulator->shapes);
+}
+
+bool hw_emulator_confirm(struct hw_emulator *emulator)
+{
+    return hw_code_confirm(&emulator->code);
+}
+
 void hw_emulator_start(struct hw_emulator *emulator, const struct hw_cpu *cpu, pid_t pid)
 {
     emulator->cpu = *cpu;
@@ -45,11 +57,28 @@ void hw_emulator_start(struct hw_emulator *emulator, const struct hw_cpu *cpu, p
     hw_view_reset(&emulator->view, pid);
 }
 
+// The code from an address on, of which at least HW_FETCH_SIZE bytes may be read.
+struct window {
+    const uint8_t *code;
+    size_t size;
+};
+
+// Calls and returns go back and forth among a few pages.
+enum { RECENT_PAGES = 64 };
+
+struct fetcher {
+    struct recent_page {
+        uint64_t number;
+        const uint8_t *bytes; // NULL if it is not in the code cache
+    } recent[RECENT_PAGES];
+    uint8_t pieced[HW_FETCH_SIZE];
+};
+
 // For code near the end of a page, where the next may be unreadable, or beside unknown bytes.
-static const struct hw_op *fetch_with_care(struct hw_emulator *emu, uint64_t address)
+static struct window piece_together(struct hw_emulator *emu, uint8_t *code, uint64_t address)
 {
-    uint8_t code[HW_FETCH_SIZE] = {0};
-    for (unsigned size = 0, part; size < HW_LONGEST_INSTRUCTION; size += part) {
+    unsigned size = 0;
+    for (unsigned part; size < HW_LONGEST_INSTRUCTION; size += part) {
         uint64_t at = address + size, offset = at % HW_PAGE_SIZE, unknown;
         part = HW_MIN(HW_LONGEST_INSTRUCTION - size, HW_PAGE_SIZE - offset);
         const uint8_t *page = hw_code_page(&emu->code, at - offset);
@@ -57,53 +86,61 @@ static const struct hw_op *fetch_with_care(struct hw_emulator *emu, uint64_t add
             memcpy(code + size, page + offset, part);
         else if (!hw_view_read(&emu->view, at, code + size, part, &unknown) || unknown)
             break;
-        const struct hw_op *op = hw_op_at(emu->shapes, code);
-        if (op && op->length <= size + part)
-            return op;
     }
-    return NULL;
+    return (struct window){code, size};
 }
 
-// The pages that a burst has lately run in. Calls and returns go back and forth among a few.
-struct code_page {
-    uint64_t number;
-    const uint8_t *bytes; // NULL if it is not in the code cache
-};
-
-enum { RECENT_PAGES = 64 };
-
-static const struct hw_op *fetch(struct hw_emulator *emu, struct code_page *recent, uint64_t address)
+static struct window fetch(struct hw_emulator *emu, struct fetcher *fetcher, uint64_t address)
 {
     uint64_t number = address / HW_PAGE_SIZE, offset = address % HW_PAGE_SIZE;
-    struct code_page *page = &recent[number % RECENT_PAGES];
+    struct recent_page *page = &fetcher->recent[number % RECENT_PAGES];
     if (page->number != number)
-        *page = (struct code_page){number, hw_code_page(&emu->code, address - offset)};
-    const uint8_t *code = NULL;
-    if (offset + HW_FETCH_SIZE <= HW_PAGE_SIZE)
-        code = page->bytes ? page->bytes + offset : hw_view_plain(&emu->view, address, HW_FETCH_SIZE);
-    return code ? hw_op_at(emu->shapes, code) : fetch_with_care(emu, address);
+        *page = (struct recent_page){number, hw_code_page(&emu->code, address - offset)};
+    struct window window = {
+        page->bytes ? page->bytes + offset : hw_view_plain(&emu->view, address, 1),
+        HW_PAGE_SIZE - offset,
+    };
+    return window.code && window.size >= HW_FETCH_SIZE
+               ? window
+               : piece_together(emu, fetcher->pieced, address);
+}
+
+// Runs up to a taken branch or the end of the window. Returns the last instruction's address.
+static uint64_t run_straight(struct hw_emulator *emu, struct window window, size_t *steps)
+{
+    uint64_t *rip = &emu->cpu.registers[HW_RIP];
+    struct hw_op *peeked = hw_peek_op(emu->shapes, window.code);
+    emu->jumped = false;
+    for (uint64_t address = *rip, next;; address = next) {
+        const struct hw_op *op = hw_op_at(emu->shapes, window.code, peeked);
+        if (!op || op->length > window.size) {
+            hw_halt(emu, HW_HALT_FAULT);
+            return address;
+        }
+        window.code += op->length;
+        window.size -= op->length;
+        peeked = hw_peek_op(emu->shapes, window.code);
+        *rip = next = address + op->length;
+        emu->tainted = false;
+        op->action(emu, op);
+        emu->cpu.unknown_flags |= op->spoiled_flags;
+        if (--*steps == 0 || emu->halt || emu->jumped || *rip != next ||
+            window.size < HW_FETCH_SIZE)
+            return address;
+    }
 }
 
 size_t hw_emulator_run(struct hw_emulator *emulator, size_t steps, struct hw_taken_branch *branches)
 {
     uint64_t *rip = &emulator->cpu.registers[HW_RIP];
-    struct code_page recent[RECENT_PAGES] = {0};
+    struct fetcher fetcher = {0};
     size_t count = 0;
-    for (; steps && !emulator->halt; steps--) {
-        uint64_t address = *rip;
-        const struct hw_op *op = fetch(emulator, recent, address);
-        if (!op) {
-            hw_halt(emulator, HW_HALT_FAULT);
-            break;
-        }
-        *rip += op->length;
-        emulator->tainted = emulator->jumped = false;
-        op->action(emulator, op);
-        emulator->cpu.unknown_flags |= op->spoiled_flags;
+    while (steps && !emulator->halt) {
+        uint64_t last = run_straight(emulator, fetch(emulator, &fetcher, *rip), &steps);
         if (emulator->halt)
-            *rip = address;
+            *rip = last;
         else if (emulator->jumped)
-            branches[count++] = (struct hw_taken_branch){address, *rip};
+            branches[count++] = (struct hw_taken_branch){last, *rip};
     }
     return count;
 }

@@ -24,7 +24,8 @@ enum hw_register {
     HW_FS_BASE,
     HW_GS_BASE,
     HW_ZERO,
-    HW_REGISTER_COUNT
+    HW_K0, // the eight masks of AVX-512
+    HW_REGISTER_COUNT = HW_K0 + 8
 };
 
 enum hw_flag {
@@ -71,7 +72,7 @@ struct hw_emulator {
     bool jumped;  // it is a taken branch
     struct hw_shapes *shapes;
     struct hw_view view;
-    struct hw_code_cache code; // unused until it is prepared
+    struct hw_code_cache code;
 };
 
 struct hw_taken_branch {
@@ -81,6 +82,11 @@ struct hw_taken_branch {
 hw_error *hw_emulator_new(struct hw_emulator **emulator);
 void hw_emulator_free(struct hw_emulator *emulator);
 HW_DEFINE_AUTO(hw_emulator_free)
+
+// Does beforehand what would make a burst in thread `pid` take longer. This is optional, but after
+// that burst, hw_emulator_confirm() must say whether it has run the thread's real code.
+void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid);
+bool hw_emulator_confirm(struct hw_emulator *emulator);
 
 // Starts afresh from the state `cpu`, over the memory of thread `pid`.
 void hw_emulator_start(struct hw_emulator *emulator, const struct hw_cpu *cpu, pid_t pid);

@@ -78,6 +78,23 @@ static void each_pair(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &a);
 }
 
+// The immediate is a truth table, indexed by a bit of each of the three operands.
+static void ternary_logic(struct hw_emulator *emu, const struct hw_op *op)
+{
+    unsigned width = op->operands[0].size;
+    struct hw_vector inputs[3], result = {0};
+    for (unsigned i = 0; i < 3; i++)
+        inputs[i] = hw_get_vector(emu, &op->operands[i], width);
+    for (unsigned row = 0; row < 8; row++)
+        for (unsigned at = 0; op->selector >> row & 1 && at < width; at++) {
+            uint8_t matches = UINT8_MAX;
+            for (unsigned i = 0; i < 3; i++)
+                matches &= row & 4 >> i ? inputs[i].bytes[at] : ~inputs[i].bytes[at];
+            result.bytes[at] |= matches;
+        }
+    hw_put_vector(emu, op, &result);
+}
+
 // The count is the immediate, or else the low quadword of one more operand.
 static void shift_each(struct hw_emulator *emu, const struct hw_op *op)
 {
@@ -224,6 +241,8 @@ const struct hw_rule hw_lane_rules[] = {
     LOGIC(ANDN, AND_NOT),
     LOGIC(OR, OR),
     LOGIC(XOR, XOR),
+    HW_RULE(VPTERNLOGD, ternary_logic),
+    HW_RULE(VPTERNLOGQ, ternary_logic),
     B_W_D_Q(PADD, each_pair, ADD),
     B_W_D_Q(PSUB, each_pair, SUBTRACT),
     B_W(PADDUS, each_pair, ADD_CLAMPED),

@@ -57,5 +57,6 @@ static inline uint8_t *hw_view_plain(struct hw_view *view, uint64_t address, uns
 {
     struct hw_page *page = hw_view_page(view, address);
     unsigned offset = address % HW_PAGE_SIZE;
-    return page && !page->has_unknown && offset + size <= HW_PAGE_SIZE ? page->bytes + offset : NULL;
+    return page && !page->has_unknown && offset + size <= HW_PAGE_SIZE ? page->bytes + offset
+                                                                       : NULL;
 }
