@@ -147,7 +147,7 @@ static hw_error *run(struct cli *cli)
         CLI_TEXT("o output", "FILE", &request.output, "the recording (default: perf.data)"),
         CLI_NUMBER("p pid", "N", &request.pid, "record a running process instead of a command"),
         CLI_REAL("duration", "SECONDS", &request.duration, "with --pid: stop after this time"),
-        CLI_NUMBER("F rate", "N", &request.rate, "bursts for each second of CPU (default: 150)"),
+        CLI_NUMBER("F rate", "N", &request.rate, "bursts for each second of CPU (default: 140)"),
         CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: 16000)"),
         CLI_CHOICE("method", "auto|hardware|emulate", &request.method,
                    "auto uses branch hardware where there is some"),

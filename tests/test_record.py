@@ -221,7 +221,7 @@ def test_a_running_process_for_a_duration(program):
 def test_a_running_process_until_either_ends(program, ending):
     with started(program, "listens") as job:
         recorder = subprocess.Popen([HOTWELD, *RECORD, f"--pid={job.pid}"])
-        while not any(path.stat().st_size for path in Path().glob(".hotweld-*")):
+        while not re.search(r"wchar: \d{6}", Path(f"/proc/{recorder.pid}/io").read_text()):
             assert recorder.poll() is None
             time.sleep(0.01)
         recorder.send_signal(signal.SIGINT) if ending == "interrupt" else job.stdin.close()

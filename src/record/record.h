@@ -10,7 +10,7 @@
 #include "record/x86/emulator.h"
 
 enum {
-    HW_DEFAULT_RATE = 150,
+    HW_DEFAULT_RATE = 140,
     HW_MAX_RATE = 5000,
     HW_DEFAULT_BURST = 16000,
     HW_MAX_BURST = 1000000,

@@ -1,6 +1,8 @@
 #include "record/x86/access.h"
 #include "record/x86/shapes.h"
 
+#include <sys/mman.h>
+
 // The layout of an XSAVE area.
 enum { MXCSR_AT = 24, XMM_AT = 160, PRESENT_AT = 512, YMM_UPPER_AT = 576, AVX_END = 832 };
 enum { PRESENT_SSE = 2, PRESENT_AVX = 4 };
@@ -22,9 +24,13 @@ void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size)
     }
 }
 
+// Most of an emulator is caches that may never be touched, so it is mapped, not cleared.
 hw_error *hw_emulator_new(struct hw_emulator **emulator)
 {
-    HW_AUTO(hw_emulator_free) struct hw_emulator *emu = HW_NEED(calloc(1, sizeof *emu));
+    void *memory =
+        mmap(NULL, sizeof **emulator, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    HW_AUTO(hw_emulator_free)
+    struct hw_emulator *emu = HW_NEED(memory == MAP_FAILED ? NULL : memory);
     HW_TRY(hw_shapes_new(&emu->shapes));
     *emulator = HW_TAKE(emu);
     return NULL;
@@ -36,7 +42,7 @@ void hw_emulator_free(struct hw_emulator *emulator)
         return;
     hw_shapes_free(emulator->shapes);
     hw_code_free(&emulator->code);
-    free(emulator);
+    munmap(emulator, sizeof *emulator);
 }
 
 void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid)
