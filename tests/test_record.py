@@ -117,6 +117,11 @@ def test_a_static_stripped_program(tmp_path):
     assert counts["often"] / counts["seldom"] == pytest.approx(3, rel=0.05)
 
 
+def test_code_that_changes_is_read_again(program):
+    record(program, "patches")
+    assert 0 < calls()["seldom"] < calls()["often"]
+
+
 def test_handlers_get_their_own_signals_and_no_others(program):
     record(program, "signals")
     assert calls()["in_handler"]

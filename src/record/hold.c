@@ -112,7 +112,6 @@ enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay, struct
     if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXEC) != 0)
         return errno == EPERM && is_runnable(tid) ? HW_MISS_REFUSED : HW_MISS_IDLE;
     tracer->is_attached = true;
-    tracer->pid = status.process;
     tracer->tid = tid;
     tracer->alarm = hw_alarm_open(tid, alarm_signal, delay);
     if (tracer->alarm < 0)

@@ -23,7 +23,7 @@ enum { HW_FIRST_LIBC_SIGNAL = 32, HW_SECOND_LIBC_SIGNAL };
 // Belongs to the thread that has opened it.
 struct hw_tracer {
     timer_t patience;
-    pid_t pid, tid; // of the last thread that was seized
+    pid_t tid; // of the last thread that was seized
     int alarm;
     bool is_stopped; // by the alarm
     // A running thread cannot be detached, except by the end of the thread that traces it. So when

@@ -29,7 +29,6 @@ bool hw_thread_status(pid_t tid, struct hw_thread_status *status)
         return false;
     *status = (struct hw_thread_status){
         .state = *field(text, "\nState:\t"),
-        .process = (pid_t)strtol(field(text, "\nTgid:"), NULL, 10),
         .parent = (pid_t)strtol(field(text, "\nPPid:"), NULL, 10),
         .tracer = (pid_t)strtol(field(text, "\nTracerPid:"), NULL, 10),
         .blocked = strtoull(field(text, "\nSigBlk:"), NULL, 16),

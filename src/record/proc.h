@@ -9,7 +9,7 @@
 struct hw_thread_status {
     char name[16];
     char state; // as in ps(1)
-    pid_t process, parent, tracer;
+    pid_t parent, tracer;
     uint64_t blocked, ignored, caught; // sets of signals
 };
 

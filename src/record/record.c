@@ -133,10 +133,11 @@ static hw_error *prepare(struct session *session, const struct hw_env *env)
 static hw_error *take_record(void *context, const struct perf_event_header *record)
 {
     struct session *session = context;
+    const struct hw_stamp *tick = (const void *)(record + 1);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         if (!session->is_over)
-            hw_samplers_request(session->samplers, (pid_t)((struct hw_stamp *)(record + 1))->tid);
+            hw_samplers_request(session->samplers, (pid_t)tick->pid, (pid_t)tick->tid);
         break;
     case PERF_RECORD_LOST:
         session->lost_records += ((const uint64_t *)(record + 1))[1];

@@ -18,6 +18,7 @@ struct sampler {
     pthread_t keeper;
     sem_t wake;
     _Atomic pid_t request; // a thread, FREE or QUIT
+    pid_t process;         // of that thread
     unsigned seed;
     struct hw_emulator *emulator;
     struct hw_taken_branch *branches;
@@ -35,7 +36,7 @@ struct hw_samplers {
 static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
 {
     struct hw_cpu cpu;
-    hw_emulator_prepare(sampler->emulator, tid);
+    hw_emulator_prepare(sampler->emulator, sampler->process, tid);
     enum hw_miss miss =
         hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD, &cpu);
     if (miss) {
@@ -43,7 +44,7 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
         sampler->counts.misses[miss]++;
         return;
     }
-    struct hw_stamp stamp = {tracer->pid, tid, hw_monotonic_time()};
+    struct hw_stamp stamp = {sampler->process, tid, hw_monotonic_time()};
     hw_emulator_start(sampler->emulator, &cpu, tid);
     size_t count = hw_emulator_run(sampler->emulator, sampler->pool->burst, sampler->branches);
     hw_release(tracer);
@@ -111,7 +112,7 @@ hw_error *hw_samplers_start(unsigned count, unsigned burst, struct hw_writer *wr
 }
 
 // The first free sampler gets the work: its caches are the warmest.
-void hw_samplers_request(struct hw_samplers *samplers, pid_t tid)
+void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
 {
     struct sampler *chosen = NULL;
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
@@ -121,10 +122,12 @@ void hw_samplers_request(struct hw_samplers *samplers, pid_t tid)
         if (request == FREE && !chosen)
             chosen = sampler;
     }
-    if (chosen && atomic_compare_exchange_strong(&chosen->request, &(pid_t){FREE}, tid))
-        sem_post(&chosen->wake);
-    else
+    if (!chosen || !atomic_compare_exchange_strong(&chosen->request, &(pid_t){FREE}, tid)) {
         samplers->dropped++;
+        return;
+    }
+    chosen->process = pid;
+    sem_post(&chosen->wake);
 }
 
 void hw_samplers_settle(struct hw_samplers *samplers)

@@ -10,8 +10,8 @@ struct hw_samplers;
 hw_error *hw_samplers_start(unsigned count, unsigned burst, struct hw_writer *writer,
                             struct hw_samplers **samplers);
 
-// Asks for a burst from thread `tid`. Only one thread may call this and the next two.
-void hw_samplers_request(struct hw_samplers *samplers, pid_t tid);
+// Asks for a burst from a thread. Only one thread may call this and the next two.
+void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid);
 
 // Returns when no thread of the program is held.
 void hw_samplers_settle(struct hw_samplers *samplers);

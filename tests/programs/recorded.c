@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -137,6 +138,20 @@ static void loads(char **args)
     dlclose(library);
 }
 
+// Turns its calls of one marker into calls of another, in code that is read-only before and after.
+static void patches(char **args)
+{
+    (void)args;
+    compute(often, 30);
+    unsigned char *code = (unsigned char *)often, *page = code - (size_t)code % 4096;
+    int distance = (int)((unsigned char *)seldom - code - 5);
+    CHECK(mprotect(page, 8192, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+    code[0] = 0xe9; // jmp
+    memcpy(code + 1, &distance, sizeof distance);
+    CHECK(mprotect(page, 8192, PROT_READ | PROT_EXEC) == 0);
+    compute(often, 30);
+}
+
 static volatile sig_atomic_t received;
 
 static void on_numbered_signal(int number, siginfo_t *info, void *context)
@@ -258,7 +273,8 @@ int main(int argc, char **argv)
         void (*run)(char **args);
     } programs[] = {{"ratio", ratio},     {"threads", threads}, {"forks", forks},
                     {"loads", loads},     {"signals", signals}, {"blocks", blocks},
-                    {"listens", listens}, {"masked", masked},   {"forbids", forbids}};
+                    {"listens", listens}, {"masked", masked},   {"forbids", forbids},
+                    {"patches", patches}};
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
     for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
         if (strcmp(argv[1], programs[i].name) == 0) {

@@ -4,24 +4,25 @@
 
 #include <sys/mman.h>
 
-void hw_code_prepare(struct hw_code_cache *cache, pid_t pid)
+void hw_code_prepare(struct hw_code_cache *cache, pid_t pid, pid_t tid)
 {
     if (cache->page_count == HW_CODE_PAGES) {
         hw_map_free(&cache->by_place);
         cache->page_count = 0;
     }
+    cache->tid = tid;
     if (pid == cache->pid && !cache->is_outdated)
         return;
     cache->pid = pid;
     cache->is_outdated = false;
     hw_mappings_free(&cache->mappings);
-    hw_error_free(hw_list_code_mappings(pid, &cache->mappings)); // the view needs none
+    hw_error_free(hw_list_code_mappings(tid, &cache->mappings)); // the view needs none
 }
 
 static uint32_t add_page(struct hw_code_cache *cache, uint64_t place, uint64_t address)
 {
     uint32_t page = cache->page_count;
-    if (page == HW_CODE_PAGES || !hw_read_page(cache->pid, address, cache->pages[page]))
+    if (page == HW_CODE_PAGES || !hw_read_page(cache->tid, address, cache->pages[page]))
         return HW_NONE;
     HW_AUTO(hw_error_free) hw_error *error = hw_map_set(&cache->by_place, place, page);
     return error ? HW_NONE : cache->page_count++;
@@ -55,7 +56,7 @@ bool hw_code_confirm(struct hw_code_cache *cache)
     bool is_current = true;
     HW_EACH_OF (page, cache->used, cache->used_count) {
         uint8_t now[HW_PAGE_SIZE];
-        if (hw_read_page(cache->pid, cache->used_at[*page], now) &&
+        if (hw_read_page(cache->tid, cache->used_at[*page], now) &&
             memcmp(now, cache->pages[*page], sizeof now) != 0)
             is_current = false;
         cache->used_at[*page] = 0;

@@ -12,7 +12,7 @@
 enum { HW_CODE_PAGES = 4096 }; // a full cache starts afresh
 
 struct hw_code_cache {
-    pid_t pid;
+    pid_t pid, tid;
     bool is_outdated; // `mappings` may lack some of the process's
     struct hw_mappings mappings;
     struct hw_map by_place; // from a file and an offset to a page
@@ -22,8 +22,8 @@ struct hw_code_cache {
     uint8_t pages[HW_CODE_PAGES][HW_PAGE_SIZE];
 };
 
-// Before a burst in thread `pid`, while it still runs.
-void hw_code_prepare(struct hw_code_cache *cache, pid_t pid);
+// Before a burst in thread `tid` of process `pid`, while it still runs.
+void hw_code_prepare(struct hw_code_cache *cache, pid_t pid, pid_t tid);
 
 // The page that starts at `address`, or NULL if it is not read-only code from a file.
 const uint8_t *hw_code_page(struct hw_code_cache *cache, uint64_t address);

@@ -45,9 +45,9 @@ void hw_emulator_free(struct hw_emulator *emulator)
     munmap(emulator, sizeof *emulator);
 }
 
-void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid)
+void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid, pid_t tid)
 {
-    hw_code_prepare(&emulator->code, pid);
+    hw_code_prepare(&emulator->code, pid, tid);
     hw_shapes_warm(emulator->shapes);
 }
 

@@ -83,9 +83,9 @@ hw_error *hw_emulator_new(struct hw_emulator **emulator);
 void hw_emulator_free(struct hw_emulator *emulator);
 HW_DEFINE_AUTO(hw_emulator_free)
 
-// Does beforehand what would make a burst in thread `pid` take longer. This is optional, but after
+// Does beforehand what would make a burst in a thread take longer. This is optional, but after
 // that burst, hw_emulator_confirm() must say whether it has run the thread's real code.
-void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid);
+void hw_emulator_prepare(struct hw_emulator *emulator, pid_t pid, pid_t tid);
 bool hw_emulator_confirm(struct hw_emulator *emulator);
 
 // Starts afresh from the state `cpu`, over the memory of thread `pid`.
