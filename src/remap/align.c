@@ -19,11 +19,14 @@ static const float PASS_SURPRISE = 0.6f; // for each factor of e in the odds aga
 static const float SKIP_CALL = 0.8f;
 static const float SKIP_INSTRUCTION = 0.04f;
 static const float SURPRISE = 0.3f;
-static const float SAME_SENSE = 0.3f;    // a branch is more likely than not to keep its sense,
-static const float CERTAIN_SENSE = 2.0f; // and does if its condition or its successors are the same
+static const float SAME_SENSE = 0.13f;    // a branch is more likely than not to keep its sense,
+static const float CERTAIN_SENSE = 0.85f; // and does if its condition or its successors are the same
 static const float SAME_UNUSED_SIDE = 1.5f;
 
-enum { MAX_BACKWARD_SWEEPS = 4, FORWARD_SWEEPS = 8, AVERAGED_SWEEPS = 4, MAX_PLACES = 8 };
+static const float NOTICEABLE = 1.0f;
+static const float PASSES = 1;
+static const float MAX_BACKWARD_SWEEPS = 3;
+enum { FORWARD_SWEEPS = 7, AVERAGED_SWEEPS = 4, MAX_PLACES = 8 };
 
 // Where in the new shape an old block's runs are. HW_NONE is nowhere in particular.
 struct spread {
@@ -31,12 +34,14 @@ struct spread {
     double amounts[MAX_PLACES];
 };
 
-// An old block that ran.
+enum choice { STRAIGHT, CROSSED, ANY_EDGE, DROPPED, CHOICE_COUNT };
+
+// An old block that ran. Its arrays cover a window of the new blocks.
 struct row {
-    uint32_t first, best; // new blocks: the start of its window, and the one worth most
-    float *scores,
-        *worths; // within the window; a worth is relative to the best, and at least -JUMP
-    float drop_cost;
+    uint32_t first, best; // new blocks: the start of the window, and the one worth most
+    float *scores;
+    float *worths;       // from -JUMP to 0; one more at the end stands for all outside the window
+    uint8_t *choices;    // what is best unless the new block is passed
     int changed, valued; // times, to tell whether its successors have changed since
     bool is_ordered;
     struct spread arriving, average;
@@ -45,6 +50,7 @@ struct row {
 // A new block.
 struct column {
     uint32_t degree, next[2];
+    uint64_t hash;
     float pass_costs[2], surprises[2];
     float exit_cost; // of passing it and all that follows, to the end of the function
 };
@@ -57,12 +63,13 @@ struct aligner {
     struct column *columns;
     uint32_t *order, order_count; // of the rows: successors first
     bool has_loops;
+    float (*prospects)[CHOICE_COUNT], *former_worths; // for the row being valued
     hw_step_vec *steps; // NULL until the last sweep
 };
 
 static inline float worth(const struct aligner *aligner, const struct row *row, uint32_t new)
 {
-    return new - row->first < aligner->width ? row->worths[new - row->first] : -JUMP;
+    return row->worths[HW_MIN(new - row->first, aligner->width)];
 }
 
 static float skip_cost(const struct hw_shape_block *block)
@@ -90,97 +97,116 @@ static inline float best_edge(const struct aligner *aligner, const struct row *r
     return best;
 }
 
-static bool are_both_branches(const struct aligner *aligner, uint32_t old, uint32_t new)
+// What each choice leads to, for the runs that leave by the old block's `nth` edge.
+static void add_prospects(const struct aligner *aligner, uint32_t old, uint32_t nth)
 {
-    return aligner->old->blocks[old].edge_count == 2 && aligner->columns[new].degree == 2;
+    const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
+    const struct row *next = &aligner->rows[edge->target];
+    uint32_t first = aligner->rows[old].first, unused;
+    float odds = FORESIGHT * edge->odds;
+    for (uint32_t i = 0; i < aligner->width; i++) {
+        const struct column *column = &aligner->columns[first + i];
+        float taken = worth(aligner, next, column->next[0]) - column->surprises[0];
+        float other = worth(aligner, next, column->next[1]) - column->surprises[1];
+        float any = HW_MAX(taken, other), stay = worth(aligner, next, first + i);
+        if (column->degree > 2)
+            any = best_edge(aligner, next, first + i, column->surprises, &unused);
+        float *prospects = aligner->prospects[i];
+        prospects[nth & 1] += odds * taken;
+        prospects[~nth & 1] += odds * other;
+        prospects[ANY_EDGE] += odds * any;
+        prospects[DROPPED] += odds * stay;
+    }
 }
 
-// The worth of matching two branches, with their edges straight or crossed, whichever is better.
-static inline float match_branches(const struct aligner *aligner, uint32_t old, uint32_t new,
-                                   bool *is_crossed)
+// An edge that was never taken leads nowhere, but the block at its end may still be recognised.
+static void add_unused_side(const struct aligner *aligner, uint32_t old, uint32_t nth)
+{
+    const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
+    uint16_t mnemonics = hw_block_hash_fields(aligner->old->blocks[edge->target].hash).mnemonics;
+    for (uint32_t i = 0; i < aligner->width; i++) {
+        const struct column *column = &aligner->columns[aligner->rows[old].first + i];
+        for (uint32_t side = 0; side < 2 && column->degree == 2; side++)
+            if (hw_block_hash_fields(aligner->columns[column->next[side]].hash).mnemonics == mnemonics)
+                aligner->prospects[i][nth ^ side] += SAME_UNUSED_SIDE;
+    }
+}
+
+static void find_prospects(const struct aligner *aligner, uint32_t old)
 {
     const struct hw_shape_block *block = &aligner->old->blocks[old];
-    const struct column *column = &aligner->columns[new];
-    uint64_t unlike = block->hash ^ aligner->new->blocks[new].hash;
-    bool is_certain = !(uint32_t)(unlike >> 16) || !(unlike >> 56);
-    float ways[2] = {is_certain ? CERTAIN_SENSE : SAME_SENSE, 0};
-    for (int i = 0; i < 2; i++) {
-        const struct hw_shape_edge *edge = &block->edges[i];
-        for (int side = 0; side < 2 && edge->target != HW_NONE; side++) {
-            uint32_t next = column->next[side];
-            if (edge->odds)
-                ways[i ^ side] += edge->odds * (worth(aligner, &aligner->rows[edge->target], next) -
-                                                column->surprises[side]);
-            else if (!(uint16_t)((aligner->old->blocks[edge->target].hash ^
-                                  aligner->new->blocks[next].hash) >>
-                                 16))
-                ways[i ^ side] += SAME_UNUSED_SIDE;
+    memset(aligner->prospects, 0, aligner->width * sizeof *aligner->prospects);
+    for (uint32_t nth = 0; nth < block->edge_count; nth++)
+        if (block->edges[nth].odds)
+            add_prospects(aligner, old, nth);
+        else if (block->edge_count == 2 && block->edges[nth].target != HW_NONE)
+            add_unused_side(aligner, old, nth);
+
+    for (uint32_t i = 0; i < aligner->width && (!block->edge_count || aligner->old->has_samples); i++) {
+        const struct column *column = &aligner->columns[aligner->rows[old].first + i];
+        float rest = aligner->old->has_samples ? 0 : -FORESIGHT * column->exit_cost;
+        aligner->prospects[i][ANY_EDGE] = column->degree ? rest : 0;
+        aligner->prospects[i][DROPPED] = aligner->old->has_samples ? -INFINITY : rest;
+    }
+}
+
+// Leaves the worth of each best choice in the row, and returns the greatest.
+static float choose(const struct aligner *aligner, uint32_t old)
+{
+    const struct hw_shape_block *block = &aligner->old->blocks[old];
+    struct row *row = &aligner->rows[old];
+    float drop_cost = DROP + skip_cost(block) + (block->edge_count > 1 ? DROP_BRANCH : 0);
+    float top = -INFINITY;
+    if (block->is_seam)
+        drop_cost = 0;
+    for (uint32_t i = 0; i < aligner->width; i++) {
+        const struct column *column = &aligner->columns[row->first + i];
+        const float *prospects = aligner->prospects[i];
+        uint64_t unlike = block->hash ^ column->hash;
+        float sense = !(uint32_t)(unlike >> 16) | !(unlike >> 56) ? CERTAIN_SENSE : SAME_SENSE;
+        float ways[] = {prospects[STRAIGHT] + sense, prospects[CROSSED] - sense, prospects[ANY_EDGE]};
+        bool both_branch = (block->edge_count == 2) & (column->degree == 2);
+        unsigned way = ANY_EDGE >> both_branch * 2 | (both_branch & (ways[CROSSED] > ways[STRAIGHT]));
+
+        float match = row->scores[i] + ways[way], drop = prospects[DROPPED] - drop_cost;
+        row->choices[i] = (uint8_t)(way | DROPPED * (drop > match));
+        row->worths[i] = HW_MAX(match, drop);
+        if (row->worths[i] > top) {
+            top = row->worths[i];
+            row->best = row->first + i;
         }
     }
-    *is_crossed = ways[1] > ways[0];
-    return HW_MAX(ways[0], ways[1]) - (is_certain ? CERTAIN_SENSE : SAME_SENSE) / 2;
+    return top;
 }
 
-struct options {
-    float match, drop;
-};
-
-static inline struct options weigh(const struct aligner *aligner, uint32_t old, uint32_t new)
+// A new block is worth at least what passing it leads to.
+static void allow_passing(const struct aligner *aligner, struct row *row)
 {
-    const struct hw_shape_block *block = &aligner->old->blocks[old];
-    const struct row *row = &aligner->rows[old];
-    const struct column *column = &aligner->columns[new];
-    bool both_branch = are_both_branches(aligner, old, new), is_crossed;
-    struct options later = {both_branch ? match_branches(aligner, old, new, &is_crossed) : 0, 0};
-    HW_EACH_OF (edge, block->edges, block->edge_count) {
-        if (!edge->odds)
-            continue;
-        const struct row *next = &aligner->rows[edge->target];
-        uint32_t taken;
-        later.drop += edge->odds * worth(aligner, next, new);
-        if (!both_branch)
-            later.match += edge->odds * best_edge(aligner, next, new, column->surprises, &taken);
+    for (uint32_t i = aligner->width, edge; i-- > 0;) {
+        uint32_t new = row->first + i;
+        float passing = best_edge(aligner, row, new, aligner->columns[new].pass_costs, &edge);
+        row->worths[i] = HW_MAX(row->worths[i], passing);
     }
-    if (aligner->old->has_samples)
-        later.drop = -JUMP;
-    else if (!block->edge_count)
-        later = (struct options){column->degree ? -column->exit_cost : 0, -column->exit_cost};
-    return (struct options){row->scores[new - row->first] + FORESIGHT * later.match,
-                            FORESIGHT * later.drop - row->drop_cost};
 }
 
-// Returns whether the row's worths have changed noticeably. `fresh` has room for a window.
-static bool value_row(struct aligner *aligner, uint32_t old, float *fresh)
+// Returns whether the row's worths have changed noticeably.
+static bool value_row(const struct aligner *aligner, uint32_t old)
 {
     struct row *row = &aligner->rows[old];
-    uint32_t best = 0;
-    for (uint32_t i = 0; i < aligner->width; i++) {
-        struct options options = weigh(aligner, old, row->first + i);
-        fresh[i] = HW_MAX(options.match, options.drop);
-        if (fresh[i] > fresh[best])
-            best = i;
-    }
-    float top = fresh[best];
-    for (uint32_t i = 0; i < aligner->width; i++) {
-        float before = row->worths[i];
-        row->worths[i] = HW_MAX(fresh[i] - top, -JUMP);
-        fresh[i] = before;
-    }
-    row->best = row->first + best;
-
-    for (int pass = 0; pass < 2; pass++) // the second is for backward edges
-        for (uint32_t i = aligner->width, edge; i-- > 0;) {
-            uint32_t new = row->first + i;
-            float passing = best_edge(aligner, row, new, aligner->columns[new].pass_costs, &edge);
-            row->worths[i] = HW_MAX(row->worths[i], passing);
-        }
-    float change = 0;
+    find_prospects(aligner, old);
+    memcpy(aligner->former_worths, row->worths, aligner->width * sizeof *row->worths);
+    float top = choose(aligner, old);
     for (uint32_t i = 0; i < aligner->width; i++)
-        change = HW_MAX(change, fabsf(row->worths[i] - fresh[i]));
-    return change > 0.5f;
+        row->worths[i] = HW_MAX(row->worths[i] - top, -JUMP);
+    for (int pass = 0; pass < PASSES; pass++)
+        allow_passing(aligner, row);
+    for (uint32_t i = 0; i < aligner->width; i++)
+        if (fabsf(row->worths[i] - aligner->former_worths[i]) > NOTICEABLE)
+            return true;
+    return false;
 }
 
-static void sweep_backward(struct aligner *aligner, float *fresh)
+static void sweep_backward(struct aligner *aligner)
 {
     int time = 0;
     for (int sweep = 0; sweep < MAX_BACKWARD_SWEEPS; sweep++)
@@ -193,7 +219,7 @@ static void sweep_backward(struct aligner *aligner, float *fresh)
             if (!is_due)
                 continue;
             row->valued = ++time;
-            if (value_row(aligner, *old, fresh))
+            if (value_row(aligner, *old))
                 row->changed = time;
         }
 }
@@ -225,14 +251,11 @@ static hw_error *note(const struct aligner *aligner, struct hw_step step, enum h
 }
 
 // Sends the runs of `step` on to the successors of its old block.
-static hw_error *move_on(struct aligner *aligner, struct hw_step step, bool is_match)
+static hw_error *move_on(struct aligner *aligner, struct hw_step step, enum choice choice)
 {
     const struct hw_shape_block *block = &aligner->old->blocks[step.old];
     const struct hw_shape_block *new = &aligner->new->blocks[step.new];
-    bool both_branch = is_match && are_both_branches(aligner, step.old, step.new),
-         is_crossed = false;
-    if (both_branch)
-        match_branches(aligner, step.old, step.new, &is_crossed);
+    bool is_match = choice != DROPPED;
     HW_TRY(note(aligner, step, is_match ? HW_STEP_MATCH : HW_STEP_DROP));
 
     double runs = step.amount, left = runs;
@@ -244,8 +267,8 @@ static hw_error *move_on(struct aligner *aligner, struct hw_step step, bool is_m
         uint32_t place = is_match ? HW_NONE : step.new;
         left -= step.amount = runs * edge->odds;
         if (is_match && new->edge_count) {
-            step.edge = i ^ is_crossed;
-            if (!both_branch)
+            step.edge = i ^ (choice == CROSSED);
+            if (choice == ANY_EDGE)
                 best_edge(aligner, next, step.new, aligner->columns[step.new].surprises,
                           &step.edge);
             step.mispredict_rate = edge->mispredict_rate;
@@ -273,9 +296,9 @@ static hw_error *walk(struct aligner *aligner, uint32_t old, uint32_t new, doubl
     if (worth(aligner, row, step.new) <= -JUMP)
         step.new = row->best;
 
-    struct options options = weigh(aligner, old, step.new);
-    step.confidence = 1 / (1 + expf(1 - row->scores[step.new - row->first] / 2));
-    return move_on(aligner, step, options.match >= options.drop);
+    if (aligner->steps)
+        step.confidence = 1 / (1 + expf(1 - row->scores[step.new - row->first] / 2));
+    return move_on(aligner, step, row->choices[step.new - row->first]);
 }
 
 // Where runs start that come from outside: the first block, or else the best way in there is.
@@ -346,6 +369,7 @@ static void set_up_columns(struct aligner *aligner)
             struct column *column = &aligner->columns[i];
             float cost = block->is_seam ? PASS / 4 : PASS + skip_cost(block);
             column->degree = block->edge_count;
+            column->hash = block->hash;
             for (uint32_t side = 0; side < 2; side++) {
                 bool exists = side < block->edge_count;
                 float odds = block->edge_count == 2 ? block->edges[side].odds : 1;
@@ -401,16 +425,14 @@ static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
             order_from(aligner, i, stack);
 
     HW_EACH_OF (id, aligner->order, aligner->order_count) {
-        const struct hw_shape_block *block = &old->blocks[*id];
         struct row *row = &aligner->rows[*id];
         uint32_t middle = HW_MAX(aligner->likeness->expected[*id], aligner->width / 2);
         row->first =
             HW_MIN(middle - aligner->width / 2, aligner->new->block_count - aligner->width);
         row->scores = HW_NEED(hw_arena_new(scratch, float, aligner->width));
-        row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width));
-        row->drop_cost = block->is_seam ? 0 : DROP + skip_cost(block);
-        if (block->edge_count > 1)
-            row->drop_cost += DROP_BRANCH;
+        row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width + 1));
+        row->choices = HW_NEED(hw_arena_new(scratch, uint8_t, aligner->width));
+        row->worths[aligner->width] = -JUMP;
         hw_likeness_row(aligner->likeness, *id, row->first, aligner->width, row->scores);
     }
     return NULL;
@@ -431,7 +453,9 @@ hw_error *hw_align(const struct hw_likeness *likeness, uint32_t reach, struct hw
     };
     set_up_columns(&aligner);
     HW_TRY(set_up_rows(&aligner, scratch));
-    sweep_backward(&aligner, HW_NEED(hw_arena_new(scratch, float, aligner.width)));
+    aligner.prospects = HW_NEED(hw_arena_alloc(scratch, aligner.width, sizeof *aligner.prospects));
+    aligner.former_worths = HW_NEED(hw_arena_new(scratch, float, aligner.width));
+    sweep_backward(&aligner);
     steps->count = 0;
     return sweep_forward(&aligner, steps);
 }

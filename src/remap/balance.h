@@ -32,3 +32,9 @@ hw_error *hw_count_calls(struct hw_func_counts *counts, const struct hw_binary *
 // Zero counts for a function whose CFG has been built.
 hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg *cfg,
                               struct hw_arena *arena);
+
+// The nearest count to an estimate.
+static inline uint64_t hw_whole_count(double amount)
+{
+    return amount < 0x1p63 ? (uint64_t)(amount + 0.5) : HW_COUNT_MAX;
+}

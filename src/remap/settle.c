@@ -18,11 +18,6 @@ struct settling {
     struct hw_func_counts *results;
 };
 
-static uint64_t whole(double amount)
-{
-    return amount < 0x1p63 ? (uint64_t)(amount + 0.5) : HW_COUNT_MAX;
-}
-
 // While deposits add up, a block's `run` holds its runs, and those times their confidence.
 static void add_deposit(const struct hw_cfg *cfg, const struct hw_deposit *deposit,
                         struct hw_wishes *wishes, double *mispredicts)
@@ -106,8 +101,8 @@ static hw_error *settle_calls(const struct hw_remapping *remapping,
     HW_EACH_OF (call, deposits, count)
         if (call->kind == HW_DEPOSIT_CALL)
             HW_TRY(hw_vec_push(&calls, {counts->cfg->blocks[call->block].offset + call->item,
-                                        call->callee, 0, whole(call->amount),
-                                        whole(call->amount * call->mispredict_rate)}));
+                                        call->callee, 0, hw_whole_count(call->amount),
+                                        hw_whole_count(call->amount * call->mispredict_rate)}));
     HW_TRY(hw_sort_by(&calls, callee));
     HW_TRY(hw_sort_by(&calls, offset));
     hw_fold(&calls, fold_call);
@@ -132,7 +127,7 @@ static hw_error *settle_func(void *context, size_t index, unsigned worker)
         add_deposit(cfg, deposit, &wishes, mispredicts);
     if (remapping->profile->kind == HW_PROFILE_SAMPLES) {
         for (uint32_t i = 0; i < cfg->block_count; i++)
-            hw_add(&counts->weight, counts->blocks[i].samples = whole(wishes.blocks[i].run.count));
+            hw_add(&counts->weight, counts->blocks[i].samples = hw_whole_count(wishes.blocks[i].run.count));
         hw_counts_derive(counts);
         return NULL;
     }
@@ -142,7 +137,7 @@ static hw_error *settle_func(void *context, size_t index, unsigned worker)
     firm_up(cfg, odds, &wishes);
     HW_TRY(hw_balance(&wishes, counts, scratch));
     for (uint32_t i = 0; i < cfg->edge_count; i++)
-        counts->edges[i].mispredicts = HW_MIN(whole(mispredicts[i]), counts->edges[i].count);
+        counts->edges[i].mispredicts = HW_MIN(hw_whole_count(mispredicts[i]), counts->edges[i].count);
     return settle_calls(remapping, deposits, count, counts, &remapping->workers[worker].counts);
 }
 

@@ -6,6 +6,7 @@
 //     transfer.c  the others, aligned block by block, leave deposits on the new code
 //     settle.c    deposits become counts that conserve flow
 //     adopt.c     counts for functions that now are called but have none
+//     rescale.c   changed functions run as often as they now are called
 #pragma once
 
 #include "remap/remap.h"
@@ -82,6 +83,7 @@ hw_error *hw_pair_funcs(struct hw_remapping *remapping);
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping);
 hw_error *hw_transfer_changed(struct hw_remapping *remapping);
 hw_error *hw_settle_deposits(struct hw_remapping *remapping);
+hw_error *hw_rescale_callees(struct hw_remapping *remapping);
 hw_error *hw_adopt_orphans(struct hw_remapping *remapping, uint64_t *count);
 
 // An old function's counts, times `scale`, on their way to a new function.
@@ -99,6 +101,11 @@ void hw_index_counts(struct hw_counts *counts);
 
 // From 0 to 1: how much of an old function's executed code a new one has. It has been hashed.
 float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new);
+
+static inline uint32_t hw_heir_of(const struct hw_remapping *remapping, uint32_t old)
+{
+    return old == HW_NONE ? HW_NONE : remapping->heirs[old];
+}
 
 // The worker's scratch arena, emptied.
 static inline struct hw_arena *hw_fresh_scratch(struct hw_remapping *remapping, unsigned worker)

@@ -8,11 +8,14 @@
 
 #include <math.h>
 
-static const float NOTABLE_CALLS =
-    2e-6f;                        // as a share of all runs; grafting fewer is not worthwhile
-static const float EFFORT = 6e6f; // pairs of blocks to compare, for a program's whole weight
+static const float NOTABLE_CALLS = 1e-5f; // their least share of all runs, to be worth a graft
+static const float EFFORT = 1.5e6f; // pairs of blocks to compare, for a program's whole weight
+static const float INLINED = 0;
+static const float INLINED_DESPITE_CALL = 0.4f;
 static const float PASSED_CONFIDENCE = 0.2f;
-enum { GRAFTING_ROUNDS = 2, MIN_REACH = 48, MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
+static const float GRAFTING_ROUNDS = 2;
+static const float MIN_REACH = 24;
+enum { MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
 
 // A call that the other version does not make. The graft has no guest yet.
 struct stray {
@@ -319,13 +322,33 @@ static hw_error *account(const struct alignment *alignment, struct hw_old_func *
     return NULL;
 }
 
-static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *arena,
+// Old calls have been inlined if the callee's code was found in their place. Where none of the new
+// code makes them any more, less is needed to believe it.
+static hw_error *note_inlinings(const struct alignment *alignment, struct hw_arena *arena,
                                 struct move *move)
 {
+    const struct hw_shape *old = alignment->old, *new = alignment->new;
+    double *matched = HW_NEED(hw_arena_new(alignment->scratch, double, old->block_count));
+    HW_EACH (step, &alignment->steps)
+        if (step->kind == HW_STEP_MATCH)
+            matched[step->old] += step->amount * step->confidence;
+
     HW_SCOPED(hw_vec_free) HW_VEC(struct inlining) inlinings = {0};
-    HW_EACH_OF (block, old->blocks, old->block_count)
-        if (block->edge_count && block->edges->crossing == HW_INTO_GUEST)
-            HW_TRY(hw_vec_push(&inlinings, {old->blocks[block->edges->target].func, block->runs}));
+    HW_EACH_OF (head, old->blocks, old->block_count) {
+        if (!head->edge_count || head->edges->crossing != HW_INTO_GUEST)
+            continue;
+        double runs = 0, found = 0;
+        for (const struct hw_shape_block *block = head + 1; block->func != head->func; block++) {
+            runs += block->runs;
+            found += matched[block - old->blocks];
+        }
+        bool is_called = false;
+        uint32_t heir = alignment->remapping->heirs[head[1].func];
+        HW_EACH_OF (block, new->blocks, heir == HW_NONE ? 0 : new->block_count)
+            is_called |= calls(block, heir);
+        if (found >= runs * (is_called ? INLINED_DESPITE_CALL : INLINED))
+            HW_TRY(hw_vec_push(&inlinings, {head[1].func, head->runs}));
+    }
     move->inlinings = HW_NEED(hw_arena_copy_vec(arena, &inlinings));
     move->inlining_count = inlinings.count;
     return NULL;
@@ -343,7 +366,7 @@ static hw_error *finish(const struct alignment *alignment, struct move *move, un
     move->deposit_count = deposits->count - move->first_deposit;
     if (remapping->heirs[move->transfer.old] != move->transfer.new)
         return NULL;
-    HW_TRY(note_inlinings(alignment->old, &remapping->workers[worker].kept, move));
+    HW_TRY(note_inlinings(alignment, &remapping->workers[worker].kept, move));
     return account(alignment, &remapping->olds[move->transfer.old], move->transfer.old);
 }
 
@@ -391,8 +414,7 @@ static hw_error *align_move(void *context, size_t index, unsigned worker)
     return NULL;
 }
 
-// In the order of the moves, so that sums do not depend on the threads. The calls that now run in
-// a function's callers are no longer its own.
+// In the order of the moves, so that sums do not depend on the threads.
 static hw_error *gather(struct hw_remapping *remapping, const struct move *moves, size_t count)
 {
     HW_EACH_OF (move, moves, count)
@@ -400,16 +422,10 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
             remapping->olds[inlining->callee].inlined += inlining->calls;
 
     HW_EACH_OF (move, moves, count) {
-        const struct hw_old_func *old = &remapping->olds[move->transfer.old];
-        double left = 1;
-        if (old->inlined && remapping->heirs[move->transfer.old] == move->transfer.new)
-            left = HW_MAX(1 - old->inlined / old->shape.blocks[0].entered, 0);
         const hw_deposit_vec *deposits = &remapping->workers[move->worker].deposits;
-        HW_EACH_OF (deposit, deposits->at + move->first_deposit, move->deposit_count) {
-            deposit->amount *= left;
-            if (left && !hw_counts_of(&remapping->counts, deposit->func))
+        HW_EACH_OF (deposit, deposits->at + move->first_deposit, move->deposit_count)
+            if (!hw_counts_of(&remapping->counts, deposit->func))
                 HW_TRY(hw_vec_push(&remapping->deposits, *deposit));
-        }
     }
     HW_EACH_OF (worker, remapping->workers, hw_thread_count(remapping->env))
         hw_vec_free(&worker->deposits);
