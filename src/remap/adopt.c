@@ -7,7 +7,9 @@
 
 static const float LEAST_LIKENESS = 0.9f;
 static const float GUESS_CONFIDENCE = 0.2f;
-enum { GENERATIONS = 3, MAX_DONORS = 24 };
+static const float MOST_RUNS = 60; // for each call of a donor: a wrong guess must not weigh much
+static const float GENERATIONS = 2;
+enum { MAX_DONORS = 24 };
 
 struct orphan {
     uint32_t func;
@@ -40,7 +42,7 @@ static hw_error *index_donors(const struct hw_remapping *remapping, hw_func_inde
     HW_SCOPED(hw_vec_free) hw_func_index by_weight = {0};
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         const struct hw_old_func *func = &remapping->olds[old];
-        if (func->weight && func->shape.blocks[0].entered)
+        if (func->weight && func->weight < MOST_RUNS * func->shape.blocks[0].entered)
             HW_TRY(hw_vec_push(&by_weight, {(uint64_t)(0x1p40 / (1 + func->weight)), old}));
     }
     HW_TRY(hw_sort_by(&by_weight, key));
@@ -65,7 +67,7 @@ static uint32_t choose_donor(const struct hw_remapping *remapping, const hw_func
             uint32_t old = donors->at[i].func;
             float likeness =
                 hw_code_similarity(remapping, old, func) +
-                0.5f * hw_name_similarity(&remapping->olds[old].sketch, &remapping->sketches[func]);
+                0.5f * hw_name_similarity(&remapping->olds[old].sketch, &remapping->sketches[func], 0.7f);
             if (likeness > best) {
                 best = likeness;
                 donor = old;

@@ -3,11 +3,7 @@
 // That goes in rounds, because every pair is evidence for its callees and neighbours.
 #include "remap/search.h"
 
-#include "base/bits.h"
 #include "binary/names.h"
-#include "remap/odds.h"
-
-#include <math.h>
 
 static const float NAME_WEIGHT = 1.0f;
 static const float CODE_WEIGHT = 1.0f;
@@ -135,53 +131,6 @@ static hw_error *pair_by_guid(struct hw_remapping *remapping)
     return NULL;
 }
 
-enum { FILTER_BITS = 1 << 14 };
-
-static size_t bit_for(uint64_t value, unsigned kind)
-{
-    return (value * 4 + kind) * 0x9e3779b97f4a7c15 >> 50;
-}
-
-float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new)
-{
-    const struct hw_old_func *func = &remapping->olds[old];
-    const struct hw_cfg *cfg = remapping->code.cfgs->by_func[new];
-    const struct hw_func_hashes *hashes = &remapping->code.hashes.by_func[new];
-    if (!cfg->block_count || !func->shape.block_count)
-        return 0;
-    if (func->hash == hashes->function)
-        return 1;
-
-    uint64_t filter[FILTER_BITS / 64] = {0};
-    for (uint32_t i = 0; i < cfg->block_count; i++) {
-        struct hw_block_hash hash = hw_block_hash_fields(hashes->blocks[i]);
-        hw_bit_set(filter, bit_for(hash.mnemonics | cfg->blocks[i].insn_count << 16, 0));
-        hw_bit_set(filter, bit_for(hash.mnemonics | hash.successors << 16, 1));
-    }
-    HW_EACH_OF (site, cfg->sites, cfg->site_count) {
-        uint32_t callee = hw_site_callee(remapping->binary, site);
-        if (callee != HW_NONE)
-            hw_bit_set(filter, bit_for(remapping->sketches[callee].base, 2));
-    }
-
-    float found = 0, sought = 1;
-    HW_EACH_OF (block, func->shape.blocks, func->shape.block_count) {
-        struct hw_block_hash hash = hw_block_hash_fields(block->hash);
-        found += (float)hw_bit(filter, bit_for(hash.mnemonics | block->insn_count << 16, 0));
-        found += (float)hw_bit(filter, bit_for(hash.mnemonics | hash.successors << 16, 1));
-        sought += block->hash ? 2 : 0;
-        HW_EACH_OF (call, block->calls, block->call_count)
-            if (call->callee != HW_NONE && (call->odds > 0.9f || !call->odds)) {
-                found += 2 * (float)hw_bit(filter,
-                                           bit_for(remapping->olds[call->callee].sketch.base, 2));
-                sought += 2;
-            }
-    }
-    float sizes[2] = {(float)cfg->block_count, (float)func->shape.position_count};
-    float ratio = HW_MIN(sizes[0], sizes[1]) / HW_MAX(sizes[0], sizes[1]);
-    return (0.15f + 0.85f * sqrtf(HW_MIN(found / sought, 1))) * sqrtf(ratio);
-}
-
 static hw_error *shortlist(void *context, size_t index, unsigned worker)
 {
     (void)worker;
@@ -291,6 +240,7 @@ hw_error *hw_pair_funcs(struct hw_remapping *remapping)
     HW_SCOPED(hw_vec_free) hw_u32_vec heirs = {0};
     HW_TRY(start_kinship(remapping));
     hw_stage_done(remapping->env, "sketch the names");
+    HW_TRY(hw_count_features(remapping));
     HW_TRY(pair_by_name(remapping));
     HW_TRY(pair_by_guid(remapping));
     HW_TRY(add_heirs(remapping, &heirs));

@@ -85,8 +85,7 @@ static hw_error *run_stages(struct hw_remapping *remapping, struct hw_remap_stat
     HW_TRY(hw_settle_deposits(remapping));
     hw_stage_done(env, "balance the flow");
     HW_TRY(hw_adopt_orphans(remapping, &stats->adopted));
-    HW_TRY(hw_rescale_callees(remapping));
-    hw_stage_done(env, "follow the calls");
+    hw_stage_done(env, "fill in new callees");
 
     for (uint32_t old = 0; old < remapping->old_count; old++)
         if (remapping->olds[old].weight)

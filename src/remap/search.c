@@ -117,6 +117,7 @@ struct hunt {
         float share;
     } callers[MAX_CALLERS];
     size_t caller_count;
+    float base_share;
     int64_t places[2]; // where its neighbour on each side would put it; far away if there is none
 };
 
@@ -155,6 +156,14 @@ static void find_places(const struct hw_search *search, struct hunt *hunt)
     }
 }
 
+// The part of a name that fewer functions have says more.
+static float weigh_base(const struct hw_search *search, const struct hw_name_sketch *sketch)
+{
+    float base = logf(2 + (float)look_up(&search->by_name, key_of(BY_BASE, sketch->base)).count);
+    float scope = logf(2 + (float)look_up(&search->by_name, key_of(BY_SCOPE, sketch->scope)).count);
+    return sketch->scope ? (scope + 1) / (base + scope + 1.5f) : 0.8f;
+}
+
 static float caller_share(const struct hunt *hunt, uint32_t new)
 {
     uint64_t address = hunt->remapping->binary->funcs.at[new].address;
@@ -184,7 +193,7 @@ static void consider(struct hunt *hunt, uint32_t new, bool is_called)
 
     float distance = (float)HW_MIN(llabs(hunt->places[0] - new), llabs(hunt->places[1] - new));
     float sizes[2] = {(float)func->size + 32, (float)hunt->old->shape.size + 32};
-    found.name = hw_name_similarity(&hunt->old->sketch, &remapping->sketches[new]);
+    found.name = hw_name_similarity(&hunt->old->sketch, &remapping->sketches[new], hunt->base_share);
     found.place = 1 / (1 + distance / NEIGHBOURHOOD);
     found.callers = is_called ? caller_share(hunt, new) : 0;
     found.score = found.name + 0.4f * found.callers + 0.25f * found.place +
@@ -216,6 +225,7 @@ void hw_search_shortlist(const struct hw_search *search, uint32_t old,
         list[i] = (struct hw_candidate){old, HW_NONE};
     find_callers(search, old, &hunt);
     find_places(search, &hunt);
+    hunt.base_share = weigh_base(search, &hunt.old->sketch);
 
     HW_EACH_OF (caller, hunt.callers, hunt.caller_count)
         HW_EACH_OF (site, caller->cfg->sites, caller->cfg->site_count)

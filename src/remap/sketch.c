@@ -140,7 +140,7 @@ static float overlap(const uint64_t *a, const uint64_t *b, size_t words)
     return all ? 2 * (float)shared / (float)(all + shared) : 1;
 }
 
-float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b)
+float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b, float base_share)
 {
     if (!a->stem || !b->stem)
         return 0;
@@ -149,5 +149,5 @@ float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sk
     float spelling = overlap(a->spelling, b->spelling, HW_COUNT(a->spelling));
     float base = a->base == b->base ? 1 : 0.8f * overlap(&a->base_words, &b->base_words, 1);
     float scope = a->scope == b->scope ? 1 : 0.8f * overlap(&a->scope_words, &b->scope_words, 1);
-    return 0.45f * base + 0.2f * scope + 0.3f * spelling * spelling;
+    return 0.65f * (base_share * base + (1 - base_share) * scope) + 0.3f * spelling * spelling;
 }

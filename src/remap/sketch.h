@@ -20,4 +20,5 @@ struct hw_name_sketch {
 void hw_name_sketch(const char *name, struct hw_buf *scratch, struct hw_name_sketch *sketch);
 
 // From 0 to 1, which is for names that differ only in what compilers and linkers append.
-float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b);
+// `base_share` is how much the base counts against the scope: `run` says less than its class.
+float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b, float base_share);

@@ -6,7 +6,6 @@
 //     transfer.c  the others, aligned block by block, leave deposits on the new code
 //     settle.c    deposits become counts that conserve flow
 //     adopt.c     counts for functions that now are called but have none
-//     rescale.c   changed functions run as often as they now are called
 #pragma once
 
 #include "remap/remap.h"
@@ -64,6 +63,7 @@ struct hw_remapping {
     struct hw_old_func *olds;
     uint32_t old_count;
     double weight; // of all old functions
+    float *feature_rates; // see similarity.c
 
     const struct hw_binary *binary; // the new one
     struct hw_code_view code;
@@ -83,7 +83,6 @@ hw_error *hw_pair_funcs(struct hw_remapping *remapping);
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping);
 hw_error *hw_transfer_changed(struct hw_remapping *remapping);
 hw_error *hw_settle_deposits(struct hw_remapping *remapping);
-hw_error *hw_rescale_callees(struct hw_remapping *remapping);
 hw_error *hw_adopt_orphans(struct hw_remapping *remapping, uint64_t *count);
 
 // An old function's counts, times `scale`, on their way to a new function.
@@ -98,6 +97,9 @@ hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);
+
+// Prepares for hw_code_similarity().
+hw_error *hw_count_features(struct hw_remapping *remapping);
 
 // From 0 to 1: how much of an old function's executed code a new one has. It has been hashed.
 float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new);

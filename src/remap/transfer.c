@@ -9,12 +9,12 @@
 #include <math.h>
 
 static const float NOTABLE_CALLS = 1e-5f; // their least share of all runs, to be worth a graft
-static const float EFFORT = 1.5e6f; // pairs of blocks to compare, for a program's whole weight
+static const float EFFORT = 4e6f; // pairs of blocks to compare, for a program's whole weight
 static const float INLINED = 0;
 static const float INLINED_DESPITE_CALL = 0.4f;
 static const float PASSED_CONFIDENCE = 0.2f;
 static const float GRAFTING_ROUNDS = 2;
-static const float MIN_REACH = 24;
+static const float MIN_REACH = 32;
 enum { MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
 
 // A call that the other version does not make. The graft has no guest yet.
@@ -414,7 +414,8 @@ static hw_error *align_move(void *context, size_t index, unsigned worker)
     return NULL;
 }
 
-// In the order of the moves, so that sums do not depend on the threads.
+// In the order of the moves, so that sums do not depend on the threads. The calls that now run in
+// a function's callers are no longer its own.
 static hw_error *gather(struct hw_remapping *remapping, const struct move *moves, size_t count)
 {
     HW_EACH_OF (move, moves, count)
@@ -422,10 +423,16 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
             remapping->olds[inlining->callee].inlined += inlining->calls;
 
     HW_EACH_OF (move, moves, count) {
+        const struct hw_old_func *old = &remapping->olds[move->transfer.old];
+        double left = 1;
+        if (old->inlined && remapping->heirs[move->transfer.old] == move->transfer.new)
+            left = HW_MAX(1 - old->inlined / old->shape.blocks[0].entered, 0);
         const hw_deposit_vec *deposits = &remapping->workers[move->worker].deposits;
-        HW_EACH_OF (deposit, deposits->at + move->first_deposit, move->deposit_count)
-            if (!hw_counts_of(&remapping->counts, deposit->func))
+        HW_EACH_OF (deposit, deposits->at + move->first_deposit, move->deposit_count) {
+            deposit->amount *= left;
+            if (left && !hw_counts_of(&remapping->counts, deposit->func))
                 HW_TRY(hw_vec_push(&remapping->deposits, *deposit));
+        }
     }
     HW_EACH_OF (worker, remapping->workers, hw_thread_count(remapping->env))
         hw_vec_free(&worker->deposits);
