@@ -72,6 +72,7 @@ struct hw_staleness hw_counts_staleness(const struct hw_counts *counts)
 void hw_counts_free(struct hw_counts *counts)
 {
     hw_vec_free(&counts->funcs);
+    hw_hashes_free(&counts->hashes);
     hw_arena_free(&counts->arena);
     *counts = (struct hw_counts){0};
 }

@@ -153,8 +153,9 @@ hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs
     HW_TRY(hw_find_named_funcs(cfgs->binary, profile, &placer.funcs));
     HW_TRY(hw_counts_init(counts, cfgs, placer.funcs.at, placer.funcs.count, env));
     counts->kind = profile->kind;
-    HW_EACH (func, &counts->funcs)
-        HW_TRY(hw_vec_push(&found, func->func));
+    HW_EACH (outline, &profile->outlines)
+        if (placer.funcs.at[outline->func] != HW_NONE)
+            HW_TRY(hw_vec_push(&found, placer.funcs.at[outline->func]));
     HW_TRY(hw_hashes_compute(&placer.hashes, cfgs, found.at, found.count, env));
     HW_EACH (outline, &profile->outlines)
         HW_TRY(place_outline(&placer, outline));
