@@ -124,7 +124,7 @@ static hw_error *adopt(struct hw_remapping *remapping, const hw_func_index *dono
                                                 remapping->olds[donor].shape.blocks[0].entered}));
     }
     hw_index_counts(&remapping->counts);
-    HW_TRY(hw_transfer(remapping, transfers.at, transfers.count));
+    HW_TRY(hw_transfer(remapping, transfers.at, transfers.count, 0));
     return hw_settle_deposits(remapping);
 }
 

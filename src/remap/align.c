@@ -11,22 +11,22 @@
 #include <math.h>
 
 static const float FORESIGHT = 0.85f; // what the next block's worth counts for now
-static const float JUMP = 9.0f;
+static const float JUMP = 14.0f;
 static const float DROP = 0.8f;
 static const float DROP_BRANCH = 0.4f;
 static const float PASS = 0.5f;
-static const float PASS_SURPRISE = 0.6f; // for each factor of e in the odds against the edge
-static const float SKIP_CALL = 0.8f;
+static const float PASS_SURPRISE = 1.0f; // for each factor of e in the odds against the edge
+static const float SKIP_CALL = 1.3f;
 static const float SKIP_INSTRUCTION = 0.04f;
-static const float SURPRISE = 0.3f;
+static const float SURPRISE = 0.6f;
 static const float SAME_SENSE = 0.13f;    // a branch is more likely than not to keep its sense,
 static const float CERTAIN_SENSE = 0.85f; // and does if its condition or its successors are the same
+static const float SAME_SIDE = 0.1f; // both edges of an old branch may leave a new one by the same
 static const float SAME_UNUSED_SIDE = 1.5f;
 
 static const float NOTICEABLE = 1.0f;
-static const float PASSES = 1;
-static const float MAX_BACKWARD_SWEEPS = 3;
-enum { FORWARD_SWEEPS = 7, AVERAGED_SWEEPS = 4, MAX_PLACES = 8 };
+
+enum { MAX_BACKWARD_SWEEPS = 2, FORWARD_SWEEPS = 7, AVERAGED_SWEEPS = 4, MAX_PLACES = 8 };
 
 // Where in the new shape an old block's runs are. HW_NONE is nowhere in particular.
 struct spread {
@@ -34,11 +34,13 @@ struct spread {
     double amounts[MAX_PLACES];
 };
 
-enum choice { STRAIGHT, CROSSED, ANY_EDGE, DROPPED, CHOICE_COUNT };
+enum choice { STRAIGHT, CROSSED, ANY_EDGE, DROPPED };
+typedef float by_choice __attribute__((vector_size(4 * sizeof(float)), aligned(4)));
 
 // An old block that ran. Its arrays cover a window of the new blocks.
 struct row {
-    uint32_t first, best; // new blocks: the start of the window, and the one worth most
+    uint32_t first, width; // of the window
+    uint32_t best; // the new block that is worth most
     float *scores;
     float *worths;       // from -JUMP to 0; one more at the end stands for all outside the window
     uint8_t *choices;    // what is best unless the new block is passed
@@ -63,13 +65,14 @@ struct aligner {
     struct column *columns;
     uint32_t *order, order_count; // of the rows: successors first
     bool has_loops;
-    float (*prospects)[CHOICE_COUNT], *former_worths; // for the row being valued
+    by_choice *prospects; // for the row being valued
+    float *former_worths;
     hw_step_vec *steps; // NULL until the last sweep
 };
 
-static inline float worth(const struct aligner *aligner, const struct row *row, uint32_t new)
+static inline float worth(const struct row *row, uint32_t new)
 {
-    return row->worths[HW_MIN(new - row->first, aligner->width)];
+    return row->worths[HW_MIN(new - row->first, row->width)];
 }
 
 static float skip_cost(const struct hw_shape_block *block)
@@ -83,12 +86,12 @@ static inline float best_edge(const struct aligner *aligner, const struct row *r
                               const float *costs, uint32_t *edge)
 {
     const struct column *column = &aligner->columns[new];
-    float first = worth(aligner, row, column->next[0]) - costs[0];
-    float second = worth(aligner, row, column->next[1]) - costs[1];
+    float first = worth(row, column->next[0]) - costs[0];
+    float second = worth(row, column->next[1]) - costs[1];
     float best = HW_MAX(first, second);
     *edge = second > first;
     for (uint32_t i = 2; i < column->degree; i++) {
-        float other = worth(aligner, row, aligner->new->blocks[new].edges[i].target) - costs[0];
+        float other = worth(row, aligner->new->blocks[new].edges[i].target) - costs[0];
         if (other > best) {
             best = other;
             *edge = i;
@@ -102,20 +105,16 @@ static void add_prospects(const struct aligner *aligner, uint32_t old, uint32_t 
 {
     const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
     const struct row *next = &aligner->rows[edge->target];
-    uint32_t first = aligner->rows[old].first, unused;
+    uint32_t new = aligner->rows[old].first, unused;
     float odds = FORESIGHT * edge->odds;
-    for (uint32_t i = 0; i < aligner->width; i++) {
-        const struct column *column = &aligner->columns[first + i];
-        float taken = worth(aligner, next, column->next[0]) - column->surprises[0];
-        float other = worth(aligner, next, column->next[1]) - column->surprises[1];
-        float any = HW_MAX(taken, other), stay = worth(aligner, next, first + i);
-        if (column->degree > 2)
-            any = best_edge(aligner, next, first + i, column->surprises, &unused);
-        float *prospects = aligner->prospects[i];
-        prospects[nth & 1] += odds * taken;
-        prospects[~nth & 1] += odds * other;
-        prospects[ANY_EDGE] += odds * any;
-        prospects[DROPPED] += odds * stay;
+    HW_EACH_OF (prospects, aligner->prospects, aligner->width) {
+        const struct column *column = &aligner->columns[new];
+        float taken = worth(next, column->next[0]) - column->surprises[0];
+        float other = worth(next, column->next[1]) - column->surprises[1];
+        float any = column->degree > 2 ? best_edge(aligner, next, new, column->surprises, &unused)
+                                       : HW_MAX(taken, other);
+        *prospects += odds * (by_choice){nth ? other : taken, nth ? taken : other, any, worth(next, new)};
+        new++;
     }
 }
 
@@ -156,33 +155,39 @@ static float choose(const struct aligner *aligner, uint32_t old)
     const struct hw_shape_block *block = &aligner->old->blocks[old];
     struct row *row = &aligner->rows[old];
     float drop_cost = DROP + skip_cost(block) + (block->edge_count > 1 ? DROP_BRANCH : 0);
-    float top = -INFINITY;
+    float top = -INFINITY, *restrict worths = row->worths;
+    const float *scores = row->scores;
+    const struct column *columns = &aligner->columns[row->first];
+    const by_choice *prospects = aligner->prospects;
+    uint8_t *restrict choices = row->choices;
+    uint64_t hash = block->hash;
+    uint32_t twin_degree = block->edge_count == 2 ? 2 : HW_NONE, best = 0;
     if (block->is_seam)
         drop_cost = 0;
-    for (uint32_t i = 0; i < aligner->width; i++) {
-        const struct column *column = &aligner->columns[row->first + i];
-        const float *prospects = aligner->prospects[i];
-        uint64_t unlike = block->hash ^ column->hash;
-        float sense = !(uint32_t)(unlike >> 16) | !(unlike >> 56) ? CERTAIN_SENSE : SAME_SENSE;
-        float ways[] = {prospects[STRAIGHT] + sense, prospects[CROSSED] - sense, prospects[ANY_EDGE]};
-        bool both_branch = (block->edge_count == 2) & (column->degree == 2);
-        unsigned way = ANY_EDGE >> both_branch * 2 | (both_branch & (ways[CROSSED] > ways[STRAIGHT]));
 
-        float match = row->scores[i] + ways[way], drop = prospects[DROPPED] - drop_cost;
-        row->choices[i] = (uint8_t)(way | DROPPED * (drop > match));
-        row->worths[i] = HW_MAX(match, drop);
-        if (row->worths[i] > top) {
-            top = row->worths[i];
-            row->best = row->first + i;
-        }
+    // No branches here: they could not be predicted.
+    for (uint32_t i = 0, width = row->width; i < width; i++) {
+        uint64_t unlike = hash ^ columns[i].hash;
+        float sense = (float[]){SAME_SENSE, CERTAIN_SENSE}[!(uint32_t)(unlike >> 16) | !(unlike >> 56)];
+        unsigned both_branch = columns[i].degree == twin_degree;
+        by_choice ways = prospects[i] + (by_choice){sense, -sense, -SAME_SIDE * (float)both_branch, -drop_cost};
+        unsigned way = ways[CROSSED] > ways[STRAIGHT];
+        way = both_branch & (ways[way] >= ways[ANY_EDGE]) ? way : ANY_EDGE;
+        float match = scores[i] + ways[way], drop = ways[DROPPED];
+        choices[i] = (uint8_t)(way | DROPPED * (drop > match));
+        worths[i] = HW_MAX(match, drop);
+        top = HW_MAX(top, worths[i]);
     }
+    while (worths[best] < top)
+        best++;
+    row->best = row->first + best;
     return top;
 }
 
 // A new block is worth at least what passing it leads to.
 static void allow_passing(const struct aligner *aligner, struct row *row)
 {
-    for (uint32_t i = aligner->width, edge; i-- > 0;) {
+    for (uint32_t i = row->width, edge; i-- > 0;) {
         uint32_t new = row->first + i;
         float passing = best_edge(aligner, row, new, aligner->columns[new].pass_costs, &edge);
         row->worths[i] = HW_MAX(row->worths[i], passing);
@@ -198,8 +203,7 @@ static bool value_row(const struct aligner *aligner, uint32_t old)
     float top = choose(aligner, old);
     for (uint32_t i = 0; i < aligner->width; i++)
         row->worths[i] = HW_MAX(row->worths[i] - top, -JUMP);
-    for (int pass = 0; pass < PASSES; pass++)
-        allow_passing(aligner, row);
+    allow_passing(aligner, row);
     for (uint32_t i = 0; i < aligner->width; i++)
         if (fabsf(row->worths[i] - aligner->former_worths[i]) > NOTICEABLE)
             return true;
@@ -286,14 +290,14 @@ static hw_error *walk(struct aligner *aligner, uint32_t old, uint32_t new, doubl
 {
     const struct row *row = &aligner->rows[old];
     struct hw_step step = {.old = old, .new = new, .amount = amount};
-    while (worth(aligner, row, step.new) > -JUMP &&
+    while (worth(row, step.new) > -JUMP &&
            best_edge(aligner, row, step.new, aligner->columns[step.new].pass_costs, &step.edge) >=
-               worth(aligner, row, step.new)) {
+               worth(row, step.new)) {
         HW_TRY(note(aligner, step, HW_STEP_PASS));
         HW_TRY(note(aligner, step, HW_STEP_EDGE));
         step.new = aligner->new->blocks[step.new].edges[step.edge].target;
     }
-    if (worth(aligner, row, step.new) <= -JUMP)
+    if (worth(row, step.new) <= -JUMP)
         step.new = row->best;
 
     if (aligner->steps)
@@ -312,8 +316,8 @@ static uint32_t find_entry(const struct aligner *aligner, uint32_t old)
     uint32_t entry = row->best;
     float best = -JUMP / 2;
     for (uint32_t new = HW_MAX(row->first, 1); new < row->first + aligner->width; new ++)
-        if (aligner->new->blocks[new].is_entry && worth(aligner, row, new) > best)
-            best = worth(aligner, row, entry = new);
+        if (aligner->new->blocks[new].is_entry && worth(row, new) > best)
+            best = worth(row, entry = new);
     return entry;
 }
 
@@ -432,7 +436,8 @@ static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
         row->scores = HW_NEED(hw_arena_new(scratch, float, aligner->width));
         row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width + 1));
         row->choices = HW_NEED(hw_arena_new(scratch, uint8_t, aligner->width));
-        row->worths[aligner->width] = -JUMP;
+        row->width = aligner->width;
+        row->worths[row->width] = -JUMP;
         hw_likeness_row(aligner->likeness, *id, row->first, aligner->width, row->scores);
     }
     return NULL;

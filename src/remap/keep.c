@@ -39,6 +39,22 @@ static bool redirect_calls(const struct hw_remapping *remapping, struct hw_func_
     return true;
 }
 
+// Leaves `profile` with only the outlines whose hash agrees.
+static hw_error *select_outlines(struct hw_remapping *remapping, struct hw_profile *profile)
+{
+    const struct hw_profile *all = remapping->profile;
+    profile->outlines.at = HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
+    profile->outlines.count = 0;
+    HW_EACH (outline, &all->outlines) {
+        uint32_t heir = remapping->heirs[outline->func];
+        if (heir == HW_NONE || outline->hash != remapping->code.hashes.by_func[heir].function)
+            continue;
+        profile->outlines.at[profile->outlines.count++] = *outline;
+        remapping->olds[outline->func].is_kept = true;
+    }
+    return NULL;
+}
+
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
 {
     HW_SCOPED(hw_strings_free) struct hw_strings names = {0};
@@ -47,7 +63,9 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
     renamed.funcs = names;
 
     struct hw_counts *counts = &remapping->counts;
-    HW_TRY((renamed.outlines.count ? hw_counts_from_outlines : hw_counts_from_records)(
+    bool has_outlines = renamed.outlines.count > 0;
+    HW_TRY(select_outlines(remapping, &renamed));
+    HW_TRY((has_outlines ? hw_counts_from_outlines : hw_counts_from_records)(
         counts, remapping->code.cfgs, &renamed, remapping->env));
     counts->lost_weight = counts->lost_funcs = 0;
 
@@ -56,8 +74,8 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
         if (remapping->ancestors[func->func] == HW_NONE)
             continue;
         struct hw_old_func *old = &remapping->olds[remapping->ancestors[func->func]];
-        bool is_bare = old->shape.is_bare;
-        old->is_kept = !func->misfit && redirect_calls(remapping, func, is_bare);
+        old->is_kept = (old->is_kept || !has_outlines) && !func->misfit &&
+                       redirect_calls(remapping, func, old->shape.is_bare);
         if (old->is_kept)
             counts->funcs.at[kept++] = *func;
     }

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static const float SAME_MNEMONICS = 1.5f;
+static const float SAME_MNEMONICS = 0.8f;
 static const float SAME_INSTRUCTIONS = 2.0f;
 static const float SAME_PREDECESSORS = 0.6f;
 static const float SAME_SUCCESSORS = 0.6f;
@@ -18,14 +18,13 @@ static const float ANY_PAIR = 0.3f;
 static const float OTHER_LENGTH = 2.0f; // for each factor of e
 static const float OTHER_ENDING = 1.5f;
 static const float OTHER_CALL_COUNT = 1.2f;
-static const float DISTANCE = 0.35f; // for each factor of e
+static const float DISTANCE = 0.8f; // for each factor of e
 static const float SEAM_TRUST = 0.4f;
 
 enum mark_kind { MARK_CALLEE = 1, MARK_FAMILY, MARK_MNEMONICS, MARK_INSTRUCTIONS, MARK_CONTEXT };
 
 struct hw_mark_of_block {
-    uint64_t key;
-    uint32_t block;
+    uint32_t key, block;
 };
 
 // What is compared for every pair of blocks, packed for that loop.
@@ -39,12 +38,13 @@ struct hw_traits {
 static const uint64_t MNEMONICS = 0xffffull << 16, INSTRUCTIONS = 0xffffffffull << 16,
                       PREDECESSORS = 0xffull << 48, SUCCESSORS = 0xffull << 56;
 
-static uint64_t key_of(enum mark_kind kind, uint32_t value)
+// Three digits of the radix sort would cost more than the odd collision does.
+static uint32_t key_of(enum mark_kind kind, uint32_t value)
 {
-    return (uint64_t)value * 0x9e3779b97f4a7c15 + kind;
+    return (uint32_t)(((uint64_t)value << 3 | kind) * 0x9e3779b97f4a7c15 >> 42);
 }
 
-static uint64_t hash_key(enum mark_kind kind, uint64_t hash)
+static uint32_t hash_key(enum mark_kind kind, uint64_t hash)
 {
     uint32_t mnemonics = (uint16_t)(hash >> 16);
     if (kind == MARK_INSTRUCTIONS)
@@ -73,7 +73,7 @@ struct marks {
     size_t count;
 };
 
-static struct marks find_marks(const struct hw_likeness *likeness, uint64_t key)
+static struct marks find_marks(const struct hw_likeness *likeness, uint32_t key)
 {
     size_t first = hw_lower_bound(likeness->marks, likeness->mark_count, key, key);
     const struct hw_mark_of_block *marks = likeness->marks + first;

@@ -2,6 +2,9 @@
 // nodes with a surplus and others short. Each surplus then moves to the nearest shortage. Node
 // potentials keep all lengths non-negative, so the search is Dijkstra's and stops at the first
 // shortage: in a CFG that is usually a few blocks away, however large the function is.
+//
+// Where thousands of wishes contradict each other, the searches grow wide. So there is a budget,
+// linear in the size of the network, and what is left when it is spent goes the shortest way.
 #include "remap/network.h"
 
 #include "base/arena.h"
@@ -16,6 +19,8 @@ static const struct {
     {1. / 64, -150}, {1. / 16, -28.6}, {1. / 4, -6.39}, {0.5, -1.77}, {0.8, -0.567},
     {1, -0.116},     {1.25, 0.107},    {2, 0.373},      {4, 0.653},   {INFINITY, 0.9},
 };
+
+enum { AT_WISH = 5, BUDGET_PER_ARC = 100 };
 
 // One way along an arc. Move 2i raises the flow of arc i, and move 2i + 1 lowers it.
 struct move {
@@ -45,6 +50,8 @@ struct solver {
     uint32_t *settled;
     size_t heap_size, settled_count;
     uint32_t search;
+    int64_t budget; // of nodes to settle
+    int64_t least_flow; // of an arc that a quick search may go back along
 };
 
 static int64_t piece_end(const struct hw_arc *arc, size_t piece)
@@ -59,12 +66,19 @@ static void set_flow(struct solver *solver, size_t index, int64_t flow)
     struct move *up = &solver->moves[2 * index], *down = up + 1;
     arc->flow = flow;
 
-    size_t piece = 0;
-    int64_t start = 0, end = piece_end(arc, 0);
-    while (end < flow) {
-        start = end;
-        end = piece_end(arc, ++piece);
+    if (arc->wish.count == 0) {
+        up->cost = arc->wish.firmness * pieces[HW_COUNT(pieces) - 1].slope;
+        up->room = INT64_MAX;
+        down->cost = -up->cost;
+        down->room = flow;
+        return;
     }
+    size_t piece = AT_WISH;
+    while (piece > 0 && piece_end(arc, piece - 1) >= flow)
+        piece--;
+    while (piece_end(arc, piece) < flow)
+        piece++;
+    int64_t start = piece ? piece_end(arc, piece - 1) : 0, end = piece_end(arc, piece);
     down->room = flow - start;
     down->cost = -arc->wish.firmness * pieces[piece].slope;
     while (end == flow)
@@ -118,6 +132,16 @@ static double reduced_cost(const struct solver *solver, const struct node *from,
     return move->room ? HW_MAX(cost, 0) : -1; // rounding can leave it just below 0
 }
 
+static double plain_cost(const struct solver *solver, const struct node *from, uint32_t id)
+{
+    (void)from;
+    const struct move *move = &solver->moves[id];
+    const struct hw_arc *arc = &solver->arcs[id / 2];
+    if (id % 2 && arc->flow < solver->least_flow)
+        return -1;
+    return HW_MAX(move->cost, 0) + arc->wish.firmness / 8;
+}
+
 static double cost_of_opening(const struct solver *solver, const struct node *from, uint32_t id)
 {
     (void)from;
@@ -127,19 +151,21 @@ static double cost_of_opening(const struct solver *solver, const struct node *fr
     return arc->flow ? 0 : arc->wish.firmness;
 }
 
-// The nearest node that is short of flow, or HW_NONE.
-static inline uint32_t find_shortage(struct solver *solver, uint32_t start, move_length *length)
+static void start_search(struct solver *solver, uint32_t start)
 {
     solver->search++;
     solver->heap_size = solver->settled_count = 0;
     reach(solver, start, 0, HW_NONE);
+}
+
+// The next nearest node that is short of flow, or HW_NONE.
+static inline uint32_t find_shortage(struct solver *solver, move_length *length)
+{
     while (solver->heap_size) {
         uint32_t id = heap_pop(solver);
         struct node *node = &solver->nodes[id];
         if (node->is_settled)
             continue;
-        if (node->surplus < 0)
-            return id;
         node->is_settled = true;
         solver->settled[solver->settled_count++] = id;
         for (uint32_t move = node->first_move; move != HW_NONE; move = solver->moves[move].next) {
@@ -147,6 +173,8 @@ static inline uint32_t find_shortage(struct solver *solver, uint32_t start, move
             if (step >= 0)
                 reach(solver, solver->moves[move].to, node->distance + step, move);
         }
+        if (node->surplus < 0)
+            return id;
     }
     return HW_NONE;
 }
@@ -161,23 +189,42 @@ static void send(struct solver *solver, uint32_t end, int64_t amount)
         set_flow(solver, move / 2, solver->arcs[move / 2].flow + (move % 2 ? -amount : amount));
 }
 
-static void drain(struct solver *solver, uint32_t start)
+// Moves surplus along the path found, as far as the limits of its moves allow.
+static void supply(struct solver *solver, uint32_t start, uint32_t end, bool within_pieces)
 {
-    struct node *source = &solver->nodes[start];
-    while (source->surplus > 0) {
-        uint32_t end = find_shortage(solver, start, reduced_cost);
-        assert(end != HW_NONE); // the surplus can always go back the way it came
-        struct node *sink = &solver->nodes[end];
-        HW_EACH_OF (id, solver->settled, solver->settled_count)
-            solver->nodes[*id].potential += solver->nodes[*id].distance - sink->distance;
-
-        int64_t amount = HW_MIN(source->surplus, -sink->surplus);
-        EACH_MOVE_TO (move, solver, end)
+    struct node *source = &solver->nodes[start], *sink = &solver->nodes[end];
+    int64_t amount = HW_MIN(source->surplus, -sink->surplus);
+    EACH_MOVE_TO (move, solver, end)
+        if (within_pieces)
             amount = HW_MIN(amount, solver->moves[move].room);
-        send(solver, end, amount);
-        source->surplus -= amount;
-        sink->surplus += amount;
-    }
+        else if (move % 2)
+            amount = HW_MIN(amount, solver->arcs[move / 2].flow);
+    send(solver, end, amount);
+    source->surplus -= amount;
+    sink->surplus += amount;
+}
+
+static void drain_exactly(struct solver *solver, uint32_t start)
+{
+    start_search(solver, start);
+    uint32_t end = find_shortage(solver, reduced_cost);
+    assert(end != HW_NONE); // the surplus can always go back the way it came
+    HW_EACH_OF (id, solver->settled, solver->settled_count)
+        solver->nodes[*id].potential += solver->nodes[*id].distance - solver->nodes[end].distance;
+    solver->budget -= (int64_t)solver->settled_count;
+    supply(solver, start, end, true);
+}
+
+// One search serves all the shortages that it comes to.
+static void drain_quickly(struct solver *solver, uint32_t start)
+{
+    start_search(solver, start);
+    solver->least_flow = solver->nodes[start].surplus;
+    for (uint32_t end; solver->nodes[start].surplus > 0; supply(solver, start, end, false))
+        while ((end = find_shortage(solver, plain_cost)) == HW_NONE) {
+            start_search(solver, start);
+            solver->least_flow = (solver->least_flow + 15) / 16;
+        }
 }
 
 // Marks all that flow reaches from `start`.
@@ -199,7 +246,8 @@ static void connect_from(struct solver *solver, uint32_t start)
 static bool find_route(struct solver *solver, uint32_t from, uint32_t to)
 {
     solver->nodes[to].surplus = -1;
-    bool found = find_shortage(solver, from, cost_of_opening) == to;
+    start_search(solver, from);
+    bool found = find_shortage(solver, cost_of_opening) == to;
     solver->nodes[to].surplus = 0;
     return found;
 }
@@ -229,7 +277,7 @@ static void add_move(struct solver *solver, uint32_t id, uint32_t from, uint32_t
 hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_count)
 {
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
-    struct solver solver = {.arcs = arcs};
+    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 1000)};
     solver.moves = HW_NEED(hw_arena_new(&arena, struct move, 2 * arc_count));
     solver.nodes = HW_NEED(hw_arena_new(&arena, struct node, node_count));
     solver.heap = HW_NEED(hw_arena_new(&arena, struct queued, 2 * arc_count + 1));
@@ -250,7 +298,8 @@ hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_coun
     // A stride through the nodes, so that no surplus is swept along a whole chain of blocks.
     for (uint32_t stride = 1; stride <= node_count; stride *= 2)
         for (uint32_t node = stride - 1; node < node_count; node += 2 * stride)
-            drain(&solver, node);
+            while (solver.nodes[node].surplus > 0)
+ (solver.budget > 0 ? drain_exactly : drain_quickly)(&solver, node);
     join_islands(&solver, arc_count);
     return NULL;
 }

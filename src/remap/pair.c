@@ -10,8 +10,8 @@ static const float CODE_WEIGHT = 1.0f;
 static const float CALLERS_WEIGHT = 0.5f;
 static const float PLACE_WEIGHT = 0.25f;
 static const float SURE_SCORE = 1.5f; // in the first round
-static const float LEAST_SCORE = 1.0f;
-enum { ROUNDS = 3, CHEAP_TO_HASH = 4 << 20, SKETCHES_PER_TASK = 1024 };
+static const float LEAST_SCORE = 1.15f;
+enum { ROUNDS = 2, CHEAP_TO_HASH = 4 << 20, SKETCHES_PER_TASK = 1024 };
 
 struct pairing {
     struct hw_remapping *remapping;
@@ -91,8 +91,9 @@ static hw_error *pair_by_name(struct hw_remapping *remapping)
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         HW_TRY(hw_vec_push(&named,
                            hw_name_index_find(&names, hw_profile_name(remapping->profile, old))));
-        if (named.at[old] != HW_NONE)
-            HW_TRY(hw_vec_push(&found, named.at[old]));
+        uint32_t likely = named.at[old] != HW_NONE ? named.at[old] : hw_map_get(&stems, remapping->olds[old].sketch.stem);
+        if (likely < func_count)
+            HW_TRY(hw_vec_push(&found, likely));
     }
     HW_TRY(hw_code_view_add(&remapping->code, &found, remapping->env));
 

@@ -114,6 +114,8 @@ static hw_error *find_counts(struct hw_job *job, struct hw_job *old, struct hw_r
     hw_index_counts(&remapping.counts);
     HW_EACH_OF (worker, remapping.workers, threads)
         hw_arena_adopt(&remapping.counts.arena, &worker->counts);
+    remapping.counts.hashes = remapping.code.hashes;
+    remapping.code.hashes = (struct hw_hashes){0};
     *counts = remapping.counts;
     remapping.counts = (struct hw_counts){0};
     return NULL;

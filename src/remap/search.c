@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MAX_NAMESAKES = 1500, MAX_CALLERS = 4, NEIGHBOURHOOD = 8, MAX_GAP = 64 };
+enum { MAX_NAMESAKES = 600, MAX_CALLERS = 4, NEIGHBOURHOOD = 8, MAX_GAP = 64 };
 
 struct hw_old_call {
     uint32_t callee, caller;
@@ -15,11 +15,11 @@ struct hw_old_call {
     float share;     // of all calls to the callee
 };
 
-enum name_key { BY_FAMILY = 1, BY_SCOPE, BY_BASE };
+enum name_key { BY_STEM, BY_FAMILY, BY_SCOPE, BY_BASE };
 
 static uint64_t key_of(enum name_key kind, uint32_t value)
 {
-    return (uint64_t)kind << 32 | value;
+    return value + kind;
 }
 
 static hw_error *index_names(struct hw_search *search)
@@ -29,7 +29,7 @@ static hw_error *index_names(struct hw_search *search)
         const struct hw_name_sketch *sketch = &remapping->sketches[func];
         if (!sketch->stem || remapping->ancestors[func] != HW_NONE)
             continue;
-        HW_TRY(hw_vec_push(&search->by_name, {sketch->stem, func}));
+        HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_STEM, (uint32_t)sketch->stem), func}));
         HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_FAMILY, sketch->family), func}));
         HW_TRY(hw_vec_push(&search->by_name, {key_of(BY_BASE, sketch->base), func}));
         if (sketch->scope)
@@ -237,7 +237,7 @@ void hw_search_shortlist(const struct hw_search *search, uint32_t old,
 
     const struct hw_name_sketch *sketch = &hunt.old->sketch;
     consider_all(&hunt, &search->by_hash, hunt.old->hash);
-    consider_all(&hunt, &search->by_name, sketch->stem);
+    consider_all(&hunt, &search->by_name, key_of(BY_STEM, (uint32_t)sketch->stem));
     consider_all(&hunt, &search->by_name, key_of(BY_FAMILY, sketch->family));
     consider_all(&hunt, &search->by_name, key_of(BY_SCOPE, sketch->scope));
     consider_all(&hunt, &search->by_name, key_of(BY_BASE, sketch->base));

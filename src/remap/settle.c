@@ -8,7 +8,7 @@
 #include <math.h>
 
 static const float UNKNOWN_PRICE = 0.01f;
-static const float UNUSED_PRICE = 0.3f; // of an edge that a matched block did not take
+static const float UNUSED_PRICE = 0.7f; // of an edge that a matched block did not take
 static const float ENTRY_FIRMNESS = 10.0f;
 static const float SIDE_ENTRY_PRICE = 2.0f;
 

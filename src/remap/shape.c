@@ -38,8 +38,8 @@ static hw_error *find_paths(const struct hw_inline_node *tree, size_t count, str
 static void add_probe(struct hw_shape_block *block, const struct hw_inline_node *node,
                       uint64_t path, uint32_t index)
 {
-    block->probes[block->probe_count++] = mix(path, node->checksum, index);
-    block->probes[block->probe_count++] = mix(node->guid, node->checksum, index);
+    block->probes[block->probe_count++] = (uint32_t)mix(path, node->checksum, index);
+    block->probes[block->probe_count++] = (uint32_t)mix(node->guid, node->checksum, index);
 }
 
 static hw_error *add_code_probes(const struct hw_code_view *view, const struct hw_cfg *cfg,
@@ -49,7 +49,7 @@ static hw_error *add_code_probes(const struct hw_code_view *view, const struct h
     HW_TRY(hw_probes_decode(view->probes, &cfg->func, 1, &probes));
     uint64_t *paths;
     HW_TRY(find_paths(probes.tree.at, probes.tree.count, arena, &paths));
-    uint64_t *keys = HW_NEED(hw_arena_new(arena, uint64_t, KEYS_PER_PROBE * probes.sites.count));
+    uint32_t *keys = HW_NEED(hw_arena_new(arena, uint32_t, KEYS_PER_PROBE * probes.sites.count));
 
     uint64_t start = view->cfgs->binary->funcs.at[cfg->func].address;
     HW_EACH (site, &probes.sites) {
@@ -166,7 +166,7 @@ static hw_error *copy_outline_block(const struct hw_outline *outline,
 {
     block->edges = HW_NEED(hw_arena_new(arena, struct hw_shape_edge, from->edge_count));
     block->calls = HW_NEED(hw_arena_new(arena, struct hw_shape_call, from->call_count));
-    block->probes = HW_NEED(hw_arena_new(arena, uint64_t, KEYS_PER_PROBE * from->probe_count));
+    block->probes = HW_NEED(hw_arena_new(arena, uint32_t, KEYS_PER_PROBE * from->probe_count));
     HW_EACH_OF (edge, from->edges, from->edge_count) {
         size_t rank = hw_rank(outline->blocks, outline->block_count, id, edge->target);
         bool is_listed = rank > 0 && outline->blocks[rank - 1].id == edge->target;

@@ -27,7 +27,7 @@ struct hw_shape_block {
     uint32_t edge_count, call_count, probe_count;
     struct hw_shape_edge *edges;
     struct hw_shape_call *calls; // by offset; an old site has one for each target
-    uint64_t *probes;            // keys that outlive a build
+    uint32_t *probes;            // keys that outlive a build
     uint64_t hash;               // 0 if unknown
 
     double runs;    // of an old block; in a profile of plain samples, its samples

@@ -93,7 +93,7 @@ struct hw_transfer {
 
 // Adds the deposits of each.
 hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
-                      size_t count);
+                      size_t count, int grafting_rounds);
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);

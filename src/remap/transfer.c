@@ -9,13 +9,9 @@
 #include <math.h>
 
 static const float NOTABLE_CALLS = 1e-5f; // their least share of all runs, to be worth a graft
-static const float EFFORT = 4e6f; // pairs of blocks to compare, for a program's whole weight
-static const float INLINED = 0;
-static const float INLINED_DESPITE_CALL = 0.4f;
+static const float EFFORT = 2e6f; // pairs of blocks to compare, for a program's whole weight
 static const float PASSED_CONFIDENCE = 0.2f;
-static const float GRAFTING_ROUNDS = 2;
-static const float MIN_REACH = 32;
-enum { MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
+enum { GRAFTING_ROUNDS = 1, MIN_REACH = 24, MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
 
 // A call that the other version does not make. The graft has no guest yet.
 struct stray {
@@ -322,33 +318,12 @@ static hw_error *account(const struct alignment *alignment, struct hw_old_func *
     return NULL;
 }
 
-// Old calls have been inlined if the callee's code was found in their place. Where none of the new
-// code makes them any more, less is needed to believe it.
-static hw_error *note_inlinings(const struct alignment *alignment, struct hw_arena *arena,
-                                struct move *move)
+static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *arena, struct move *move)
 {
-    const struct hw_shape *old = alignment->old, *new = alignment->new;
-    double *matched = HW_NEED(hw_arena_new(alignment->scratch, double, old->block_count));
-    HW_EACH (step, &alignment->steps)
-        if (step->kind == HW_STEP_MATCH)
-            matched[step->old] += step->amount * step->confidence;
-
     HW_SCOPED(hw_vec_free) HW_VEC(struct inlining) inlinings = {0};
-    HW_EACH_OF (head, old->blocks, old->block_count) {
-        if (!head->edge_count || head->edges->crossing != HW_INTO_GUEST)
-            continue;
-        double runs = 0, found = 0;
-        for (const struct hw_shape_block *block = head + 1; block->func != head->func; block++) {
-            runs += block->runs;
-            found += matched[block - old->blocks];
-        }
-        bool is_called = false;
-        uint32_t heir = alignment->remapping->heirs[head[1].func];
-        HW_EACH_OF (block, new->blocks, heir == HW_NONE ? 0 : new->block_count)
-            is_called |= calls(block, heir);
-        if (found >= runs * (is_called ? INLINED_DESPITE_CALL : INLINED))
-            HW_TRY(hw_vec_push(&inlinings, {head[1].func, head->runs}));
-    }
+    HW_EACH_OF (block, old->blocks, old->block_count)
+        if (block->edge_count && block->edges->crossing == HW_INTO_GUEST)
+            HW_TRY(hw_vec_push(&inlinings, {old->blocks[block->edges->target].func, block->runs}));
     move->inlinings = HW_NEED(hw_arena_copy_vec(arena, &inlinings));
     move->inlining_count = inlinings.count;
     return NULL;
@@ -366,7 +341,7 @@ static hw_error *finish(const struct alignment *alignment, struct move *move, un
     move->deposit_count = deposits->count - move->first_deposit;
     if (remapping->heirs[move->transfer.old] != move->transfer.new)
         return NULL;
-    HW_TRY(note_inlinings(alignment, &remapping->workers[worker].kept, move));
+    HW_TRY(note_inlinings(alignment->old, &remapping->workers[worker].kept, move));
     return account(alignment, &remapping->olds[move->transfer.old], move->transfer.old);
 }
 
@@ -439,19 +414,18 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
     return NULL;
 }
 
-hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
-                      size_t count)
+hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers, size_t count, int grafting_rounds)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct move) moves = {0};
     HW_EACH_OF (transfer, transfers, count)
         HW_TRY(hw_vec_push(&moves, {*transfer, remapping->olds[transfer->old].shape}));
-    for (int round = 0; round <= GRAFTING_ROUNDS; round++) {
+    for (int round = 0; round <= grafting_rounds; round++) {
         HW_SCOPED(hw_vec_free) hw_u32_vec guests = {0};
         HW_EACH (move, &moves)
             HW_EACH_OF (stray, move->new_strays.at, move->new_strays.count)
                 HW_TRY(hw_vec_push(&guests, stray->callee));
         HW_TRY(hw_code_view_add(&remapping->code, &guests, remapping->env));
-        struct mover mover = {remapping, moves.at, round < GRAFTING_ROUNDS};
+        struct mover mover = {remapping, moves.at, round < grafting_rounds};
         HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
     }
     return gather(remapping, moves.at, moves.count);
@@ -466,5 +440,5 @@ hw_error *hw_transfer_changed(struct hw_remapping *remapping)
             remapping->code.cfgs->by_func[heir]->block_count)
             HW_TRY(hw_vec_push(&transfers, {old, heir, 1}));
     }
-    return hw_transfer(remapping, transfers.at, transfers.count);
+    return hw_transfer(remapping, transfers.at, transfers.count, GRAFTING_ROUNDS);
 }

@@ -1,0 +1,190 @@
+"""`hotweld remap`: an old profile and a new binary give the profile that the new one has."""
+import random
+import re
+from pathlib import Path
+
+import pytest
+from harness import BAD_USAGE, hotweld, lines, refusal, run
+from profiles import outlines
+from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved,
+                      edge_overlap, edges, edited, random_statements)
+from synthetic import exhaustive_profile, shapes
+
+HELPER = [If(11, 0.3, []), Work(12), Loop(13, 4, [If(14, 0.75, [])]), Work(15), If(16, 0.9, [])]
+CHANGED_HELPER = [Work(77), *HELPER]
+FIND = "_ZN2db5Table4findEPKc"  # db::Table::find(char const *)
+
+
+def program(name="helper", helper=HELPER, call=None, before=(), is_far=False):
+    main = [Work(1), *before, If(2, 0.2, [Call("leaf")], is_far), Work(3),
+            Loop(4, 10, [*(call or [Call(name)]), Work(5), If(6, 0.6, [])]), Work(7)]
+    return {"main": main, name: helper, "leaf": [If(21, 0.5, []), Work(22)]}
+
+
+def remap(old, new, profile="yaml", *flags):
+    """Writes out.fdata and out.yaml, and returns the summary."""
+    given = ["-p", old.preagg, "--old-binary", old.binary] if profile == "old-binary" else \
+        ["-p", getattr(old, profile)]
+    return hotweld("remap", new.binary, *given, "-o", "out.fdata", "-w", "out.yaml", *flags).stderr
+
+
+def matched(summary, method):
+    found = re.search(rf"^  {method} +(\d+) ", summary, re.M)
+    return int(found[1]) if found else 0
+
+
+def assert_fresh(binary, profile):
+    done = run("llvm-bolt-22", binary, "-data", profile, "-o", "/dev/null", "-v=1")
+    log = done.stdout + done.stderr
+    assert int(re.search(r"(\d+) out of \d+ functions in the binary", log)[1]) > 0
+    assert not re.search("possibly stale|hash mismatch|did not match", log)
+
+
+@pytest.mark.parametrize("profile", ["yaml", "fdata", "old-binary"])
+def test_a_fresh_profile_comes_to_no_harm(profile):
+    release = Release("same", program())
+    assert matched(remap(release, release, profile), "name") == 3
+    assert lines("out.fdata") == lines(release.fdata)
+
+
+CHANGES = {
+    "a new check": program(before=[If(40, 0, [], True)]),
+    "a branch turned round": program(is_far=True),
+    "other instructions": program(helper=CHANGED_HELPER),
+    "inlining": program(helper=[], call=HELPER),
+}
+
+
+@pytest.mark.parametrize("profile", ["yaml", "old-binary"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_true_profile_is_recovered(change, profile):
+    old, new = Release("old", program()), Release("new", CHANGES[change])
+    remap(old, new, profile)
+    assert lines("out.fdata") == lines(new.fdata)
+
+
+def test_an_outlined_function_gets_its_counts_from_its_caller():
+    old, new = Release("old", program(call=HELPER)), Release("new", program())
+    remap(old, new)
+    assert lines("out.fdata") == lines(new.fdata)
+
+
+def test_fdata_alone_is_matched_by_calls_and_sizes():
+    old, new = Release("old", program()), Release("new", program(before=[Work(50)]))
+    summary = remap(old, new, "fdata")
+    assert "--old-binary" in summary
+    assert lines("out.fdata") == lines(new.fdata)
+
+
+@pytest.mark.parametrize("old_name, new_name, helper, method", [
+    ("step.llvm.123", "step.llvm.98765", CHANGED_HELPER, "name without suffixes"),
+    ("_ZN1m4step17h0123456789abcdefE", "_ZN1m4step17hfedcba9876543210E", CHANGED_HELPER,
+     "name without suffixes"),
+    ("alpha", "omega", HELPER, "hash"),
+    (FIND, "_ZN2db5Table4findEPKcm", CHANGED_HELPER, "similar name"),
+    ("_ZN2db3MapIiE4findEv", "_ZN2db3MapIlE4findEv", CHANGED_HELPER, "similar name"),
+    ("alpha", "omega", CHANGED_HELPER, "call graph"),
+])
+def test_renamed_functions_are_found(old_name, new_name, helper, method):
+    old, new = Release("old", program(old_name)), Release("new", program(new_name, helper))
+    assert matched(remap(old, new), method) == 1
+    assert lines("out.fdata") == lines(new.fdata)
+
+
+def test_the_overload_that_is_called_gets_the_counts():
+    unused = {"_ZN2db5Table4findEPKcb": CHANGED_HELPER, "_ZN2db5Table4findEPKci": CHANGED_HELPER}
+    old = Release("old", program(FIND))
+    new = Release("new", unused | program("_ZN2db5Table4findEPKcm", CHANGED_HELPER))
+    remap(old, new)
+    assert lines("out.fdata") == lines(new.fdata)
+
+
+def test_one_old_function_feeds_two_new_ones():
+    first, second = "_ZN2db3MapIiE4findEv", "_ZN2db3MapIlE4findEv"
+    old = Release("old", {"main": [Call(first), Work(1), If(2, 0.3, [Call(first)])], first: HELPER})
+    new = Release("new", {"main": [Call(first), Work(1), If(2, 0.3, [Call(second)])],
+                          first: CHANGED_HELPER, second: CHANGED_HELPER})
+    remap(old, new)
+    assert outlines("out.yaml")[second] == outlines(new.yaml)[second]
+
+
+def test_losses_are_listed():
+    gone = {"main": [Call("_Z4gonev"), Work(1), Call("helper")], "helper": HELPER,
+            "_Z4gonev": [Loop(90, 3, [])]}
+    old, new = Release("old", gone), Release("new", {"main": [Work(1), Call("helper")],
+                                                    "helper": HELPER})
+    assert re.search(r"heaviest losses\n +[\d.]+% +(all of|in) +gone\n", remap(old, new))
+
+
+@pytest.mark.parametrize("cpu", [X86_64, AARCH64], ids=["x86-64", "aarch64"])
+@pytest.mark.parametrize("seed", range(3))
+def test_random_edits_conserve_flow(seed, cpu):
+    rng = random.Random(seed)
+    names = [f"f{i}" for i in range(8)]
+    functions = {"main": [If(i, 0.9, [Call(name)]) for i, name in enumerate(names)]}
+    functions |= {name: random_statements(rng, 6) for name in names}
+    old = Release("old", functions, cpu)
+    new = Release("new", {name: edited(rng, body, 0.3) for name, body in functions.items()}, cpu)
+    remap(old, new, "yaml", "--threads=1")
+    assert_conserved("out.yaml")
+    assert edge_overlap(new.yaml, "out.yaml") > 0.85
+    first = Path("out.yaml").read_bytes()
+    remap(old, new, "yaml", "--threads=5")
+    assert Path("out.yaml").read_bytes() == first
+
+
+def test_a_function_with_ten_thousand_blocks():
+    rng = random.Random(1)
+    body = random_statements(rng, 5500, depth=0)
+    old, new = Release("old", {"main": body}), Release("new", {"main": edited(rng, body, 0.1)})
+    remap(old, new)
+    assert int(re.search(r"nblocks: +(\d+)", Path("out.yaml").read_text())[1]) > 10000
+    assert_conserved("out.yaml")
+    assert edge_overlap(new.yaml, "out.yaml") > 0.95
+
+
+def test_huge_counts_keep_their_proportions():
+    old = Release("old", program(), runs=10**16)
+    new = Release("new", program(helper=CHANGED_HELPER))
+    remap(old, new)
+    assert_conserved("out.yaml")
+    assert edge_overlap(new.yaml, "out.yaml") > 0.9999
+
+
+def test_plain_samples_stay_samples():
+    old, new = Release("old", program()), Release("new", program(before=[If(40, 0, [], True)]))
+    old.preagg = old.sample(random.Random(1), 5000)
+    remap(old, new, "old-binary")
+    blocks = outlines("out.yaml")["main"]["blocks"]
+    assert sum(int(line.split()[-1]) for line in lines("out.fdata") if line[0] == "1") == 5000
+    assert {("main", block["bid"]) for block in blocks} <= {
+        (name, bid) for name, *ends in edges(new.yaml) for bid in ends}
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("g++", []), ("clang++-22", ["-g", "-fpseudo-probe-for-profiling", "-fuse-ld=lld"])])
+def test_llvm_bolt_finds_nothing_stale_in_a_compiled_program(compiler, flags):
+    old = shapes("old", *flags, "-O1", compiler=compiler)
+    new = shapes("new", *flags, compiler=compiler)
+    hotweld("convert", old, "-p", exhaustive_profile(old), "-w", "old.yaml",
+            "--profile-write-pseudo-probes")
+    summary = hotweld("remap", new, "-p", "old.yaml", "-o", "out.fdata", "-w", "out.yaml").stderr
+    assert (matched(summary, "pseudo probes") > 0) == bool(flags)
+    assert_fresh(new, "out.fdata")
+    assert_fresh(new, "out.yaml")
+
+
+def test_what_cannot_be_remapped_is_refused():
+    old, new = Release("old", program()), Release("new", program(before=[Work(50)]))
+    other = Release("other", {"main": [Work(1)]})
+    Path("foreign.yaml").write_text(
+        re.sub(r"name: +(\w+)", r"name: x\1y", Path(old.yaml).read_text()))
+    Path("out").write_text("kept")
+    assert "--old-binary" in refusal("remap", new.binary, "-p", old.preagg, "-o", "out",
+                                     status=BAD_USAGE)
+    assert "another program" in refusal("remap", other.binary, "-p", "foreign.yaml", "-o", "out")
+    assert "old binary other" in refusal("remap", new.binary, "-p", old.yaml, "-o", "out",
+                                         "--old-binary", other.binary)
+    assert Path("out").read_text() == "kept"
+    assert "old" in refusal("remap", new.binary, "-p", old.yaml, "--old-binary", old.binary,
+                            "-o", old.binary, status=BAD_USAGE)
