@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import compile_program, hotweld, lines, run
-from profiles import outlines
+from  import outlines
 from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved,
                       edge_overlap, edges, random_statements)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BAD_USAGE, hotweld, lines, refusal, run
-from profiles import outlines
+from  import outlines
 from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved,
                       edge_overlap, edges, edited, random_statements)
 from synthetic import exhaustive_profile, shapes
@@ -48,7 +48,7 @@ def test_a_fresh_profile_comes_to_no_harm(profile):
 
 
 CHANGES = {
-    "a new check": program(before=[If(40, 0, [], True)]),
+    "a new check": program(before=[If(40, 0, [Call("abort")], True)]) | {"abort": []},
     "a branch turned round": program(is_far=True),
     "other instructions": program(helper=CHANGED_HELPER),
     "inlining": program(helper=[], call=HELPER),

@@ -8,8 +8,7 @@
 static const float LEAST_LIKENESS = 0.9f;
 static const float GUESS_CONFIDENCE = 0.2f;
 static const float MOST_RUNS = 60; // for each call of a donor: a wrong guess must not weigh much
-static const float GENERATIONS = 2;
-enum { MAX_DONORS = 24 };
+enum { GENERATIONS = 2, MAX_DONORS = 24 };
 
 struct orphan {
     uint32_t func;
@@ -65,9 +64,9 @@ static uint32_t choose_donor(const struct hw_remapping *remapping, const hw_func
         size_t end = *key ? hw_rank(donors->at, donors->count, key, *key) : first;
         for (size_t i = first; i < HW_MIN(end, first + MAX_DONORS); i++) {
             uint32_t old = donors->at[i].func;
-            float likeness =
-                hw_code_similarity(remapping, old, func) +
-                0.5f * hw_name_similarity(&remapping->olds[old].sketch, &remapping->sketches[func], 0.7f);
+            float likeness = hw_code_similarity(remapping, old, func) +
+                             0.5f * hw_name_similarity(&remapping->olds[old].sketch,
+                                                       &remapping->sketches[func], 0.7f);
             if (likeness > best) {
                 best = likeness;
                 donor = old;
@@ -124,7 +123,7 @@ static hw_error *adopt(struct hw_remapping *remapping, const hw_func_index *dono
                                                 remapping->olds[donor].shape.blocks[0].entered}));
     }
     hw_index_counts(&remapping->counts);
-    HW_TRY(hw_transfer(remapping, transfers.at, transfers.count, 0));
+    HW_TRY(hw_transfer(remapping, transfers.at, transfers.count, false));
     return hw_settle_deposits(remapping);
 }
 

@@ -43,7 +43,8 @@ static bool redirect_calls(const struct hw_remapping *remapping, struct hw_func_
 static hw_error *select_outlines(struct hw_remapping *remapping, struct hw_profile *profile)
 {
     const struct hw_profile *all = remapping->profile;
-    profile->outlines.at = HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
+    profile->outlines.at =
+        HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
     profile->outlines.count = 0;
     HW_EACH (outline, &all->outlines) {
         uint32_t heir = remapping->heirs[outline->func];

@@ -18,7 +18,8 @@ static const float ANY_PAIR = 0.3f;
 static const float OTHER_LENGTH = 2.0f; // for each factor of e
 static const float OTHER_ENDING = 1.5f;
 static const float OTHER_CALL_COUNT = 1.2f;
-static const float DISTANCE = 0.8f; // for each factor of e
+static const float LEAST_ORDER = 0.3f;
+static const float DISTANCE = 1.0f; // for each factor of e
 static const float SEAM_TRUST = 0.4f;
 
 enum mark_kind { MARK_CALLEE = 1, MARK_FAMILY, MARK_MNEMONICS, MARK_INSTRUCTIONS, MARK_CONTEXT };
@@ -150,10 +151,9 @@ struct anchor {
 
 // Keeps the longest run of anchors that rises in both layouts, as a chain through `before`.
 // Returns its last old block, or HW_NONE.
-static uint32_t chain_anchors(const struct hw_likeness *likeness, struct anchor *tails,
-                              uint32_t *before)
+static uint32_t chain_anchors(struct hw_likeness *likeness, struct anchor *tails, uint32_t *before)
 {
-    size_t length = 0;
+    size_t length = 0, count = 0;
     for (uint32_t old = 0; old < likeness->old->block_count; old++) {
         uint32_t new = find_anchor(likeness, &likeness->old->blocks[old]);
         if (new == HW_NONE)
@@ -163,7 +163,9 @@ static uint32_t chain_anchors(const struct hw_likeness *likeness, struct anchor 
         likeness->expected[old] = new;
         tails[place] = (struct anchor){old, new};
         length += place == length;
+        count++;
     }
+    likeness->order = (float)length / (float)(count + 1);
     return length ? tails[length - 1].old : HW_NONE;
 }
 
@@ -200,12 +202,15 @@ hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *
     *likeness = (struct hw_likeness){.old = old, .new = new, .kinship = kinship};
     likeness->traits = HW_NEED(hw_arena_new(arena, struct hw_traits, new->block_count));
     likeness->distance_costs = HW_NEED(hw_arena_new(arena, float, new->block_count));
+    HW_TRY(index_marks(likeness, arena));
+    HW_TRY(expect_places(likeness, arena));
+    float order = old->is_bare ? 0 : likeness->order * likeness->order;
+    float distance = DISTANCE * (LEAST_ORDER + (1 - LEAST_ORDER) * order);
     for (uint32_t i = 0; i < new->block_count; i++) {
         likeness->traits[i] = traits_of(&new->blocks[i], old->is_bare);
-        likeness->distance_costs[i] = DISTANCE * logf(1 + (float)i);
+        likeness->distance_costs[i] = distance * logf(1 + (float)i);
     }
-    HW_TRY(index_marks(likeness, arena));
-    return expect_places(likeness, arena);
+    return NULL;
 }
 
 static float rarity(const struct hw_likeness *likeness, struct marks marks)

@@ -30,6 +30,7 @@ struct hw_likeness {
     const struct hw_shape *old, *new;
     const struct hw_kinship *kinship;
     uint32_t *expected; // for each old block, the new one near which the layout would put it
+    float order;        // from 0 to 1: how well the old layout has survived
 
     struct hw_mark_of_block *marks; // the callees and probes of the new blocks, by key
     size_t mark_count;

@@ -50,7 +50,7 @@ struct solver {
     uint32_t *settled;
     size_t heap_size, settled_count;
     uint32_t search;
-    int64_t budget; // of nodes to settle
+    int64_t budget;     // of nodes to settle
     int64_t least_flow; // of an arc that a quick search may go back along
 };
 
@@ -299,7 +299,7 @@ hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_coun
     for (uint32_t stride = 1; stride <= node_count; stride *= 2)
         for (uint32_t node = stride - 1; node < node_count; node += 2 * stride)
             while (solver.nodes[node].surplus > 0)
- (solver.budget > 0 ? drain_exactly : drain_quickly)(&solver, node);
+                (solver.budget > 0 ? drain_exactly : drain_quickly)(&solver, node);
     join_islands(&solver, arc_count);
     return NULL;
 }

@@ -91,7 +91,9 @@ static hw_error *pair_by_name(struct hw_remapping *remapping)
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         HW_TRY(hw_vec_push(&named,
                            hw_name_index_find(&names, hw_profile_name(remapping->profile, old))));
-        uint32_t likely = named.at[old] != HW_NONE ? named.at[old] : hw_map_get(&stems, remapping->olds[old].sketch.stem);
+        uint32_t likely = named.at[old] != HW_NONE
+                              ? named.at[old]
+                              : hw_map_get(&stems, remapping->olds[old].sketch.stem);
         if (likely < func_count)
             HW_TRY(hw_vec_push(&found, likely));
     }

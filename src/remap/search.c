@@ -193,7 +193,8 @@ static void consider(struct hunt *hunt, uint32_t new, bool is_called)
 
     float distance = (float)HW_MIN(llabs(hunt->places[0] - new), llabs(hunt->places[1] - new));
     float sizes[2] = {(float)func->size + 32, (float)hunt->old->shape.size + 32};
-    found.name = hw_name_similarity(&hunt->old->sketch, &remapping->sketches[new], hunt->base_share);
+    found.name =
+        hw_name_similarity(&hunt->old->sketch, &remapping->sketches[new], hunt->base_share);
     found.place = 1 / (1 + distance / NEIGHBOURHOOD);
     found.callers = is_called ? caller_share(hunt, new) : 0;
     found.score = found.name + 0.4f * found.callers + 0.25f * found.place +

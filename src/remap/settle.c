@@ -127,7 +127,8 @@ static hw_error *settle_func(void *context, size_t index, unsigned worker)
         add_deposit(cfg, deposit, &wishes, mispredicts);
     if (remapping->profile->kind == HW_PROFILE_SAMPLES) {
         for (uint32_t i = 0; i < cfg->block_count; i++)
-            hw_add(&counts->weight, counts->blocks[i].samples = hw_whole_count(wishes.blocks[i].run.count));
+            hw_add(&counts->weight,
+                   counts->blocks[i].samples = hw_whole_count(wishes.blocks[i].run.count));
         hw_counts_derive(counts);
         return NULL;
     }
@@ -137,7 +138,8 @@ static hw_error *settle_func(void *context, size_t index, unsigned worker)
     firm_up(cfg, odds, &wishes);
     HW_TRY(hw_balance(&wishes, counts, scratch));
     for (uint32_t i = 0; i < cfg->edge_count; i++)
-        counts->edges[i].mispredicts = HW_MIN(hw_whole_count(mispredicts[i]), counts->edges[i].count);
+        counts->edges[i].mispredicts =
+            HW_MIN(hw_whole_count(mispredicts[i]), counts->edges[i].count);
     return settle_calls(remapping, deposits, count, counts, &remapping->workers[worker].counts);
 }
 

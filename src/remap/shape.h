@@ -79,6 +79,22 @@ hw_error *hw_shape_from_records(uint32_t func, const struct hw_branch_record *re
 // Finishes an old shape whose odds are still counts, and whose `runs` are samples if anything.
 hw_error *hw_shape_normalize(struct hw_shape *shape, struct hw_arena *arena);
 
+static inline bool hw_block_calls(const struct hw_shape_block *block, uint32_t callee)
+{
+    HW_EACH_OF (call, block->calls, block->call_count)
+        if (call->callee == callee)
+            return true;
+    return false;
+}
+
+// Whether a block's `nth` call has its site to itself.
+static inline bool hw_is_only_target(const struct hw_shape_block *block, uint32_t nth)
+{
+    const struct hw_shape_call *call = &block->calls[nth];
+    return (nth == 0 || call[-1].offset != call->offset) &&
+           (nth + 1 == block->call_count || call[1].offset != call->offset);
+}
+
 // The sum of all runs.
 double hw_shape_weight(const struct hw_shape *shape);
 

@@ -19,7 +19,8 @@ static size_t feature(enum feature_kind kind, uint32_t value)
 static size_t block_feature(enum feature_kind kind, uint64_t hash, uint32_t insn_count)
 {
     struct hw_block_hash fields = hw_block_hash_fields(hash);
-    return feature(kind, fields.mnemonics | (kind == WITH_LENGTH ? insn_count : fields.successors) << 16);
+    return feature(kind, fields.mnemonics | (kind == WITH_LENGTH ? insn_count : fields.successors)
+                                                << 16);
 }
 
 // The targets of an indirect call are not in the code.
@@ -81,7 +82,8 @@ float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uin
         .rates = remapping->feature_rates, .block_count = (float)cfg->block_count, .sought = 1};
     for (uint32_t i = 0; i < cfg->block_count; i++)
         for (enum feature_kind kind = WITH_LENGTH; kind < CALLEE; kind++)
-            hw_bit_set(comparison.present, block_feature(kind, hashes->blocks[i], cfg->blocks[i].insn_count));
+            hw_bit_set(comparison.present,
+                       block_feature(kind, hashes->blocks[i], cfg->blocks[i].insn_count));
     HW_EACH_OF (site, cfg->sites, cfg->site_count) {
         uint32_t callee = hw_site_callee(remapping->binary, site);
         if (callee != HW_NONE)

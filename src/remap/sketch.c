@@ -140,7 +140,8 @@ static float overlap(const uint64_t *a, const uint64_t *b, size_t words)
     return all ? 2 * (float)shared / (float)(all + shared) : 1;
 }
 
-float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b, float base_share)
+float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b,
+                         float base_share)
 {
     if (!a->stem || !b->stem)
         return 0;

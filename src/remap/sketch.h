@@ -21,4 +21,5 @@ void hw_name_sketch(const char *name, struct hw_buf *scratch, struct hw_name_ske
 
 // From 0 to 1, which is for names that differ only in what compilers and linkers append.
 // `base_share` is how much the base counts against the scope: `run` says less than its class.
-float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b, float base_share);
+float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sketch *b,
+                         float base_share);

@@ -62,7 +62,7 @@ struct hw_remapping {
     struct hw_profile *profile; // the old one
     struct hw_old_func *olds;
     uint32_t old_count;
-    double weight; // of all old functions
+    double weight;        // of all old functions
     float *feature_rates; // see similarity.c
 
     const struct hw_binary *binary; // the new one
@@ -93,7 +93,7 @@ struct hw_transfer {
 
 // Adds the deposits of each.
 hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
-                      size_t count, int grafting_rounds);
+                      size_t count, bool may_graft);
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);

@@ -1,28 +1,14 @@
 // Aligns changed functions with their heirs, and deposits the runs on the new code.
 //
-// Code also moves between functions. A hot call that only one of the two versions makes is a sign
-// of inlining or outlining, so its callee is grafted on there, and the two are aligned again.
-#include "remap/state.h"
-
-#include "remap/align.h"
+// Code also moves between functions. Where an alignment shows stray calls, their callees are
+// grafted on and the two are aligned once more.
+#include "remap/strays.h"
 
 #include <math.h>
 
-static const float NOTABLE_CALLS = 1e-5f; // their least share of all runs, to be worth a graft
 static const float EFFORT = 2e6f; // pairs of blocks to compare, for a program's whole weight
 static const float PASSED_CONFIDENCE = 0.2f;
-enum { GRAFTING_ROUNDS = 1, MIN_REACH = 24, MAX_PAIRS = 4 << 20, MAX_GROWTH = 4, GUEST_ROOM = 100 };
-
-// A call that the other version does not make. The graft has no guest yet.
-struct stray {
-    struct hw_graft graft;
-    uint32_t callee;
-};
-
-struct strays {
-    struct stray *at;
-    size_t count;
-};
+enum { MIN_REACH = 24, MAX_PAIRS = 4 << 20 };
 
 struct inlining {
     uint32_t callee;
@@ -31,8 +17,7 @@ struct inlining {
 
 struct move {
     struct hw_transfer transfer;
-    struct hw_shape old, new; // `new` has no blocks until they are needed twice
-    struct strays old_strays, new_strays;
+    struct hw_strays old_strays, new_strays;
     bool is_done;
 
     unsigned worker; // which holds the deposits
@@ -44,193 +29,18 @@ struct move {
 struct mover {
     struct hw_remapping *remapping;
     struct move *moves;
-    bool may_graft;
+    bool seeks_strays;
 };
 
-// Two shapes and the steps that join them.
-struct alignment {
-    struct hw_remapping *remapping;
-    struct hw_likeness likeness;
-    const struct hw_shape *old, *new;
-    hw_step_vec steps;
-    struct hw_arena *scratch;
-};
-
-static void alignment_free(struct alignment *alignment)
+static void alignment_free(struct hw_alignment *alignment)
 {
     hw_vec_free(&alignment->steps);
 }
 
-static bool calls(const struct hw_shape_block *block, uint32_t callee)
-{
-    HW_EACH_OF (call, block->calls, block->call_count)
-        if (call->callee == callee)
-            return true;
-    return false;
-}
-
-static uint32_t heir_of(const struct hw_remapping *remapping, const struct hw_shape_call *call)
-{
-    return call->callee == HW_NONE ? HW_NONE : remapping->heirs[call->callee];
-}
-
-static bool is_only_target(const struct hw_shape_block *block, uint32_t i)
-{
-    return (i == 0 || block->calls[i - 1].offset != block->calls[i].offset) &&
-           (i + 1 == block->call_count || block->calls[i + 1].offset != block->calls[i].offset);
-}
-
-// How often each version calls a new function, or its ancestor.
-struct traffic {
-    double old, new;
-};
-
-struct census {
-    struct hw_map by_callee;
-    HW_VEC(struct traffic) traffic;
-    double *new_runs;
-    uint32_t *old_partners, *new_partners; // some block that each is matched with, or HW_NONE
-};
-
-static void census_free(struct census *census)
-{
-    hw_map_free(&census->by_callee);
-    hw_vec_free(&census->traffic);
-}
-
-static hw_error *add_traffic(struct census *census, uint32_t callee, double old, double new)
-{
-    uint32_t index = (uint32_t)census->traffic.count;
-    HW_TRY(hw_map_add(&census->by_callee, callee, &index));
-    if (index == census->traffic.count)
-        HW_TRY(hw_vec_push(&census->traffic, {0}));
-    census->traffic.at[index].old += old;
-    census->traffic.at[index].new += new;
-    return NULL;
-}
-
-static hw_error *take_census(const struct alignment *alignment, struct census *census)
-{
-    const struct hw_shape *old = alignment->old, *new = alignment->new;
-    census->new_runs = HW_NEED(hw_arena_new(alignment->scratch, double, new->block_count));
-    census->old_partners = HW_NEED(hw_arena_new(alignment->scratch, uint32_t, old->block_count));
-    census->new_partners = HW_NEED(hw_arena_new(alignment->scratch, uint32_t, new->block_count));
-    memset(census->old_partners, 0xff, old->block_count * sizeof(uint32_t));
-    memset(census->new_partners, 0xff, new->block_count * sizeof(uint32_t));
-    HW_EACH (step, &alignment->steps) {
-        if (step->kind == HW_STEP_MATCH || step->kind == HW_STEP_PASS)
-            census->new_runs[step->new] += step->amount;
-        if (step->kind == HW_STEP_MATCH) {
-            census->old_partners[step->old] = step->new;
-            census->new_partners[step->new] = step->old;
-        }
-    }
-    HW_EACH_OF (block, old->blocks, old->block_count)
-        HW_EACH_OF (call, block->calls, block->runs ? block->call_count : 0)
-            HW_TRY(add_traffic(census, heir_of(alignment->remapping, call),
-                               block->runs * call->odds, 0));
-    for (uint32_t i = 0; i < new->block_count; i++)
-        HW_EACH_OF (call, new->blocks[i].calls, census->new_runs[i] ? new->blocks[i].call_count : 0)
-            HW_TRY(add_traffic(census, call->callee, 0, census->new_runs[i]));
-    return NULL;
-}
-
-static struct traffic traffic_to(const struct census *census, uint32_t callee)
-{
-    return census->traffic.at[hw_map_get(&census->by_callee, callee)];
-}
-
-static bool is_old_stray(const struct alignment *alignment, const struct census *census,
-                         uint32_t id, uint32_t index)
-{
-    const struct hw_remapping *remapping = alignment->remapping;
-    const struct hw_shape_block *block = &alignment->old->blocks[id];
-    const struct hw_shape_call *call = &block->calls[index];
-    if (call->callee == HW_NONE || call->callee == block->func || !is_only_target(block, index))
-        return false;
-    const struct hw_old_func *callee = &remapping->olds[call->callee];
-    if (callee->shape.block_count == 0 || !callee->shape.blocks[0].entered ||
-        block->runs * call->odds * callee->weight / callee->shape.blocks[0].entered <
-            NOTABLE_CALLS * remapping->weight)
-        return false;
-    uint32_t heir = heir_of(remapping, call), partner = census->old_partners[id];
-    if (partner != HW_NONE && (calls(&alignment->new->blocks[partner], heir) ||
-                               calls(&alignment->new->blocks[partner], HW_NONE)))
-        return false;
-    return heir == HW_NONE || traffic_to(census, heir).new < traffic_to(census, heir).old / 2;
-}
-
-static bool is_new_stray(const struct alignment *alignment, const struct census *census,
-                         uint32_t id, uint32_t index)
-{
-    const struct hw_remapping *remapping = alignment->remapping;
-    const struct hw_shape_block *block = &alignment->new->blocks[id];
-    uint32_t callee = block->calls[index].callee;
-    if (callee == HW_NONE || callee == block->func || !census->new_runs[id])
-        return false;
-    const struct hw_func *func = &remapping->binary->funcs.at[callee];
-    if (func->kind == HW_FUNC_PLT ||
-        census->new_runs[id] * sqrt(func->size) < NOTABLE_CALLS * remapping->weight)
-        return false;
-    uint32_t ancestor = remapping->ancestors[callee], partner = census->new_partners[id];
-    if (ancestor != HW_NONE && partner != HW_NONE &&
-        calls(&alignment->old->blocks[partner], ancestor))
-        return false;
-    return traffic_to(census, callee).old < traffic_to(census, callee).new / 2;
-}
-
-typedef bool stray_test(const struct alignment *alignment, const struct census *census, uint32_t id,
-                        uint32_t index);
-
-static hw_error *list_strays(const struct alignment *alignment, const struct census *census,
-                             const struct hw_shape *shape, stray_test *is_stray,
-                             struct hw_arena *arena, struct strays *strays)
-{
-    HW_SCOPED(hw_vec_free) HW_VEC(struct stray) found = {0};
-    for (uint32_t id = 0; id < shape->block_count; id++)
-        for (uint32_t i = 0; i < shape->blocks[id].call_count; i++)
-            if (is_stray(alignment, census, id, i))
-                HW_TRY(hw_vec_push(&found, {{id, i}, shape->blocks[id].calls[i].callee}));
-    *strays = (struct strays){HW_NEED(hw_arena_copy_vec(arena, &found)), found.count};
-    return NULL;
-}
-
-static hw_error *find_strays(const struct alignment *alignment, struct hw_arena *arena,
-                             struct move *move)
-{
-    HW_SCOPED(census_free) struct census census = {0};
-    HW_TRY(take_census(alignment, &census));
-    HW_TRY(list_strays(alignment, &census, alignment->old, is_old_stray, arena, &move->old_strays));
-    return list_strays(alignment, &census, alignment->new, is_new_stray, arena, &move->new_strays);
-}
-
-// A guest cannot be much larger than the code on the other side that is to match it.
-static hw_error *graft_strays(struct hw_remapping *remapping, struct strays strays, bool are_old,
-                              const struct hw_shape *other, struct hw_arena *arena,
-                              struct hw_shape *shape)
-{
-    struct hw_graft *grafts = HW_NEED(hw_arena_new(arena, struct hw_graft, strays.count));
-    size_t count = 0, room = MAX_GROWTH * (size_t)other->position_count + GUEST_ROOM;
-    HW_EACH_OF (stray, strays.at, strays.count) {
-        struct hw_shape *guest = HW_NEED(hw_arena_new(arena, struct hw_shape, 1));
-        if (are_old)
-            *guest = remapping->olds[stray->callee].shape;
-        else if (remapping->code.cfgs->by_func[stray->callee]->block_count <= room)
-            HW_TRY(hw_shape_from_code(&remapping->code, stray->callee, arena, guest));
-        if (!guest->block_count || guest->block_count > room)
-            continue;
-        room -= guest->block_count;
-        grafts[count] = stray->graft;
-        grafts[count++].guest = guest;
-    }
-    struct hw_shape host = *shape;
-    return count ? hw_shape_graft(&host, grafts, count, arena, shape) : NULL;
-}
-
 // The n-th site of the old block that has no direct counterpart is the n-th indirect one of the
 // new.
-static hw_error *deposit_calls(const struct alignment *alignment, const struct hw_step *step,
-                               struct hw_deposit deposit, hw_deposit_vec *deposits)
+static hw_error *deposit_calls(const struct hw_alignment *alignment, const struct hw_step *step,
+                               double runs, hw_deposit_vec *deposits)
 {
     const struct hw_shape_block *old = &alignment->old->blocks[step->old];
     const struct hw_shape_block *new = &alignment->new->blocks[step->new];
@@ -238,24 +48,24 @@ static hw_error *deposit_calls(const struct alignment *alignment, const struct h
     HW_EACH_OF (site, new->calls, new->call_count) {
         if (site->callee != HW_NONE)
             continue;
-        while (next < old->call_count && is_only_target(old, next) && old->call_count > 1 &&
-               heir_of(alignment->remapping, &old->calls[next]) != HW_NONE &&
-               calls(new, heir_of(alignment->remapping, &old->calls[next])))
+        while (next < old->call_count && hw_is_only_target(old, next) && old->call_count > 1 &&
+               hw_heir_of(alignment->remapping, old->calls[next].callee) != HW_NONE &&
+               hw_block_calls(new, hw_heir_of(alignment->remapping, old->calls[next].callee)))
             next++;
         for (uint32_t first = next;
              next < old->call_count && old->calls[next].offset == old->calls[first].offset;
              next++) {
             const struct hw_shape_call *call = &old->calls[next];
             HW_TRY(hw_vec_push(deposits, {new->func, HW_DEPOSIT_CALL, new->id, site->offset,
-                                          heir_of(alignment->remapping, call),
+                                          hw_heir_of(alignment->remapping, call->callee),
                                           .mispredict_rate = call->mispredict_rate,
-                                          .amount = deposit.amount * call->odds}));
+                                          .amount = runs * call->odds}));
         }
     }
     return NULL;
 }
 
-static hw_error *deposit_step(const struct alignment *alignment, const struct hw_step *step,
+static hw_error *deposit_step(const struct hw_alignment *alignment, const struct hw_step *step,
                               double scale, hw_deposit_vec *deposits)
 {
     const struct hw_shape_block *block = &alignment->new->blocks[step->new];
@@ -268,7 +78,7 @@ static hw_error *deposit_step(const struct alignment *alignment, const struct hw
         deposit.kind = HW_DEPOSIT_ENTER;
         break;
     case HW_STEP_MATCH:
-        HW_TRY(deposit_calls(alignment, step, deposit, deposits));
+        HW_TRY(deposit_calls(alignment, step, deposit.amount, deposits));
         deposit.kind = HW_DEPOSIT_RUN;
         deposit.confidence = step->confidence;
         break;
@@ -296,13 +106,14 @@ static hw_error *deposit_step(const struct alignment *alignment, const struct hw
 }
 
 // Tells the statistics what became of the function's own blocks.
-static hw_error *account(const struct alignment *alignment, struct hw_old_func *func, uint32_t name)
+static hw_error *account(const struct hw_alignment *alignment, struct hw_old_func *func,
+                         uint32_t name)
 {
     bool *is_counted = HW_NEED(hw_arena_new(alignment->scratch, bool, alignment->old->block_count));
     HW_EACH (step, &alignment->steps) {
         const struct hw_shape_block *block = &alignment->old->blocks[step->old];
         bool is_rest =
-            step->old && block[-1].edge_count && block[-1].func != name && block->is_seam;
+            block->is_seam && step->old && block[-1].func != name; // of a block that was cut
         if (block->func != name || is_rest ||
             (step->kind != HW_STEP_MATCH && step->kind != HW_STEP_DROP))
             continue;
@@ -318,7 +129,8 @@ static hw_error *account(const struct alignment *alignment, struct hw_old_func *
     return NULL;
 }
 
-static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *arena, struct move *move)
+static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *arena,
+                                struct move *move)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct inlining) inlinings = {0};
     HW_EACH_OF (block, old->blocks, old->block_count)
@@ -329,7 +141,7 @@ static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *are
     return NULL;
 }
 
-static hw_error *finish(const struct alignment *alignment, struct move *move, unsigned worker)
+static hw_error *finish(const struct hw_alignment *alignment, struct move *move, unsigned worker)
 {
     struct hw_remapping *remapping = alignment->remapping;
     hw_deposit_vec *deposits = &remapping->workers[worker].deposits;
@@ -346,13 +158,12 @@ static hw_error *finish(const struct alignment *alignment, struct move *move, un
 }
 
 // The hotter a function is, the farther from their expected places its blocks are looked for.
-static uint32_t choose_reach(const struct hw_remapping *remapping, const struct move *move)
+static uint32_t choose_reach(const struct hw_shape *old, double share_per_run)
 {
     uint32_t rows = 1;
-    HW_EACH_OF (block, move->old.blocks, move->old.block_count)
+    HW_EACH_OF (block, old->blocks, old->block_count)
         rows += block->runs > 0;
-    double share = hw_shape_weight(&move->old) * move->transfer.scale / remapping->weight;
-    double pairs = HW_MIN(EFFORT * sqrt(share), MAX_PAIRS);
+    double pairs = HW_MIN(EFFORT * sqrt(hw_shape_weight(old) * share_per_run), MAX_PAIRS);
     return (uint32_t)HW_MAX(pairs / rows, MIN_REACH);
 }
 
@@ -364,29 +175,21 @@ static hw_error *align_move(void *context, size_t index, unsigned worker)
     if (move->is_done)
         return NULL;
     struct hw_arena *scratch = hw_fresh_scratch(remapping, worker);
-    struct hw_arena *kept = &remapping->workers[worker].kept;
-    bool grafts = move->old_strays.count || move->new_strays.count;
-    if (!move->new.block_count)
-        HW_TRY(hw_shape_from_code(&remapping->code, move->transfer.new, grafts ? kept : scratch,
-                                  &move->new));
-    HW_TRY(graft_strays(remapping, move->old_strays, true, &move->new, kept, &move->old));
-    HW_TRY(graft_strays(remapping, move->new_strays, false, &move->old, kept, &move->new));
+    struct hw_shape old = remapping->olds[move->transfer.old].shape, new;
+    HW_TRY(hw_shape_from_code(&remapping->code, move->transfer.new, scratch, &new));
+    HW_TRY(hw_graft_strays(remapping, move->old_strays, move->new_strays, scratch, &old, &new));
 
-    HW_SCOPED(alignment_free)
-    struct alignment alignment = {remapping, .old = &move->old, .new = &move->new,
-                                  .scratch = scratch};
-    HW_TRY(hw_likeness_init(&alignment.likeness, &move->old, &move->new, &remapping->kinship,
-                            scratch));
-    HW_TRY(hw_align(&alignment.likeness, choose_reach(remapping, move), scratch, &alignment.steps));
-
-    move->old_strays = move->new_strays = (struct strays){0};
-    if (mover->may_graft && !move->old.has_samples)
-        HW_TRY(find_strays(&alignment, kept, move));
-    if (!move->old_strays.count && !move->new_strays.count)
-        return finish(&alignment, move, worker);
-    if (!grafts)
-        move->new.block_count = 0; // it was in the scratch arena
-    return NULL;
+    HW_SCOPED(alignment_free) struct hw_alignment alignment = {remapping, &old, &new, scratch};
+    uint32_t reach = choose_reach(&old, move->transfer.scale / remapping->weight);
+    HW_TRY(hw_likeness_init(&alignment.likeness, &old, &new, &remapping->kinship, scratch));
+    HW_TRY(hw_align(&alignment.likeness, reach, scratch, &alignment.steps));
+    if (mover->seeks_strays && !old.has_samples) {
+        HW_TRY(hw_find_strays(&alignment, &remapping->workers[worker].kept, &move->old_strays,
+                              &move->new_strays));
+        if (move->old_strays.count || move->new_strays.count)
+            return NULL;
+    }
+    return finish(&alignment, move, worker);
 }
 
 // In the order of the moves, so that sums do not depend on the threads. The calls that now run in
@@ -414,20 +217,22 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
     return NULL;
 }
 
-hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers, size_t count, int grafting_rounds)
+hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
+                      size_t count, bool may_graft)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct move) moves = {0};
+    HW_SCOPED(hw_vec_free) hw_u32_vec guests = {0};
     HW_EACH_OF (transfer, transfers, count)
-        HW_TRY(hw_vec_push(&moves, {*transfer, remapping->olds[transfer->old].shape}));
-    for (int round = 0; round <= grafting_rounds; round++) {
-        HW_SCOPED(hw_vec_free) hw_u32_vec guests = {0};
-        HW_EACH (move, &moves)
-            HW_EACH_OF (stray, move->new_strays.at, move->new_strays.count)
-                HW_TRY(hw_vec_push(&guests, stray->callee));
-        HW_TRY(hw_code_view_add(&remapping->code, &guests, remapping->env));
-        struct mover mover = {remapping, moves.at, round < grafting_rounds};
-        HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
-    }
+        HW_TRY(hw_vec_push(&moves, {*transfer}));
+    struct mover mover = {remapping, moves.at, may_graft};
+    HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
+
+    HW_EACH (move, &moves)
+        HW_EACH_OF (stray, move->new_strays.at, move->new_strays.count)
+            HW_TRY(hw_vec_push(&guests, stray->callee));
+    HW_TRY(hw_code_view_add(&remapping->code, &guests, remapping->env));
+    mover.seeks_strays = false;
+    HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
     return gather(remapping, moves.at, moves.count);
 }
 
@@ -440,5 +245,5 @@ hw_error *hw_transfer_changed(struct hw_remapping *remapping)
             remapping->code.cfgs->by_func[heir]->block_count)
             HW_TRY(hw_vec_push(&transfers, {old, heir, 1}));
     }
-    return hw_transfer(remapping, transfers.at, transfers.count, GRAFTING_ROUNDS);
+    return hw_transfer(remapping, transfers.at, transfers.count, true);
 }

@@ -45,8 +45,8 @@ static struct hw_cfg random_cfg(uint64_t *seed, uint32_t block_count, struct hw_
         if (i + 1 == block_count)
             break;
         for (uint32_t extra = below(seed, 8) ? below(seed, 2) : 3; extra > 0; extra--)
-            edges[edge_count++] = below(seed, 4) ? (i + below(seed, 9)) % block_count
-                                                 : below(seed, block_count);
+            edges[edge_count++] =
+                below(seed, 4) ? (i + below(seed, 9)) % block_count : below(seed, block_count);
         edges[edge_count++] = i + 1;
         blocks[i].edge_count = edge_count - blocks[i].first_edge;
     }
@@ -73,7 +73,8 @@ static void check_conserved(const struct hw_func_counts *counts, struct hw_arena
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t i = 0; i < cfg->block_count; i++)
-            for (uint32_t n = 0, edge = cfg->blocks[i].first_edge; n < cfg->blocks[i].edge_count; n++, edge++)
+            for (uint32_t n = 0, edge = cfg->blocks[i].first_edge; n < cfg->blocks[i].edge_count;
+                 n++, edge++)
                 if (is_reached[i] && counts->edges[edge].count && !is_reached[cfg->edges[edge]])
                     is_reached[cfg->edges[edge]] = changed = true;
     }
