@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import compile_program, hotweld, lines, run
-from  import outlines
-from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved,
+from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved, blocks,
                       edge_overlap, edges, random_statements)
 
 
@@ -72,7 +71,7 @@ def test_a_real_recording_gives_llvm_bolt_a_branch_profile():
     run("perf", "record", "-e", "cpu-clock:u", "-o", "perf.data", "./spin")
     infer(binary, "perf.data")
     assert max(edges("out.yaml").items(), key=lambda item: item[1])[0][0] == "spin"
-    assert outlines("out.yaml")["spin"]["exec"] > 0
+    assert any(block.entered for block in blocks("out.yaml") if block.function == "spin")
     done = run("llvm-bolt-22", binary, "-data", "out.fdata", "-o", "bolted", "-v=1",
                "--reorder-blocks=ext-tsp", "--split-functions")
     assert not re.search("possibly stale|did not match", done.stdout + done.stderr)

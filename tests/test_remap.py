@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BAD_USAGE, hotweld, lines, refusal, run
-from  import outlines
-from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved,
+from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved, blocks,
                       edge_overlap, edges, edited, random_statements)
 from synthetic import exhaustive_profile, shapes
 
@@ -105,15 +104,16 @@ def test_one_old_function_feeds_two_new_ones():
     new = Release("new", {"main": [Call(first), Work(1), If(2, 0.3, [Call(second)])],
                           first: CHANGED_HELPER, second: CHANGED_HELPER})
     remap(old, new)
-    assert outlines("out.yaml")[second] == outlines(new.yaml)[second]
+    assert [line for line in lines("out.fdata") if second in line] == \
+        [line for line in lines(new.fdata) if second in line]
 
 
 def test_losses_are_listed():
     gone = {"main": [Call("_Z4gonev"), Work(1), Call("helper")], "helper": HELPER,
-            "_Z4gonev": [Loop(90, 3, [])]}
+            "_Z4gonev": [Loop(90, 3, [If(91, 0.5, [])])]}
     old, new = Release("old", gone), Release("new", {"main": [Work(1), Call("helper")],
                                                     "helper": HELPER})
-    assert re.search(r"heaviest losses\n +[\d.]+% +(all of|in) +gone\n", remap(old, new))
+    assert re.search(r"heaviest losses\n +[\d.]+% +all of +gone\n", remap(old, new))
 
 
 @pytest.mark.parametrize("cpu", [X86_64, AARCH64], ids=["x86-64", "aarch64"])
@@ -155,9 +155,8 @@ def test_plain_samples_stay_samples():
     old, new = Release("old", program()), Release("new", program(before=[If(40, 0, [], True)]))
     old.preagg = old.sample(random.Random(1), 5000)
     remap(old, new, "old-binary")
-    blocks = outlines("out.yaml")["main"]["blocks"]
     assert sum(int(line.split()[-1]) for line in lines("out.fdata") if line[0] == "1") == 5000
-    assert {("main", block["bid"]) for block in blocks} <= {
+    assert {(block.function, block.id) for block in blocks("out.yaml")} <= {
         (name, bid) for name, *ends in edges(new.yaml) for bid in ends}
 
 

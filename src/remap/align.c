@@ -8,6 +8,8 @@
 // as for itself, and blocks that were duplicated, merged, rotated or unrolled need no special care.
 #include "remap/aligner.h"
 
+#include "remap/odds.h"
+
 #include <math.h>
 
 static const float FORESIGHT = 0.85f; // what the next block's worth counts for now
@@ -97,7 +99,10 @@ static float choose(const struct aligner *aligner, uint32_t old)
     const by_choice *prospects = aligner->prospects;
     uint8_t *restrict choices = row->choices;
     uint64_t hash = block->hash;
-    uint32_t twin_degree = block->edge_count == 2 ? 2 : HW_NONE, best = 0;
+    uint32_t best = 0;
+    enum fork least_fork = NEVER;
+    if (block->edge_count == 2)
+        least_fork = block->edges[0].odds && block->edges[1].odds ? BRANCH : CHECK;
     if (block->is_seam)
         drop_cost = 0;
 
@@ -106,7 +111,7 @@ static float choose(const struct aligner *aligner, uint32_t old)
         uint64_t unlike = hash ^ columns[i].hash;
         float sense =
             (float[]){SAME_SENSE, CERTAIN_SENSE}[!(uint32_t)(unlike >> 16) | !(unlike >> 56)];
-        unsigned both_branch = columns[i].degree == twin_degree;
+        unsigned both_branch = columns[i].fork >= least_fork;
         by_choice ways = prospects[i] + (by_choice){sense, -sense, 0, -drop_cost};
         unsigned way = ways[CROSSED] > ways[STRAIGHT];
         way = (way & both_branch) | (ANY_EDGE & (both_branch - 1));
@@ -176,6 +181,11 @@ static void set_up_columns(struct aligner *aligner)
             float cost = block->is_seam ? PASS / 4 : PASS + skip_cost(block);
             column->degree = block->edge_count;
             column->hash = block->hash;
+            if (block->edge_count == 2)
+                column->fork =
+                    HW_MIN(block->edges[0].odds, block->edges[1].odds) < 10 * HW_ODDS_REMOTE
+                        ? CHECK
+                        : BRANCH;
             for (uint32_t side = 0; side < 2; side++) {
                 bool exists = side < block->edge_count;
                 float odds = block->edge_count == 2 ? block->edges[side].odds : 1;

@@ -27,9 +27,14 @@ struct row {
     struct spread arriving, average;
 };
 
+// A check is a branch with a side that should never be taken. It is the twin of no old branch that
+// went both ways.
+enum fork { NO_FORK, CHECK, BRANCH, NEVER };
+
 // A new block.
 struct column {
     uint32_t degree, next[2];
+    enum fork fork;
     uint64_t hash;
     float pass_costs[2], surprises[2];
     float exit_cost; // of passing it and all that follows, to the end of the function

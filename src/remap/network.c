@@ -20,7 +20,7 @@ static const struct {
     {1, -0.116},     {1.25, 0.107},    {2, 0.373},      {4, 0.653},   {INFINITY, 0.9},
 };
 
-enum { AT_WISH = 5, BUDGET_PER_ARC = 100 };
+enum { AT_WISH = 5, BUDGET_PER_ARC = 20 };
 
 // One way along an arc. Move 2i raises the flow of arc i, and move 2i + 1 lowers it.
 struct move {
@@ -277,7 +277,7 @@ static void add_move(struct solver *solver, uint32_t id, uint32_t from, uint32_t
 hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_count)
 {
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
-    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 1000)};
+    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 100)};
     solver.moves = HW_NEED(hw_arena_new(&arena, struct move, 2 * arc_count));
     solver.nodes = HW_NEED(hw_arena_new(&arena, struct node, node_count));
     solver.heap = HW_NEED(hw_arena_new(&arena, struct queued, 2 * arc_count + 1));

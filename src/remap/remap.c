@@ -42,7 +42,7 @@ static void account(const struct hw_remapping *remapping, uint32_t id, struct hw
     HW_EACH_OF (part, old->block_weights, HW_BLOCK_MATCH_COUNT)
         aligned += *part;
     if (!aligned) {
-        bool is_inlined = old->inlined > old->shape.blocks[0].entered / 2;
+        bool is_inlined = old->found_inlined > old->weight * 0.75;
         enum hw_block_match fate = old->is_kept ? HW_BLOCK_BY_UNCHANGED
                                    : is_inlined ? HW_BLOCK_BY_PLACE
                                                 : HW_BLOCK_BY_NONE;

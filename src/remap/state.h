@@ -19,8 +19,9 @@ struct hw_old_func {
     uint32_t number;     // its `fid`, or 0
     double weight;       // hw_shape_weight()
     enum hw_func_match match;
-    bool is_kept;   // it has not changed
-    double inlined; // how many of its calls now run in its callers
+    bool is_kept;         // it has not changed
+    double inlined;       // how many of its calls are no longer made
+    double found_inlined; // the runs of its blocks that were matched in its callers
 
     // What became of its blocks.
     uint32_t block_counts[HW_BLOCK_MATCH_COUNT];

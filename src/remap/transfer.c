@@ -13,6 +13,7 @@ enum { MIN_REACH = 24, MAX_PAIRS = 4 << 20 };
 struct inlining {
     uint32_t callee;
     double calls;
+    double found; // the callee's runs that were matched here
 };
 
 struct move {
@@ -129,13 +130,23 @@ static hw_error *account(const struct hw_alignment *alignment, struct hw_old_fun
     return NULL;
 }
 
-static hw_error *note_inlinings(const struct hw_shape *old, struct hw_arena *arena,
+static hw_error *note_inlinings(const struct hw_alignment *alignment, struct hw_arena *arena,
                                 struct move *move)
 {
+    const struct hw_shape *old = alignment->old;
+    double *matched = HW_NEED(hw_arena_new(alignment->scratch, double, old->block_count));
+    HW_EACH (step, &alignment->steps)
+        if (step->kind == HW_STEP_MATCH)
+            matched[step->old] += step->amount;
+
     HW_SCOPED(hw_vec_free) HW_VEC(struct inlining) inlinings = {0};
-    HW_EACH_OF (block, old->blocks, old->block_count)
+    for (uint32_t i = 0; i < old->block_count; i++) {
+        const struct hw_shape_block *block = &old->blocks[i];
         if (block->edge_count && block->edges->crossing == HW_INTO_GUEST)
-            HW_TRY(hw_vec_push(&inlinings, {old->blocks[block->edges->target].func, block->runs}));
+            HW_TRY(hw_vec_push(&inlinings, {block[1].func, block->runs}));
+        else if (block->func != move->transfer.old)
+            hw_vec_last(&inlinings)->found += matched[i];
+    }
     move->inlinings = HW_NEED(hw_arena_copy_vec(arena, &inlinings));
     move->inlining_count = inlinings.count;
     return NULL;
@@ -153,7 +164,7 @@ static hw_error *finish(const struct hw_alignment *alignment, struct move *move,
     move->deposit_count = deposits->count - move->first_deposit;
     if (remapping->heirs[move->transfer.old] != move->transfer.new)
         return NULL;
-    HW_TRY(note_inlinings(alignment->old, &remapping->workers[worker].kept, move));
+    HW_TRY(note_inlinings(alignment, &remapping->workers[worker].kept, move));
     return account(alignment, &remapping->olds[move->transfer.old], move->transfer.old);
 }
 
@@ -197,8 +208,10 @@ static hw_error *align_move(void *context, size_t index, unsigned worker)
 static hw_error *gather(struct hw_remapping *remapping, const struct move *moves, size_t count)
 {
     HW_EACH_OF (move, moves, count)
-        HW_EACH_OF (inlining, move->inlinings, move->inlining_count)
+        HW_EACH_OF (inlining, move->inlinings, move->inlining_count) {
             remapping->olds[inlining->callee].inlined += inlining->calls;
+            remapping->olds[inlining->callee].found_inlined += inlining->found;
+        }
 
     HW_EACH_OF (move, moves, count) {
         const struct hw_old_func *old = &remapping->olds[move->transfer.old];
