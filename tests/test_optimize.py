@@ -198,6 +198,20 @@ def test_branches_in_the_original_translate_too():
     assert lines("theirs") == sorted([*expected, "1 hot 2 1 hot 2 0 7"])
 
 
+def test_an_added_jump_counts_as_its_block_running_on():
+    program = assemble("program", """
+        func f; test %edi, %edi; jz 1f; inc %eax; add $100000, %eax; 1: ret; end f""")
+    f = symbols(program)["f"]
+    Path("p").write_text(f"T X:0 {f:x} {f + 11:x} 1\nT X:0 {f:x} {f + 2:x} 99\n"
+                         f"T {f + 2:x} {f + 11:x} {f + 11:x} 99")
+    optimize(program, "p")
+    assert disassembly("fast", "f")[2:] == ["ret", "inc %eax", "add $0x186a0,%eax", "jmp <f+0x4>"]
+    copy = symbols("fast")["f"]
+    Path("p").write_text(f"B {copy + 12:x} {copy + 4:x} 3 0")
+    hotweld("convert", "fast", "-p", "p", "-o", "ours")
+    assert lines("ours") == ["1 f 4 1 f b 0 3", "boltedcollection"]
+
+
 def test_gdb_and_perf_name_the_copies(profiled):
     optimize(*profiled)
     said = run("gdb", "-batch", "-nx", "-ex", "starti", "-ex", "break dense_switch",

@@ -50,8 +50,11 @@ static hw_error *add_copy(struct translator *translator, const struct hw_body *b
                body->block_offsets.at[position] == step->offset;
              position++)
             HW_TRY(add_block(translator, body, body->layout->blocks[position], step->offset));
-        if (step->is_transfer ||
-            (step->kind != HW_OP_JUMP && hw_sorted_has(&body->exits, step->origin)))
+        // llvm-bolt wants a branch to come from one, or else from the start of a block.
+        if (step->kind == HW_OP_JUMP && !step->is_transfer)
+            HW_TRY(add_branch(translator, step->offset,
+                              cfg->blocks[body->layout->blocks[position - 1]].offset));
+        else if (step->is_transfer || hw_sorted_has(&body->exits, step->origin))
             HW_TRY(add_branch(translator, step->offset, step->origin));
     }
     HW_SCOPED(hw_vec_free) hw_u32_vec secondaries = {0};
