@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/sort.h"
 
-static const double NEGLIGIBLE_SHARE = 0.005;
+static const double NEGLIGIBLE_SHARE = 0.005, AFFORDABLE_SIZE = 4 << 20;
 
 static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts *counts)
 {
@@ -26,37 +26,40 @@ static bool has_run(const struct hw_func_counts *counts)
 }
 
 struct temperature {
-    double heat, density;
+    double heat, size;
     uint32_t index;
 };
 
 static int compare_densities(const void *left, const void *right)
 {
     const struct temperature *a = left, *b = right;
-    return a->density != b->density ? HW_COMPARE(a->density, b->density)
-                                    : HW_COMPARE(a->index, b->index);
+    int order = HW_COMPARE(a->heat / a->size, b->heat / b->size);
+    return order ? order : HW_COMPARE(a->index, b->index);
 }
 
 // Much of the code in a large profile has run once or twice, and would only make the file larger.
-// This marks the least dense functions, up to a small share of all executed bytes.
+// This marks the least dense functions, up to a small share of all executed bytes, for as long as
+// the rest is large.
 static hw_error *mark_negligible(struct hw_layout *layout)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct temperature) ranking = {0};
-    double total = 0;
+    double spare_heat = 0, excess_size = -AFFORDABLE_SIZE;
     HW_EACH (func, &layout->funcs) {
         double heat = 0, size = 1;
         for (uint32_t i = 0; i < func->counts->cfg->block_count; i++) {
             heat += (double)func->counts->blocks[i].executed * func->counts->cfg->blocks[i].size;
             size += func->counts->cfg->blocks[i].size;
         }
-        HW_TRY(hw_vec_push(&ranking, {heat, heat / size, (uint32_t)(func - layout->funcs.at)}));
-        total += heat;
+        HW_TRY(hw_vec_push(&ranking, {heat, size, (uint32_t)(func - layout->funcs.at)}));
+        spare_heat += heat * NEGLIGIBLE_SHARE;
+        excess_size += size;
     }
     hw_sort_with(&ranking, compare_densities);
-    double spare = total * NEGLIGIBLE_SHARE;
+
     HW_EACH (func, &ranking) {
-        spare -= func->heat;
-        layout->funcs.at[func->index].is_negligible = spare > 0;
+        spare_heat -= func->heat;
+        layout->funcs.at[func->index].is_negligible = spare_heat > 0 && excess_size > 0;
+        excess_size -= func->size;
     }
     return NULL;
 }
