@@ -20,6 +20,7 @@
 #include <ucontext.h>
 
 enum { CASES_PER_MNEMONIC = 60, ENCODINGS = 1500000, TRAP_FLAG = 0x100 };
+enum { SSE_DEFAULT = 0x1f80, X87_DEFAULT = 0x37f };
 enum { DATA_SIZE = 3 * HW_PAGE_SIZE, CODE_AT = HW_PAGE_SIZE - 20, AREA_SIZE = 832 };
 
 static const int context_registers[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
@@ -60,6 +61,8 @@ static void leave_state(mcontext_t *context)
     hw_cpu_load_vectors(&real.cpu, (uint8_t *)context->fpregs, AREA_SIZE);
     memcpy(context->gregs, real.caller, sizeof real.caller);
     context->fpregs->ftw = context->fpregs->swd = 0; // undoes MMX and x87 instructions
+    context->fpregs->cwd = X87_DEFAULT;
+    context->fpregs->mxcsr = SSE_DEFAULT;
 }
 
 static void on_trap(int signal_number, siginfo_t *info, void *user_context)
@@ -177,7 +180,7 @@ static void aim(const ZydisDecodedOperand *operand, struct hw_cpu *cpu)
 
 static struct hw_cpu random_state(const ZydisDisassembledInstruction *insn)
 {
-    struct hw_cpu cpu = {.sse_control = 0x1f80, .x87_control = 0x37f};
+    struct hw_cpu cpu = {.sse_control = SSE_DEFAULT, .x87_control = X87_DEFAULT};
     cpu.flags = next_random(&seed) & (HW_STATUS_FLAGS | HW_DF);
     fill(cpu.registers, 16 * sizeof *cpu.registers);
     cpu.registers[HW_RIP] = (uint64_t)code + CODE_AT;
@@ -368,10 +371,11 @@ TEST(a_long_burst_takes_the_path_that_the_cpu_takes)
     enum { STEPS = 12000 };
     pid_t child = fork();
     if (!child) {
-        volatile size_t sum = use_the_library(); // binds its symbols, and grows the heap
+        static volatile size_t sum;
+        sum = use_the_library(); // binds its symbols, and grows the heap
         ptrace(PTRACE_TRACEME, 0, NULL, NULL);
         for (raise(SIGSTOP);;)
-            sum += use_the_library();
+            sum = sum + use_the_library();
     }
     waitpid(child, NULL, 0);
     ptrace(PTRACE_SETOPTIONS, child, NULL, PTRACE_O_EXITKILL);

@@ -182,11 +182,19 @@ static void convert_to_integers(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { SSE, X87 };
 
-// The C library asks for the rounding mode all the time. An instruction that would change it ends
-// the burst. The exception flags beside it stay as they were at the start.
+// Libraries save and set the rounding mode all the time. The exception flags beside it are not
+// updated by arithmetic, which misleads only the rare code that tests them.
 static void store_control(struct hw_emulator *emu, const struct hw_op *op)
 {
     hw_put(emu, &op->operands[0], op->variant == SSE ? emu->cpu.sse_control : emu->cpu.x87_control);
+}
+
+static void load_control(struct hw_emulator *emu, const struct hw_op *op)
+{
+    *(op->variant == SSE ? &emu->cpu.sse_control : &emu->cpu.x87_control) =
+        (uint16_t)hw_get(emu, &op->operands[0]);
+    if (emu->tainted)
+        hw_halt(emu, HW_HALT_UNKNOWN);
 }
 
 // clang-format off
@@ -235,5 +243,7 @@ const struct hw_rule hw_floating_rules[] = {
     TO_INTEGERS(PD2DQ, 8),
     HW_SSE(STMXCSR, store_control, SSE),
     HW_RULE(FNSTCW, store_control, X87),
+    HW_SSE(LDMXCSR, load_control, SSE),
+    HW_RULE(FLDCW, load_control, X87),
     {0},
 };
