@@ -22,14 +22,15 @@ static hw_error *open_job(struct cli *cli, const struct cli_job_flags *flags, co
 {
     struct hw_identity identity = hw_identity_on_disk(binary);
     if (identity.has_code || identity.build_id.size == 0)
-        return hw_job_open(job, binary, &flags->options, &cli->env);
+        return hw_job_open_reading(job, binary, flags->profiles.at[0], &flags->options, &cli->env);
     HW_SCOPED(hw_located_free) struct hw_located twin = {0};
     HW_TRY(hw_locate_twin(binary, &identity.build_id, flags->profiles.at, flags->profiles.count,
                           flags->symfs, &twin));
     cli_say(cli, "taking the code of %s from %s", binary, hw_buf_text(&twin.path));
     struct hw_job_options options = flags->options;
     options.binary.debug_file = twin.identity.has_symbols ? NULL : binary;
-    return hw_job_open(job, hw_buf_text(&twin.path), &options, &cli->env);
+    return hw_job_open_reading(job, hw_buf_text(&twin.path), flags->profiles.at[0], &options,
+                               &cli->env);
 }
 
 hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
@@ -39,7 +40,7 @@ hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const
         return hw_fail(HW_ERR_USAGE, "-p PROFILE is missing\nusage: hotweld %s %s",
                        cli->command->name, cli->command->usage);
     HW_TRY(open_job(cli, flags, binary, job));
-    HW_EACH (profile, &flags->profiles)
+    HW_EACH_OF (profile, flags->profiles.at + 1, flags->profiles.count - 1)
         HW_TRY(hw_job_read(job, *profile));
     return hw_job_attribute(job);
 }

@@ -59,7 +59,7 @@ static hw_error *save(struct cli *cli, const struct request *request, const stru
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open_text(request->output, &text, &output));
-    HW_TRY(hw_merge_write(merge, encoding_for(cli, request, &merge->profile), &text));
+    HW_TRY(hw_merge_write(merge, encoding_for(cli, request, &merge->profile), &cli->env, &text));
     HW_TRY(hw_output_finish_text(output, &text));
     return hw_output_commit(output);
 }

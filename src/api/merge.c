@@ -74,7 +74,7 @@ static hw_error *format(struct hotweld_merge *merge, struct hw_buf *text, const 
     HW_TRY(hw_handle_expect(&merge->handle, HW_STAGE_OUTPUT, call));
     bool needs_bitmask = merge->merge.profile.needs_bitmask;
     return hw_merge_write(&merge->merge, needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
-                          text);
+                          &merge->handle.env, text);
 }
 
 hw_error *hotweld_merge_write(struct hotweld_merge *merge, const char *path)

@@ -13,27 +13,41 @@ void hw_job_options_complete(struct hw_job_options *options)
     options->perf.keep_foreign_memory |= options->attribute.keep_foreign_memory;
 }
 
-hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
-                      const struct hw_job_options *options, const struct hw_env *env)
+static const struct hw_bat *bat_of(const struct hw_job *job)
+{
+    return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
+}
+
+static hw_error *open_headers(struct hw_job *job, const char *binary_path,
+                              const struct hw_job_options *options, const struct hw_env *env)
 {
     job->options = *options;
     hw_job_options_complete(&job->options);
     job->env = env;
     job->format = HW_FORMAT_EMPTY;
     job->merge.options.keeps_lone_input = true;
-    HW_TRY(hw_binary_open(binary_path, &options->binary, env, &job->binary));
-    HW_TRY(hw_cfgs_init(&job->cfgs, job->binary, &options->cfg));
-    if (job->binary->is_rewritten && !options->untranslated) {
-        if (!hw_section_named(job->binary, HW_BAT_SECTION))
-            return hw_fail(HW_ERR_UNSUPPORTED,
-                           "%s has been optimized, and has no " HW_BAT_SECTION
-                           " that leads back to its input: pass --enable-bat to llvm-bolt, or "
-                           "profile the input",
-                           binary_path);
-        HW_TRY(hw_bat_read(job->binary, &job->bat));
-    }
-    hw_stage_done(env, "open the binary");
+    HW_TRY(hw_binary_open_headers(binary_path, &options->binary, &job->binary));
+    if (bat_of(job) && !hw_section_named(job->binary, HW_BAT_SECTION))
+        return hw_fail(
+            HW_ERR_UNSUPPORTED,
+            "%s has been optimized, and has no " HW_BAT_SECTION
+            " that leads back to its input: pass --enable-bat to llvm-bolt, or profile the input",
+            binary_path);
     return NULL;
+}
+
+static hw_error *analyse_binary(struct hw_job *job)
+{
+    HW_TRY(hw_binary_analyse(job->binary, job->env));
+    HW_TRY(hw_cfgs_init(&job->cfgs, job->binary, &job->options.cfg));
+    return bat_of(job) ? hw_bat_read(job->binary, &job->bat) : NULL;
+}
+
+hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
+                      const struct hw_job_options *options, const struct hw_env *env)
+{
+    HW_TRY(open_headers(job, binary_path, options, env));
+    return analyse_binary(job);
 }
 
 void hw_job_close(struct hw_job *job)
@@ -47,11 +61,6 @@ void hw_job_close(struct hw_job *job)
     hw_binary_close(job->binary);
     free((char *)job->first_input);
     *job = (struct hw_job){0};
-}
-
-static const struct hw_bat *bat_of(const struct hw_job *job)
-{
-    return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
 }
 
 static hw_error *note_input(struct hw_job *job, const char *name, enum hw_format format)
@@ -126,46 +135,85 @@ hw_error *hw_job_add_traces(struct hw_job *job, const char *name, struct hw_trac
     return hw_traces_absorb(&job->traces, part);
 }
 
-static hw_error *read_raw(struct hw_job *job, const char *name, struct hw_input *input,
-                          enum hw_format format)
+// One input on its way in. Reading it needs only the binary's headers.
+struct reading {
+    struct hw_job *job;
+    const char *path, *name;
+    enum hw_format format;
+    struct hw_traces traces;
+};
+
+static void reading_free(struct reading *reading)
 {
-    HW_SCOPED(hw_traces_free) struct hw_traces part = {0};
-    struct hw_build_id id =
-        job->options.perf.ignore_build_id ? (struct hw_build_id){0} : job->binary->build_id;
-    if (format == HW_FORMAT_PREAGG)
-        HW_TRY(hw_preagg_read(input, &id, &part));
-    else
-        HW_TRY(hw_perf_read(name, input, job->binary, &job->options.perf, job->env, &part));
-    HW_TRY(hw_job_add_traces(job, name, &part));
-    hw_stage_done(job->env, "count the traces");
-    return NULL;
+    hw_traces_free(&reading->traces);
 }
 
-static hw_error *read_opened(struct hw_job *job, const char *path, struct hw_input *input)
+// `input` is NULL for a directory.
+static hw_error *read_content(struct reading *reading, struct hw_input *input)
 {
-    enum hw_format format;
-    HW_TRY(hw_format_detect(input, &format));
-    HW_TRY(note_input(job, input->name, format));
-    if (format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG)
-        return read_raw(job, path, input, format);
-    HW_TRY(hw_merge_add_input(&job->merge, input, 1));
-    hw_stage_done(job->env, "read the profile");
+    struct hw_job *job = reading->job;
+    reading->name = input ? input->name : reading->path;
+    reading->format = HW_FORMAT_PERF;
+    if (input)
+        HW_TRY(hw_format_detect(input, &reading->format));
+    HW_TRY(note_input(job, reading->name, reading->format));
+    struct hw_build_id id =
+        job->options.perf.ignore_build_id ? (struct hw_build_id){0} : job->binary->build_id;
+    if (reading->format == HW_FORMAT_PREAGG)
+        HW_TRY(hw_preagg_read(input, &id, &reading->traces));
+    else if (reading->format == HW_FORMAT_PERF)
+        HW_TRY(hw_perf_read(reading->path, input, job->binary, &job->options.perf, job->env,
+                            &reading->traces));
+    else
+        HW_TRY(hw_merge_add_input(&job->merge, input, 1));
+    return hw_traces_settle(&reading->traces);
+}
+
+static hw_error *read_path(struct reading *reading)
+{
+    struct stat status;
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    if (stat(reading->path, &status) != 0 || !S_ISDIR(status.st_mode))
+        HW_TRY(hw_input_open(reading->path, &input));
+    return read_content(reading, input);
+}
+
+static hw_error *finish_reading(struct reading *reading)
+{
+    if (reading->format == HW_FORMAT_PERF || reading->format == HW_FORMAT_PREAGG)
+        HW_TRY(hw_job_add_traces(reading->job, reading->name, &reading->traces));
+    hw_stage_done(reading->job->env, "read the binary and the profile");
     return NULL;
 }
 
 hw_error *hw_job_read_input(struct hw_job *job, struct hw_input *input)
 {
-    return read_opened(job, input->name, input);
+    HW_SCOPED(reading_free) struct reading reading = {job, input->name};
+    HW_TRY(read_content(&reading, input));
+    return finish_reading(&reading);
 }
 
 hw_error *hw_job_read(struct hw_job *job, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return read_raw(job, path, NULL, HW_FORMAT_PERF);
-    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    HW_TRY(hw_input_open(path, &input));
-    return read_opened(job, path, input);
+    HW_SCOPED(reading_free) struct reading reading = {job, path};
+    HW_TRY(read_path(&reading));
+    return finish_reading(&reading);
+}
+
+static hw_error *analyse_or_read(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    struct reading *reading = context;
+    return index == 0 ? analyse_binary(reading->job) : read_path(reading);
+}
+
+hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const char *profile_path,
+                              const struct hw_job_options *options, const struct hw_env *env)
+{
+    HW_SCOPED(reading_free) struct reading reading = {job, profile_path};
+    HW_TRY(open_headers(job, binary_path, options, env));
+    HW_TRY(hw_parallel_for(env, 2, analyse_or_read, &reading));
+    return finish_reading(&reading);
 }
 
 static hw_error *gather_profile(struct hw_job *job)
@@ -261,7 +309,7 @@ static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *o
         outline.with_probes |= func->node_count > 0;
     HW_TRY(hw_job_count(job));
     HW_TRY(hw_counts_to_outlines(&job->counts, &outline, job->env, &job->profile));
-    return hw_yaml_write(&job->profile, options->probe_encoding, text);
+    return hw_yaml_write(&job->profile, options->probe_encoding, job->env, text);
 }
 
 static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
@@ -269,7 +317,7 @@ static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
     if (job->format == HW_FORMAT_YAML && !job->profile.branches.count &&
         !job->profile.samples.count)
         HW_TRY(hw_counts_to_records(&job->counts, &job->profile));
-    return hw_fdata_write(&job->profile, text);
+    return hw_fdata_write(&job->profile, job->env, text);
 }
 
 static hw_error *write_preagg(const struct hw_job *job, struct hw_buf *text)

@@ -41,6 +41,9 @@ struct hw_job {
 // `job` starts out zeroed, and borrows `env` and the strings of `options`.
 hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
                       const struct hw_job_options *options, const struct hw_env *env);
+// hw_job_open() and hw_job_read(), side by side.
+hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const char *profile_path,
+                              const struct hw_job_options *options, const struct hw_env *env);
 void hw_job_close(struct hw_job *job);
 
 // Adds one input. Raw inputs mix with each other; fdata only with fdata, and YAML with YAML.

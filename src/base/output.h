@@ -27,22 +27,11 @@ hw_error *hw_output_commit(struct hw_output *output);
 void hw_output_close(struct hw_output *output);
 HW_DEFINE_AUTO(hw_output_close)
 
-// For a text that is yet to be written, as zstd if the name ends in ".zst". Whenever its writer
-// calls hw_output_drain(), what there is of it may go to the file, so that it is never all in
-// memory. Finishing several outputs before committing any keeps a full disk from replacing only
-// some.
+// For a text that is yet to be written, as zstd if the name ends in ".zst". What its writer adds
+// with hw_put_parts() goes straight to the file, so that the text is never all in memory. Finishing
+// several outputs before committing any keeps a full disk from replacing only some.
 hw_error *hw_output_open_text(const char *path, struct hw_buf *text, struct hw_output **output);
 hw_error *hw_output_finish_text(struct hw_output *output, const struct hw_buf *text);
-
-static inline hw_error *hw_output_drain(struct hw_buf *text)
-{
-    enum { WORTH_WRITING = 256 << 10 };
-    if (text->size < WORTH_WRITING || !text->drain || text->failed)
-        return NULL;
-    size_t size = text->size;
-    text->size = 0;
-    return hw_output_write(text->drain, text->data, size);
-}
 
 // Opens, finishes and commits.
 hw_error *hw_output_save(const char *path, const struct hw_buf *text);

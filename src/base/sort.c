@@ -2,7 +2,7 @@
 // end, and digits in which all keys agree cost nothing.
 #include "base/sort.h"
 
-enum { DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS, FEW_ITEMS = 96 };
+enum { DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS, FEW_ITEMS = 96, PREFETCH_AHEAD = 16 };
 
 struct __attribute__((packed)) pair {
     uint64_t key;
@@ -66,7 +66,7 @@ static bool is_sorted(const char *keys, size_t count, size_t item_size, size_t k
 hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_offset,
                         size_t key_size)
 {
-    assert(key_size == 4 || key_size == 8);
+    assert((key_size == 4 || key_size == 8) && item_size % 4 == 0);
     char *bytes = items;
     if (count < 2 || is_sorted(bytes + key_offset, count, item_size, key_size))
         return NULL;
@@ -78,8 +78,11 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
         pairs[i] = (struct pair){hw_sort_key(bytes + i * item_size + key_offset, key_size), i};
     const struct pair *order = sort_pairs(pairs, count);
     memcpy(copy, bytes, count * item_size);
-    for (size_t i = 0; i < count; i++)
-        memcpy(bytes + i * item_size, copy + order[i].position * item_size, item_size);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(copy +
+                           order[HW_MIN(i + PREFETCH_AHEAD, count - 1)].position * item_size);
+        hw_copy_item(bytes + i * item_size, copy + order[i].position * item_size, item_size);
+    }
     return NULL;
 }
 

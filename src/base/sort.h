@@ -81,6 +81,16 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
 void hw_sort_runs(void *items, size_t count, size_t item_size, size_t key_offset, size_t key_size,
                   int (*compare)(const void *, const void *));
 
+// memcpy() for one small item, whose size is a multiple of 4, without the call.
+static inline void hw_copy_item(void *to, const void *from, size_t size)
+{
+    size_t at = 0;
+    for (; at + 16 <= size; at += 16)
+        memcpy((char *)to + at, (const char *)from + at, 16);
+    for (; at < size; at += 4)
+        memcpy((char *)to + at, (const char *)from + at, 4);
+}
+
 static inline uint64_t hw_sort_key(const void *key, size_t key_size)
 {
     return key_size == 8 ? hw_load64(key) : hw_load32(key);

@@ -1,6 +1,8 @@
 #include "binary/bat.h"
 #include "binary/internal.h"
 
+#include <sys/mman.h>
+
 const char *hw_refusal_reason(enum hw_refusal refusal)
 {
     static const char *const reasons[] = {
@@ -40,10 +42,9 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
     HW_TRY(hw_vec_append(&binary->segments, elf->segments, elf->segment_count));
     HW_TRY(hw_vec_append(&binary->sections, elf->sections, elf->section_count));
     binary->is_pic = elf->header->e_type == ET_DYN;
-    binary->is_rewritten = hw_section_named(binary, HW_BAT_SECTION) ||
-                           hw_section_named(binary, HW_HOT_SECTION) ||
-                           hw_section_named(binary, ".note.bolt_info") ||
-                           hw_section_named(binary, ".bolt.org.text");
+    binary->is_rewritten =
+        hw_section_named(binary, HW_BAT_SECTION) || hw_section_named(binary, HW_HOT_SECTION) ||
+        hw_section_named(binary, ".note.bolt_info") || hw_section_named(binary, ".bolt.org.text");
     binary->has_relocs = hw_section_named(binary, ".rela.text") && !options->ignore_relocs &&
                          hw_elf_section_of_type(elf, SHT_SYMTAB) && !options->debug_file;
     return index_sections(binary);
@@ -69,8 +70,7 @@ static hw_error *read_table(void *binary, size_t index, unsigned worker)
     return index == 0 ? hw_read_symbols(binary) : hw_read_fdes(binary);
 }
 
-static hw_error *analyse(struct hw_binary *binary, const struct hw_binary_options *options,
-                         const struct hw_env *env)
+static hw_error *read_headers(struct hw_binary *binary, const struct hw_binary_options *options)
 {
     struct hw_binary_private *private = binary->private;
     HW_TRY(adopt_headers(binary, options));
@@ -80,7 +80,11 @@ static hw_error *analyse(struct hw_binary *binary, const struct hw_binary_option
     HW_TRY(hw_elf_symtab(private->symbols_from, SHT_SYMTAB, &private->symtab));
     HW_TRY(hw_elf_symtab(&private->elf, SHT_DYNSYM, &private->dynsym));
     binary->is_stripped = private->symtab.count == 0;
+    return NULL;
+}
 
+hw_error *hw_binary_analyse(struct hw_binary *binary, const struct hw_env *env)
+{
     HW_TRY(hw_parallel_for(env, 2, read_table, binary));
     HW_TRY(hw_find_funcs(binary));
     return hw_read_relocs(binary);
@@ -98,13 +102,13 @@ static hw_error *create(const char *path, struct hw_binary **binary)
 
 static const struct hw_binary_options default_options;
 
-hw_error *hw_binary_open(const char *path, const struct hw_binary_options *options,
-                         const struct hw_env *env, struct hw_binary **binary)
+hw_error *hw_binary_open_headers(const char *path, const struct hw_binary_options *options,
+                                 struct hw_binary **binary)
 {
     HW_AUTO(hw_binary_close) struct hw_binary *opened = NULL;
     HW_TRY(create(path, &opened));
     HW_TRY(hw_elf_open(opened->path, &opened->private->elf));
-    HW_TRY(analyse(opened, options ? options : &default_options, env));
+    HW_TRY(read_headers(opened, options ? options : &default_options));
     *binary = HW_TAKE(opened);
     return NULL;
 }
@@ -115,7 +119,8 @@ hw_error *hw_binary_from_memory(const char *name, const void *image, size_t size
     HW_AUTO(hw_binary_close) struct hw_binary *opened = NULL;
     HW_TRY(create(name, &opened));
     HW_TRY(hw_elf_parse(opened->path, image, size, &opened->private->elf));
-    HW_TRY(analyse(opened, &default_options, env));
+    HW_TRY(read_headers(opened, &default_options));
+    HW_TRY(hw_binary_analyse(opened, env));
     *binary = HW_TAKE(opened);
     return NULL;
 }
@@ -126,8 +131,10 @@ void hw_binary_close(struct hw_binary *binary)
         return;
     struct hw_binary_private *private = binary->private;
     if (private) {
-        for (size_t i = 0; private->reloc_tables && i < binary->sections.count; i++)
-            free(private->reloc_tables[i].room);
+        HW_EACH_OF (table, private->reloc_tables,
+                    private->reloc_tables ? binary->sections.count : 0)
+            if (table->room)
+                munmap(table->room, table->relocs.count * sizeof *table->room);
         hw_vec_free(&private->extents);
         hw_vec_free(&private->func_index.before_bucket);
         hw_vec_free(&private->func_index.starts);

@@ -138,10 +138,13 @@ struct hw_binary_options {
     bool ignore_relocs;     // as if the binary had been linked without -q
 };
 
-// `options` may be NULL.
-hw_error *hw_binary_open(const char *path, const struct hw_binary_options *options,
-                         const struct hw_env *env, struct hw_binary **binary);
-// The binary borrows `image`, which must be aligned to 8 bytes.
+// Opening takes two steps. The first fills everything up to `sections`, which is all that reading a
+// profile needs, so that can go on beside the second. `options` may be NULL.
+hw_error *hw_binary_open_headers(const char *path, const struct hw_binary_options *options,
+                                 struct hw_binary **binary);
+hw_error *hw_binary_analyse(struct hw_binary *binary, const struct hw_env *env);
+
+// Both steps. The binary borrows `image`, which must be aligned to 8 bytes.
 hw_error *hw_binary_from_memory(const char *name, const void *image, size_t size,
                                 const struct hw_env *env, struct hw_binary **binary);
 void hw_binary_close(struct hw_binary *binary);

@@ -1,6 +1,8 @@
 // Relocations. Those that point past the start of a function reveal its labels and entry points.
 #include "binary/internal.h"
 
+#include <sys/mman.h>
+
 // The function whose interior holds `address`, or HW_NONE.
 static uint32_t func_around(const struct hw_binary *binary, uint64_t address)
 {
@@ -70,8 +72,10 @@ static hw_error *add_static(struct hw_binary *binary, uint32_t applies_to, struc
     struct hw_reloc_table *table = &binary->private->reloc_tables[applies_to];
     if (!(section->header->sh_flags & SHF_ALLOC) || table->room)
         return NULL;
+    void *room = mmap(NULL, relocs.count * sizeof *relocs.at, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    table->room = HW_NEED(room == MAP_FAILED ? NULL : room);
     table->relocs = relocs;
-    table->room = HW_NEED(reallocarray(NULL, relocs.count, sizeof *table->room));
     return may_mark_code(binary, section) ? mark_static(binary, relocs) : NULL;
 }
 

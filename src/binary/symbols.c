@@ -98,20 +98,29 @@ static struct hw_symbol make_symbol(const struct hw_binary *binary,
     };
 }
 
-// Names are told apart by their 64-bit hashes alone.
+// Names are told apart by their 64-bit hashes alone. Each name and each slot of the map is a cache
+// miss, so both are asked for well ahead.
 static hw_error *number_locals(struct hw_binary *binary)
 {
+    enum { AHEAD = 12 };
     struct hw_symbol *symbols = binary->symbols.at;
+    size_t count = binary->symbols.count;
     HW_SCOPED(hw_map_free) struct hw_map latest = {0};
-    HW_TRY(hw_map_reserve(&latest, binary->symbols.count));
-    for (uint32_t i = 0; i < binary->symbols.count; i++) {
+    HW_AUTO(free) uint64_t *hashes = HW_NEED(calloc(count + AHEAD, sizeof *hashes));
+    HW_TRY(hw_map_reserve(&latest, count));
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(symbols[HW_MIN(i + AHEAD, count - 1)].name);
+        if (symbols[i].is_local)
+            hashes[i] = hw_hash(symbols[i].name, strlen(symbols[i].name));
+    }
+    for (uint32_t i = 0; i < count; i++) {
         struct hw_symbol *symbol = &symbols[i];
+        hw_map_prefetch(&latest, hashes[i + AHEAD]);
         if (!symbol->is_local)
             continue;
-        uint64_t hash = hw_hash(symbol->name, strlen(symbol->name));
-        symbol->namesake = hw_map_get(&latest, hash);
+        symbol->namesake = hw_map_get(&latest, hashes[i]);
         symbol->ordinal = symbol->namesake == HW_NONE ? 1 : symbols[symbol->namesake].ordinal + 1;
-        HW_TRY(hw_map_set(&latest, hash, i));
+        HW_TRY(hw_map_set(&latest, hashes[i], i));
     }
     return NULL;
 }

@@ -1,5 +1,5 @@
 // fdata is mostly names, so each is escaped once.
-#include "base/output.h"
+#include "base/parts.h"
 #include "profile/formats.h"
 
 // The digit that opens a place: this for one outside all symbols, and the next for one inside.
@@ -10,8 +10,10 @@ static const char UNKNOWN[] = "[unknown]";
 // A backslash goes before whatever would end a word, and before itself.
 static const char SPECIAL[] = " \\\t\r\n";
 
+enum { LINES_IN_A_PART = 1024 };
+
 struct writer {
-    struct hw_buf *text;
+    const struct hw_profile *profile;
     struct hw_buf escaped; // the names, end to end, UNKNOWN first
     hw_u64_vec starts;     // where each of them begins, and where the last ends
 };
@@ -52,14 +54,15 @@ static struct hw_string name_of(const struct writer *writer, struct hw_place pla
     return (struct hw_string){writer->escaped.data + start[0], start[1] - start[0]};
 }
 
-static void put_place(const struct writer *writer, enum space space, struct hw_place place)
+static void put_place(const struct writer *writer, struct hw_buf *text, enum space space,
+                      struct hw_place place)
 {
     struct hw_string name = name_of(writer, place);
-    hw_buf_put(writer->text, (char[]){(char)(space + (place.func != HW_NONE)), ' '}, 2);
-    hw_buf_put(writer->text, name.text, name.size);
-    hw_buf_putc(writer->text, ' ');
-    hw_buf_hex(writer->text, place.offset);
-    hw_buf_putc(writer->text, ' ');
+    hw_buf_put(text, (char[]){(char)(space + (place.func != HW_NONE)), ' '}, 2);
+    hw_buf_put(text, name.text, name.size);
+    hw_buf_putc(text, ' ');
+    hw_buf_hex(text, place.offset);
+    hw_buf_putc(text, ' ');
 }
 
 static void put_count(struct hw_buf *text, uint64_t count, char end)
@@ -83,27 +86,43 @@ static void put_headers(const struct hw_profile *profile, struct hw_buf *text)
         hw_buf_puts(text, "boltedcollection\n");
 }
 
-hw_error *hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text)
+// `line` counts through the branches, the samples and the memory records.
+static void put_line(const struct writer *writer, struct hw_buf *text, size_t line)
 {
-    HW_SCOPED(writer_free) struct writer writer = {.text = text};
-    HW_TRY(escape_names(&writer, profile));
-    put_headers(profile, text);
-    HW_EACH (branch, &profile->branches) {
-        put_place(&writer, CODE, branch->from);
-        put_place(&writer, CODE, branch->to);
+    const struct hw_profile *profile = writer->profile;
+    if (line < profile->branches.count) {
+        const struct hw_branch_record *branch = &profile->branches.at[line];
+        put_place(writer, text, CODE, branch->from);
+        put_place(writer, text, CODE, branch->to);
         put_count(text, branch->mispredicts, ' ');
         put_count(text, branch->count, '\n');
-        HW_TRY(hw_output_drain(text));
+        return;
     }
-    HW_EACH (sample, &profile->samples) {
-        put_place(&writer, CODE, sample->at);
-        put_count(text, sample->count, '\n');
-        HW_TRY(hw_output_drain(text));
-    }
-    HW_EACH (access, &profile->memory) {
-        put_place(&writer, DATA, access->code);
-        put_place(&writer, DATA, access->data);
+    line -= profile->branches.count;
+    if (line < profile->samples.count) {
+        put_place(writer, text, CODE, profile->samples.at[line].at);
+        put_count(text, profile->samples.at[line].count, '\n');
+    } else {
+        const struct hw_memory_record *access = &profile->memory.at[line - profile->samples.count];
+        put_place(writer, text, DATA, access->code);
+        put_place(writer, text, DATA, access->data);
         put_count(text, access->count, '\n');
     }
-    return hw_buf_check(text);
+}
+
+static hw_error *put_lines(void *writer, size_t first, size_t end, struct hw_buf *text)
+{
+    for (size_t line = first; line < end; line++)
+        put_line(writer, text, line);
+    return NULL;
+}
+
+hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *env,
+                         struct hw_buf *text)
+{
+    HW_SCOPED(writer_free) struct writer writer = {profile};
+    HW_TRY(escape_names(&writer, profile));
+    put_headers(profile, text);
+    size_t lines = profile->branches.count + profile->samples.count + profile->memory.count;
+    return hw_put_parts(text, env, lines, LINES_IN_A_PART, put_lines, &writer);
 }

@@ -28,10 +28,11 @@ hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
 
 // Appends the records, which are settled.
-hw_error *hw_fdata_write(const struct hw_profile *profile, struct hw_buf *text);
+hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *env,
+                         struct hw_buf *text);
 
 enum hw_probe_encoding { HW_PROBES_LLVM22, HW_PROBES_BITMASK };
 
 // Appends the outlines, with whatever probes they have.
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
-                        struct hw_buf *text);
+                        const struct hw_env *env, struct hw_buf *text);

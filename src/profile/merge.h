@@ -60,6 +60,6 @@ hw_error *hw_merge_finish(struct hw_merge *merge);
 
 // Appends the result in the format of the inputs.
 hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,
-                         struct hw_buf *text);
+                         const struct hw_env *env, struct hw_buf *text);
 
 void hw_merge_free(struct hw_merge *merge);

@@ -74,36 +74,22 @@ static hw_error *sort_keys(struct ordering *by, struct key *keys, size_t count)
     return NULL;
 }
 
-// Moves the records to where their keys are, one cycle of the permutation at a time.
-static void permute(const struct hw_records *records, struct key *keys)
+// Copies the records to `sorted` in the order of their keys, and adds up the repeats on the way.
+static void gather(const struct hw_records *records, const struct key *keys,
+                   struct hw_records *sorted)
 {
-    size_t size = hw_record_size(records);
-    struct hw_branch_record held; // the largest kind
-    for (uint32_t start = 0; start < records->count; start++) {
-        if (keys[start].index == start)
-            continue;
-        memcpy(&held, hw_record_places(records, start), size);
-        for (uint32_t to = start, from; keys[to].index != to; to = from) {
-            from = keys[to].index;
-            keys[to].index = to;
-            memcpy(hw_record_places(records, to),
-                   from == start ? &held.from : hw_record_places(records, from), size);
-        }
+    enum { AHEAD = 16 };
+    sorted->count = 0;
+    for (size_t i = 0; i < records->count; i++) {
+        __builtin_prefetch(
+            hw_record_places(records, keys[HW_MIN(i + AHEAD, records->count - 1)].index));
+        const struct hw_place *places = hw_record_places(records, keys[i].index);
+        if (sorted->count && hw_record_is_at(sorted, sorted->count - 1, places))
+            hw_record_add(sorted, sorted->count - 1, hw_record_counts(records, keys[i].index));
+        else
+            hw_copy_item(hw_record_places(sorted, sorted->count++), places,
+                         hw_record_size(records));
     }
-}
-
-// Returns how many records are left.
-static size_t add_up_repeats(const struct hw_records *records)
-{
-    size_t last = 0;
-    for (size_t i = 1; i < records->count; i++) {
-        const struct hw_place *places = hw_record_places(records, i);
-        if (hw_record_is_at(records, last, places))
-            hw_record_add(records, last, hw_record_counts(records, i));
-        else if (++last != i)
-            memcpy(hw_record_places(records, last), places, hw_record_size(records));
-    }
-    return last + 1;
 }
 
 static hw_error *settle(struct hw_records records, const hw_u32_vec *ranks, size_t *count)
@@ -112,8 +98,12 @@ static hw_error *settle(struct hw_records records, const hw_u32_vec *ranks, size
         return NULL;
     HW_AUTO(free) struct key *keys = HW_NEED(reallocarray(NULL, records.count, sizeof *keys));
     HW_TRY(sort_keys(&(struct ordering){records, ranks->at}, keys, records.count));
-    permute(&records, keys);
-    *count = add_up_repeats(&records);
+    HW_AUTO(free) void *room = HW_NEED(reallocarray(NULL, records.count, hw_record_size(&records)));
+    struct hw_records sorted = records;
+    sorted.at = room;
+    gather(&records, keys, &sorted);
+    memcpy(records.at, room, sorted.count * hw_record_size(&records));
+    *count = sorted.count;
     return NULL;
 }
 

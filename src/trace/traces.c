@@ -110,6 +110,8 @@ static bool fold_memory_event(void *into, const void *repeat)
 
 hw_error *hw_traces_settle(struct hw_traces *traces)
 {
+    if (traces->settled == item_count(traces))
+        return NULL;
     HW_TRY(hw_sort_by(&traces->traces, branch));
     hw_sort_ties(&traces->traces, branch, compare_traces);
     hw_fold(&traces->traces, fold_trace);

@@ -10,9 +10,8 @@ static inline hw_error *rewrite(enum hw_format format, const void *data, size_t 
     HW_SCOPED(hw_profile_free) struct hw_profile profile = {0};
     HW_TRY(parse(format, data, size, &profile));
     if (format == HW_FORMAT_YAML)
-        return hw_yaml_write(&profile, HW_PROBES_LLVM22, text);
-    hw_fdata_write(&profile, text);
-    return NULL;
+        return hw_yaml_write(&profile, HW_PROBES_LLVM22, &(struct hw_env){.threads = 1}, text);
+    return hw_fdata_write(&profile, &(struct hw_env){.threads = 1}, text);
 }
 
 static inline hw_error *merge_with_itself(const uint8_t *data, size_t size)
@@ -25,7 +24,7 @@ static inline hw_error *merge_with_itself(const uint8_t *data, size_t size)
     }
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_TRY(hw_merge_finish(&merge));
-    return hw_merge_write(&merge, HW_PROBES_BITMASK, &text);
+    return hw_merge_write(&merge, HW_PROBES_BITMASK, &(struct hw_env){.threads = 1}, &text);
 }
 
 static inline hw_error *remap(struct hw_job *job)

@@ -20,7 +20,8 @@ static struct hw_dyno diamond_under(const struct hw_dyno_order *order)
     struct hw_func_counts counts = {.cfg = &cfg, .blocks = executed, .edges = taken};
 
     HW_AUTO(hw_binary_close) struct hw_binary *binary = NULL;
-    assert_ok(hw_binary_open("/proc/self/exe", NULL, &(struct hw_env){0}, &binary));
+    assert_ok(hw_binary_open_headers("/proc/self/exe", NULL, &binary));
+    assert_ok(hw_binary_analyse(binary, &(struct hw_env){0}));
     struct hw_dyno dyno = {0};
     assert_ok(hw_dyno_add(&dyno, binary, &counts, order));
     return dyno;

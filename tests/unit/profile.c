@@ -61,7 +61,7 @@ static enum outcome rewrite(const struct hw_buf *text, bool scans, struct hw_buf
     out->size = 0;
     if (error)
         return gave_up ? GAVE_UP : REFUSED;
-    assert_ok(hw_yaml_write(&profile, HW_PROBES_LLVM22, out));
+    assert_ok(hw_yaml_write(&profile, HW_PROBES_LLVM22, &(struct hw_env){.threads = 1}, out));
     return READ;
 }
 

@@ -20,7 +20,8 @@ struct rewrite {
 static int set_up(void **state)
 {
     static struct rewrite it = {.env.threads = 1};
-    assert_ok(hw_binary_open("/proc/self/exe", NULL, &it.env, &it.binary));
+    assert_ok(hw_binary_open_headers("/proc/self/exe", NULL, &it.binary));
+    assert_ok(hw_binary_analyse(it.binary, &it.env));
     if (it.binary->arch != &hw_arch_x86_64)
         return 0;
     uint32_t funcs[FUNCS];

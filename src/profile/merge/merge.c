@@ -242,14 +242,14 @@ bool hw_merge_is_saturated(const struct hw_merge *merge)
 }
 
 hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,
-                         struct hw_buf *text)
+                         const struct hw_env *env, struct hw_buf *text)
 {
     if (merge->format == HW_FORMAT_FDATA)
-        HW_TRY(hw_fdata_write(&merge->profile, text));
+        HW_TRY(hw_fdata_write(&merge->profile, env, text));
     else if (merge->format == HW_FORMAT_PREAGG)
         hw_preagg_write(&merge->traces, &merge->build_id, text);
     else if (merge->format == HW_FORMAT_YAML)
-        HW_TRY(hw_yaml_write(&merge->profile, encoding, text));
+        HW_TRY(hw_yaml_write(&merge->profile, encoding, env, text));
     return hw_buf_check(text);
 }
 

@@ -1,12 +1,14 @@
 // YAML in BOLT's own layout, to the byte: a value starts 17 columns after its key, lists in
 // brackets never wrap, and what is zero or empty is left out.
-#include "base/output.h"
+#include "base/parts.h"
 #include "profile/yaml/flow.h"
 #include "profile/yaml/quote.h"
 #include "profile/yaml/write_probes.h"
 
+enum { FUNCTIONS_IN_A_PART = 64 };
+
 struct writer {
-    struct hw_buf *text;
+    const struct hw_profile *profile;
     hw_u32_vec numbers; // the `fid` of each of the profile's `funcs`; 0 if it has no outline
     struct hw_probe_writer probes;
 };
@@ -69,9 +71,9 @@ static hw_error *put_header(struct hw_buf *text, const struct hw_profile *profil
     return NULL;
 }
 
-static void put_call(const struct writer *writer, const struct hw_outline_call *call)
+static void put_call(const struct writer *writer, struct hw_buf *text,
+                     const struct hw_outline_call *call)
 {
-    struct hw_buf *text = writer->text;
     hw_flow_hex(text, "{ off: ", call->offset);
     hw_flow_number(text, "fid: ", call->callee == HW_NONE ? 0 : writer->numbers.at[call->callee]);
     hw_flow_unless_zero(text, "disc: ", call->entry);
@@ -86,19 +88,20 @@ static void put_call(const struct writer *writer, const struct hw_outline_call *
     hw_buf_puts(text, " }");
 }
 
-static void put_calls(const struct writer *writer, const struct hw_outline_block *block)
+static void put_calls(const struct writer *writer, struct hw_buf *text,
+                      const struct hw_outline_block *block)
 {
     bool is_open = false;
     HW_EACH_OF (call, block->calls, block->call_count) {
         if (writer->probes.encoding == HW_PROBES_BITMASK && hw_call_is_only_probe(call))
             continue;
         if (!is_open)
-            hw_buf_puts(writer->text, "        calls:           [ ");
+            hw_buf_puts(text, "        calls:           [ ");
         is_open = true;
-        put_call(writer, call);
+        put_call(writer, text, call);
     }
     if (is_open)
-        hw_buf_puts(writer->text, " ]\n");
+        hw_buf_puts(text, " ]\n");
 }
 
 static void put_edges(struct hw_buf *text, const struct hw_outline_block *block)
@@ -115,9 +118,9 @@ static void put_edges(struct hw_buf *text, const struct hw_outline_block *block)
     hw_buf_puts(text, " ]\n");
 }
 
-static hw_error *put_block(struct writer *writer, const struct hw_outline_block *block)
+static void put_block(const struct writer *writer, struct hw_buf *text,
+                      const struct hw_outline_block *block)
 {
-    struct hw_buf *text = writer->text;
     put_number(text, "      - bid:             ", block->id);
     put_number(text, "        insns:           ", block->insn_count);
     put_hash(text, "        hash:            ", block->hash);
@@ -125,16 +128,14 @@ static hw_error *put_block(struct writer *writer, const struct hw_outline_block 
         put_number(text, "        exec:            ", block->entered);
     if (block->samples)
         put_number(text, "        events:          ", block->samples);
-    put_calls(writer, block);
+    put_calls(writer, text, block);
     put_edges(text, block);
-    return hw_write_block_probes(&writer->probes, block, text);
 }
 
-static hw_error *put_function(struct writer *writer, const char *name,
-                              const struct hw_outline *outline)
+static hw_error *put_function(const struct writer *writer, struct hw_probe_scratch *scratch,
+                              struct hw_buf *text, const struct hw_outline *outline)
 {
-    struct hw_buf *text = writer->text;
-    put_string(text, "  - name:            ", name);
+    put_string(text, "  - name:            ", hw_profile_name(writer->profile, outline->func));
     put_number(text, "    fid:             ", outline->number);
     put_hash(text, "    hash:            ", outline->hash);
     put_number(text, "    exec:            ", outline->entered);
@@ -143,16 +144,27 @@ static hw_error *put_function(struct writer *writer, const char *name,
     put_number(text, "    nblocks:         ", outline->cfg_block_count);
     if (outline->block_count)
         hw_buf_puts(text, "    blocks:\n");
-    HW_EACH_OF (block, outline->blocks, outline->block_count)
-        HW_TRY(put_block(writer, block));
+    HW_EACH_OF (block, outline->blocks, outline->block_count) {
+        put_block(writer, text, block);
+        HW_TRY(hw_write_block_probes(&writer->probes, scratch, block, text));
+    }
     hw_write_inline_tree(&writer->probes, outline, text);
-    return hw_output_drain(text);
+    return NULL;
+}
+
+static hw_error *put_functions(void *context, size_t first, size_t end, struct hw_buf *text)
+{
+    const struct writer *writer = context;
+    HW_SCOPED(hw_probe_scratch_free) struct hw_probe_scratch scratch = {0};
+    for (size_t i = first; i < end; i++)
+        HW_TRY(put_function(writer, &scratch, text, &writer->profile->outlines.at[i]));
+    return NULL;
 }
 
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
-                        struct hw_buf *text)
+                        const struct hw_env *env, struct hw_buf *text)
 {
-    HW_SCOPED(writer_free) struct writer writer = {.text = text, .probes.encoding = encoding};
+    HW_SCOPED(writer_free) struct writer writer = {.profile = profile, .probes.encoding = encoding};
     HW_TRY(hw_probe_writer_init(&writer.probes, profile));
     HW_TRY(hw_vec_resize(&writer.numbers, profile->funcs.items.count));
     HW_EACH (outline, &profile->outlines)
@@ -160,8 +172,8 @@ hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding
 
     HW_TRY(put_header(text, profile));
     hw_buf_puts(text, profile->outlines.count ? "functions:\n" : "functions:       []\n");
-    HW_EACH (outline, &profile->outlines)
-        HW_TRY(put_function(&writer, hw_profile_name(profile, outline->func), outline));
+    HW_TRY(hw_put_parts(text, env, profile->outlines.count, FUNCTIONS_IN_A_PART, put_functions,
+                        &writer));
     hw_write_probe_table(&writer.probes, text);
     hw_buf_puts(text, "...\n");
     return hw_buf_check(text);

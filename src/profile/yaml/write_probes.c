@@ -8,7 +8,7 @@
 
 enum { MASK_BITS = 64 };
 
-static hw_error *tally_add(struct hw_tally *tally, uint64_t value, uint64_t detail)
+static hw_error *tally_add(struct hw_probe_tally *tally, uint64_t value, uint64_t detail)
 {
     const uint64_t key[] = {value, detail};
     uint32_t id;
@@ -21,13 +21,13 @@ static hw_error *tally_add(struct hw_tally *tally, uint64_t value, uint64_t deta
 
 static int most_used_first(const void *a, const void *b)
 {
-    const struct hw_tally_item *x = a, *y = b;
+    const struct hw_probe_use *x = a, *y = b;
     if (x->uses != y->uses)
         return HW_COMPARE(y->uses, x->uses);
     return x->value != y->value ? HW_COMPARE(y->value, x->value) : HW_COMPARE(y->detail, x->detail);
 }
 
-static hw_error *tally_sort(struct hw_tally *tally)
+static hw_error *tally_sort(struct hw_probe_tally *tally)
 {
     hw_sort_with(&tally->items, most_used_first);
     HW_TRY(hw_vec_resize(&tally->positions, tally->items.count));
@@ -36,13 +36,13 @@ static hw_error *tally_sort(struct hw_tally *tally)
     return NULL;
 }
 
-static uint32_t tally_position(const struct hw_tally *tally, uint64_t value, uint64_t detail)
+static uint32_t tally_position(const struct hw_probe_tally *tally, uint64_t value, uint64_t detail)
 {
     const uint64_t key[] = {value, detail};
     return tally->positions.at[hw_strings_find(&tally->keys, (const char *)key, sizeof key)];
 }
 
-static void tally_free(struct hw_tally *tally)
+static void tally_free(struct hw_probe_tally *tally)
 {
     hw_strings_free(&tally->keys);
     hw_vec_free(&tally->items);
@@ -64,29 +64,35 @@ void hw_probe_writer_free(struct hw_probe_writer *writer)
 {
     tally_free(&writer->functions);
     tally_free(&writer->checksums);
-    hw_vec_free(&writer->probes);
-    hw_vec_free(&writer->nodes);
+}
+
+void hw_probe_scratch_free(struct hw_probe_scratch *scratch)
+{
+    hw_vec_free(&scratch->probes);
+    hw_vec_free(&scratch->nodes);
 }
 
 // Collects the probes that the encoding puts in the block's `probes`, in order.
-static hw_error *gather_probes(struct hw_probe_writer *writer, const struct hw_outline_block *block)
+static hw_error *gather_probes(const struct hw_probe_writer *writer,
+                               struct hw_probe_scratch *scratch,
+                               const struct hw_outline_block *block)
 {
     bool takes_calls = writer->encoding == HW_PROBES_BITMASK;
-    writer->probes.count = 0;
+    scratch->probes.count = 0;
     HW_EACH_OF (probe, block->probes, block->probe_count)
         if (takes_calls || probe->kind == HW_PROBE_BLOCK)
-            HW_TRY(hw_vec_push(&writer->probes, *probe));
+            HW_TRY(hw_vec_push(&scratch->probes, *probe));
     if (!takes_calls)
         return NULL;
     HW_EACH_OF (call, block->calls, block->call_count)
         if (call->probe)
-            HW_TRY(hw_vec_push(&writer->probes, hw_call_probe(call)));
-    hw_outline_probes_sort(writer->probes.at, writer->probes.count);
+            HW_TRY(hw_vec_push(&scratch->probes, hw_call_probe(call)));
+    hw_outline_probes_sort(scratch->probes.at, scratch->probes.count);
     size_t kept = 0; // this encoding holds sets
-    HW_EACH (probe, &writer->probes)
-        if (kept == 0 || hw_outline_probe_compare(probe, &writer->probes.at[kept - 1]) != 0)
-            writer->probes.at[kept++] = *probe;
-    writer->probes.count = kept;
+    HW_EACH (probe, &scratch->probes)
+        if (kept == 0 || hw_outline_probe_compare(probe, &scratch->probes.at[kept - 1]) != 0)
+            scratch->probes.at[kept++] = *probe;
+    scratch->probes.count = kept;
     return NULL;
 }
 
@@ -108,15 +114,15 @@ static int by_list_and_node(const void *a, const void *b)
 }
 
 // Splits the probes by node, and brings the nodes with equal lists together.
-static hw_error *group_nodes(struct hw_probe_writer *writer)
+static hw_error *group_nodes(struct hw_probe_scratch *scratch)
 {
-    writer->nodes.count = 0;
-    HW_EACH (probe, &writer->probes) {
-        if (writer->nodes.count == 0 || hw_vec_last(&writer->nodes)->at->node != probe->node)
-            HW_TRY(hw_vec_push(&writer->nodes, {probe, 0}));
-        hw_vec_last(&writer->nodes)->count++;
+    scratch->nodes.count = 0;
+    HW_EACH (probe, &scratch->probes) {
+        if (scratch->nodes.count == 0 || hw_vec_last(&scratch->nodes)->at->node != probe->node)
+            HW_TRY(hw_vec_push(&scratch->nodes, {probe, 0}));
+        hw_vec_last(&scratch->nodes)->count++;
     }
-    hw_sort_with(&writer->nodes, by_list_and_node);
+    hw_sort_with(&scratch->nodes, by_list_and_node);
     return NULL;
 }
 
@@ -171,17 +177,18 @@ static void put_item(struct hw_buf *text, enum hw_probe_encoding encoding,
     hw_buf_puts(text, " }");
 }
 
-hw_error *hw_write_block_probes(struct hw_probe_writer *writer,
+hw_error *hw_write_block_probes(const struct hw_probe_writer *writer,
+                                struct hw_probe_scratch *scratch,
                                 const struct hw_outline_block *block, struct hw_buf *text)
 {
-    HW_TRY(gather_probes(writer, block));
-    if (writer->probes.count == 0)
+    HW_TRY(gather_probes(writer, scratch, block));
+    if (scratch->probes.count == 0)
         return NULL;
-    HW_TRY(group_nodes(writer));
+    HW_TRY(group_nodes(scratch));
     hw_buf_puts(text, "        probes:          [ ");
-    const struct hw_node_probes *nodes = writer->nodes.at;
-    for (size_t start = 0, end = 1; start < writer->nodes.count; start = end++) {
-        while (end < writer->nodes.count && compare_lists(&nodes[start], &nodes[end]) == 0)
+    const struct hw_node_probes *nodes = scratch->nodes.at;
+    for (size_t start = 0, end = 1; start < scratch->nodes.count; start = end++) {
+        while (end < scratch->nodes.count && compare_lists(&nodes[start], &nodes[end]) == 0)
             end++;
         put_item(text, writer->encoding, &nodes[start], end - start);
     }
