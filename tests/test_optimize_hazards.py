@@ -100,6 +100,14 @@ CASES = {
         finish subject
         .data; counter: .long 0
     """,
+    "an operand at the edge of its reach": """
+        begin subject; lea -0x7ffffff0(%rip), %rax; lea subject(%rip), %rdx; sub %rdx, %rax; ret
+        finish subject
+    """,
+    "a call past the end of the program": """
+        begin subject; mov %edi, %eax; cmp $4, %edi; jb 1f; .byte 0xe8; .long 0x1000000; 1: ret
+        finish subject
+    """,
     "loop and jrcxz": """
         begin subject; mov %edi, %ecx; xor %eax, %eax; jrcxz 2f; 1: add $100000, %eax; loop 1b
         2: ret

@@ -46,11 +46,13 @@ static bool is_in_text(const struct hw_binary *binary, const struct hw_func *fun
            (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
 }
 
-static enum hw_hold vet_op(const struct hw_body *body, const struct hw_op *op)
+static enum hw_hold vet_op(const struct hw_plan *plan, const struct hw_body *body,
+                           const struct hw_op *op)
 {
-    if (op->kind == HW_OP_ANCHORED)
-        return HW_HOLD_ANCHORED;
     uint64_t target = hw_op_target(op, body->code.address), offset = target - body->code.address;
+    bool leaves_image = hw_op_is_direct(op) ? target >= plan->named.size : (int64_t)target < 0;
+    if (op->kind == HW_OP_ANCHORED || leaves_image)
+        return HW_HOLD_ANCHORED;
     if (!hw_op_is_direct(op) || offset >= body->code.size || offset == 0)
         return HW_HOLD_NONE;
     if (op->kind == HW_OP_CALL) // a retpoline, or a way to learn its own address
@@ -72,7 +74,7 @@ static enum hw_hold vet_code(const struct hw_plan *plan, const struct hw_body *b
         body->ops.count == 0 || cfg->block_count == 0)
         return HW_HOLD_UNDECODABLE;
     HW_EACH (op, &body->ops) {
-        enum hw_hold hold = vet_op(body, op);
+        enum hw_hold hold = vet_op(plan, body, op);
         if (hold != HW_HOLD_NONE)
             return hold;
     }
