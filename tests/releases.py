@@ -17,7 +17,8 @@ X86_64 = Cpu("gcc", [f"{op}{size} ${{}}, {register}" for op in "add sub and or x
                      for size, register in (("l", "%ebx"), ("q", "%rcx"))],
              "cmpl ${}, %edi", ("je", "jne"), "jmp", "call")
 AARCH64 = Cpu("aarch64-linux-gnu-gcc",
-              [f"{op} x1, x2, x3, lsl {{}}" for op in "add sub and orr eor bic orn eon adds".split()],
+              [f"{op} x1, x2, x3, lsl {{}}"
+               for op in "add sub and orr eor bic orn eon adds".split()],
               "cmp x0, {}", ("b.eq", "b.ne"), "b", "bl")
 
 
@@ -40,7 +41,7 @@ class Release:
             self.text.append(f"end {function}")
         self.binary = assemble(name, "\n".join(self.text), compiler=cpu.compiler)
         self.addresses = [insn.address for insns in disassemble(self.binary)[1:] for insn in insns]
-        self.preagg, self.fdata, self.yaml = (f"{name}.{end}" for end in ("preagg", "fdata", "yaml"))
+        self.preagg, self.fdata, self.yaml = f"{name}.preagg", f"{name}.fdata", f"{name}.yaml"
         self.write_traces(runs)
         hotweld("convert", self.binary, "-p", self.preagg, "-o", self.fdata, "-w", self.yaml)
 
@@ -70,9 +71,10 @@ class Release:
                 self.entries[item.callee] += count
                 self.branch(self.cpu.call, item.callee, count, count)
             elif isinstance(item, Loop):
+                turns = count * item.turns
                 self.label(here)
-                self.statements([Work(item.seed), *item.body], count * item.turns)
-                self.branch(self.cpu.branches[1], here, count * item.turns, count * (item.turns - 1))
+                self.statements([Work(item.seed), *item.body], turns)
+                self.branch(self.cpu.branches[1], here, turns, turns - count)
             else:
                 inside = round(count * item.share)
                 self.insn(self.cpu.compare.format(item.seed % 100), count)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BAD_USAGE, hotweld, lines, refusal, run
+from harness import BAD_USAGE, compile_program, hotweld, lines, refusal, run
 from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved, blocks,
                       edge_overlap, edges, edited, random_statements)
 from synthetic import exhaustive_profile, shapes
@@ -111,8 +111,8 @@ def test_one_old_function_feeds_two_new_ones():
 def test_losses_are_listed():
     gone = {"main": [Call("_Z4gonev"), Work(1), Call("helper")], "helper": HELPER,
             "_Z4gonev": [Loop(90, 3, [If(91, 0.5, [])])]}
-    old, new = Release("old", gone), Release("new", {"main": [Work(1), Call("helper")],
-                                                    "helper": HELPER})
+    old = Release("old", gone)
+    new = Release("new", {"main": [Work(1), Call("helper")], "helper": HELPER})
     assert re.search(r"heaviest losses\n +[\d.]+% +all of +gone\n", remap(old, new))
 
 
@@ -171,6 +171,28 @@ def test_llvm_bolt_finds_nothing_stale_in_a_compiled_program(compiler, flags):
     assert (matched(summary, "pseudo probes") > 0) == bool(flags)
     assert_fresh(new, "out.fdata")
     assert_fresh(new, "out.yaml")
+
+
+def test_stripped_binaries_are_matched_by_their_code():
+    Path("walk.c").write_text("""
+        volatile int sink;
+        __attribute__((noinline)) int walk(int n) {
+            for (int i = 0; i < n; i++) if (i % 3) sink += i; else if (sink > 9) sink /= n;
+            return sink;
+        }
+        int main(int argc, char **argv) {
+            if (NEW && !argv) sink = 7;
+            for (int i = 0; i < argc; i++) if (walk(i) & 4) sink ^= walk(sink); else sink *= 3;
+            while (sink % 5) sink -= walk(argc);
+        }
+    """)
+    old, new = (compile_program(name, "walk.c", f"-DNEW={number}")
+                for number, name in enumerate(["old", "new"]))
+    traces = exhaustive_profile(old)
+    run("strip", old, new)
+    summary = hotweld("remap", new, "-p", traces, "--old-binary", old, "-o", "out.fdata").stderr
+    assert matched(summary, "similar code") == 1
+    assert "all of" not in summary
 
 
 def test_what_cannot_be_remapped_is_refused():

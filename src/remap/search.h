@@ -12,7 +12,7 @@ struct hw_candidate {
     float score;
 };
 
-enum { HW_SHORTLIST = 5 };
+enum { HW_SHORTLIST = 4 };
 
 struct hw_keyed_func {
     uint64_t key;

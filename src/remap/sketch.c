@@ -144,7 +144,7 @@ float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sk
                          float base_share)
 {
     if (!a->stem || !b->stem)
-        return 0;
+        return 0.45f; // no name speaks neither for nor against
     if (a->stem == b->stem)
         return 1;
     float spelling = overlap(a->spelling, b->spelling, HW_COUNT(a->spelling));

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-static const float EFFORT = 2e6f; // pairs of blocks to compare, for a program's whole weight
+static const float EFFORT = 1.2e6f; // pairs of blocks to compare, for a program's whole weight
 static const float PASSED_CONFIDENCE = 0.2f;
 enum { MIN_REACH = 24, MAX_PAIRS = 4 << 20 };
 
