@@ -38,8 +38,8 @@ def main() -> None:
                 args.binary.resolve(), *args.arguments)
         before = misses(args.binary, args.arguments, folder)
         print(f"{args.binary.name}: {before} misses", flush=True)
-        for label, flags in (("plain samples", []), ("--infer", ["--infer"])):
-            converting = cost(HOTWELD, "convert", args.binary, "-p", samples, "--ba", *flags,
+        for label, flag in (("plain samples", "--infer=0"), ("--infer", "--infer")):
+            converting = cost(HOTWELD, "convert", args.binary, "-p", samples, "--ba", flag,
                               "-o", folder / "profile")
             run("llvm-bolt-22", args.binary, "-data", folder / "profile", "-o", folder / "bolted",
                 *LAYOUT)

@@ -186,7 +186,7 @@ def test_stripped_binaries_are_matched_by_their_code():
             while (sink % 5) sink -= walk(argc);
         }
     """)
-    old, new = (compile_program(name, "walk.c", f"-DNEW={number}")
+    old, new = (compile_program(name, "walk.c", f"-DNEW={number}", "-nostdlib", "-Wl,-e,main")
                 for number, name in enumerate(["old", "new"]))
     traces = exhaustive_profile(old)
     run("strip", old, new)

@@ -12,20 +12,19 @@
 
 #include <math.h>
 
+// Prices and rewards are in the units of hw_likeness_row().
 static const float FORESIGHT = 0.85f; // what the next block's worth counts for now
-static const float DROP = 0.8f;
-static const float DROP_BRANCH = 0.4f;
-static const float PASS = 0.5f;
-static const float PASS_SURPRISE = 1.0f; // for each factor of e in the odds against the edge
-static const float SKIP_CALL = 1.3f;
-static const float SKIP_INSTRUCTION = 0.04f;
-static const float SURPRISE = 0.6f;
-static const float SAME_SENSE = 0.13f; // a branch is more likely than not to keep its sense,
-static const float CERTAIN_SENSE =
-    0.85f; // and does if its condition or its successors are the same
-static const float SAME_UNUSED_SIDE = 1.5f;
-
 static const float NOTICEABLE = 1.0f; // a change in worth that predecessors must hear of
+
+// Letting an old block go by or passing a new one, and what its contents add to either.
+static const float DROP = 0.8f, DROP_BRANCH = 0.4f, PASS = 0.5f;
+static const float SKIP_CALL = 1.3f, SKIP_INSTRUCTION = 0.04f;
+
+// Taking a new edge after a match or a pass, for each factor of e in the odds against it.
+static const float SURPRISE = 0.6f, PASS_SURPRISE = 1.0f;
+
+// A branch tends to keep its sense, and surely has if its condition or successors are the same.
+static const float SAME_SENSE = 0.13f, CERTAIN_SENSE = 0.85f, SAME_UNUSED_SIDE = 1.5f;
 
 enum { BACKWARD_SWEEPS = 2 };
 

@@ -92,8 +92,8 @@ static void sum_calls(struct inference *inference)
         estimate->calls = 0;
     for (size_t i = 0; i < counts->funcs.count; i++) {
         const struct hw_cfg *cfg = counts->funcs.at[i].cfg;
-        inference->estimates[i].entries =
-            (double)counts->funcs.at[i].entered ?: inference->estimates[i].entries;
+        if (counts->funcs.at[i].entered)
+            inference->estimates[i].entries = (double)counts->funcs.at[i].entered;
         HW_EACH_OF (site, cfg->sites, cfg->site_count) {
             struct estimate *callee =
                 estimate_of(inference, hw_site_callee(inference->binary, site));

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+// Each is added to a score, or taken off it.
 static const float SAME_MNEMONICS = 0.8f;
 static const float SAME_INSTRUCTIONS = 2.0f;
 static const float SAME_PREDECESSORS = 0.6f;
@@ -18,8 +19,8 @@ static const float ANY_PAIR = 0.3f;
 static const float OTHER_LENGTH = 2.0f; // for each factor of e
 static const float OTHER_ENDING = 1.5f;
 static const float OTHER_CALL_COUNT = 1.2f;
-static const float LEAST_ORDER = 0.3f;
-static const float DISTANCE = 1.0f; // for each factor of e
+static const float LEAST_ORDER = 0.3f; // of DISTANCE, where the layout is all new
+static const float DISTANCE = 1.0f;    // for each factor of e
 static const float SEAM_TRUST = 0.4f;
 
 enum mark_kind { MARK_CALLEE = 1, MARK_FAMILY, MARK_MNEMONICS, MARK_INSTRUCTIONS, MARK_CONTEXT };

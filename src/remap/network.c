@@ -20,7 +20,10 @@ static const struct {
     {1, -0.116},     {1.25, 0.107},    {2, 0.373},      {4, 0.653},   {INFINITY, 0.9},
 };
 
-enum { AT_WISH = 5, BUDGET_PER_ARC = 20 };
+enum {
+    AT_WISH = 5, // the piece that ends there
+    BUDGET_PER_ARC = 20,
+};
 
 // One way along an arc. Move 2i raises the flow of arc i, and move 2i + 1 lowers it.
 struct move {

@@ -12,11 +12,12 @@ enum { MAX_NAMESAKES = 600, MAX_CALLERS = 4, NEIGHBOURHOOD = 8, MAX_GAP = 64 };
 struct hw_old_call {
     uint32_t callee, caller;
     uint64_t rarity; // lower for more calls
-    float share;     // of all calls to the callee
+    float count;
 };
 
 enum name_key { BY_STEM, BY_FAMILY, BY_SCOPE, BY_BASE };
 
+// The values are hashes, so an offset keeps the kinds apart.
 static uint64_t key_of(enum name_key kind, uint32_t value)
 {
     return value + kind;
@@ -42,7 +43,7 @@ static bool fold_call(struct hw_old_call *kept, const struct hw_old_call *call)
 {
     if (kept->callee != call->callee || kept->caller != call->caller)
         return false;
-    kept->share += call->share;
+    kept->count += call->count;
     return true;
 }
 
@@ -61,7 +62,7 @@ static hw_error *index_calls(struct hw_search *search)
     HW_TRY(hw_sort_by(&search->calls, callee));
     hw_fold(&search->calls, fold_call);
     HW_EACH (call, &search->calls)
-        call->rarity = (uint64_t)(0x1p40 / (1 + call->share));
+        call->rarity = (uint64_t)(0x1p40 / (1 + call->count));
     HW_TRY(hw_sort_by(&search->calls, rarity));
     return hw_sort_by(&search->calls, callee);
 }
@@ -131,7 +132,7 @@ static void find_callers(const struct hw_search *search, uint32_t old, struct hu
         if (heir == HW_NONE || hunt->caller_count == MAX_CALLERS)
             continue;
         hunt->callers[hunt->caller_count].cfg = remapping->code.cfgs->by_func[heir];
-        sum += hunt->callers[hunt->caller_count++].share = sqrtf(search->calls.at[i].share);
+        sum += hunt->callers[hunt->caller_count++].share = sqrtf(search->calls.at[i].count);
     }
     HW_EACH_OF (caller, hunt->callers, hunt->caller_count)
         caller->share /= sum;

@@ -92,7 +92,7 @@ struct hw_transfer {
     double scale;
 };
 
-// Adds the deposits of each.
+// Adds the deposits of each. `may_graft` lets counts follow code into other functions.
 hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
                       size_t count, bool may_graft);
 
