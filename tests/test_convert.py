@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import (BAD_USAGE, SYSTEM, assemble, hotweld, lines, perf2bolt, refusal, run, symbols)
-from profiles import outlines
+from outlines import outlines
 from synthetic import exhaustive_profile, random_profile, shapes
 
 
