@@ -22,7 +22,7 @@ static const struct {
 
 enum {
     AT_WISH = 5, // the piece that ends there
-    BUDGET_PER_ARC = 20,
+    BUDGET_PER_ARC = 100,
 };
 
 // One way along an arc. Move 2i raises the flow of arc i, and move 2i + 1 lowers it.
@@ -280,7 +280,7 @@ static void add_move(struct solver *solver, uint32_t id, uint32_t from, uint32_t
 hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_count)
 {
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
-    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 100)};
+    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 1000)};
     solver.moves = HW_NEED(hw_arena_new(&arena, struct move, 2 * arc_count));
     solver.nodes = HW_NEED(hw_arena_new(&arena, struct node, node_count));
     solver.heap = HW_NEED(hw_arena_new(&arena, struct queued, 2 * arc_count + 1));
