@@ -96,7 +96,8 @@ static hw_error *run(struct cli *cli)
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
     HW_TRY(cli_job_load(cli, &flags.input, binary, &job));
     cli_job_summarize(cli, &job);
-    judge_density(cli, &flags, job.stats.density);
+    if (job.stats.ranges)
+        judge_density(cli, &flags, job.stats.density);
     if (flags.infers)
         HW_TRY(infer(cli, &job));
     return cli_job_write(cli, &job, &flags.output);

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import (BAD_USAGE, SYSTEM, assemble, hotweld, lines, perf2bolt, refusal, run, symbols)
+from harness import (BAD_USAGE, SYSTEM, assemble, compile_program, hotweld, lines, perf2bolt,
+                     refusal, run, symbols)
 from outlines import outlines
 from synthetic import exhaustive_profile, random_profile, shapes
 
@@ -211,6 +212,12 @@ def test_rebuilt_binary(program, traces):
     Path("samples").write_text("".join(f"S {step[1]} 1\n" for step in steps))
     assert converted(program, "samples").startswith(b"no_lbr")
     refuses(rebuilt, "samples", "start an instruction")
+
+
+def test_code_without_symbols_does_not_pass_for_another_build():
+    Path("small.c").write_text("int main(int argc, char **argv) { return argv[argc] != 0; }")
+    binary = compile_program("small", "small.c", "-s", relocations=False)
+    assert b" 2 10\n" in converted(binary, exhaustive_profile(binary))
 
 
 def test_binary_and_profile_swapped(program, traces):

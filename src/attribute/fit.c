@@ -3,7 +3,8 @@
 // The share of mismatching ranges is no guide: sound hardware profiles reach a third. But in the
 // right binary every branch source is a branch instruction, and in another build about a tenth are.
 // Likewise every plain sample is at the start of an instruction, and on x86-64 only a quarter of
-// arbitrary addresses are.
+// arbitrary addresses are. Addresses between functions may be code without a symbol, and do not
+// count.
 #include "attribute/attribute.h"
 
 enum { MOST_TRIED = 2000, MOST_SWEPT = 300, LEAST_TO_JUDGE = 16 };
@@ -17,8 +18,7 @@ static bool is_branch(const struct hw_binary *binary, uint32_t func, uint64_t ad
     struct hw_code code = hw_func_code(binary, func);
     uint64_t offset = address - code.address;
     struct hw_insn insn;
-    return offset < code.size &&
-           binary->arch->decode(code.bytes + offset, code.size - offset, address, &insn) &&
+    return binary->arch->decode(code.bytes + offset, code.size - offset, address, &insn) &&
            insn.flow > HW_FLOW_NOP;
 }
 
@@ -28,7 +28,7 @@ static struct verdict try_sources(const struct hw_binary *binary, const struct h
     uint64_t previous = HW_OUTSIDE;
     for (size_t i = 0; i < traces->traces.count; i += traces->traces.count / MOST_TRIED + 1) {
         uint64_t source = traces->traces.at[i].branch;
-        uint32_t func = source == previous ? HW_NONE : hw_func_at(binary, source);
+        uint32_t func = source == previous ? HW_NONE : hw_func_holding(binary, source);
         previous = source;
         verdict.tried += func != HW_NONE;
         verdict.sound += func != HW_NONE && is_branch(binary, func, source);
@@ -51,7 +51,7 @@ static struct verdict try_samples(const struct hw_binary *binary, const struct h
     struct verdict verdict = {0};
     for (size_t i = 0; i < traces->samples.count; i += traces->samples.count / MOST_SWEPT + 1) {
         uint64_t address = traces->samples.at[i].address;
-        uint32_t func = hw_func_at(binary, address);
+        uint32_t func = hw_func_holding(binary, address);
         verdict.tried += func != HW_NONE;
         verdict.sound += func != HW_NONE && starts_instruction(binary, func, address);
     }

@@ -202,9 +202,9 @@ static hw_error *compute_hashes(struct describer *describer, const struct hw_env
     struct hw_hashes *hashes = &describer->hashes;
     const struct hw_hashes *known = &describer->counts->hashes;
     if (known->by_func && known->dfs_order == hashes->dfs_order && !known->unknown_insns)
-        hashes->by_func = HW_NEED(hw_arena_copy(&hashes->arena, known->by_func,
-                                                describer->outliner.binary->funcs.count,
-                                                sizeof *known->by_func));
+        hashes->by_func =
+            HW_NEED(hw_arena_copy(&hashes->arena, known->by_func,
+                                  describer->outliner.binary->funcs.count, sizeof *known->by_func));
     HW_TRY(hw_hashes_compute(hashes, describer->counts->cfgs, funcs.at, funcs.count, env));
     if (hashes->unknown_insns)
         hw_warn(env,

@@ -177,6 +177,8 @@ struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address)
 
 // The function that holds `address` within its max size, or HW_NONE.
 uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
+// The same within its size alone.
+uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address);
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
 
 // Whether `address` is data among code. Sets `*end` to where that changes, which may be UINT64_MAX.

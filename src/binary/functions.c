@@ -182,6 +182,12 @@ uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
     return offset == 0 || offset < binary->funcs.at[func].max_size ? func : HW_NONE;
 }
 
+uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address)
+{
+    uint32_t func = hw_func_at(binary, address);
+    return func != HW_NONE && holds(&binary->funcs.at[func], address) ? func : HW_NONE;
+}
+
 static void refuse_static_init(struct hw_binary *binary)
 {
     const struct hw_section *init = hw_section_named(binary, ".init");

@@ -177,14 +177,6 @@ static hw_error *index_symbols(struct hw_probes *probes)
     return NULL;
 }
 
-static uint32_t func_holding(const struct hw_binary *binary, uint64_t address)
-{
-    uint32_t func = hw_func_at(binary, address);
-    return func != HW_NONE && address - binary->funcs.at[func].address < binary->funcs.at[func].size
-               ? func
-               : HW_NONE;
-}
-
 static hw_error *index_nodes(struct hw_probes *probes, const struct hw_section *section)
 {
     HW_SCOPED(walk_free)
@@ -196,7 +188,7 @@ static hw_error *index_nodes(struct hw_probes *probes, const struct hw_section *
         walk.nodes.count = walk.sites.count = 0;
         HW_TRY(read_node(&walk, 0, 0));
         HW_EACH (site, &walk.sites) {
-            uint32_t func = func_holding(probes->binary, site->address);
+            uint32_t func = hw_func_holding(probes->binary, site->address);
             struct root *root = func == HW_NONE ? NULL : &probes->roots[func];
             if (root && (root->lowest == 0 || site->address < root->lowest))
                 *root = (struct root){site->address, (uint32_t)probes->tops.count - 1};
@@ -274,7 +266,7 @@ hw_error *hw_probes_decode(const struct hw_probes *probes, const uint32_t *funcs
     }
     HW_EACH (site, &walk.sites) {
         site->node = ids[site->node];
-        if (is_among(funcs, func_count, func_holding(probes->binary, site->address)))
+        if (is_among(funcs, func_count, hw_func_holding(probes->binary, site->address)))
             HW_TRY(hw_vec_push(&out->sites, *site));
     }
     return hw_sort_by(&out->sites, address);

@@ -6,11 +6,8 @@
 // The function whose interior holds `address`, or HW_NONE.
 static uint32_t func_around(const struct hw_binary *binary, uint64_t address)
 {
-    uint32_t id = hw_func_at(binary, address);
-    if (id == HW_NONE)
-        return id;
-    uint64_t offset = address - binary->funcs.at[id].address;
-    return offset > 0 && offset < binary->funcs.at[id].size ? id : HW_NONE;
+    uint32_t func = hw_func_holding(binary, address);
+    return func != HW_NONE && address > binary->funcs.at[func].address ? func : HW_NONE;
 }
 
 static hw_error *mark_dynamic(struct hw_binary *binary, struct hw_relocs relocs)
