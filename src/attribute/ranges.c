@@ -1,6 +1,8 @@
 // The fall-through part of traces: each block boundary that a range runs over is an edge taken.
 #include "attribute/attribution.h"
 
+enum { PREFETCH_AHEAD = 8 };
+
 // The ranges that start in one function.
 struct walk {
     const struct hw_attribution *work;
@@ -145,8 +147,11 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
     hw_u64_vec *counts = &worker->fall_throughs;
     counts->count = 0;
     HW_TRY(hw_vec_resize(counts, tally->fragment ? 0 : walk.cfg->block_count));
-    for (uint32_t i = 0; i < tally->arrival_count; i++)
-        HW_TRY(attribute_range(&walk, work->arrivals.at[tally->first_arrival + i]));
+    for (size_t i = tally->first_arrival; i < tally->first_arrival + tally->arrival_count; i++) {
+        size_t ahead = HW_MIN(i + PREFETCH_AHEAD, work->arrivals.count - 1);
+        __builtin_prefetch(&work->traces->traces.at[work->arrivals.at[ahead]].to);
+        HW_TRY(attribute_range(&walk, work->arrivals.at[i]));
+    }
     for (uint32_t block = 0; block < counts->count; block++)
         if (counts->at[block])
             HW_TRY(add_edge(&walk, walk.cfg->blocks[block].last_offset,

@@ -1,58 +1,74 @@
-// A least-significant-digit radix sort of (key, position) pairs. The items move only once, at the
-// end, and digits in which all keys agree cost nothing.
+// A least-significant-digit radix sort. Each item is stood for by one word: 32 bits of its key
+// above its position. The items move only once, at the end, and bits in which all keys agree cost
+// nothing.
 #include "base/sort.h"
 
 enum { DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS, FEW_ITEMS = 96, PREFETCH_AHEAD = 16 };
 
-struct __attribute__((packed)) pair {
-    uint64_t key;
-    uint32_t position;
-};
-
-static void insertion_sort(struct pair *pairs, size_t count)
+static void insertion_sort(uint64_t *words, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
-        struct pair moving = pairs[i];
+        uint64_t moving = words[i];
         size_t at = i;
-        for (; at > 0 && pairs[at - 1].key > moving.key; at--)
-            pairs[at] = pairs[at - 1];
-        pairs[at] = moving;
+        for (; at > 0 && words[at - 1] >> 32 > moving >> 32; at--)
+            words[at] = words[at - 1];
+        words[at] = moving;
     }
 }
 
-static void distribute(const struct pair *from, struct pair *to, size_t count, unsigned shift)
+static void distribute(const uint64_t *from, uint64_t *to, size_t count, unsigned shift)
 {
     uint32_t starts[BUCKETS] = {0};
     for (size_t i = 0; i < count; i++)
-        starts[from[i].key >> shift & (BUCKETS - 1)]++;
+        starts[from[i] >> shift & (BUCKETS - 1)]++;
     for (uint32_t bucket = 0, total = 0; bucket < BUCKETS; bucket++) {
         total += starts[bucket];
         starts[bucket] = total - starts[bucket];
     }
     for (size_t i = 0; i < count; i++)
-        to[starts[from[i].key >> shift & (BUCKETS - 1)]++] = from[i];
+        to[starts[from[i] >> shift & (BUCKETS - 1)]++] = from[i];
 }
 
-// `pairs` has room for twice `count`. Returns the half that holds the result.
-static struct pair *sort_pairs(struct pair *pairs, size_t count)
+// Sorts by the upper halves. The two arrays may change roles.
+static void sort_words(uint64_t **words, uint64_t **spare, size_t count)
 {
     if (count <= FEW_ITEMS) {
-        insertion_sort(pairs, count);
-        return pairs;
+        insertion_sort(*words, count);
+        return;
     }
     uint64_t varying = 0;
     for (size_t i = 0; i < count; i++)
-        varying |= pairs[i].key ^ pairs[0].key;
-    struct pair *spare = pairs + count;
+        varying |= ((*words)[i] ^ **words) >> 32 << 32;
     while (varying) {
         unsigned shift = (unsigned)__builtin_ctzll(varying);
-        distribute(pairs, spare, count, shift);
+        distribute(*words, *spare, count, shift);
         varying &= ~((uint64_t)(BUCKETS - 1) << shift);
-        struct pair *sorted = spare;
-        spare = pairs;
-        pairs = sorted;
+        uint64_t *sorted = *spare;
+        *spare = *words;
+        *words = sorted;
     }
-    return pairs;
+}
+
+// Leaves the items' positions, in the order of their keys, in the lower halves of one half of
+// `room`.
+static const uint64_t *find_order(const char *keys, size_t count, size_t item_size, size_t key_size,
+                                  uint64_t *room)
+{
+    uint64_t *words = room, *spare = room + count, upper_varying = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = hw_sort_key(keys + i * item_size, key_size);
+        words[i] = key << 32 | i;
+        upper_varying |= (key ^ hw_sort_key(keys, key_size)) >> 32;
+    }
+    sort_words(&words, &spare, count);
+    if (upper_varying) {
+        for (size_t i = 0; i < count; i++) {
+            uint32_t position = (uint32_t)words[i];
+            words[i] = (uint64_t)hw_load32(keys + position * item_size + 4) << 32 | position;
+        }
+        sort_words(&words, &spare, count);
+    }
+    return words;
 }
 
 static bool is_sorted(const char *keys, size_t count, size_t item_size, size_t key_size)
@@ -72,16 +88,14 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
         return NULL;
     if (count > UINT32_MAX)
         return hw_out_of_memory();
-    HW_AUTO(free) struct pair *pairs = HW_NEED(reallocarray(NULL, 2 * count, sizeof *pairs));
+    HW_AUTO(free) uint64_t *room = HW_NEED(reallocarray(NULL, 2 * count, sizeof *room));
     HW_AUTO(free) char *copy = HW_NEED(reallocarray(NULL, count, item_size));
-    for (uint32_t i = 0; i < count; i++)
-        pairs[i] = (struct pair){hw_sort_key(bytes + i * item_size + key_offset, key_size), i};
-    const struct pair *order = sort_pairs(pairs, count);
+    const uint64_t *order = find_order(bytes + key_offset, count, item_size, key_size, room);
     memcpy(copy, bytes, count * item_size);
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(copy +
-                           order[HW_MIN(i + PREFETCH_AHEAD, count - 1)].position * item_size);
-        hw_copy_item(bytes + i * item_size, copy + order[i].position * item_size, item_size);
+                           (uint32_t)order[HW_MIN(i + PREFETCH_AHEAD, count - 1)] * item_size);
+        hw_copy_item(bytes + i * item_size, copy + (uint32_t)order[i] * item_size, item_size);
     }
     return NULL;
 }

@@ -58,6 +58,9 @@ bool hw_parse_hex(struct hw_string word, uint64_t *value);
 // Decimal digits that fit in 64 bits.
 bool hw_parse_decimal(struct hw_string word, uint64_t *value);
 
+// Takes the next word if it is bare hex digits, in one pass over it.
+bool hw_line_try_hex(struct hw_line *line, uint64_t *value);
+
 // These take the next word; `what` names it in the error. A count is at most HW_COUNT_MAX.
 hw_error *hw_line_hex(struct hw_line *line, const char *what, uint64_t *value);
 hw_error *hw_line_count(struct hw_line *line, const char *what, uint64_t *value);

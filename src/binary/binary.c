@@ -137,7 +137,7 @@ void hw_binary_close(struct hw_binary *binary)
                 munmap(table->room, table->relocs.count * sizeof *table->room);
         hw_vec_free(&private->extents);
         hw_vec_free(&private->func_index.before_bucket);
-        hw_vec_free(&private->func_index.starts);
+        hw_vec_free(&private->func_index.spans);
         hw_elf_close(&private->debug_elf);
         hw_elf_close(&private->elf);
     }

@@ -157,9 +157,10 @@ static hw_error *index_funcs(struct hw_binary *binary)
     while (span >> index->shift > binary->funcs.count)
         index->shift++;
     HW_TRY(hw_vec_resize(&index->before_bucket, (span >> index->shift) + 2));
-    HW_TRY(hw_vec_reserve(&index->starts, binary->funcs.count));
+    HW_TRY(hw_vec_reserve(&index->spans, binary->funcs.count));
     HW_EACH (func, &binary->funcs) {
-        index->starts.at[index->starts.count++] = func->address;
+        index->spans.at[index->spans.count++] =
+            (struct hw_func_span){func->address, func->max_size};
         index->before_bucket.at[((func->address - index->base) >> index->shift) + 1]++;
     }
     for (size_t i = 1; i < index->before_bucket.count; i++)
@@ -177,9 +178,9 @@ uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
     uint32_t before = index->before_bucket.at[bucket],
              within = index->before_bucket.at[bucket + 1] - before;
     uint32_t func =
-        before + (uint32_t)hw_rank_sized(index->starts.at + before, within, 8, 0, 8, address) - 1;
-    uint64_t offset = address - index->starts.at[func];
-    return offset == 0 || offset < binary->funcs.at[func].max_size ? func : HW_NONE;
+        before + (uint32_t)hw_rank(index->spans.at + before, within, start, address) - 1;
+    uint64_t offset = address - index->spans.at[func].start;
+    return offset == 0 || offset < index->spans.at[func].max_size ? func : HW_NONE;
 }
 
 uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address)

@@ -21,13 +21,19 @@ struct hw_extent {
     const struct hw_section *section;
 };
 
+// What a search needs of a function, in a quarter of the room.
+struct __attribute__((packed)) hw_func_span {
+    uint64_t start;
+    uint32_t max_size;
+};
+
 // Finds a function by address in about one step: the code is cut into as many equal buckets as
 // there are functions, and each knows how many functions start before it.
 struct hw_func_index {
     uint64_t base;
     unsigned shift;
     hw_u32_vec before_bucket;
-    hw_u64_vec starts;
+    HW_VEC(struct hw_func_span) spans;
 };
 
 struct hw_binary_private {

@@ -178,22 +178,15 @@ static hw_error *form_block(struct former *former, uint32_t *offset)
     return hw_vec_push(&worker->blocks, block);
 }
 
-static uint32_t block_number(const struct hw_cfg_worker *worker, uint64_t offset)
+// `block_ids` is valid only where a block starts, so it is never cleared.
+static hw_error *number_edges(struct hw_cfg_worker *worker, uint32_t size)
 {
-    return (uint32_t)hw_rank(worker->blocks.at, worker->blocks.count, offset, offset) - 1;
-}
-
-static void number_edges(struct hw_cfg_worker *worker)
-{
-    for (uint32_t i = 0; i < worker->blocks.count; i++) {
-        const struct hw_block *block = &worker->blocks.at[i];
-        for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count;
-             edge++) {
-            uint32_t *target = &worker->edges.at[edge];
-            *target =
-                *target == block->offset + block->size ? i + 1 : block_number(worker, *target);
-        }
-    }
+    HW_TRY(hw_vec_reserve(&worker->block_ids, size));
+    for (uint32_t i = 0; i < worker->blocks.count; i++)
+        worker->block_ids.at[worker->blocks.at[i].offset] = i;
+    HW_EACH (target, &worker->edges)
+        *target = worker->block_ids.at[*target];
+    return NULL;
 }
 
 static hw_error *add_throw(struct hw_cfg_worker *worker, struct hw_throw throw)
@@ -209,7 +202,7 @@ static hw_error *connect_landing_pads(struct former *former)
     struct hw_cfg_worker *worker = former->worker;
     uint64_t base = former->draft->func->address;
     HW_EACH (range, &worker->lsda.sites) {
-        uint32_t pad = block_number(worker, range->landing_pad - base);
+        uint32_t pad = worker->block_ids.at[range->landing_pad - base];
         worker->blocks.at[pad].is_landing_pad = true;
         size_t i =
             hw_lower_bound(worker->sites.at, worker->sites.count, offset, range->start - base);
@@ -227,7 +220,7 @@ static hw_error *form_all_blocks(struct former *former, struct hw_cfg *cfg)
     HW_TRY(label_landing_pads(former));
     for (uint32_t offset = 0; offset < former->draft->end;)
         HW_TRY(form_block(former, &offset));
-    number_edges(worker);
+    HW_TRY(number_edges(worker, former->draft->end));
     HW_TRY(connect_landing_pads(former));
 
     cfg->blocks = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->blocks));

@@ -30,10 +30,10 @@ static void builder_free(struct hw_cfg_builder *builder)
         hw_arena_adopt(&builder->cfgs->arena, &worker->results);
         hw_arena_free(&worker->drafts);
         hw_lsda_free(&worker->lsda);
-        void *vecs[] = {&worker->references,     &worker->tables,     &worker->transfers,
-                        &worker->indirect_jumps, &worker->leads,      &worker->blocks,
-                        &worker->edges,          &worker->cases,      &worker->sites,
-                        &worker->throws,         &worker->jump_tables};
+        void *vecs[] = {&worker->references,     &worker->tables, &worker->transfers,
+                        &worker->indirect_jumps, &worker->leads,  &worker->blocks,
+                        &worker->edges,          &worker->cases,  &worker->block_ids,
+                        &worker->sites,          &worker->throws, &worker->jump_tables};
         for (size_t i = 0; i < HW_COUNT(vecs); i++)
             hw_vec_free(vecs[i]);
     }

@@ -67,7 +67,7 @@ struct hw_cfg_worker {
     hw_lead_vec leads;
     struct hw_lsda lsda;
     HW_VEC(struct hw_block) blocks;
-    hw_u32_vec edges, cases;
+    hw_u32_vec edges, cases, block_ids;
     HW_VEC(struct hw_site) sites;
     HW_VEC(struct hw_throw) throws;
     HW_VEC(struct hw_jump_table) jump_tables;

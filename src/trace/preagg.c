@@ -59,6 +59,10 @@ static bool parse_address(struct hw_string word, uint64_t *address)
 static hw_error *read_location(struct reader *reader, const char *what, uint64_t *address)
 {
     struct hw_line *line = &reader->line;
+    if (hw_line_try_hex(line, address)) {
+        reader->has_bare_addresses |= hw_is_address(*address);
+        return NULL;
+    }
     if (hw_line_done(line))
         return hw_line_hex(line, what, address);
     struct hw_string word = hw_line_word(line);
