@@ -59,44 +59,26 @@ hw_error *hw_line_read(struct hw_input *input, struct hw_line *line)
 }
 
 // Each digit's value plus one, so that every other character is 0.
+// clang-format off
 static const uint8_t DIGITS[256] = {
-    ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
-    12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
+    ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+    ['a'] = 11, 12, 13, 14, 15, 16,
+    ['A'] = 11, 12, 13, 14, 15, 16,
 };
-
-// Each digit's value plus one, so that every other character is 0.
-static const uint8_t HEX_DIGITS[256] = {
-    ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['a'] = 11,
-    12,        13, 14, 15, 16, ['A'] = 11, 12, 13, 14, 15, 16,
-};
+// clang-format on
 
 bool hw_parse_hex(struct hw_string word, uint64_t *value)
 {
     bool has_prefix = word.size > 2 && word.text[0] == '0' && (word.text[1] | 0x20) == 'x';
     uint64_t sum = 0;
     for (size_t i = has_prefix ? 2 : 0; i < word.size; i++) {
-        unsigned digit = HEX_DIGITS[(uint8_t)word.text[i]];
+        unsigned digit = DIGITS[(uint8_t)word.text[i]];
         if (digit == 0 || sum >> 60)
             return false;
         sum = sum << 4 | (digit - 1);
     }
     *value = sum;
     return word.size > 0;
-}
-
-bool hw_line_try_hex(struct hw_line *line, uint64_t *value)
-{
-    const char *at = line->next;
-    uint64_t sum = 0;
-    for (unsigned digit; at < line->end && (digit = HEX_DIGITS[(uint8_t)*at]); at++)
-        sum = sum << 4 | (digit - 1);
-    if (at == line->next || at - line->next > 16 || (at < line->end && !hw_is_blank(*at)))
-        return false;
-    while (at < line->end && hw_is_blank(*at))
-        at++;
-    line->next = at;
-    *value = sum;
-    return true;
 }
 
 bool hw_parse_decimal(struct hw_string word, uint64_t *value)
@@ -132,10 +114,13 @@ static inline bool take_short_number(struct hw_line *line, unsigned base, uint64
     return true;
 }
 
+bool hw_line_try_hex(struct hw_line *line, uint64_t *value)
+{
+    return take_short_number(line, 16, value);
+}
+
 hw_error *hw_line_hex(struct hw_line *line, const char *what, uint64_t *value)
 {
-    if (hw_line_try_hex(line, value))
-        return NULL;
     if (take_short_number(line, 16, value))
         return NULL;
     if (hw_line_done(line))

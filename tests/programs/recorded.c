@@ -99,7 +99,7 @@ static void *run_thread(void *masked)
 {
     if (masked)
         block_all_signals();
-    compute(masked ? in_masked_thread : in_thread, 40);
+    compute(masked ? in_masked_thread : in_thread, 100);
     return NULL;
 }
 
@@ -108,7 +108,7 @@ static void threads(char **args)
     pthread_t plain, masked;
     pthread_create(&plain, NULL, run_thread, NULL);
     pthread_create(&masked, NULL, run_thread, args);
-    compute(in_main, 40);
+    compute(in_main, 100);
     pthread_join(plain, NULL);
     pthread_exit(NULL); // the process outlives its main thread
 }
@@ -119,13 +119,13 @@ static void forks(char **args)
     int status;
     if (!fork()) {
         if (!fork()) {
-            compute(in_orphan, 40);
+            compute(in_orphan, 100);
             _exit(0);
         }
-        compute(in_child, 40);
+        compute(in_child, 100);
         CHECK(execv(args[0], args) == 0);
     }
-    compute(in_main, 40);
+    compute(in_main, 100);
     CHECK(wait(&status) > 0 && status == 0);
     CHECK(wait(&status) < 0 && errno == ECHILD);
 }
@@ -134,7 +134,7 @@ static void loads(char **args)
 {
     void *library = dlopen(args[0], RTLD_NOW);
     CHECK(library);
-    compute((void (*)(void))dlsym(library, "in_library"), 40);
+    compute((void (*)(void))dlsym(library, "in_library"), 100);
     dlclose(library);
 }
 
@@ -239,7 +239,7 @@ static void listens(char **args)
 {
     for (; *args; args++)
         signal((int)strtol(*args, NULL, 10), print_signal);
-    compute(in_main, 20);
+    compute(in_main, 100);
     puts("ready");
     fflush(stdout);
     while (poll(&(struct pollfd){0, POLLIN}, 1, 1) <= 0)
