@@ -1,6 +1,9 @@
 // The fall-through part of traces: each block boundary that a range runs over is an edge taken.
 #include "attribute/attribution.h"
 
+#include "base/sort.h"
+#include "binary/unwind.h"
+
 enum { PREFETCH_AHEAD = 8 };
 
 // The ranges that start in one function.
@@ -10,7 +13,14 @@ struct walk {
     struct hw_tally *tally;
     const struct hw_func *func;
     const struct hw_cfg *cfg;
+    bool is_copy;    // made by `hotweld optimize`
+    hw_u64_vec pads; // of a copy: the addresses of its landing pads, sorted
 };
+
+static void walk_free(struct walk *walk)
+{
+    hw_vec_free(&walk->pads);
+}
 
 // Offsets in the function. `to` may lie anywhere.
 struct range {
@@ -91,12 +101,37 @@ static hw_error *add_edge(const struct walk *walk, uint64_t from, uint64_t to, u
     return hw_vec_push(&walk->worker->records, {{func, from}, {func, to}, count});
 }
 
+static hw_error *study_copy(struct walk *walk)
+{
+    const struct hw_binary *binary = walk->work->binary;
+    const struct hw_section *section = hw_section_at(binary, walk->func->address);
+    walk->is_copy = section && strcmp(section->name, HW_HOT_SECTION) == 0;
+    if (!walk->is_copy || walk->func->fde == HW_NONE || !binary->fdes.at[walk->func->fde].lsda)
+        return NULL;
+    HW_SCOPED(hw_lsda_free) struct hw_lsda lsda = {0};
+    HW_TRY(hw_lsda_read(binary, &binary->fdes.at[walk->func->fde], &lsda));
+    HW_EACH (site, &lsda.sites)
+        HW_TRY(hw_vec_push(&walk->pads, site->landing_pad));
+    return hw_sort_distinct(&walk->pads);
+}
+
+// Another object calls a copy only at its start. Elsewhere it throws, or else it returns.
+static bool returns_to_copy(const struct walk *walk, const struct range *range)
+{
+    const struct hw_trace *trace = &walk->work->traces->traces.at[range->trace];
+    return walk->is_copy && range->from > 0 &&
+           (trace->branch == HW_OUTSIDE || hw_is_address(trace->branch)) &&
+           walk->work->sources.at[range->trace] == HW_NONE &&
+           !hw_sorted_has(&walk->pads, trace->from);
+}
+
 // Moved code has no CFG. Its edges run between the input blocks that the BAT lists side by side.
 static hw_error *walk_fragment(const struct walk *walk, const struct range *range)
 {
     const struct hw_bat_fragment *fragment = walk->tally->fragment;
     // A return counts from inside the call, for the edge to its continuation.
-    uint64_t from = range->from - hw_trace_returns(walk->work, range->trace);
+    uint64_t from =
+        range->from - (hw_trace_returns(walk->work, range->trace) || returns_to_copy(walk, range));
     if (from >= range->to)
         return NULL;
     const struct hw_bat_entry *entries = fragment->entries;
@@ -142,8 +177,11 @@ static hw_error *attribute_range(const struct walk *walk, size_t index)
 hw_error *hw_attribute_ranges(const struct hw_attribution *work,
                               struct hw_attribution_worker *worker, struct hw_tally *tally)
 {
+    HW_SCOPED(walk_free)
     struct walk walk = {work, worker, tally, &work->binary->funcs.at[tally->func],
                         work->cfgs->by_func[tally->func]};
+    if (tally->fragment)
+        HW_TRY(study_copy(&walk));
     hw_u64_vec *counts = &worker->fall_throughs;
     counts->count = 0;
     HW_TRY(hw_vec_resize(counts, tally->fragment ? 0 : walk.cfg->block_count));
