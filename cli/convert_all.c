@@ -165,23 +165,29 @@ static hw_error *enter(struct batch *batch, const char **path, const char *name,
     return NULL;
 }
 
+static hw_error *convert(struct batch *batch, uint32_t index)
+{
+    const char *name = batch->targets.at[index].name;
+    HW_SCOPED(hw_job_close) struct hw_job job = {0};
+    HW_TRY(load(batch, index, &job));
+    struct cli_output_flags output = *batch->output;
+    HW_TRY(enter(batch, &output.path, name, output.options.format));
+    HW_TRY(enter(batch, &output.yaml_path, name, HW_FORMAT_YAML));
+    return cli_job_write(batch->cli, &job, &output);
+}
+
 // One object that does not fit its samples is no reason to lose the others.
 static hw_error *convert_target(struct batch *batch, uint32_t index, size_t *written)
 {
-    const struct target *target = &batch->targets.at[index];
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_AUTO(hw_error_free) hw_error *error = load(batch, index, &job);
-    if (error && error->kind == HW_ERR_SYSTEM)
+    HW_AUTO(hw_error_free) hw_error *error = convert(batch, index);
+    if (!error)
+        ++*written;
+    else if (error->kind == HW_ERR_SYSTEM || error->kind == HW_ERR_USAGE)
         return HW_TAKE(error);
-    if (error) {
-        hw_warn(&batch->cli->env, "no profile for %s: %s", target->path, error->message);
-        return NULL;
-    }
-    struct cli_output_flags output = *batch->output;
-    HW_TRY(enter(batch, &output.path, target->name, output.options.format));
-    HW_TRY(enter(batch, &output.yaml_path, target->name, HW_FORMAT_YAML));
-    ++*written;
-    return cli_job_write(batch->cli, &job, &output);
+    else
+        hw_warn(&batch->cli->env, "no profile for %s: %s", batch->targets.at[index].path,
+                error->message);
+    return NULL;
 }
 
 hw_error *cli_convert_all(struct cli *cli, const struct cli_job_flags *input,

@@ -300,6 +300,20 @@ static hw_error *check_freshness(struct hw_job *job)
     return NULL;
 }
 
+// The BAT leads back to offsets in the input, but only symbols say in which of its functions.
+static hw_error *check_has_names(const struct hw_job *job)
+{
+    const struct hw_binary *binary = job->binary;
+    bool has_moved =
+        hw_section_named(binary, HW_HOT_SECTION) || hw_section_named(binary, ".bolt.org.text");
+    if (!bat_of(job) || !has_moved || binary->symbols.count)
+        return NULL;
+    return hw_fail(HW_ERR_MISMATCH,
+                   "%s was stripped after it was optimized, and only its symbols lead back to the "
+                   "original's functions: give the unstripped file, or its --debug-file",
+                   binary->path);
+}
+
 static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *options,
                             struct hw_buf *text)
 {
@@ -338,6 +352,8 @@ static hw_error *write_preagg(const struct hw_job *job, struct hw_buf *text)
 hw_error *hw_job_write(struct hw_job *job, const struct hw_write_options *options,
                        struct hw_buf *text)
 {
+    if (options->format != HW_FORMAT_PREAGG)
+        HW_TRY(check_has_names(job));
     HW_TRY(check_freshness(job));
     if (options->format == HW_FORMAT_YAML)
         HW_TRY(write_yaml(job, options, text));
