@@ -4,6 +4,7 @@
 #include "binary/demangle.h"
 #include "job.h"
 #include "profile/overlap.h"
+#include "profile/spelling.h"
 
 struct request {
     const char *binary;
@@ -45,12 +46,11 @@ static hw_error *load(struct cli *cli, const char *binary, const char *path, str
     return hw_job_attribute(job);
 }
 
-// YAML holds only what lies on a CFG, so beside it, any profile is cut down to that.
-static hw_error *take_records(struct cli *cli, struct hw_job *job, bool is_beside_yaml,
+static hw_error *take_records(struct cli *cli, struct hw_job *job, bool through_cfgs,
                               struct side *side)
 {
     side->format = HW_FORMAT_FDATA;
-    if (!is_beside_yaml) {
+    if (!through_cfgs) {
         side->profile = job->profile;
         job->profile = (struct hw_profile){0};
         return NULL;
@@ -70,9 +70,12 @@ static hw_error *read_with_binary(struct cli *cli, const char *binary, struct si
     HW_SCOPED(hw_job_close) struct hw_job second = {0};
     HW_TRY(load(cli, binary, before->path, &first));
     HW_TRY(load(cli, binary, after->path, &second));
-    bool has_yaml = first.format == HW_FORMAT_YAML || second.format == HW_FORMAT_YAML;
-    HW_TRY(take_records(cli, &first, has_yaml, before));
-    return take_records(cli, &second, has_yaml, after);
+    // YAML holds only what lies on a CFG, and what came through BAT has other names and offsets for
+    // the same edges. Beside either, the counts on the CFGs are the common ground.
+    bool through_cfgs = first.format == HW_FORMAT_YAML || second.format == HW_FORMAT_YAML ||
+                        first.profile.is_translated != second.profile.is_translated;
+    HW_TRY(take_records(cli, &first, through_cfgs, before));
+    return take_records(cli, &second, through_cfgs, after);
 }
 
 static hw_error *check_has_counts(const struct side *side)
@@ -100,6 +103,25 @@ static hw_error *check_comparable(const struct side *a, const struct side *b)
         return hw_fail(HW_ERR_USAGE,
                        "%s and %s number or hash their blocks differently; give their --binary",
                        a->path, b->path);
+    return NULL;
+}
+
+// Without the binary, only what is written alike is seen to be the same.
+static hw_error *check_written_alike(struct cli *cli, const struct side *a, const struct side *b)
+{
+    if (a->format == HW_FORMAT_FDATA && a->profile.is_translated != b->profile.is_translated)
+        return hw_fail(HW_ERR_USAGE,
+                       "%s was taken from an optimized binary and %s was not, so they place the "
+                       "same branches differently; give the original as --binary",
+                       (a->profile.is_translated ? a : b)->path,
+                       (a->profile.is_translated ? b : a)->path);
+    const char *name;
+    HW_TRY(hw_find_respelled(&a->profile, &b->profile, &name));
+    if (name)
+        hw_warn(&cli->env,
+                "local functions such as %s are named with their file in only one profile, and "
+                "count as different functions; give the original as --binary",
+                name);
     return NULL;
 }
 
@@ -203,6 +225,8 @@ static hw_error *compare(struct cli *cli, const struct request *request)
     HW_TRY(request->binary ? read_with_binary(cli, request->binary, &before, &after)
                            : read_alone(cli, &before) ?: read_alone(cli, &after));
     HW_TRY(check_comparable(&before, &after));
+    if (!request->binary)
+        HW_TRY(check_written_alike(cli, &before, &after));
     HW_SCOPED(hw_overlap_free) struct hw_overlap overlap = {0};
     HW_TRY(hw_overlap_measure(&before.profile, &after.profile, before.format, &overlap));
 

@@ -3,6 +3,7 @@
 #include "cli.h"
 #include "merge_inputs.h"
 #include "profile/overlap.h"
+#include "profile/spelling.h"
 #include "trace/preagg.h"
 
 enum listing { LIST_NONE, LIST_BY_ENTRIES, LIST_BY_BRANCHES };
@@ -106,6 +107,20 @@ static hw_error *list_functions(struct cli *cli, enum listing listing, const str
     return NULL;
 }
 
+static hw_error *warn_of_respelling(struct cli *cli, const struct hw_merge *merge)
+{
+    const char *name = NULL;
+    if (merge->format == HW_FORMAT_YAML && merge->input_count > 1)
+        HW_TRY(hw_find_respelled(&merge->profile, &merge->profile, &name));
+    if (name)
+        hw_warn(&cli->env,
+                "local functions such as %s are also listed without their file, and the two are "
+                "not added up; first pass each input through `hotweld convert` with the original "
+                "binary",
+                name);
+    return NULL;
+}
+
 static void summarize(struct cli *cli, const struct hw_merge *merge)
 {
     const struct hw_profile *profile = &merge->profile;
@@ -157,6 +172,7 @@ static hw_error *run(struct cli *cli)
     hw_stage_done(&cli->env, "merge");
     HW_TRY(save(cli, &request, &merge));
     hw_stage_done(&cli->env, "write");
+    HW_TRY(warn_of_respelling(cli, &merge));
     summarize(cli, &merge);
     return request.listing == LIST_NONE ? NULL : list_functions(cli, request.listing, &merge);
 }

@@ -113,9 +113,11 @@ hw_error *hw_merge_agree_on_profile(struct hw_merge *merge, const struct hw_prof
     if (merge->format == HW_FORMAT_YAML)
         return agree_on_yaml_header(merge, profile);
     merge->profile.is_translated = profile->is_translated;
-    return agree(state, &state->translation,
-                 profile->is_translated ? "with 'boltedcollection'" : "without 'boltedcollection'",
-                 "are of different kinds", "; YAML profiles of the two can be merged");
+    return agree(
+        state, &state->translation,
+        profile->is_translated ? "with 'boltedcollection'" : "without 'boltedcollection'",
+        "are of different kinds",
+        "; make YAML of each with 'hotweld convert' and the original binary, and merge that");
 }
 
 // Without a binary, nothing tells which of several objects in one file is meant.
