@@ -114,3 +114,11 @@ def test_ways_to_name_a_function(probed):
 def test_an_unknown_name_gets_near_matches(probed, name, clues):
     message = refusal("cfg", probed, "--function", name, status=BAD_USAGE)
     assert all(clue in message for clue in clues), message
+
+
+def test_a_name_needs_no_abi_tag_and_no_unique_number():
+    names = {"tagged": "_Z6taggedB5cxx11v", "unique": "unique.__uniq.1234567890"}
+    binary = assemble("program", "".join(f"func {name}; ret; end {name}\n"
+                                         for name in names.values()))
+    for typed, name in names.items():
+        assert f"symbol   {name}\n" in cfg(binary, typed)

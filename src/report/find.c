@@ -53,7 +53,7 @@ static struct candidate compare_names(const struct search *search, uint32_t func
     struct candidate candidate = {func, distance_to(wanted, hw_buf_text(name)), name->size};
     if (raw && hw_starts_with(wanted, "_"))
         candidate.distance = HW_MIN(candidate.distance, distance_to(wanted, raw));
-    if (strpbrk(hw_buf_text(name), "<(")) { // people leave out template arguments too
+    if (strpbrk(hw_buf_text(name), "<([.")) { // people leave out what a short label does
         name->size = 0;
         hw_put_short_label(name, search->labels, func, SIZE_MAX);
         uint32_t distance = HW_MAX(distance_to(wanted, hw_buf_text(name)), LAST_PART);

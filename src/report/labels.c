@@ -73,6 +73,17 @@ static size_t drop_unique_number(char *name, size_t size)
     return size - (size_t)(rest - start);
 }
 
+static size_t drop_abi_tags(char *name, size_t size)
+{
+    static const char marker[] = "[abi:";
+    for (char *start, *last; (start = memmem(name, size, marker, sizeof marker - 1)) &&
+                             (last = memchr(start, ']', (size_t)(name + size - start)));) {
+        memmove(start, last + 1, (size_t)(name + size - last - 1));
+        size -= (size_t)(last + 1 - start);
+    }
+    return size;
+}
+
 void hw_put_short_name(struct hw_buf *buf, const char *name, size_t limit)
 {
     size_t start = buf->size;
@@ -80,8 +91,10 @@ void hw_put_short_name(struct hw_buf *buf, const char *name, size_t limit)
     if (buf->size == start)
         return;
     buf->size = start + drop_unique_number(buf->data + start, buf->size - start);
-    if (name[0] == '_')
+    if (name[0] == '_') {
         buf->size = start + drop_template_arguments(buf->data + start, buf->size - start);
+        buf->size = start + drop_abi_tags(buf->data + start, buf->size - start);
+    }
     if (buf->size - start <= limit)
         return;
     buf->size = start + limit;
@@ -105,6 +118,8 @@ void hw_put_fitting_label(struct hw_buf *buf, const struct hw_labels *labels, ui
 {
     size_t start = buf->size;
     hw_put_label(buf, labels, func, HW_DEMANGLE_FULL);
+    if (buf->size > start)
+        buf->size = start + drop_unique_number(buf->data + start, buf->size - start);
     if (buf->size - start > limit) {
         buf->size = start;
         hw_put_short_label(buf, labels, func, limit);
