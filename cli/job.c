@@ -126,6 +126,33 @@ static void say_written(struct cli *cli, const struct hw_job *job, const struct 
                 job->traces.traces.count + job->traces.samples.count, output->name);
 }
 
+static void warn_of_missing_probes(struct cli *cli, const struct hw_binary *binary)
+{
+    if (hw_section_named(binary, ".pseudo_probe"))
+        return;
+    hw_warn(&cli->env, "%s has no pseudo probes to write: %s", binary->path,
+            binary->is_rewritten
+                ? "to add those of the original, convert the result once more with that binary"
+                : "they come from clang -fpseudo-probe-for-profiling, and strip removes them");
+}
+
+// Flags that are valid, but do not give what they suggest.
+static void warn_of_surprises(struct cli *cli, const struct hw_job *job,
+                              const struct cli_output_flags *flags)
+{
+    bool is_yaml = flags->options.format == HW_FORMAT_YAML;
+    if (flags->path && !is_yaml &&
+        (hw_ends_with(flags->path, ".yaml") || hw_ends_with(flags->path, ".yaml.zst")))
+        hw_warn(&cli->env, "%s is not YAML, despite its name: use -w, or --profile-format=yaml",
+                flags->path);
+    if (!flags->options.outline.with_probes)
+        return;
+    if (is_yaml || flags->yaml_path)
+        warn_of_missing_probes(cli, job->binary);
+    else
+        hw_warn(&cli->env, "only YAML holds pseudo probes: use -w, or --profile-format=yaml");
+}
+
 hw_error *cli_job_write(struct cli *cli, struct hw_job *job, const struct cli_output_flags *flags)
 {
     HW_AUTO(hw_output_close) struct hw_output *first = NULL;
@@ -147,6 +174,7 @@ hw_error *cli_job_write(struct cli *cli, struct hw_job *job, const struct cli_ou
         HW_TRY(hw_output_commit(yaml));
         say_written(cli, job, yaml, HW_FORMAT_YAML);
     }
+    warn_of_surprises(cli, job, flags);
     hw_stage_done(&cli->env, "write");
     return NULL;
 }

@@ -1,16 +1,18 @@
 #include "job.h"
 
 #include "base/output.h"
-#include "binary/demangle.h"
 #include "binary/names.h"
 #include "remap/infer.h"
 #include "remap/remap.h"
+#include "report/labels.h"
 #include "rewrite/rewrite.h"
 
 #include <sys/stat.h>
 
 // A profile of which no more than this does not fit is taken as it is.
 static const double STALE_PERCENT = 0.1;
+
+enum { MAX_SHOWN_NAME = 80 };
 
 struct request {
     const char *binary, *old_binary, *output, *order;
@@ -118,7 +120,7 @@ static void say_held(struct cli *cli, const struct hw_binary *binary,
     const struct hw_held *held = &summary->by_hold[hold];
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0}, readable = {0};
     hw_put_func_name(&name, binary, held->heaviest);
-    hw_demangle(&readable, hw_buf_text(&name), HW_DEMANGLE_NAME);
+    hw_put_short_name(&readable, hw_buf_text(&name), MAX_SHOWN_NAME);
     cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s",
             hw_percent(held->weight, summary->weight), held->func_count, hw_hold_reason(hold),
             hw_buf_text(&readable));
@@ -136,6 +138,8 @@ static void say_summary(struct cli *cli, const struct hw_binary *binary,
             "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
+    if (result->holds.count == moved->func_count)
+        return;
     cli_say(cli, "left alone %zu functions, with %.1f%% of the profile",
             result->holds.count - moved->func_count,
             hw_percent(summary->weight - moved->weight, summary->weight));

@@ -190,6 +190,8 @@ static void put_change(struct hw_buf *text, uint64_t before, uint64_t after)
 
 void hw_dyno_write(const struct hw_dyno *before, const struct hw_dyno *after, struct hw_buf *text)
 {
+    if (after)
+        hw_buf_printf(text, "  %16s %16s %8s  %s\n", "before", "after", "change", "in the profile");
     for (enum hw_dyno_stat stat = 0; stat < HW_DYNO_COUNT; stat++) {
         hw_buf_printf(text, "  %16s", hw_grouped(before->of[stat]).text);
         if (after)

@@ -43,6 +43,9 @@ static hw_error *mismatch(const struct hw_recording *recording, const struct hw_
                            "both is the same.");
     else if (ranked.count && !(binary->build_id.size && ranked.at[0].object->build_id.size))
         hw_buf_puts(&text, "\nWithout a build-id on both sides, a binary is found by its name.");
+    if (ranked.count)
+        hw_buf_puts(&text, "\nFor another build, `hotweld remap` and `hotweld optimize` take the "
+                           "one that ran as --old-binary.");
     return hw_fail(HW_ERR_MISMATCH, "%s", hw_buf_text(&text));
 }
 
