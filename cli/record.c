@@ -125,17 +125,17 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
         .rate = request->rate == NOT_GIVEN ? HW_DEFAULT_RATE : (unsigned)request->rate,
         .burst = (unsigned)request->burst,
     };
-    struct hw_recording recording;
-    HW_AUTO(hw_error_free) hw_error *error = hw_record(&options, &cli->env, &recording);
-    if (recording.exec_errno) {
+    struct hw_record_outcome outcome;
+    HW_AUTO(hw_error_free) hw_error *error = hw_record(&options, &cli->env, &outcome);
+    if (outcome.exec_errno) {
         cli_say_error(cli, error->message);
-        cli->status = recording.exec_errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+        cli->status = outcome.exec_errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
     } else if (error) {
         return HW_TAKE(error);
     } else {
         signal(SIGPIPE, SIG_IGN); // whoever reads the summary may have left with the command
-        summarize(cli, request->output, &recording.counts);
-        end_like(cli, recording.wait_status);
+        summarize(cli, request->output, &outcome.counts);
+        end_like(cli, outcome.wait_status);
     }
     return NULL;
 }

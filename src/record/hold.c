@@ -1,8 +1,8 @@
 #include "record/hold.h"
 
-#include "record/events.h"
 #include "record/proc.h"
 #include "record/registers.h"
+#include "record/ticker.h"
 
 #include <errno.h>
 #include <pthread.h>

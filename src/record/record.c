@@ -31,7 +31,7 @@ struct session {
     const struct hw_record_options *options;
     struct signals signals;
     struct hw_child child;
-    struct hw_events events;
+    struct hw_ticker ticker;
     struct hw_writer *writer;
     struct hw_samplers *samplers;
     int process; // a pidfd, which polls as readable when the program has ended
@@ -82,7 +82,7 @@ static void restore_signals(struct signals *signals)
 static void end_session(struct session *session)
 {
     hw_samplers_free(session->samplers);
-    hw_events_close(&session->events);
+    hw_ticker_close(&session->ticker);
     hw_writer_close(session->writer);
     hw_child_close(&session->child);
     hw_fd_close(&session->process);
@@ -103,7 +103,7 @@ static hw_error *follow_running(struct session *session, pid_t pid)
     HW_SCOPED(hw_vec_free) hw_u32_vec tids = {0};
     HW_TRY(hw_list_threads(pid, &tids));
     HW_EACH (tid, &tids)
-        HW_TRY(hw_events_follow(&session->events, (pid_t)*tid, false));
+        HW_TRY(hw_ticker_follow(&session->ticker, (pid_t)*tid, false));
     return hw_writer_add_process(session->writer, pid, &tids);
 }
 
@@ -122,11 +122,11 @@ static hw_error *prepare(struct session *session, const struct hw_env *env)
         return hw_fail_errno("cannot watch %d, which must be a process, on Linux 5.3 or later",
                              pid);
     HW_TRY(hw_writer_open(options->output, period, &session->writer));
-    HW_TRY(hw_events_open(&session->events, period));
+    HW_TRY(hw_ticker_open(&session->ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.
     HW_TRY(hw_samplers_start(2 * hw_thread_count(env), options->burst, session->writer,
                              &session->samplers));
-    return options->command ? hw_events_follow(&session->events, pid, true)
+    return options->command ? hw_ticker_follow(&session->ticker, pid, true)
                             : follow_running(session, pid);
 }
 
@@ -177,7 +177,7 @@ static hw_error *watch(struct session *session)
     HW_SCOPED(hw_vec_free) HW_VEC(struct pollfd) polled = {0};
     HW_TRY(hw_vec_push(&polled, {session->process, POLLIN}));
     HW_TRY(hw_vec_push(&polled, {session->signals.fd, POLLIN}));
-    HW_EACH (ring, &session->events.rings)
+    HW_EACH (ring, &session->ticker.rings)
         HW_TRY(hw_vec_push(&polled, {ring->fd, POLLIN}));
     double duration = session->options->duration;
     uint64_t end = duration ? hw_monotonic_time() + (uint64_t)(duration * SECOND) : UINT64_MAX;
@@ -186,7 +186,7 @@ static hw_error *watch(struct session *session)
         if (ppoll(polled.at, polled.count, &nap, NULL) < 0 && errno != EINTR)
             return hw_fail_errno("cannot wait for events");
         session->is_over = polled.at[PROCESS].revents;
-        HW_TRY(hw_events_drain(&session->events, take_record, session));
+        HW_TRY(hw_ticker_drain(&session->ticker, take_record, session));
         if (polled.at[SIGNALS].revents)
             take_signals(session);
         follow_job_control(session);
@@ -223,20 +223,20 @@ static void warn_of_gaps(const struct session *session, const struct hw_record_c
 }
 
 hw_error *hw_record(const struct hw_record_options *options, const struct hw_env *env,
-                    struct hw_recording *recording)
+                    struct hw_record_outcome *outcome)
 {
-    *recording = (struct hw_recording){0};
+    *outcome = (struct hw_record_outcome){0};
     HW_TRY(hw_check_host());
     HW_SCOPED(end_session)
     struct session session = {.options = options, .signals.fd = -1, .process = -1};
     block_signals(&session.signals);
     HW_TRY(prepare(&session, env));
     if (options->command)
-        HW_TRY(hw_child_start(&session.child, &recording->exec_errno));
+        HW_TRY(hw_child_start(&session.child, &outcome->exec_errno));
     HW_TRY(watch(&session));
-    HW_TRY(hw_samplers_finish(session.samplers, &recording->counts));
-    HW_TRY(hw_events_drain(&session.events, take_record, &session));
-    recording->wait_status = hw_child_wait(&session.child);
-    warn_of_gaps(&session, &recording->counts, env);
+    HW_TRY(hw_samplers_finish(session.samplers, &outcome->counts));
+    HW_TRY(hw_ticker_drain(&session.ticker, take_record, &session));
+    outcome->wait_status = hw_child_wait(&session.child);
+    warn_of_gaps(&session, &outcome->counts, env);
     return hw_writer_commit(session.writer);
 }

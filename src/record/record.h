@@ -1,6 +1,6 @@
 // Branch profiles of unmodified programs, on machines without branch hardware.
 //
-// The kernel's software clock says which threads use the CPU (events.h). Each tick sends a sampler
+// The kernel's software clock says which threads use the CPU (ticker.h). Each tick sends a sampler
 // (samplers.h) to hold that thread for a moment (hold.h) and to emulate a burst of its next
 // instructions (x86/emulator.h). The branches taken on the way go to a perf.data file (writer.h).
 // A command that the recorder starts itself gets its signals through child.h.
@@ -43,7 +43,7 @@ struct hw_record_counts {
     uint64_t misses[HW_MISS_COUNT];
 };
 
-struct hw_recording {
+struct hw_record_outcome {
     struct hw_record_counts counts;
     int wait_status; // of the command
     int exec_errno;  // if the command could not be started
@@ -52,7 +52,7 @@ struct hw_recording {
 // Takes over the process's signals while it runs, so the caller must have no other threads. A
 // command inherits standard input and output, and the caller's own become /dev/null.
 hw_error *hw_record(const struct hw_record_options *options, const struct hw_env *env,
-                    struct hw_recording *recording);
+                    struct hw_record_outcome *outcome);
 
 // Whether the CPU records branch stacks itself, and this user may ask it to.
 bool hw_has_branch_hardware(void);

@@ -2,7 +2,7 @@
 // is kept for hw_writer_commit(), because the recorded program runs on regardless.
 #pragma once
 
-#include "record/events.h"
+#include "record/ticker.h"
 #include "record/x86/emulator.h"
 
 struct hw_writer;

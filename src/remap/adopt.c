@@ -105,7 +105,7 @@ static hw_error *adopt(struct hw_remapping *remapping, const hw_func_index *dono
                        const orphan_vec *orphans)
 {
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_transfer) transfers = {0};
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_func_transfer) transfers = {0};
     HW_EACH (orphan, orphans)
         HW_TRY(hw_vec_push(&funcs, orphan->func));
     HW_TRY(hw_code_view_add(&remapping->code, &funcs, remapping->env));
@@ -123,7 +123,7 @@ static hw_error *adopt(struct hw_remapping *remapping, const hw_func_index *dono
                                                 remapping->olds[donor].shape.blocks[0].entered}));
     }
     hw_index_counts(&remapping->counts);
-    HW_TRY(hw_transfer(remapping, transfers.at, transfers.count, false));
+    HW_TRY(hw_transfer_funcs(remapping, transfers.at, transfers.count, false));
     return hw_settle_deposits(remapping);
 }
 

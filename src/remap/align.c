@@ -255,7 +255,7 @@ static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
 }
 
 hw_error *hw_align(const struct hw_likeness *likeness, uint32_t reach, struct hw_arena *scratch,
-                   hw_step_vec *steps)
+                   hw_path_step_vec *steps)
 {
     const struct hw_shape *old = likeness->old, *new = likeness->new;
     struct aligner aligner = {

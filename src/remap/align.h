@@ -4,8 +4,8 @@
 #include "remap/likeness.h"
 
 // One thing that the old execution does in the new shape, `amount` times.
-struct hw_step {
-    enum hw_step_kind {
+struct hw_path_step {
+    enum hw_path_step_kind {
         HW_STEP_ENTER, // comes into `new` from outside
         HW_STEP_MATCH, // runs `old` as `new`
         HW_STEP_DROP,  // runs `old`, which has no counterpart, before `new`
@@ -19,9 +19,9 @@ struct hw_step {
     float mispredict_rate;
     double amount;
 };
-typedef HW_VEC(struct hw_step) hw_step_vec;
+typedef HW_VEC(struct hw_path_step) hw_path_step_vec;
 
 // Replaces the contents of `steps`. Each old block is compared with the `reach` new ones nearest to
 // its expected place. Both shapes have blocks.
 hw_error *hw_align(const struct hw_likeness *likeness, uint32_t reach, struct hw_arena *scratch,
-                   hw_step_vec *steps);
+                   hw_path_step_vec *steps);

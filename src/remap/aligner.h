@@ -50,7 +50,7 @@ struct aligner {
     bool has_loops;
     by_choice *prospects; // for the row being valued
     float *former_worths;
-    hw_step_vec *steps; // NULL until the last sweep
+    hw_path_step_vec *steps; // NULL until the last sweep
 };
 
 static inline float worth(const struct row *row, uint32_t new)
@@ -78,4 +78,4 @@ static inline float best_edge(const struct aligner *aligner, const struct row *r
 }
 
 // Sends the counts along the best moves, once the rows have their worths.
-hw_error *hw_walk_forward(struct aligner *aligner, hw_step_vec *steps);
+hw_error *hw_walk_forward(struct aligner *aligner, hw_path_step_vec *steps);

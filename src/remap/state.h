@@ -87,14 +87,14 @@ hw_error *hw_settle_deposits(struct hw_remapping *remapping);
 hw_error *hw_adopt_orphans(struct hw_remapping *remapping, uint64_t *count);
 
 // An old function's counts, times `scale`, on their way to a new function.
-struct hw_transfer {
+struct hw_func_transfer {
     uint32_t old, new;
     double scale;
 };
 
 // Adds the deposits of each. `may_graft` lets counts follow code into other functions.
-hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
-                      size_t count, bool may_graft);
+hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
+                            const struct hw_func_transfer *transfers, size_t count, bool may_graft);
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);

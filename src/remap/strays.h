@@ -10,7 +10,7 @@ struct hw_alignment {
     const struct hw_shape *old, *new;
     struct hw_arena *scratch;
     struct hw_likeness likeness;
-    hw_step_vec steps;
+    hw_path_step_vec steps;
 };
 
 struct hw_stray {

@@ -17,7 +17,7 @@ struct inlining {
 };
 
 struct move {
-    struct hw_transfer transfer;
+    struct hw_func_transfer transfer;
     struct hw_strays old_strays, new_strays;
     bool is_done;
 
@@ -40,8 +40,9 @@ static void alignment_free(struct hw_alignment *alignment)
 
 // The n-th site of the old block that has no direct counterpart is the n-th indirect one of the
 // new.
-static hw_error *deposit_calls(const struct hw_alignment *alignment, const struct hw_step *step,
-                               double runs, hw_deposit_vec *deposits)
+static hw_error *deposit_calls(const struct hw_alignment *alignment,
+                               const struct hw_path_step *step, double runs,
+                               hw_deposit_vec *deposits)
 {
     const struct hw_shape_block *old = &alignment->old->blocks[step->old];
     const struct hw_shape_block *new = &alignment->new->blocks[step->new];
@@ -66,7 +67,7 @@ static hw_error *deposit_calls(const struct hw_alignment *alignment, const struc
     return NULL;
 }
 
-static hw_error *deposit_step(const struct hw_alignment *alignment, const struct hw_step *step,
+static hw_error *deposit_step(const struct hw_alignment *alignment, const struct hw_path_step *step,
                               double scale, hw_deposit_vec *deposits)
 {
     const struct hw_shape_block *block = &alignment->new->blocks[step->new];
@@ -230,8 +231,8 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
     return NULL;
 }
 
-hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *transfers,
-                      size_t count, bool may_graft)
+hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
+                            const struct hw_func_transfer *transfers, size_t count, bool may_graft)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct move) moves = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec guests = {0};
@@ -251,12 +252,12 @@ hw_error *hw_transfer(struct hw_remapping *remapping, const struct hw_transfer *
 
 hw_error *hw_transfer_changed(struct hw_remapping *remapping)
 {
-    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_transfer) transfers = {0};
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_func_transfer) transfers = {0};
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         uint32_t heir = remapping->heirs[old];
         if (heir != HW_NONE && !remapping->olds[old].is_kept && remapping->olds[old].weight &&
             remapping->code.cfgs->by_func[heir]->block_count)
             HW_TRY(hw_vec_push(&transfers, {old, heir, 1}));
     }
-    return hw_transfer(remapping, transfers.at, transfers.count, true);
+    return hw_transfer_funcs(remapping, transfers.at, transfers.count, true);
 }

@@ -26,14 +26,15 @@ static void spread_add(struct spread *spread, uint32_t place, double amount)
     }
 }
 
-static hw_error *note(const struct aligner *aligner, struct hw_step step, enum hw_step_kind kind)
+static hw_error *note(const struct aligner *aligner, struct hw_path_step step,
+                      enum hw_path_step_kind kind)
 {
     step.kind = kind;
     return aligner->steps ? hw_vec_push(aligner->steps, step) : NULL;
 }
 
 // Sends the runs of `step` on to the successors of its old block.
-static hw_error *move_on(struct aligner *aligner, struct hw_step step, enum choice choice)
+static hw_error *move_on(struct aligner *aligner, struct hw_path_step step, enum choice choice)
 {
     const struct hw_shape_block *block = &aligner->old->blocks[step.old];
     const struct hw_shape_block *new = &aligner->new->blocks[step.new];
@@ -67,7 +68,7 @@ static hw_error *move_on(struct aligner *aligner, struct hw_step step, enum choi
 static hw_error *walk(struct aligner *aligner, uint32_t old, uint32_t new, double amount)
 {
     const struct row *row = &aligner->rows[old];
-    struct hw_step step = {.old = old, .new = new, .amount = amount};
+    struct hw_path_step step = {.old = old, .new = new, .amount = amount};
     while (worth(row, step.new) > -JUMP &&
            best_edge(aligner, row, step.new, aligner->columns[step.new].pass_costs, &step.edge) >=
                worth(row, step.new)) {
@@ -118,7 +119,7 @@ static hw_error *walk_all(struct aligner *aligner, uint32_t old, struct spread s
 }
 
 // The last sweeps are averaged, because in an unrolled loop the runs go round and never settle.
-hw_error *hw_walk_forward(struct aligner *aligner, hw_step_vec *steps)
+hw_error *hw_walk_forward(struct aligner *aligner, hw_path_step_vec *steps)
 {
     int sweeps = aligner->has_loops ? FORWARD_SWEEPS : 0;
     for (int sweep = 0; sweep <= sweeps; sweep++) {
@@ -126,7 +127,7 @@ hw_error *hw_walk_forward(struct aligner *aligner, hw_step_vec *steps)
         for (uint32_t i = aligner->order_count; i-- > 0;) {
             uint32_t old = aligner->order[i];
             struct row *row = &aligner->rows[old];
-            struct hw_step entry = {.old = old, .amount = aligner->old->blocks[old].entered};
+            struct hw_path_step entry = {.old = old, .amount = aligner->old->blocks[old].entered};
             if (entry.amount || !row->arriving.count) {
                 entry.new = find_entry(aligner, old);
                 spread_add(&row->arriving, entry.new, HW_MAX(entry.amount, 1e-9));

@@ -70,7 +70,7 @@ struct hw_vector hw_get_vector(struct hw_emulator *emu, const struct hw_operand 
     return value;
 }
 
-static struct hw_vector masked(struct hw_emulator *emu, const struct hw_op *op,
+static struct hw_vector masked(struct hw_emulator *emu, const struct hw_emu_op *op,
                                const struct hw_vector *value)
 {
     struct hw_vector result = {0};
@@ -85,7 +85,8 @@ static struct hw_vector masked(struct hw_emulator *emu, const struct hw_op *op,
     return result;
 }
 
-void hw_put_vector(struct hw_emulator *emu, const struct hw_op *op, const struct hw_vector *value)
+void hw_put_vector(struct hw_emulator *emu, const struct hw_emu_op *op,
+                   const struct hw_vector *value)
 {
     const struct hw_operand *target = &op->operands[0];
     struct hw_vector merged;
@@ -109,7 +110,7 @@ void hw_put_vector(struct hw_emulator *emu, const struct hw_op *op, const struct
     }
 }
 
-void hw_spoil_outputs(struct hw_emulator *emu, const struct hw_op *op)
+void hw_spoil_outputs(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     static const uint8_t anything[HW_VECTOR_SIZE];
     if (op->spoiled.memory.size)
@@ -120,7 +121,7 @@ void hw_spoil_outputs(struct hw_emulator *emu, const struct hw_op *op)
         emu->cpu.vectors[__builtin_ctz(left)].unknown = UINT64_MAX;
 }
 
-void hw_halt_at_system(struct hw_emulator *emu, const struct hw_op *op)
+void hw_halt_at_system(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     (void)op;
     hw_halt(emu, HW_HALT_SYSTEM);

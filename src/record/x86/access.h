@@ -116,15 +116,16 @@ struct hw_vector hw_get_vector(struct hw_emulator *emu, const struct hw_operand 
                                unsigned size);
 
 // Writes the instruction's first operand, of whatever kind.
-void hw_put_vector(struct hw_emulator *emu, const struct hw_op *op, const struct hw_vector *value);
+void hw_put_vector(struct hw_emulator *emu, const struct hw_emu_op *op,
+                   const struct hw_vector *value);
 
 // The two sources of a vector instruction. In an SSE form the first is also the destination.
-static inline const struct hw_operand *hw_left(const struct hw_op *op)
+static inline const struct hw_operand *hw_left(const struct hw_emu_op *op)
 {
     return &op->operands[op->count - 2];
 }
 
-static inline const struct hw_operand *hw_right(const struct hw_op *op)
+static inline const struct hw_operand *hw_right(const struct hw_emu_op *op)
 {
     return &op->operands[op->count - 1];
 }

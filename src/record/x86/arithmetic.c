@@ -1,32 +1,32 @@
 // Moves, sums, logic, products and quotients of the general registers.
 #include "record/x86/access.h"
 
-static void move(struct hw_emulator *emu, const struct hw_op *op)
+static void move(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, &op->operands[0], hw_get(emu, &op->operands[1]));
 }
 
-static void move_signed(struct hw_emulator *emu, const struct hw_op *op)
+static void move_signed(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *source = &op->operands[1];
     hw_put(emu, &op->operands[0], hw_signed(hw_get(emu, source), source->size));
 }
 
-static void load_address(struct hw_emulator *emu, const struct hw_op *op)
+static void load_address(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *source = &op->operands[1];
     emu->tainted = (emu->cpu.unknown[source->reg] | emu->cpu.unknown[source->index]) != 0;
     hw_put(emu, &op->operands[0], hw_offset(emu, source));
 }
 
-static void widen_accumulator(struct hw_emulator *emu, const struct hw_op *op)
+static void widen_accumulator(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned half = op->size / 2;
     hw_put(emu, HW_REGISTER(HW_RAX, op->size),
            hw_signed(hw_get(emu, HW_REGISTER(HW_RAX, half)), half));
 }
 
-static void spread_sign(struct hw_emulator *emu, const struct hw_op *op)
+static void spread_sign(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     bool is_negative = hw_sign(hw_get(emu, HW_REGISTER(HW_RAX, op->size)), op->size);
     hw_put(emu, HW_REGISTER(HW_RDX, op->size), is_negative ? UINT64_MAX : 0);
@@ -54,7 +54,7 @@ static uint64_t subtract(struct hw_emulator *emu, uint64_t a, uint64_t b, bool b
 
 enum { PLAIN, WITH_CARRY, FLAGS_ONLY };
 
-static void addition(struct hw_emulator *emu, const struct hw_op *op)
+static void addition(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
     uint64_t a = hw_get(emu, target), b = hw_get(emu, &op->operands[1]);
@@ -62,7 +62,7 @@ static void addition(struct hw_emulator *emu, const struct hw_op *op)
     hw_put(emu, target, add(emu, a, b, carry, target->size, HW_STATUS_FLAGS));
 }
 
-static void subtraction(struct hw_emulator *emu, const struct hw_op *op)
+static void subtraction(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0], *source = &op->operands[1];
     bool cancels = hw_is_same_register(target, source);
@@ -74,7 +74,7 @@ static void subtraction(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // ADCX and ADOX, whose carry is the flag with the bit number in the variant.
-static void add_in_chain(struct hw_emulator *emu, const struct hw_op *op)
+static void add_in_chain(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint32_t flag = 1U << op->variant;
     unsigned __int128 sum = hw_get(emu, &op->operands[0]);
@@ -86,7 +86,7 @@ static void add_in_chain(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { AND, TEST, OR, XOR };
 
-static void logic(struct hw_emulator *emu, const struct hw_op *op)
+static void logic(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0], *source = &op->operands[1];
     uint64_t result = 0;
@@ -101,7 +101,7 @@ static void logic(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { INCREMENT, DECREMENT, NEGATE, INVERT };
 
-static void unary(struct hw_emulator *emu, const struct hw_op *op)
+static void unary(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
     uint64_t value = hw_get(emu, target);
@@ -118,7 +118,7 @@ static void unary(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { EXCHANGE, EXCHANGE_AND_ADD };
 
-static void exchange(struct hw_emulator *emu, const struct hw_op *op)
+static void exchange(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *first = &op->operands[0], *second = &op->operands[1];
     uint64_t a = hw_get(emu, first), b = hw_get(emu, second);
@@ -133,7 +133,7 @@ static void exchange(struct hw_emulator *emu, const struct hw_op *op)
     }
 }
 
-static void compare_and_exchange(struct hw_emulator *emu, const struct hw_op *op)
+static void compare_and_exchange(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0], *rax = HW_REGISTER(HW_RAX, target->size);
     uint64_t expected = hw_get(emu, rax), found = hw_get(emu, target);
@@ -154,7 +154,7 @@ static struct hw_operand upper_half(unsigned size)
     return (struct hw_operand){.size = size, .reg = size == 1 ? HW_RAX : HW_RDX, .byte = size == 1};
 }
 
-static void multiply(struct hw_emulator *emu, const struct hw_op *op)
+static void multiply(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned size = op->operands[0].size;
     const struct hw_operand *rax = HW_REGISTER(HW_RAX, size), upper = upper_half(size);
@@ -171,7 +171,7 @@ static void multiply(struct hw_emulator *emu, const struct hw_op *op)
         hw_put(emu, &upper, (uint64_t)(product >> 8 * size));
 }
 
-static void multiply_without_flags(struct hw_emulator *emu, const struct hw_op *op)
+static void multiply_without_flags(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned size = op->operands[0].size;
     unsigned __int128 product = hw_get(emu, HW_REGISTER(HW_RDX, size));
@@ -181,7 +181,7 @@ static void multiply_without_flags(struct hw_emulator *emu, const struct hw_op *
 }
 
 // Divides magnitudes, which cannot overflow, and then restores the signs.
-static void divide(struct hw_emulator *emu, const struct hw_op *op)
+static void divide(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned size = op->operands[0].size;
     const struct hw_operand *rax = HW_REGISTER(HW_RAX, size), upper = upper_half(size);

@@ -3,7 +3,7 @@
 
 enum { LEFT, RIGHT, RIGHT_SIGNED, ROTATE_LEFT, ROTATE_RIGHT };
 
-static unsigned shift_count(struct hw_emulator *emu, const struct hw_op *op)
+static unsigned shift_count(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     return hw_get(emu, hw_right(op)) & (op->operands[0].size == 8 ? 63 : 31);
 }
@@ -22,7 +22,7 @@ static uint64_t shifted(uint64_t value, unsigned count, unsigned kind, unsigned 
 }
 
 // OF is left to the decoder, which marks it as undefined.
-static void shift(struct hw_emulator *emu, const struct hw_op *op)
+static void shift(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
     unsigned size = target->size, count = shift_count(emu, op);
@@ -42,14 +42,14 @@ static void shift(struct hw_emulator *emu, const struct hw_op *op)
         emu->cpu.unknown_flags |= HW_CF;
 }
 
-static void shift_without_flags(struct hw_emulator *emu, const struct hw_op *op)
+static void shift_without_flags(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned count = shift_count(emu, op);
     hw_put(emu, &op->operands[0],
            shifted(hw_get(emu, &op->operands[1]), count, op->variant, op->operands[0].size));
 }
 
-static void shift_double(struct hw_emulator *emu, const struct hw_op *op)
+static void shift_double(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
     unsigned bits = 8 * target->size, count = shift_count(emu, op);
@@ -68,7 +68,7 @@ static void shift_double(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { KEEP, SET, RESET, FLIP };
 
-static void test_bit(struct hw_emulator *emu, const struct hw_op *op)
+static void test_bit(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_operand target = op->operands[0];
     uint64_t number = hw_get(emu, &op->operands[1]);
@@ -89,7 +89,7 @@ static void test_bit(struct hw_emulator *emu, const struct hw_op *op)
 enum { TRAILING, LEADING };
 
 // Given zero, BSF and BSR leave their destination as it is.
-static void scan_bits(struct hw_emulator *emu, const struct hw_op *op)
+static void scan_bits(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, &op->operands[1]);
     hw_put_flags(emu, HW_ZF, value ? 0 : HW_ZF);
@@ -100,7 +100,7 @@ static void scan_bits(struct hw_emulator *emu, const struct hw_op *op)
                op->variant == TRAILING ? __builtin_ctzll(value) : 63 - __builtin_clzll(value));
 }
 
-static void count_zeros(struct hw_emulator *emu, const struct hw_op *op)
+static void count_zeros(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, &op->operands[1]);
     unsigned count = 8 * op->operands[0].size;
@@ -111,21 +111,21 @@ static void count_zeros(struct hw_emulator *emu, const struct hw_op *op)
     hw_put(emu, &op->operands[0], count);
 }
 
-static void count_ones(struct hw_emulator *emu, const struct hw_op *op)
+static void count_ones(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, &op->operands[1]);
     hw_put_flags(emu, HW_STATUS_FLAGS, HW_ZF * !value);
     hw_put(emu, &op->operands[0], __builtin_popcountll(value));
 }
 
-static void swap_bytes(struct hw_emulator *emu, const struct hw_op *op)
+static void swap_bytes(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned size = op->operands[0].size;
     emu->tainted = op->count == 1 && size == 2; // undefined
     hw_put(emu, &op->operands[0], __builtin_bswap64(hw_get(emu, hw_right(op))) >> (64 - 8 * size));
 }
 
-static void put_with_flags(struct hw_emulator *emu, const struct hw_op *op, uint64_t result,
+static void put_with_flags(struct hw_emulator *emu, const struct hw_emu_op *op, uint64_t result,
                            bool carry)
 {
     const struct hw_operand *target = &op->operands[0];
@@ -133,14 +133,14 @@ static void put_with_flags(struct hw_emulator *emu, const struct hw_op *op, uint
     hw_put(emu, target, result);
 }
 
-static void and_not(struct hw_emulator *emu, const struct hw_op *op)
+static void and_not(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     put_with_flags(emu, op, ~hw_get(emu, hw_left(op)) & hw_get(emu, hw_right(op)), false);
 }
 
 enum { ISOLATE, MASK_UP_TO, CLEAR };
 
-static void lowest_bit(struct hw_emulator *emu, const struct hw_op *op)
+static void lowest_bit(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, &op->operands[1]);
     if (op->variant == ISOLATE)
@@ -150,14 +150,14 @@ static void lowest_bit(struct hw_emulator *emu, const struct hw_op *op)
                        value == 0);
 }
 
-static void zero_high_bits(struct hw_emulator *emu, const struct hw_op *op)
+static void zero_high_bits(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint8_t kept = (uint8_t)hw_get(emu, hw_right(op));
     put_with_flags(emu, op, hw_get(emu, hw_left(op)) & hw_ones(kept),
                    kept >= 8 * op->operands[0].size);
 }
 
-static void extract_field(struct hw_emulator *emu, const struct hw_op *op)
+static void extract_field(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, hw_left(op)), control = hw_get(emu, hw_right(op));
     uint8_t start = (uint8_t)control, length = (uint8_t)(control >> 8);
@@ -166,7 +166,7 @@ static void extract_field(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { DEPOSIT, EXTRACT };
 
-static void move_by_mask(struct hw_emulator *emu, const struct hw_op *op)
+static void move_by_mask(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t value = hw_get(emu, hw_left(op)), mask = hw_get(emu, hw_right(op)), result = 0;
     for (uint64_t packed = 1; mask; mask &= mask - 1, packed <<= 1) {
@@ -177,7 +177,7 @@ static void move_by_mask(struct hw_emulator *emu, const struct hw_op *op)
     hw_put(emu, &op->operands[0], result);
 }
 
-static void crc32c(struct hw_emulator *emu, const struct hw_op *op)
+static void crc32c(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t crc = (uint32_t)hw_get(emu, &op->operands[0]) ^ hw_get(emu, &op->operands[1]);
     for (unsigned i = 0; i < 8U * op->operands[1].size; i++)

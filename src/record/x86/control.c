@@ -17,7 +17,7 @@ static bool holds(struct hw_emulator *emu, unsigned code)
     return result != code % 2;
 }
 
-static uint64_t branch_target(struct hw_emulator *emu, const struct hw_op *op)
+static uint64_t branch_target(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
     return hw_get(emu, target) + (target->kind == HW_IMMEDIATE ? emu->cpu.registers[HW_RIP] : 0);
@@ -32,27 +32,27 @@ static void branch(struct hw_emulator *emu, bool is_taken, uint64_t target)
         emu->cpu.registers[HW_RIP] = target;
 }
 
-static void jump(struct hw_emulator *emu, const struct hw_op *op)
+static void jump(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     branch(emu, true, branch_target(emu, op));
 }
 
-static void jump_if(struct hw_emulator *emu, const struct hw_op *op)
+static void jump_if(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     branch(emu, holds(emu, op->variant), branch_target(emu, op));
 }
 
-static void jump_if_no_count(struct hw_emulator *emu, const struct hw_op *op)
+static void jump_if_no_count(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     branch(emu, !hw_get(emu, HW_REGISTER(HW_RCX, op->variant)), branch_target(emu, op));
 }
 
-static void set_if(struct hw_emulator *emu, const struct hw_op *op)
+static void set_if(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, &op->operands[0], holds(emu, op->variant));
 }
 
-static void move_if(struct hw_emulator *emu, const struct hw_op *op)
+static void move_if(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, &op->operands[0], hw_get(emu, &op->operands[holds(emu, op->variant)]));
 }
@@ -78,42 +78,42 @@ static uint64_t pop_value(struct hw_emulator *emu, unsigned size)
     return value;
 }
 
-static void push(struct hw_emulator *emu, const struct hw_op *op)
+static void push(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     push_value(emu, hw_get(emu, &op->operands[0]), op->size);
 }
 
-static void pop(struct hw_emulator *emu, const struct hw_op *op)
+static void pop(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, &op->operands[0], pop_value(emu, op->size));
 }
 
-static void leave(struct hw_emulator *emu, const struct hw_op *op)
+static void leave(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, HW_REGISTER(HW_RSP, 8), hw_get(emu, HW_REGISTER(HW_RBP, 8)));
     hw_put(emu, HW_REGISTER(HW_RBP, op->size), pop_value(emu, op->size));
 }
 
-static void call(struct hw_emulator *emu, const struct hw_op *op)
+static void call(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t next = emu->cpu.registers[HW_RIP];
     jump(emu, op);
     push_value(emu, next, 8);
 }
 
-static void return_to_caller(struct hw_emulator *emu, const struct hw_op *op)
+static void return_to_caller(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     branch(emu, true, pop_value(emu, 8));
     if (op->count)
         emu->cpu.registers[HW_RSP] += op->operands[0].value;
 }
 
-static void set_carry(struct hw_emulator *emu, const struct hw_op *op)
+static void set_carry(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put_flags(emu, HW_CF, HW_CF * op->variant);
 }
 
-static void set_direction(struct hw_emulator *emu, const struct hw_op *op)
+static void set_direction(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put_flags(emu, HW_DF, HW_DF * op->variant);
 }

@@ -129,7 +129,7 @@ static bool convert_operand(const struct decoded *insn, const ZydisDecodedOperan
 }
 
 // Of what AVX-512 adds to an instruction, the rules know only masks on integers.
-static bool convert_evex(const struct decoded *insn, struct hw_op *op)
+static bool convert_evex(const struct decoded *insn, struct hw_emu_op *op)
 {
     const ZydisDecodedInstructionRawEvex *evex = &insn->info.raw.evex;
     ZydisElementType type = insn->operands[0].element_type;
@@ -141,7 +141,7 @@ static bool convert_evex(const struct decoded *insn, struct hw_op *op)
            (!op->is_masked || type == ZYDIS_ELEMENT_TYPE_INT || type == ZYDIS_ELEMENT_TYPE_UINT);
 }
 
-static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, struct hw_op *op)
+static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, struct hw_emu_op *op)
 {
     const ZydisDecodedInstruction *info = &insn->info;
     bool is_string = info->meta.category == ZYDIS_CATEGORY_STRINGOP, has_vector = false;
@@ -178,7 +178,7 @@ static bool is_unbounded(const ZydisDecodedInstruction *info)
 }
 
 static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *output,
-                        struct hw_op *op)
+                        struct hw_emu_op *op)
 {
     if (output->type == ZYDIS_OPERAND_TYPE_MEMORY)
         return output->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN &&
@@ -194,7 +194,7 @@ static bool note_output(const struct decoded *insn, const ZydisDecodedOperand *o
     return class != ZYDIS_REGCLASS_IP && class != ZYDIS_REGCLASS_SEGMENT;
 }
 
-static bool note_outputs(const struct decoded *insn, struct hw_op *op)
+static bool note_outputs(const struct decoded *insn, struct hw_emu_op *op)
 {
     const ZydisAccessedFlags *flags = insn->info.cpu_flags;
     op->spoiled_flags = (flags->modified | flags->set_0 | flags->set_1 | flags->undefined) &
@@ -207,8 +207,8 @@ static bool note_outputs(const struct decoded *insn, struct hw_op *op)
     return true;
 }
 
-static struct hw_field field(const struct hw_op *op, unsigned offset, unsigned bits, bool is_signed,
-                             const uint64_t *value)
+static struct hw_field field(const struct hw_emu_op *op, unsigned offset, unsigned bits,
+                             bool is_signed, const uint64_t *value)
 {
     return (struct hw_field){offset, 64 - bits, is_signed ? 0 : 64 - bits,
                              (const char *)value - (const char *)op};
@@ -224,7 +224,7 @@ static bool has_plain_fields(const struct decoded *insn)
            insn->info.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX;
 }
 
-static void find_fields(const struct decoded *insn, struct hw_op *op)
+static void find_fields(const struct decoded *insn, struct hw_emu_op *op)
 {
     const ZydisDecodedInstructionRaw *raw = &insn->info.raw;
     const uint64_t *displacement = &op->selector, *immediate = &op->selector;
@@ -244,13 +244,13 @@ static void find_fields(const struct decoded *insn, struct hw_op *op)
         op->shape_length -= (raw->disp.size + raw->imm[0].size + raw->imm[1].size) / 8;
 }
 
-bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op)
+bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_emu_op *op)
 {
     struct decoded insn;
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder->zydis, code, HW_LONGEST_INSTRUCTION,
                                            &insn.info, insn.operands)))
         return false;
-    *op = (struct hw_op){
+    *op = (struct hw_emu_op){
         .action = hw_spoil_outputs, .length = insn.info.length, .shape_length = insn.info.length};
     op->displacement = op->immediate = field(op, 0, 64, false, &op->selector);
     const struct hw_rule *rule = find_rule(decoder, &insn);

@@ -20,19 +20,19 @@ struct hw_operand {
     uint64_t value;         // the immediate or the displacement, sign-extended
 };
 
-struct hw_op;
-typedef void hw_action(struct hw_emulator *emu, const struct hw_op *op);
+struct hw_emu_op;
+typedef void hw_action(struct hw_emulator *emu, const struct hw_emu_op *op);
 
 // A displacement or an immediate in an instruction's bytes, and where an op keeps its value.
 struct hw_field {
     uint8_t offset;
     uint8_t unused_bits;  // of the 64 that are loaded from there
     uint8_t cleared_bits; // after they are sign-extended: 0, or all the unused ones
-    uint8_t kept_at;      // the offset of a uint64_t in struct hw_op
+    uint8_t kept_at;      // the offset of a uint64_t in struct hw_emu_op
 };
 
 // With up to two operands, all that is needed lies in one cache line.
-struct hw_op {
+struct hw_emu_op {
     _Alignas(64) hw_action *action;
     uint8_t length;
     uint8_t variant, element; // from the rule
@@ -84,4 +84,4 @@ struct hw_decoder *hw_decoder_new(void);
 
 // False unless `code`, of HW_LONGEST_INSTRUCTION bytes, starts with an instruction. The caller
 // fills in the fields.
-bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_op *op);
+bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_emu_op *op);

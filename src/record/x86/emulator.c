@@ -115,10 +115,10 @@ static struct window fetch(struct hw_emulator *emu, struct fetcher *fetcher, uin
 static uint64_t run_straight(struct hw_emulator *emu, struct window window, size_t *steps)
 {
     uint64_t *rip = &emu->cpu.registers[HW_RIP];
-    struct hw_op *peeked = hw_peek_op(emu->shapes, window.code);
+    struct hw_emu_op *peeked = hw_peek_op(emu->shapes, window.code);
     emu->jumped = false;
     for (uint64_t address = *rip, next;; address = next) {
-        const struct hw_op *op = hw_op_at(emu->shapes, window.code, peeked);
+        const struct hw_emu_op *op = hw_shapes_op_at(emu->shapes, window.code, peeked);
         if (!op || op->length > window.size) {
             hw_halt(emu, HW_HALT_FAULT);
             return address;

@@ -28,7 +28,7 @@ static void set_number(struct hw_emulator *emu, struct hw_vector *vector, unsign
     emu->tainted |= isnan(value) != 0;
 }
 
-static unsigned element_count(const struct hw_op *op)
+static unsigned element_count(const struct hw_emu_op *op)
 {
     return op->variant & SCALAR ? 1 : op->operands[0].size / op->element;
 }
@@ -41,7 +41,7 @@ static struct hw_vector get_numbers(struct hw_emulator *emu, const struct hw_ope
 }
 
 // A scalar result takes its other elements from `rest`.
-static void put_numbers(struct hw_emulator *emu, const struct hw_op *op,
+static void put_numbers(struct hw_emulator *emu, const struct hw_emu_op *op,
                         const struct hw_vector *numbers, const struct hw_operand *rest)
 {
     struct hw_vector result = *numbers;
@@ -85,7 +85,7 @@ static enum relation relate(double a, double b)
 }
 
 // Bit 2 of a predicate negates it, and bit 3, which SSE lacks, flips its answer for a NaN.
-static bool satisfies(enum relation relation, const struct hw_op *op)
+static bool satisfies(enum relation relation, const struct hw_emu_op *op)
 {
     static const uint8_t accepted[] = {EQUAL, LESS, LESS | EQUAL, UNORDERED};
     unsigned flipped = op->clears_upper && op->selector & 8 ? UNORDERED : 0;
@@ -93,7 +93,7 @@ static bool satisfies(enum relation relation, const struct hw_op *op)
     return op->selector & 4 ? !holds : holds;
 }
 
-static void each_number(struct hw_emulator *emu, const struct hw_op *op)
+static void each_number(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned size = op->element, count = element_count(op), operation = op->variant & OPERATION;
     struct hw_vector b = get_numbers(emu, hw_right(op), count * size), result = {0};
@@ -108,7 +108,7 @@ static void each_number(struct hw_emulator *emu, const struct hw_op *op)
     put_numbers(emu, op, &result, hw_left(op));
 }
 
-static void compare_to_flags(struct hw_emulator *emu, const struct hw_op *op)
+static void compare_to_flags(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     static const uint8_t flags[] = {
         [LESS] = HW_CF, [EQUAL] = HW_ZF, [GREATER] = 0, [UNORDERED] = HW_CF | HW_ZF | HW_PF};
@@ -121,7 +121,7 @@ static void compare_to_flags(struct hw_emulator *emu, const struct hw_op *op)
 // The digits of a mnemonic say which operands are the factors and which the addend.
 enum { ORDER_132, ORDER_213, ORDER_231, ORDER = 3, NEGATE_PRODUCT = 4, NEGATE_ADDEND = 8 };
 
-static void multiply_and_add(struct hw_emulator *emu, const struct hw_op *op)
+static void multiply_and_add(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     static const uint8_t orders[][3] = {{0, 2, 1}, {1, 0, 2}, {1, 2, 0}};
     unsigned size = op->element, count = element_count(op);
@@ -140,12 +140,12 @@ static void multiply_and_add(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // A packed conversion has as many elements as both its source and its destination hold.
-static unsigned converted_count(const struct hw_op *op, unsigned from)
+static unsigned converted_count(const struct hw_emu_op *op, unsigned from)
 {
     return HW_MIN(element_count(op), hw_right(op)->size / from);
 }
 
-static void convert_precision(struct hw_emulator *emu, const struct hw_op *op)
+static void convert_precision(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned from = op->variant & OPERATION, count = converted_count(op, from);
     struct hw_vector source = get_numbers(emu, hw_right(op), count * from), result = {0};
@@ -154,7 +154,7 @@ static void convert_precision(struct hw_emulator *emu, const struct hw_op *op)
     put_numbers(emu, op, &result, hw_left(op));
 }
 
-static void convert_from_integers(struct hw_emulator *emu, const struct hw_op *op)
+static void convert_from_integers(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned from = op->variant & SCALAR ? hw_right(op)->size : 4;
     unsigned count = converted_count(op, from);
@@ -167,7 +167,7 @@ static void convert_from_integers(struct hw_emulator *emu, const struct hw_op *o
 }
 
 // What does not fit becomes the most negative integer.
-static void convert_to_integers(struct hw_emulator *emu, const struct hw_op *op)
+static void convert_to_integers(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned from = op->variant & OPERATION, count = converted_count(op, from);
     unsigned size = op->variant & SCALAR ? op->operands[0].size : 4;
@@ -184,12 +184,12 @@ enum { SSE, X87 };
 
 // Libraries save and set the rounding mode all the time. The exception flags beside it are not
 // updated by arithmetic, which misleads only the rare code that tests them.
-static void store_control(struct hw_emulator *emu, const struct hw_op *op)
+static void store_control(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put(emu, &op->operands[0], op->variant == SSE ? emu->cpu.sse_control : emu->cpu.x87_control);
 }
 
-static void load_control(struct hw_emulator *emu, const struct hw_op *op)
+static void load_control(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     *(op->variant == SSE ? &emu->cpu.sse_control : &emu->cpu.x87_control) =
         (uint16_t)hw_get(emu, &op->operands[0]);

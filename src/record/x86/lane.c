@@ -66,7 +66,7 @@ static uint64_t apply(enum operation operation, uint64_t a, uint64_t b, unsigned
     __builtin_unreachable();
 }
 
-static void each_pair(struct hw_emulator *emu, const struct hw_op *op)
+static void each_pair(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = op->operands[0].size, size = op->element;
     bool cancels = op->variant <= LAST_CANCELLING && hw_is_same_register(hw_left(op), hw_right(op));
@@ -79,7 +79,7 @@ static void each_pair(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // The immediate is a truth table, indexed by a bit of each of the three operands.
-static void ternary_logic(struct hw_emulator *emu, const struct hw_op *op)
+static void ternary_logic(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = op->operands[0].size;
     struct hw_vector inputs[3], result = {0};
@@ -96,7 +96,7 @@ static void ternary_logic(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // The count is the immediate, or else the low quadword of one more operand.
-static void shift_each(struct hw_emulator *emu, const struct hw_op *op)
+static void shift_each(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = op->operands[0].size, size = op->element;
     bool by_immediate = op->count == 1 + op->clears_upper;
@@ -114,7 +114,7 @@ static void shift_each(struct hw_emulator *emu, const struct hw_op *op)
 enum { UNSIGNED, SIGNED };
 
 // The variant holds the signedness, and above it the size of a source element.
-static void extend_each(struct hw_emulator *emu, const struct hw_op *op)
+static void extend_each(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned count = op->operands[0].size / op->element, from = op->variant >> 1;
     struct hw_vector source = hw_get_vector(emu, hw_right(op), count * from), result = {0};
@@ -127,7 +127,7 @@ static void extend_each(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // Narrows signed elements with saturation. Each 16 bytes take half from either source.
-static void pack(struct hw_emulator *emu, const struct hw_op *op)
+static void pack(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = op->operands[0].size, size = op->element, half = 8 / size;
     struct hw_vector sources[] = {hw_get_vector(emu, hw_left(op), width),
@@ -143,7 +143,7 @@ static void pack(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void gather_signs(struct hw_emulator *emu, const struct hw_op *op)
+static void gather_signs(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = hw_right(op)->size;
     struct hw_vector source = hw_get_vector(emu, hw_right(op), width);
@@ -154,7 +154,7 @@ static void gather_signs(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // With an element size, only the sign bits count.
-static void test_bits(struct hw_emulator *emu, const struct hw_op *op)
+static void test_bits(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = op->operands[0].size, both = 0, right_only = 0;
     struct hw_vector a = hw_get_vector(emu, hw_left(op), width);
@@ -203,7 +203,7 @@ static bool matches_at(const struct text *pattern, const struct text *text, unsi
     return false;
 }
 
-static void search_text(struct hw_emulator *emu, const struct hw_op *op)
+static void search_text(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint8_t mode = op->selector;
     struct text pattern = get_text(emu, hw_left(op), mode);

@@ -2,7 +2,7 @@
 #include "record/x86/access.h"
 
 // An element size here is that of the part of a mask register that counts.
-static uint64_t get_mask(struct hw_emulator *emu, const struct hw_op *op,
+static uint64_t get_mask(struct hw_emulator *emu, const struct hw_emu_op *op,
                          const struct hw_operand *operand)
 {
     return hw_unsigned(hw_get(emu, operand), op->element);
@@ -20,14 +20,14 @@ static uint64_t apply(unsigned operation, uint64_t a, uint64_t b, unsigned size)
     return hw_unsigned(results[operation], size);
 }
 
-static void combine(struct hw_emulator *emu, const struct hw_op *op)
+static void combine(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t a = op->count == 3 ? get_mask(emu, op, hw_left(op)) : 0;
     uint64_t b = get_mask(emu, op, hw_right(op));
     hw_put(emu, &op->operands[0], apply(op->variant, a, b, op->element));
 }
 
-static void test_masks(struct hw_emulator *emu, const struct hw_op *op)
+static void test_masks(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     uint64_t a = get_mask(emu, op, hw_left(op)), b = get_mask(emu, op, hw_right(op));
     uint64_t result = apply(op->variant, a, b, op->element);
@@ -38,7 +38,7 @@ static void test_masks(struct hw_emulator *emu, const struct hw_op *op)
 // The first four are predicates of an immediate, in which 4 stands for the opposite.
 enum { EQUAL, LESS, LESS_OR_EQUAL, NEVER, OPPOSITE, DISJOINT = 8, BY_IMMEDIATE = 16, SIGNED = 32 };
 
-static void compare_to_mask(struct hw_emulator *emu, const struct hw_op *op)
+static void compare_to_mask(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     unsigned width = hw_left(op)->size, size = op->element;
     unsigned test = op->variant & BY_IMMEDIATE ? op->selector & 7 : op->variant & 15;

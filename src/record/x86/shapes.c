@@ -36,13 +36,13 @@ static uint64_t *find_slot(struct hw_shapes *shapes, uint64_t key)
     return &shapes->slots[at];
 }
 
-static struct hw_op *learn(struct hw_shapes *shapes, const uint8_t *code)
+static struct hw_emu_op *learn(struct hw_shapes *shapes, const uint8_t *code)
 {
     if (shapes->op_count == HW_COUNT(shapes->ops)) {
         memset(shapes->slots, 0, sizeof shapes->slots);
         shapes->op_count = 0;
     }
-    struct hw_op *op = &shapes->ops[shapes->op_count];
+    struct hw_emu_op *op = &shapes->ops[shapes->op_count];
     if (!hw_decode_op(shapes->decoder, code, op))
         return NULL;
     if (op->shape_length > HW_LONGEST_SHAPE)
@@ -55,7 +55,7 @@ static struct hw_op *learn(struct hw_shapes *shapes, const uint8_t *code)
 }
 
 // No shape is the start of another, so the first that is found is the instruction's.
-struct hw_op *hw_shapes_search(struct hw_shapes *shapes, const uint8_t *code)
+struct hw_emu_op *hw_shapes_search(struct hw_shapes *shapes, const uint8_t *code)
 {
     uint64_t word = hw_load64(code);
     for (unsigned length = hw_guess_shape_length(shapes, word); length <= HW_LONGEST_SHAPE;

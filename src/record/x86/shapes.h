@@ -17,7 +17,7 @@ enum {
 struct hw_shapes {
     uint64_t slots[HW_SHAPE_SLOTS]; // a shape's key above the index of its op; 0 if empty
     bool has_modrm[2][256];         // by escape and opcode, as far as it has been seen
-    struct hw_op ops[HW_SHAPE_SLOTS / 2];
+    struct hw_emu_op ops[HW_SHAPE_SLOTS / 2];
     unsigned op_count; // a full cache starts afresh
     struct hw_decoder *decoder;
 };
@@ -52,9 +52,9 @@ static inline unsigned hw_guess_shape_length(const struct hw_shapes *shapes, uin
     return rex + escape + 1 + modrm + sib;
 }
 
-struct hw_op *hw_shapes_search(struct hw_shapes *shapes, const uint8_t *code);
+struct hw_emu_op *hw_shapes_search(struct hw_shapes *shapes, const uint8_t *code);
 
-static inline void hw_fill_field(struct hw_op *op, struct hw_field field, const uint8_t *code)
+static inline void hw_fill_field(struct hw_emu_op *op, struct hw_field field, const uint8_t *code)
 {
     uint64_t bits = hw_load64(code + field.offset) << field.unused_bits;
     uint64_t extended = (uint64_t)((int64_t)bits >> field.unused_bits);
@@ -64,21 +64,21 @@ static inline void hw_fill_field(struct hw_op *op, struct hw_field field, const 
 
 // The op that `code` starts with if that is found at once, else NULL. A lookup waits for memory
 // twice, so this is done an instruction ahead. It reads 8 bytes.
-static inline struct hw_op *hw_peek_op(struct hw_shapes *shapes, const uint8_t *code)
+static inline struct hw_emu_op *hw_peek_op(struct hw_shapes *shapes, const uint8_t *code)
 {
     uint64_t word = hw_load64(code), key = hw_shape_key(word, hw_guess_shape_length(shapes, word));
     uint64_t slot = shapes->slots[hw_shape_slot(key)];
-    struct hw_op *op = &shapes->ops[slot % HW_SHAPE_SLOTS];
+    struct hw_emu_op *op = &shapes->ops[slot % HW_SHAPE_SLOTS];
     __builtin_prefetch(op);
-    return (struct hw_op *)((uintptr_t)op & -(uintptr_t)(slot / HW_SHAPE_SLOTS == key));
+    return (struct hw_emu_op *)((uintptr_t)op & -(uintptr_t)(slot / HW_SHAPE_SLOTS == key));
 }
 
 // The instruction that `code` starts with, good until the next call; or NULL if there is none.
 // HW_FETCH_SIZE bytes must be readable.
-static inline const struct hw_op *hw_op_at(struct hw_shapes *shapes, const uint8_t *code,
-                                           struct hw_op *peeked)
+static inline const struct hw_emu_op *hw_shapes_op_at(struct hw_shapes *shapes, const uint8_t *code,
+                                                      struct hw_emu_op *peeked)
 {
-    struct hw_op *op = peeked ? peeked : hw_shapes_search(shapes, code);
+    struct hw_emu_op *op = peeked ? peeked : hw_shapes_search(shapes, code);
     if (op) {
         hw_fill_field(op, op->displacement, code);
         hw_fill_field(op, op->immediate, code);

@@ -18,30 +18,30 @@ struct sources {
     struct hw_vector at[2];
 };
 
-static struct sources peek_both(struct hw_emulator *emu, const struct hw_op *op)
+static struct sources peek_both(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     return (struct sources){{hw_peek_vector(emu, hw_left(op)), hw_peek_vector(emu, hw_right(op))}};
 }
 
-static unsigned element_count(const struct hw_op *op)
+static unsigned element_count(const struct hw_emu_op *op)
 {
     return op->operands[0].size / op->element;
 }
 
-static void move(struct hw_emulator *emu, const struct hw_op *op)
+static void move(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector value = hw_peek_vector(emu, hw_right(op));
     hw_put_vector(emu, op, &value);
 }
 
-static void take_element(struct hw_emulator *emu, const struct hw_op *op, unsigned index)
+static void take_element(struct hw_emulator *emu, const struct hw_emu_op *op, unsigned index)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
     copy(&result, 0, &source, index % (hw_right(op)->size / op->element), op->element);
     hw_put_vector(emu, op, &result);
 }
 
-static void replace_element(struct hw_emulator *emu, const struct hw_op *op, unsigned to,
+static void replace_element(struct hw_emulator *emu, const struct hw_emu_op *op, unsigned to,
                             unsigned from)
 {
     struct sources sources = peek_both(emu, op);
@@ -49,22 +49,22 @@ static void replace_element(struct hw_emulator *emu, const struct hw_op *op, uns
     hw_put_vector(emu, op, &sources.at[0]);
 }
 
-static void extract(struct hw_emulator *emu, const struct hw_op *op)
+static void extract(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     take_element(emu, op, op->selector);
 }
 
-static void insert(struct hw_emulator *emu, const struct hw_op *op)
+static void insert(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     replace_element(emu, op, op->selector, 0);
 }
 
-static void move_low(struct hw_emulator *emu, const struct hw_op *op)
+static void move_low(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     take_element(emu, op, 0);
 }
 
-static void move_scalar(struct hw_emulator *emu, const struct hw_op *op)
+static void move_scalar(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     if (op->operands[0].kind == HW_IN_VECTOR && hw_right(op)->kind == HW_IN_VECTOR)
         replace_element(emu, op, 0, 0);
@@ -74,7 +74,7 @@ static void move_scalar(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { LOW, HIGH };
 
-static void move_half(struct hw_emulator *emu, const struct hw_op *op)
+static void move_half(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     if (op->operands[0].kind == HW_IN_MEMORY)
         take_element(emu, op, op->variant);
@@ -82,12 +82,12 @@ static void move_half(struct hw_emulator *emu, const struct hw_op *op)
         replace_element(emu, op, op->variant, 0);
 }
 
-static void move_high_to_low(struct hw_emulator *emu, const struct hw_op *op)
+static void move_high_to_low(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     replace_element(emu, op, LOW, HIGH);
 }
 
-static void broadcast(struct hw_emulator *emu, const struct hw_op *op)
+static void broadcast(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
     for (unsigned i = 0; i < element_count(op); i++)
@@ -95,7 +95,7 @@ static void broadcast(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void duplicate(struct hw_emulator *emu, const struct hw_op *op)
+static void duplicate(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
     for (unsigned i = 0; i < element_count(op); i++)
@@ -103,7 +103,7 @@ static void duplicate(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void interleave(struct hw_emulator *emu, const struct hw_op *op)
+static void interleave(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct sources sources = peek_both(emu, op);
     struct hw_vector result = {0};
@@ -115,13 +115,13 @@ static void interleave(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // The element that the immediate picks from the group of four that `index` is in.
-static unsigned one_of_four(const struct hw_op *op, unsigned index)
+static unsigned one_of_four(const struct hw_emu_op *op, unsigned index)
 {
     return index - index % 4 + (op->selector >> index % 4 * 2 & 3);
 }
 
 // Of 16-bit elements, only the low or the high group of each lane is permuted.
-static void permute_fours(struct hw_emulator *emu, const struct hw_op *op)
+static void permute_fours(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = source;
     for (unsigned i = 0; i < element_count(op); i++)
@@ -131,7 +131,7 @@ static void permute_fours(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void shuffle_two(struct hw_emulator *emu, const struct hw_op *op)
+static void shuffle_two(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct sources sources = peek_both(emu, op);
     struct hw_vector result = {0};
@@ -143,7 +143,7 @@ static void shuffle_two(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void shuffle_bytes(struct hw_emulator *emu, const struct hw_op *op)
+static void shuffle_bytes(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_left(op)), result = {0};
     struct hw_vector order = hw_get_vector(emu, hw_right(op), op->operands[0].size);
@@ -153,7 +153,7 @@ static void shuffle_bytes(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void permute_by_vector(struct hw_emulator *emu, const struct hw_op *op)
+static void permute_by_vector(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector order = hw_get_vector(emu, hw_left(op), op->operands[0].size);
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
@@ -162,7 +162,7 @@ static void permute_by_vector(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void permute_lanes(struct hw_emulator *emu, const struct hw_op *op)
+static void permute_lanes(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct sources sources = peek_both(emu, op);
     struct hw_vector result = {0};
@@ -174,7 +174,7 @@ static void permute_lanes(struct hw_emulator *emu, const struct hw_op *op)
 
 enum { TO_THE_LEFT, TO_THE_RIGHT };
 
-static void shift_bytes(struct hw_emulator *emu, const struct hw_op *op)
+static void shift_bytes(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
     unsigned distance = op->variant == TO_THE_RIGHT ? op->selector : -op->selector;
@@ -184,7 +184,7 @@ static void shift_bytes(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void align_bytes(struct hw_emulator *emu, const struct hw_op *op)
+static void align_bytes(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct sources sources = peek_both(emu, op);
     struct hw_vector result = {0};
@@ -196,7 +196,7 @@ static void align_bytes(struct hw_emulator *emu, const struct hw_op *op)
     hw_put_vector(emu, op, &result);
 }
 
-static void blend(struct hw_emulator *emu, const struct hw_op *op)
+static void blend(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     struct sources sources = peek_both(emu, op);
     for (unsigned i = 0; i < element_count(op); i++)
@@ -206,7 +206,7 @@ static void blend(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // The signs that choose are in a fourth operand, or for SSE in XMM0.
-static void blend_by_signs(struct hw_emulator *emu, const struct hw_op *op)
+static void blend_by_signs(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     static const struct hw_operand xmm0 = {.kind = HW_IN_VECTOR, .size = LANE};
     const struct hw_operand *from = &op->operands[op->clears_upper];
@@ -219,7 +219,7 @@ static void blend_by_signs(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // The variant is the number of bytes that stay.
-static void clear_registers(struct hw_emulator *emu, const struct hw_op *op)
+static void clear_registers(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     HW_EACH_OF (reg, emu->cpu.vectors, 16) {
         memset(reg->bytes + op->variant, 0, HW_VECTOR_SIZE - op->variant);

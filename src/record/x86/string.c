@@ -3,7 +3,7 @@
 #include "record/x86/access.h"
 
 // How many elements to handle in this step.
-static uint64_t part_size(struct hw_emulator *emu, const struct hw_op *op, uint64_t most)
+static uint64_t part_size(struct hw_emulator *emu, const struct hw_emu_op *op, uint64_t most)
 {
     hw_get_flags(emu, HW_DF);
     uint64_t left = op->repeats ? hw_get(emu, HW_REGISTER(HW_RCX, 8)) : 1;
@@ -12,7 +12,7 @@ static uint64_t part_size(struct hw_emulator *emu, const struct hw_op *op, uint6
     return HW_MIN(left, most);
 }
 
-static void advance(struct hw_emulator *emu, const struct hw_op *op)
+static void advance(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     HW_EACH_OF (operand, op->operands, op->count)
         if (operand->kind == HW_IN_MEMORY)
@@ -21,13 +21,13 @@ static void advance(struct hw_emulator *emu, const struct hw_op *op)
         emu->cpu.registers[HW_RCX]--;
 }
 
-static void repeat_if_left(struct hw_emulator *emu, const struct hw_op *op)
+static void repeat_if_left(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     if (op->repeats && emu->cpu.registers[HW_RCX])
         emu->cpu.registers[HW_RIP] -= op->length;
 }
 
-static void copy(struct hw_emulator *emu, const struct hw_op *op)
+static void copy(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     enum { ELEMENTS_PER_STEP = 8 };
     for (uint64_t left = part_size(emu, op, ELEMENTS_PER_STEP); left; left--) {
@@ -39,7 +39,7 @@ static void copy(struct hw_emulator *emu, const struct hw_op *op)
 }
 
 // Of the flags, only ZF is modelled.
-static void compare(struct hw_emulator *emu, const struct hw_op *op)
+static void compare(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     if (!part_size(emu, op, 1))
         return;

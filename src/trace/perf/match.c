@@ -66,20 +66,21 @@ hw_error *hw_match_binary(const struct hw_recording *recording, const struct hw_
                           const struct hw_env *env, struct hw_match *match)
 {
     const struct hw_objects *objects = &recording->objects;
-    HW_SCOPED(hw_vec_free) HW_VEC(enum hw_likeness) likeness = {0};
-    enum hw_likeness best = HW_UNLIKE;
+    HW_SCOPED(hw_vec_free) HW_VEC(enum hw_resemblance) resemblance = {0};
+    enum hw_resemblance best = HW_UNLIKE;
     for (uint32_t i = 0; i < objects->all.count; i++) {
-        HW_TRY(hw_vec_push(
-            &likeness, hw_object_likeness(objects, i, binary, recording->options.ignore_build_id)));
-        best = HW_MAX(best, likeness.at[i]);
+        HW_TRY(
+            hw_vec_push(&resemblance, hw_object_resemblance(objects, i, binary,
+                                                            recording->options.ignore_build_id)));
+        best = HW_MAX(best, resemblance.at[i]);
     }
     if (best == HW_UNLIKE)
         return mismatch(recording, binary);
 
     match->by_build_id = true;
-    HW_TRY(hw_vec_resize(&match->objects, likeness.count));
-    for (uint32_t i = 0; i < likeness.count; i++)
-        if (likeness.at[i] >= HW_MIN(best, HW_LIKE_NAME))
-            hw_match_add(match, recording, i, likeness.at[i] == HW_LIKE_BUILD_ID, env);
+    HW_TRY(hw_vec_resize(&match->objects, resemblance.count));
+    for (uint32_t i = 0; i < resemblance.count; i++)
+        if (resemblance.at[i] >= HW_MIN(best, HW_LIKE_NAME))
+            hw_match_add(match, recording, i, resemblance.at[i] == HW_LIKE_BUILD_ID, env);
     return NULL;
 }

@@ -114,22 +114,22 @@ struct hw_identity hw_identity_on_disk(const char *path)
 }
 
 // Without a build-id, only a difference in size tells namesakes apart.
-static enum hw_likeness likeness_of_namesake(const char *path, const struct hw_binary *binary)
+static enum hw_resemblance resemblance_of_namesake(const char *path, const struct hw_binary *binary)
 {
     struct stat status;
     bool differs = stat(path, &status) == 0 && (uint64_t)status.st_size != binary->image_size;
     return differs ? HW_LIKE_NAME_ONLY : HW_LIKE_NAME;
 }
 
-enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t object,
-                                    const struct hw_binary *binary, bool ignore_build_id)
+enum hw_resemblance hw_object_resemblance(const struct hw_objects *objects, uint32_t object,
+                                          const struct hw_binary *binary, bool ignore_build_id)
 {
     const struct hw_object *candidate = &objects->all.at[object];
     const struct hw_build_id *id = &binary->build_id;
     bool named = hw_object_has_name_of(candidate, binary);
-    enum hw_likeness otherwise = named && ignore_build_id ? HW_LIKE_NAME : HW_UNLIKE;
+    enum hw_resemblance otherwise = named && ignore_build_id ? HW_LIKE_NAME : HW_UNLIKE;
     if (id->size == 0)
-        return named ? likeness_of_namesake(candidate->path, binary) : HW_UNLIKE;
+        return named ? resemblance_of_namesake(candidate->path, binary) : HW_UNLIKE;
     if (candidate->build_id.size && !candidate->is_ambiguous)
         return hw_build_id_matches(id, &candidate->build_id) ? HW_LIKE_BUILD_ID : otherwise;
     uint32_t listing = first_listing(objects, candidate->path);

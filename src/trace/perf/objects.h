@@ -41,7 +41,7 @@ struct hw_object {
 };
 
 // An entry of the build-id table.
-struct hw_listing {
+struct hw_listed_id {
     struct hw_build_id build_id;
     uint32_t other; // another entry for the same path, or HW_NONE
 };
@@ -51,7 +51,7 @@ struct hw_objects {
     struct hw_strings keys; // path, NUL and build-id of each
     hw_slice_vec slices;
     struct hw_map slices_by_hash;
-    HW_VEC(struct hw_listing) table;
+    HW_VEC(struct hw_listed_id) table;
     struct hw_map table_by_path; // by the hash of the path
 };
 
@@ -76,7 +76,7 @@ struct hw_identity hw_identity_on_disk(const char *path);
 bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binary *binary);
 
 // What speaks for an object being a binary, from nothing to proof.
-enum hw_likeness {
+enum hw_resemblance {
     HW_UNLIKE,
     HW_LIKE_NAME_ONLY, // it has the name, but the file now at its path is another one
     HW_LIKE_NAME,
@@ -84,5 +84,5 @@ enum hw_likeness {
     HW_LIKE_BUILD_ID,
 };
 
-enum hw_likeness hw_object_likeness(const struct hw_objects *objects, uint32_t object,
-                                    const struct hw_binary *binary, bool ignore_build_id);
+enum hw_resemblance hw_object_resemblance(const struct hw_objects *objects, uint32_t object,
+                                          const struct hw_binary *binary, bool ignore_build_id);

@@ -56,8 +56,8 @@ static hw_error *map_file(struct hw_scanner *scanner, struct hw_string path,
     bool *is_wanted = &objects->all.at[object].is_wanted;
     if (object == known)
         *is_wanted =
-            !scanner->only || hw_object_likeness(objects, object, scanner->only,
-                                                 scanner->recording->options.ignore_build_id);
+            !scanner->only || hw_object_resemblance(objects, object, scanner->only,
+                                                    scanner->recording->options.ignore_build_id);
     struct hw_region *region = &mapping->region;
     region->object = object;
     mapping->kind = *is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;

@@ -20,20 +20,20 @@ struct hw_ring {
     uint64_t ticks;
 };
 
-struct hw_events {
+struct hw_ticker {
     uint64_t period; // of the ticks, in nanoseconds
     HW_VEC(struct hw_ring) rings;
     HW_VEC(int) fds;
 };
 
-hw_error *hw_events_open(struct hw_events *events, uint64_t period);
-void hw_events_close(struct hw_events *events);
+hw_error *hw_ticker_open(struct hw_ticker *ticker, uint64_t period);
+void hw_ticker_close(struct hw_ticker *ticker);
 
 // Follows a thread and those that it starts, from now or from its next exec. It may have ended.
-hw_error *hw_events_follow(struct hw_events *events, pid_t tid, bool from_exec);
+hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec);
 
 typedef hw_error *hw_record_handler(void *context, const struct perf_event_header *record);
-hw_error *hw_events_drain(struct hw_events *events, hw_record_handler *handle, void *context);
+hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, void *context);
 
 // Sends a thread one signal when it has computed for `delay` more nanoseconds, and only at a moment
 // when it runs user code. Returns a descriptor whose closing cancels that, or -1.

@@ -1,4 +1,4 @@
-#include "record/events.h"
+#include "record/ticker.h"
 
 #include "record/proc.h"
 #include "record/record.h"
@@ -51,16 +51,16 @@ static size_t mapping_size(void)
 }
 
 // A ring belongs to an idle event of our own, so that it outlasts every thread that writes to it.
-static hw_error *open_ring(struct hw_events *events, int cpu)
+static hw_error *open_ring(struct hw_ticker *ticker, int cpu)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = true};
-    HW_TRY(hw_vec_reserve(&events->rings, 1));
+    HW_TRY(hw_vec_reserve(&ticker->rings, 1));
     int fd = open_event(&attr, 0, cpu);
     if (fd < 0)
         return errno == ENODEV && cpu > 0 ? NULL : explain_refusal(); // the CPU may be offline
     void *mapping = mmap(NULL, mapping_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    events->rings.at[events->rings.count++] = (struct hw_ring){fd, cpu, mapping};
+    ticker->rings.at[ticker->rings.count++] = (struct hw_ring){fd, cpu, mapping};
     if (mapping == MAP_FAILED)
         return hw_fail(HW_ERR_SYSTEM,
                        "cannot map an event buffer: %s; end your other recordings, or raise "
@@ -69,33 +69,33 @@ static hw_error *open_ring(struct hw_events *events, int cpu)
     return NULL;
 }
 
-hw_error *hw_events_open(struct hw_events *events, uint64_t period)
+hw_error *hw_ticker_open(struct hw_ticker *ticker, uint64_t period)
 {
-    events->period = period;
+    ticker->period = period;
     for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++)
-        HW_TRY(open_ring(events, cpu));
+        HW_TRY(open_ring(ticker, cpu));
     return NULL;
 }
 
-void hw_events_close(struct hw_events *events)
+void hw_ticker_close(struct hw_ticker *ticker)
 {
-    HW_EACH (fd, &events->fds)
+    HW_EACH (fd, &ticker->fds)
         close(*fd);
-    HW_EACH (ring, &events->rings) {
+    HW_EACH (ring, &ticker->rings) {
         if (ring->control != MAP_FAILED)
             munmap(ring->control, mapping_size());
         close(ring->fd);
     }
-    hw_vec_free(&events->fds);
-    hw_vec_free(&events->rings);
+    hw_vec_free(&ticker->fds);
+    hw_vec_free(&ticker->rings);
 }
 
-hw_error *hw_events_follow(struct hw_events *events, pid_t tid, bool from_exec)
+hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = events->period / TICKS_PER_PERIOD,
+        .sample_period = ticker->period / TICKS_PER_PERIOD,
         .wakeup_events = TICKS_PER_PERIOD,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
         .disabled = from_exec,
@@ -108,12 +108,12 @@ hw_error *hw_events_follow(struct hw_events *events, pid_t tid, bool from_exec)
         .task = true,
         .sample_id_all = true,
     };
-    HW_TRY(hw_vec_reserve(&events->fds, events->rings.count));
-    HW_EACH (ring, &events->rings) {
+    HW_TRY(hw_vec_reserve(&ticker->fds, ticker->rings.count));
+    HW_EACH (ring, &ticker->rings) {
         int fd = open_event(&attr, tid, ring->cpu);
         if (fd < 0)
             return errno == ESRCH ? NULL : explain_refusal();
-        events->fds.at[events->fds.count++] = fd;
+        ticker->fds.at[ticker->fds.count++] = fd;
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
             return hw_fail_errno("cannot connect an event to its buffer");
     }
@@ -128,13 +128,13 @@ static void copy_out(const struct hw_ring *ring, uint64_t position, void *to, si
     memcpy((char *)to + before_wrap, data, size - before_wrap);
 }
 
-hw_error *hw_events_drain(struct hw_events *events, hw_record_handler *handle, void *context)
+hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, void *context)
 {
     union {
         struct perf_event_header header;
         uint64_t words[(UINT16_MAX + 1) / 8];
     } record;
-    HW_EACH (ring, &events->rings) {
+    HW_EACH (ring, &ticker->rings) {
         uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
         for (uint64_t tail = ring->control->data_tail; tail < head;) {
             copy_out(ring, tail, &record, sizeof record.header);
