@@ -165,7 +165,6 @@ const struct hw_arch hw_arch_aarch64 = {
     .trap_byte = 0xd4,
     .reloc_relative = R_AARCH64_RELATIVE,
     .reloc_irelative = R_AARCH64_IRELATIVE,
-    .reloc_absolute64 = R_AARCH64_ABS64,
     .hides_indirect_tail_calls = true,
     .has_islands = true,
     .splits_addresses = true,

@@ -80,7 +80,7 @@ struct hw_arch {
     uint16_t machine; // ELF's EM_ number
     uint8_t max_insn_size;
     uint8_t trap_byte; // what linkers fill the gaps in code with
-    uint32_t reloc_relative, reloc_irelative, reloc_absolute64;
+    uint32_t reloc_relative, reloc_irelative;
     bool hides_indirect_tail_calls; // BOLT's dyno-stats count them as calls, but not as indirect
     bool has_islands;               // $d and $x symbols mark data among the code
     bool
@@ -117,11 +117,6 @@ struct hw_arch {
 };
 
 extern const struct hw_arch hw_arch_x86_64, hw_arch_aarch64;
-
-static inline bool hw_flow_is_call(enum hw_flow flow)
-{
-    return flow == HW_FLOW_CALL || flow == HW_FLOW_INDIRECT_CALL;
-}
 
 static inline bool hw_flow_is_direct(enum hw_flow flow)
 {

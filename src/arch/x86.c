@@ -35,7 +35,6 @@ const struct hw_arch hw_arch_x86_64 = {
     .trap_byte = 0xcc,
     .reloc_relative = R_X86_64_RELATIVE,
     .reloc_irelative = R_X86_64_IRELATIVE,
-    .reloc_absolute64 = R_X86_64_64,
     .decode = hw_x86_decode,
     .count_accesses = hw_x86_count_accesses,
     .reloc_makes_label = reloc_makes_label,

@@ -38,11 +38,6 @@ struct hw_merge {
 // Reads `input`, whose format it tells from the content.
 hw_error *hw_merge_add_input(struct hw_merge *merge, struct hw_input *input, double weight);
 
-// Takes the layer of `profile` that `format` holds: its records for fdata, its outlines for YAML.
-// `name` is for messages.
-hw_error *hw_merge_add_profile(struct hw_merge *merge, const char *name, enum hw_format format,
-                               const struct hw_profile *profile, double weight);
-
 struct hw_merge_file {
     const char *path;
     double weight;

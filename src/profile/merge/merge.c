@@ -88,15 +88,6 @@ static hw_error *add_lone_input(struct hw_merge *merge)
     return NULL;
 }
 
-hw_error *hw_merge_add_profile(struct hw_merge *merge, const char *name, enum hw_format format,
-                               const struct hw_profile *profile, double weight)
-{
-    assert(format == HW_FORMAT_FDATA || format == HW_FORMAT_YAML);
-    merge->input_count++;
-    HW_TRY(add_lone_input(merge));
-    return add_layer(merge, name, format, profile, weight);
-}
-
 static hw_error *add_traces(struct hw_merge *merge, const char *name, struct part *part,
                             double weight)
 {

@@ -53,7 +53,7 @@ static inline bool hw_moment_before(struct hw_moment a, struct hw_moment b)
 }
 
 // An entry of a branch stack: source, target and flags, 8 bytes each and perhaps unaligned.
-enum { HW_ENTRY_SIZE = 24, HW_MAX_ENTRIES = UINT16_MAX / HW_ENTRY_SIZE };
+enum { HW_ENTRY_SIZE = 24 };
 
 // As the source of an entry of which only the target is known.
 #define HW_UNKNOWN_SOURCE ((uint64_t)1 << 63)
