@@ -31,20 +31,25 @@ struct estimate {
     float *odds;
 };
 
+struct worker {
+    struct hw_arena scratch; // for one function
+} HW_OWN_CACHE_LINES;
+
 struct inference {
     const struct hw_binary *binary;
     const struct hw_counts *samples;
     struct hw_counts *counts;
     struct estimate *estimates; // for each function of `counts`
-    struct hw_arena *scratch;   // for each worker
+    struct worker *workers;
+    unsigned worker_count;
     struct hw_arena arena;
-    unsigned threads;
 };
 
 static void inference_free(struct inference *inference)
 {
-    HW_EACH_OF (arena, inference->scratch, inference->threads)
-        hw_arena_free(arena);
+    HW_EACH_OF (worker, inference->workers, inference->worker_count)
+        hw_arena_free(&worker->scratch);
+    free(inference->workers);
     hw_arena_free(&inference->arena);
 }
 
@@ -149,7 +154,7 @@ static hw_error *solve(void *context, size_t index, unsigned worker)
     const struct hw_func_counts *sampled = hw_counts_of(inference->samples, cfg->func);
     if (!own->samples)
         return NULL;
-    struct hw_arena *scratch = &inference->scratch[worker];
+    struct hw_arena *scratch = &inference->workers[worker].scratch;
     hw_arena_reset(scratch);
     struct hw_wishes wishes;
     HW_TRY(hw_wishes_init(&wishes, cfg, scratch));
@@ -171,9 +176,8 @@ static hw_error *solve(void *context, size_t index, unsigned worker)
 static hw_error *find_flow(struct hw_job *job, struct hw_counts *counts)
 {
     HW_SCOPED(inference_free) struct inference inference = {job->binary, &job->counts, counts};
-    unsigned threads = hw_thread_count(job->env);
-    inference.scratch = HW_NEED(hw_arena_new(&inference.arena, struct hw_arena, threads));
-    inference.threads = threads;
+    inference.workers = HW_NEED(hw_new_workers(job->env, sizeof *inference.workers));
+    inference.worker_count = hw_thread_count(job->env);
     inference.estimates =
         HW_NEED(hw_arena_new(&inference.arena, struct estimate, counts->funcs.count));
     for (size_t i = 0; i < counts->funcs.count; i++)

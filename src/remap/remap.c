@@ -7,14 +7,14 @@
 
 static void remapping_free(struct hw_remapping *remapping)
 {
-    HW_EACH_OF (worker, remapping->workers,
-                remapping->workers ? hw_thread_count(remapping->env) : 0) {
+    HW_EACH_OF (worker, remapping->workers, remapping->worker_count) {
         hw_arena_free(&worker->scratch);
         hw_arena_free(&worker->kept);
         hw_arena_free(&worker->counts);
         hw_buf_free(&worker->text);
         hw_vec_free(&worker->deposits);
     }
+    free(remapping->workers);
     hw_code_view_free(&remapping->code);
     hw_vec_free(&remapping->deposits);
     hw_counts_free(&remapping->counts);
@@ -99,8 +99,8 @@ static hw_error *find_counts(struct hw_job *job, struct hw_job *old, struct hw_r
     HW_SCOPED(remapping_free)
     struct hw_remapping remapping = {
         .env = job->env, .binary = job->binary, .code.cfgs = &job->cfgs};
-    unsigned threads = hw_thread_count(job->env);
-    remapping.workers = HW_NEED(hw_arena_new(&remapping.arena, struct hw_remap_worker, threads));
+    remapping.workers = HW_NEED(hw_new_workers(job->env, sizeof *remapping.workers));
+    remapping.worker_count = hw_thread_count(job->env);
     HW_TRY(hw_past_read(&remapping, old, &job->profile));
     bool has_probes = false;
     HW_EACH_OF (func, remapping.olds, remapping.old_count)
@@ -112,7 +112,7 @@ static hw_error *find_counts(struct hw_job *job, struct hw_job *old, struct hw_r
 
     HW_TRY(hw_sort_by(&remapping.counts.funcs, func));
     hw_index_counts(&remapping.counts);
-    HW_EACH_OF (worker, remapping.workers, threads)
+    HW_EACH_OF (worker, remapping.workers, remapping.worker_count)
         hw_arena_adopt(&remapping.counts.arena, &worker->counts);
     remapping.counts.hashes = remapping.code.hashes;
     remapping.code.hashes = (struct hw_hashes){0};

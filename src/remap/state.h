@@ -53,11 +53,12 @@ struct hw_remap_worker {
     struct hw_arena counts;  // for the result
     struct hw_buf text;
     hw_deposit_vec deposits;
-};
+} HW_OWN_CACHE_LINES;
 
 struct hw_remapping {
     const struct hw_env *env;
     struct hw_remap_worker *workers;
+    unsigned worker_count;
     struct hw_arena arena;
 
     struct hw_profile *profile; // the old one

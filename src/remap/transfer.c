@@ -226,7 +226,7 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
                 HW_TRY(hw_vec_push(&remapping->deposits, *deposit));
         }
     }
-    HW_EACH_OF (worker, remapping->workers, hw_thread_count(remapping->env))
+    HW_EACH_OF (worker, remapping->workers, remapping->worker_count)
         hw_vec_free(&worker->deposits);
     return NULL;
 }

@@ -182,33 +182,35 @@ static hw_error *rank_calls(struct hw_report *report)
     return NULL;
 }
 
+struct dyno_worker {
+    struct hw_dyno sum;
+} HW_OWN_CACHE_LINES;
+
 struct dyno_work {
-    const struct hw_report *report;
-    struct hw_dyno *sums; // for each worker
+    const struct hw_job *job;
+    struct dyno_worker *workers;
 };
 
 static hw_error *count_some_dyno(void *context, size_t index, unsigned worker)
 {
     const struct dyno_work *work = context;
-    const struct hw_job *job = work->report->job;
-    struct hw_dyno sum = {0};
+    const struct hw_job *job = work->job;
+    struct hw_dyno *sum = &work->workers[worker].sum;
     size_t end = HW_MIN((index + 1) * FUNCS_PER_TASK, job->counts.funcs.count);
     for (size_t i = index * FUNCS_PER_TASK; i < end; i++)
         if (hw_is_measurable(&job->counts, &job->counts.funcs.at[i]))
-            HW_TRY(hw_dyno_add(&sum, job->binary, &job->counts.funcs.at[i], NULL));
-    hw_dyno_merge(&work->sums[worker], &sum);
+            HW_TRY(hw_dyno_add(sum, job->binary, &job->counts.funcs.at[i], NULL));
     return NULL;
 }
 
 static hw_error *count_dyno(struct hw_report *report)
 {
     const struct hw_job *job = report->job;
-    unsigned workers = hw_thread_count(job->env);
-    HW_AUTO(free) struct hw_dyno *sums = HW_NEED(calloc(workers, sizeof *sums));
+    HW_AUTO(free) struct dyno_worker *workers = HW_NEED(hw_new_workers(job->env, sizeof *workers));
     HW_TRY(hw_parallel_for(job->env, job->counts.funcs.count / FUNCS_PER_TASK + 1, count_some_dyno,
-                           &(struct dyno_work){report, sums}));
-    HW_EACH_OF (sum, sums, workers)
-        hw_dyno_merge(&report->dyno, sum);
+                           &(struct dyno_work){job, workers}));
+    HW_EACH_OF (worker, workers, hw_thread_count(job->env))
+        hw_dyno_merge(&report->dyno, &worker->sum);
     HW_EACH (hot, &report->funcs)
         if (hw_is_measurable(&job->counts, hot->counts))
             hw_add(&report->measured_heat, hot->heat);
