@@ -3,6 +3,7 @@
 #include "report/dyno.h"
 
 #include "report/figures.h"
+#include "report/sites.h"
 
 // Where a block lies in an order.
 struct slot {

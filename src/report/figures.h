@@ -1,7 +1,7 @@
-// Small sums and number formats that the parts of a report share.
+// The numbers of a report: how they are multiplied, and how they are shown.
 #pragma once
 
-#include "attribute/counts.h"
+#include "base/util.h"
 
 // A product of counts, which stops at HW_COUNT_MAX.
 static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
@@ -9,25 +9,6 @@ static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
     uint64_t product;
     return __builtin_mul_overflow(a, b, &product) ? HW_COUNT_MAX : HW_MIN(product, HW_COUNT_MAX);
 }
-
-// Whether `site` is the last instruction of a block that ends in the way `exit` says.
-static inline bool hw_site_ends(const struct hw_cfg *cfg, const struct hw_site *site,
-                                enum hw_exit exit)
-{
-    const struct hw_block *block = &cfg->blocks[site->block];
-    return block->exit == exit && block->last_offset == site->offset;
-}
-
-// The offset of the instruction that chooses among the successors of block `id`.
-uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id);
-
-// What the profile has recorded for the site at `offset`: each callee, and their sum.
-struct hw_recorded_calls {
-    const struct hw_call_count *callees;
-    uint32_t callee_count;
-    uint64_t count, mispredicts;
-};
-struct hw_recorded_calls hw_recorded_calls(const struct hw_func_counts *counts, uint32_t offset);
 
 // A number for people to read, as a C string.
 struct hw_figure {

@@ -3,7 +3,7 @@
 
 #include "binary/unwind.h"
 #include "report/as_run.h"
-#include "report/figures.h"
+#include "report/sites.h"
 
 #include <math.h>
 

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "report/figures.h"
+#include "report/sites.h"
 
 enum { FUNCS_PER_TASK = 64 };
 
