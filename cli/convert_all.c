@@ -96,9 +96,7 @@ static hw_error *find_target(struct batch *batch, const struct hw_share *share, 
 static hw_error *read_source(struct batch *batch, const char *path, struct source *source)
 {
     struct hw_recording *recording = &source->recording;
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-        HW_TRY(hw_input_open(path, &source->input));
+    HW_TRY(hw_perf_open(path, &source->input));
     HW_TRY(hw_recording_read(recording, path, source->input, NULL, &batch->options.perf,
                              &batch->cli->env));
     HW_TRY(hw_recording_check(recording, &batch->cli->env));

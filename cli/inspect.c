@@ -7,8 +7,6 @@
 #include "profile/formats.h"
 #include "trace/perf/recording.h"
 
-#include <sys/stat.h>
-
 enum { MAX_PROCESS_ROWS = 20, MAX_ANCESTORS = 100 };
 
 static const struct {
@@ -221,11 +219,9 @@ static hw_error *run(struct cli *cli)
 
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
     enum hw_format format = HW_FORMAT_PERF;
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        HW_TRY(hw_input_open(path, &input));
+    HW_TRY(hw_perf_open(path, &input));
+    if (input)
         HW_TRY(hw_format_detect(input, &format));
-    }
 
     HW_SCOPED(hw_buf_free) struct hw_buf out = {0};
     if (as_json) {

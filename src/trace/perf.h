@@ -25,8 +25,12 @@ struct hw_perf_options {
     const char *itrace;       // have `perf inject` decode a hardware trace with these options
 };
 
-// Adds what the recording at `path` says about `binary` to `traces`, unsettled. `input` is that
-// path opened, with nothing consumed; or NULL if it is a directory.
+// Opens a path that may name a recording. For a directory, which `perf record --threads` writes,
+// `*input` is NULL.
+hw_error *hw_perf_open(const char *path, struct hw_input **input);
+
+// Adds what the recording at `path` says about `binary` to `traces`, unsettled. `input` is from
+// hw_perf_open(), with nothing consumed.
 hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw_binary *binary,
                        const struct hw_perf_options *options, const struct hw_env *env,
                        struct hw_traces *traces);

@@ -72,8 +72,7 @@ static hw_error *search_recording(const char *path, const struct hw_build_id *bu
     if (stat(path, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
         return NULL;
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    if (S_ISREG(status.st_mode))
-        HW_TRY(hw_input_open(path, &input));
+    HW_TRY(hw_perf_open(path, &input));
     HW_SCOPED(hw_recording_free) struct hw_recording recording = {0};
     const struct hw_perf_options options = {.max_samples = 1};
     hw_error_free(hw_recording_read(&recording, path, input, NULL, &options, &(struct hw_env){0}));

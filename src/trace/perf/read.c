@@ -176,6 +176,13 @@ static void close_reader(struct reader *reader)
 }
 HW_DEFINE_AUTO(close_reader)
 
+hw_error *hw_perf_open(const char *path, struct hw_input **input)
+{
+    struct stat status;
+    *input = NULL;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? NULL : hw_input_open(path, input);
+}
+
 hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
                             struct hw_input *input, const struct hw_binary *binary,
                             const struct hw_perf_options *options, const struct hw_env *env)
