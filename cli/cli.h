@@ -85,6 +85,9 @@ struct cli_flag {
 // understood for every command, and --help prints and exits.
 hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags);
 
+// The error for an argument that was not given, with the command's usage.
+hw_error *cli_fail_missing(const struct cli *cli, const char *what);
+
 // Fails unless there are between `least` and `most` operands. `what` names a missing one.
 hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what);
 

@@ -55,8 +55,7 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
     };
     HW_TRY(cli_parse(cli, flags));
     if (!given->output.path && !given->output.yaml_path)
-        return hw_fail(HW_ERR_USAGE, "-o OUT is missing\nusage: hotweld convert %s",
-                       cli->command->usage);
+        return cli_fail_missing(cli, "-o OUT");
     return NULL;
 }
 
@@ -90,8 +89,7 @@ static hw_error *run(struct cli *cli)
         return cli_convert_all(cli, &flags.input, &flags.output, flags.infers);
     HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
     const char *binary = cli->operands.at[0];
-    HW_TRY(cli_job_check_output(&flags.input, binary, flags.output.path));
-    HW_TRY(cli_job_check_output(&flags.input, binary, flags.output.yaml_path));
+    HW_TRY(cli_job_check_outputs(&flags.input, binary, &flags.output));
 
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
     HW_TRY(cli_job_load(cli, &flags.input, binary, &job));

@@ -187,12 +187,17 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
     exit(CLI_OK);
 }
 
+hw_error *cli_fail_missing(const struct cli *cli, const char *what)
+{
+    return hw_fail(HW_ERR_USAGE, "%s is missing\nusage: hotweld %s %s", what, cli->command->name,
+                   cli->command->usage);
+}
+
 hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what)
 {
     const struct cli_command *command = cli->command;
     if (cli->operands.count < least)
-        return hw_fail(HW_ERR_USAGE, "%s is missing\nusage: hotweld %s %s", what, command->name,
-                       command->usage);
+        return cli_fail_missing(cli, what);
     if (cli->operands.count > most)
         return hw_fail(HW_ERR_USAGE, "unexpected argument '%s'\nusage: hotweld %s %s",
                        cli->operands.at[most], command->name, command->usage);

@@ -16,6 +16,13 @@ hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *bi
     return hw_output_check_distinct(output, binary);
 }
 
+hw_error *cli_job_check_outputs(const struct cli_job_flags *flags, const char *binary,
+                                const struct cli_output_flags *output)
+{
+    HW_TRY(cli_job_check_output(flags, binary, output->path));
+    return cli_job_check_output(flags, binary, output->yaml_path);
+}
+
 // A separate debug file stands for the program that has its build-id.
 static hw_error *open_job(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
                           struct hw_job *job)
@@ -37,8 +44,7 @@ hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const
                        struct hw_job *job)
 {
     if (flags->profiles.count == 0)
-        return hw_fail(HW_ERR_USAGE, "-p PROFILE is missing\nusage: hotweld %s %s",
-                       cli->command->name, cli->command->usage);
+        return cli_fail_missing(cli, "-p PROFILE");
     HW_TRY(open_job(cli, flags, binary, job));
     HW_EACH_OF (profile, flags->profiles.at + 1, flags->profiles.count - 1)
         HW_TRY(hw_job_read(job, *profile));

@@ -40,6 +40,9 @@ struct cli_output_flags {
 // Fails if `output`, which may be NULL, names the binary or a profile.
 hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *binary,
                                const char *output);
+// The same for both -o and -w.
+hw_error *cli_job_check_outputs(const struct cli_job_flags *flags, const char *binary,
+                                const struct cli_output_flags *output);
 
 // Opens `binary`, reads every profile and attributes them.
 hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const char *binary,

@@ -56,14 +56,9 @@ static hw_error *check_outputs(const struct cli *cli, const struct cli_job_flags
                                const struct cli_output_flags *output, const char *old_binary)
 {
     if (!output->path && !output->yaml_path)
-        return hw_fail(HW_ERR_USAGE, "-o OUT is missing\nusage: hotweld remap %s",
-                       cli->command->usage);
-    const char *binaries[] = {cli->operands.at[0], old_binary ? old_binary : cli->operands.at[0]};
-    HW_EACH_OF (binary, binaries, HW_COUNT(binaries)) {
-        HW_TRY(cli_job_check_output(input, *binary, output->path));
-        HW_TRY(cli_job_check_output(input, *binary, output->yaml_path));
-    }
-    return NULL;
+        return cli_fail_missing(cli, "-o OUT");
+    HW_TRY(cli_job_check_outputs(input, cli->operands.at[0], output));
+    return old_binary ? cli_job_check_outputs(input, old_binary, output) : NULL;
 }
 
 static hw_error *run(struct cli *cli)
