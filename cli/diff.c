@@ -30,7 +30,7 @@ static hw_error *read_alone(struct cli *cli, struct side *side)
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
     HW_TRY(hw_input_open(side->path, &input));
     HW_TRY(hw_format_detect(input, &side->format));
-    if (side->format == HW_FORMAT_PERF || side->format == HW_FORMAT_PREAGG)
+    if (hw_format_has_addresses(side->format))
         return hw_fail(HW_ERR_USAGE, "%s is %s, which names no functions; give its --binary",
                        input->name, hw_format_name(side->format));
     HW_TRY((side->format == HW_FORMAT_YAML ? hw_yaml_read : hw_fdata_read)(input, &side->profile));

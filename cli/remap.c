@@ -43,7 +43,7 @@ static hw_error *check_formats(const struct cli_job_flags *flags)
         enum hw_format format;
         HW_TRY(hw_input_open(*path, &input));
         HW_TRY(hw_format_detect(input, &format));
-        if (format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG)
+        if (hw_format_has_addresses(format))
             return hw_fail(HW_ERR_USAGE,
                            "%s holds addresses, so remapping it needs the binary that was "
                            "profiled: add --old-binary OLD",

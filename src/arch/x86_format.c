@@ -1,3 +1,4 @@
+// Assembly text in AT&T syntax, from Zydis.
 #include "arch/x86.h"
 
 #include <Zydis/Zydis.h>

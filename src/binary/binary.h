@@ -164,6 +164,8 @@ struct hw_build_id_text {
 };
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id);
 
+enum { HW_RECORDED_ID_SIZE = 20 }; // of a build-id in perf.data
+
 // Whether `recorded` names the build `own`. perf pads an id with zeros to 20 bytes, or cuts it
 // there.
 bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded);

@@ -1,6 +1,5 @@
+// Build-ids as text, and as perf records them.
 #include "binary/binary.h"
-
-enum { PERF_BUILD_ID_SIZE = 20 };
 
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
 {
@@ -14,7 +13,7 @@ struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
 
 bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded)
 {
-    if (own->size == 0 || (recorded->size != own->size && recorded->size != PERF_BUILD_ID_SIZE))
+    if (own->size == 0 || (recorded->size != own->size && recorded->size != HW_RECORDED_ID_SIZE))
         return false;
     for (size_t i = 0; i < recorded->size; i++)
         if (recorded->bytes[i] != (i < own->size ? own->bytes[i] : 0))

@@ -13,6 +13,12 @@ enum hw_format {
     HW_FORMAT_EMPTY, // nothing but white space and comments
 };
 
+// Whether it holds raw addresses, which mean nothing without the binary that ran.
+static inline bool hw_format_has_addresses(enum hw_format format)
+{
+    return format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG;
+}
+
 // Tells the format from the content, and consumes nothing. What is no profile at all, such as an
 // ELF file or simpleperf's own format, gets an error that says what it is.
 hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format);

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { STACK_DEPTH = 64, FLUSH_SIZE = 1 << 18, LONGEST_BUILD_ID = 20 };
+enum { STACK_DEPTH = 64, FLUSH_SIZE = 1 << 18 };
 enum { FEATURE_BUILD_ID = 2, FEATURE_ARCH = 6, FEATURE_BRANCH_STACK = 15 };
 enum { MISC_BUILD_ID_SIZE = 1 << 15 };
 
@@ -140,12 +140,12 @@ static void note_file(struct hw_writer *writer, const struct mapping *mapping)
     struct {
         struct perf_event_header header;
         int32_t machine;
-        uint8_t id[LONGEST_BUILD_ID], id_size, unused[3];
+        uint8_t id[HW_RECORDED_ID_SIZE], id_size, unused[3];
     } entry = {
         .header = {0, PERF_RECORD_MISC_USER | MISC_BUILD_ID_SIZE,
                    sizeof entry + padded_size(mapping->path)},
         .machine = -1,
-        .id_size = HW_MIN(id.size, LONGEST_BUILD_ID),
+        .id_size = HW_MIN(id.size, HW_RECORDED_ID_SIZE),
     };
     if (id.size) {
         memcpy(entry.id, id.bytes, entry.id_size);

@@ -31,8 +31,6 @@ static inline const struct hw_slice *hw_slice_at(const hw_slice_vec *slices, uin
 enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_SLICES = 1 << 24 };
 #define HW_MAX_MAPPING ((uint64_t)1 << 36)
 
-enum { HW_RECORDED_ID_SIZE = 20 }; // perf cuts longer build-ids, and may pad shorter ones
-
 struct hw_object {
     const char *path;
     struct hw_build_id build_id; // from its mappings; after hw_objects_name(), else from the table
