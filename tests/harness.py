@@ -1,5 +1,6 @@
 """What the scenario tests share: the program under test, the oracle, and programs to profile."""
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -52,6 +53,12 @@ def symbols(binary):
     rows = (line.split(" ", 2) for line in
             run("llvm-nm-22", "--defined-only", binary).stdout.splitlines())
     return {name: int(address, 16) for address, _, name in rows}
+
+
+def build_id(binary):
+    """As bytes, or None."""
+    found = re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)
+    return found and bytes.fromhex(found[1])
 
 
 def compile_program(out, *sources_and_flags, compiler="gcc", relocations=True):

@@ -8,11 +8,10 @@
 Each record is later than the one before, unless it is given a `time`. Records stay in the order
 in which they were added.
 """
-import re
 import struct
 from pathlib import Path
 
-from harness import run
+from harness import build_id, run
 
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (
     1 << bit for bit in range(12))
@@ -42,11 +41,6 @@ def string(text):
 
 def record(kind, body=b"", misc=0):
     return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
-
-
-def build_id(binary):
-    found = re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)
-    return found and bytes.fromhex(found[1])
 
 
 def text_segments(binary):

@@ -1,6 +1,6 @@
 """Profiles as plain Python data, for the tests of reading, merging and comparing them."""
 import collections
-import re
+from pathlib import Path
 
 import yaml
 
@@ -15,6 +15,10 @@ def save(path, text):
 def load(text):
     """YAML 1.1 takes the key `off` for false, so it is quoted first."""
     return yaml.load(text.replace("{ off:", "{ 'off':"), LOADER)
+
+
+def load_yaml(path):
+    return load(Path(path).read_text())
 
 
 def document(functions, **header):
@@ -58,16 +62,20 @@ def counts(text):
     return +found
 
 
+def inline_tree(function, table):
+    nodes, guid, parent = [], 0, 0
+    for node in function.get("inline_tree", []):
+        guid, parent = node.get("g", guid), parent + node.get("p", 0)
+        nodes.append((table["gs"][guid], table["hs"][table["gh"][guid]], parent, node.get("cs", 0)))
+    return nodes
+
+
 def probes(text):
     """Each function's inline tree, and its probes as (block, node, kind, index)."""
     data = load(text)
     table, found = data.get("pseudo_probe_desc"), {}
     for item in data["functions"]:
-        tree, position, parent, listed = [], 0, 0, []
-        for node in item.get("inline_tree", []):
-            position, parent = node.get("g", position), parent + node.get("p", 0)
-            tree.append((table["gs"][position], table["hs"][table["gh"][position]], parent,
-                         node.get("cs", 0)))
+        listed = []
         for place in item.get("blocks", []):
             listed += {(place["bid"], call.get("ppn", 0), "icall" if call.get("ind") else "call",
                         call["pp"]) for call in place.get("calls", []) if "pp" in call}
@@ -76,16 +84,22 @@ def probes(text):
                 own += [(kind, i) for kind in ("blk", "call", "icall") for i in entry.get(kind, [])]
                 listed += [(place["bid"], node, *probe) for probe in own or [("blk", 1)]
                            for node in entry.get("ids", [entry.get("id", 0)])]
-        found[item["name"]] = tree, sorted(listed)
+        found[item["name"]] = inline_tree(item, table), sorted(listed)
     return found
 
 
-def traces_of_all_code(disassembly):
-    """Pre-aggregated text that takes every direct branch and steps over every instruction."""
-    rows = re.findall(r"(?m)^ +([0-9a-f]+):\s+(\w+)\s*(0x[0-9a-f]+ <)?", disassembly)
-    text = ""
-    for count, (row, following) in enumerate(zip(rows, rows[1:]), 1):
-        text += f"F {row[0]} {following[0]} {count}\n"
-        if row[2]:
-            text += f"B {row[0]} {row[2][2:-2]} {count} {count // 3}\n"
-    return text
+def outlines(path, hashes=True):
+    """Maps each function's name to its keys. Callees are named, and inline trees spelled out."""
+    profile = load_yaml(path)
+    names = {function["fid"]: function["name"] for function in profile["functions"]}
+    for function in profile["functions"]:
+        function["inline_tree"] = inline_tree(function, profile.get("pseudo_probe_desc"))
+        for block in function.get("blocks", []):
+            for call in block.get("calls", []):
+                call["fid"] = names.get(call["fid"])
+            block["probes"] = sorted((node, item.get("blk", [1]))
+                                     for item in block.get("probes", [])
+                                     for node in item.get("ids", [0]))
+            if not hashes:
+                del block["hash"]
+    return {function["name"]: function for function in profile["functions"]}

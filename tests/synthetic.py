@@ -60,3 +60,14 @@ def random_profile(binary, seed, path="random.preagg", count=3000):
         records.append(f"T {insn.address:x} {start:x} {end:x} {rng.randint(1, 99)}")
     Path(path).write_text("\n".join(records) + "\n")
     return path
+
+
+def traces_of_all_code(disassembly):
+    """Pre-aggregated text that takes every direct branch and steps over every instruction."""
+    rows = re.findall(r"(?m)^ +([0-9a-f]+):\s+(\w+)\s*(0x[0-9a-f]+ <)?", disassembly)
+    text = ""
+    for count, (row, following) in enumerate(zip(rows, rows[1:]), 1):
+        text += f"F {row[0]} {following[0]} {count}\n"
+        if row[2]:
+            text += f"B {row[0]} {row[2][2:-2]} {count} {count // 3}\n"
+    return text

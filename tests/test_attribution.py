@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import assemble, compile_program, hotweld, lines, perf2bolt, run, symbols
+from harness import assemble, build_id, compile_program, hotweld, lines, perf2bolt, symbols
 
 SOURCE = """
 func f
@@ -174,7 +174,7 @@ def test_malformed_range_does_not_spoil_the_imputed_one(program):
 
 
 def test_foreign_address_is_external(program):
-    own = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
+    own = build_id(program).hex()
     for prefix in ("X", "ab" * 20):
         assert convert(program, f"B {own}:f+6 {prefix}:g+0 5 1", like_oracle=False) == [
             "1 f 6 0 [unknown] 0 1 5"]

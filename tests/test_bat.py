@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import hotweld, lines, perf2bolt, refusal, run, symbols
-from outlines import load_yaml, outlines
+from profiles import load_yaml, outlines
 from synthetic import exhaustive_profile, random_profile, shapes
 
 PROBED = ["-g", "-fpseudo-probe-for-profiling", "-fuse-ld=lld"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from harness import assemble, hotweld, lines, perf2bolt, run, symbols
-from outlines import outlines
+from profiles import outlines
 from synthetic import exhaustive_profile, shapes
 
 ARM_GCC = "aarch64-linux-gnu-g++"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import (BAD_USAGE, SYSTEM, assemble, compile_program, hotweld, lines, perf2bolt,
                      refusal, run, symbols)
-from outlines import outlines
+from profiles import outlines
 from synthetic import exhaustive_profile, random_profile, shapes
 
 

@@ -9,6 +9,7 @@ import yaml
 import profiles
 from harness import HOTWELD, SANITIZED, compile_program, hotweld, perf2bolt, refusal, run
 from profiles import block, document, dump, function, save
+from synthetic import traces_of_all_code
 
 SOURCE = """
 static int leaf(int x) { return x % 3 ? x * 5 : x / 7; }
@@ -29,7 +30,7 @@ def bolt(tmp_path_factory):
     program = compile_program(folder / "app", save(folder / "app.c", SOURCE), "-g", "-no-pie",
                               "-fpseudo-probe-for-profiling", compiler="clang-22")
     code = run("llvm-objdump-22", "-d", "--no-show-raw-insn", "-j", ".text", program).stdout
-    traces = save(folder / "traces", profiles.traces_of_all_code(code))
+    traces = save(folder / "traces", traces_of_all_code(code))
     perf2bolt(program, traces, folder / "out", "--profile-format=yaml",
               "--profile-write-pseudo-probes")
     return program, (folder / "out").read_text()

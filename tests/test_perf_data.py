@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOTWELD, SANITIZED, SYSTEM, hotweld, lines, perf2bolt, refusal, run
+from harness import HOTWELD, SANITIZED, SYSTEM, build_id, hotweld, lines, perf2bolt, refusal, run
 from hops import OUTSIDE, Counts, Hops
 from perfdata import (ADDR, BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX,
                       BRANCH_STACK, CALLCHAIN, CPU, ID, IDENTIFIER, MISPREDICTED, PIE_BASE, PLAIN,
-                      PREDICTED, RAW, READ, STREAM_ID, TID, Event, Recording, build_id, record, u64)
+                      PREDICTED, RAW, READ, STREAM_ID, TID, Event, Recording, record, u64)
 
 A, LIBC, KERNEL = PIE_BASE, 0x7f0000000000, 0xffffffff81000000
 STACKS = PLAIN | BRANCH_STACK

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import refusal, run
+from harness import build_id, refusal, run
 from hops import HOP_COUNT, OUTSIDE, Counts, Hops
-from perfdata import MISPREDICTED, PIE_BASE, PLAIN, Event, Recording, build_id
+from perfdata import MISPREDICTED, PIE_BASE, PLAIN, Event, Recording
 
 A, B = PIE_BASE, 0x7f0000000000
 

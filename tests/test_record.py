@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import (BAD_USAGE, HOTWELD, PROGRAMS, SYSTEM, compile_program, hotweld, lines,
-                     perf2bolt, refusal, run)
+from harness import (BAD_USAGE, HOTWELD, PROGRAMS, SYSTEM, build_id, compile_program, hotweld,
+                     lines, perf2bolt, refusal, run)
 
 RECORD = ["record", "--method=emulate", "-o", "out.data", "--rate=2000", "--burst=1000"]
 NOBODY = 65534
@@ -104,8 +104,8 @@ def test_children_are_followed_through_fork_exec_and_dlopen(program, tmp_path):
     library = build(tmp_path, "library.so", "-shared", "-fPIC")
     record(program, "forks", program, "loads", library)
     assert {"in_main", "in_child", "in_orphan", "in_library"} <= calls().keys()
-    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", library).stdout)[1]
-    assert f"{build_id} {library}" in run("perf", "buildid-list", "-i", "out.data").stdout
+    listed = run("perf", "buildid-list", "-i", "out.data").stdout
+    assert f"{build_id(library).hex()} {library}" in listed
 
 
 def test_a_static_stripped_program(tmp_path):
