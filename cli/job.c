@@ -124,9 +124,7 @@ static void say_written(struct cli *cli, const struct hw_job *job, const struct 
     if (format == HW_FORMAT_YAML)
         cli_say(cli, "wrote %zu functions to %s", profile->outlines.count, output->name);
     else if (format == HW_FORMAT_FDATA)
-        cli_say(cli, "wrote %zu records to %s",
-                profile->branches.count + profile->samples.count + profile->memory.count,
-                output->name);
+        cli_say(cli, "wrote %zu records to %s", hw_profile_record_count(profile), output->name);
     else
         cli_say(cli, "wrote %zu distinct traces to %s",
                 job->traces.traces.count + job->traces.samples.count, output->name);

@@ -65,17 +65,6 @@ static hw_error *save(struct cli *cli, const struct request *request, const stru
     return hw_output_commit(output);
 }
 
-static hw_error *count_entries(const struct hw_profile *profile, hw_u64_vec *entries)
-{
-    HW_TRY(hw_vec_resize(entries, profile->funcs.items.count));
-    HW_EACH (outline, &profile->outlines)
-        entries->at[outline->func] = outline->entered;
-    HW_EACH (branch, &profile->branches)
-        if (branch->to.func != HW_NONE && branch->to.offset == 0)
-            hw_add(&entries->at[branch->to.func], branch->count);
-    return NULL;
-}
-
 struct listed {
     const char *name;
     uint64_t count;
@@ -92,7 +81,7 @@ static hw_error *list_functions(struct cli *cli, enum listing listing, const str
 {
     HW_SCOPED(hw_vec_free) hw_u64_vec counts = {0};
     HW_TRY(listing == LIST_BY_ENTRIES
-               ? count_entries(&merge->profile, &counts)
+               ? hw_profile_entries(&merge->profile, &counts)
                : hw_profile_weights(&merge->profile, merge->format, &counts));
     HW_SCOPED(hw_vec_free) HW_VEC(struct listed) rows = {0};
     for (uint32_t func = 0; func < counts.count; func++)
@@ -129,8 +118,8 @@ static void summarize(struct cli *cli, const struct hw_merge *merge)
     if (hw_merge_is_saturated(merge))
         hw_warn(&cli->env, "some counts are saturated: they stop at 2^63 - 1, the most that BOLT "
                            "reads; use --normalize or smaller weights");
-    size_t size = profile->outlines.count + profile->branches.count + profile->samples.count +
-                  profile->memory.count + merge->traces.traces.count + merge->traces.samples.count;
+    size_t size = profile->outlines.count + hw_profile_record_count(profile) +
+                  merge->traces.traces.count + merge->traces.samples.count;
     if (size == 0)
         hw_warn(&cli->env, "no input has any counts, so the result is empty");
     cli_say(cli, "merged %zu of %zu files into %zu %s", merge->input_count,

@@ -195,11 +195,6 @@ static hw_error *read_header(struct reader *reader)
     return is_no_lbr ? read_events(reader) : NULL;
 }
 
-static size_t record_count(const struct hw_profile *profile)
-{
-    return profile->branches.count + profile->samples.count + profile->memory.count;
-}
-
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 {
     HW_SCOPED(reader_free) struct reader reader = {.input = input, .profile = profile};
@@ -211,9 +206,9 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
         bool is_record = *reader.line.next >= '0' && *reader.line.next <= '5';
         HW_TRY(is_record ? read_record(&reader) : read_header(&reader));
         HW_TRY(hw_line_finish(&reader.line));
-        if (record_count(profile) == settle_at) {
+        if (hw_profile_record_count(profile) == settle_at) {
             HW_TRY(hw_profile_settle(profile));
-            settle_at = HW_MAX(settle_at, 2 * record_count(profile));
+            settle_at = HW_MAX(settle_at, 2 * hw_profile_record_count(profile));
         }
     }
 }

@@ -123,6 +123,6 @@ hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *
     HW_SCOPED(writer_free) struct writer writer = {profile};
     HW_TRY(escape_names(&writer, profile));
     put_headers(profile, text);
-    size_t lines = profile->branches.count + profile->samples.count + profile->memory.count;
+    size_t lines = hw_profile_record_count(profile);
     return hw_put_parts(text, env, lines, LINES_IN_A_PART, put_lines, &writer);
 }

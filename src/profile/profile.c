@@ -160,6 +160,17 @@ bool hw_profile_is_saturated(const struct hw_profile *profile)
     return false;
 }
 
+hw_error *hw_profile_entries(const struct hw_profile *profile, hw_u64_vec *entries)
+{
+    HW_TRY(hw_vec_resize(entries, profile->funcs.items.count));
+    HW_EACH (outline, &profile->outlines)
+        entries->at[outline->func] = outline->entered;
+    HW_EACH (branch, &profile->branches)
+        if (branch->to.func != HW_NONE && branch->to.offset == 0)
+            hw_add(&entries->at[branch->to.func], branch->count);
+    return NULL;
+}
+
 void hw_profile_free(struct hw_profile *profile)
 {
     hw_strings_free(&profile->events);

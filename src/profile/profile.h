@@ -138,11 +138,20 @@ static inline const char *hw_profile_name(const struct hw_profile *profile, uint
     return profile->funcs.items.at[func].text;
 }
 
+// Of all three kinds.
+static inline size_t hw_profile_record_count(const struct hw_profile *profile)
+{
+    return profile->branches.count + profile->samples.count + profile->memory.count;
+}
+
 // Gives each of `funcs` its position among the names in byte order, counted from 1.
 hw_error *hw_profile_rank_names(const struct hw_profile *profile, hw_u32_vec *ranks);
 
 // Puts the records in fdata's fixed order, by name and offset, and adds up the repeats.
 hw_error *hw_profile_settle(struct hw_profile *profile);
+
+// Fills an empty vector with how often each of `funcs` was entered at its start.
+hw_error *hw_profile_entries(const struct hw_profile *profile, hw_u64_vec *entries);
 
 // Whether a sum has stopped at HW_COUNT_MAX.
 bool hw_profile_is_saturated(const struct hw_profile *profile);
