@@ -82,7 +82,7 @@ static hw_error *run_perf(struct cli *cli, const struct request *request)
                    strerror(errno));
 }
 
-static void summarize(struct cli *cli, const char *output, const struct hw_record_counts *counts)
+static void summarize(struct cli *cli, const char *output, const struct hw_record_tally *counts)
 {
     uint64_t bursts = 0;
     for (unsigned i = 0; i < HW_HALT_COUNT; i++)

@@ -127,9 +127,9 @@ static bool reloc_makes_label(uint32_t type)
 }
 
 // An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
-static size_t read_plt_entry(const char *section, struct hw_code plt, size_t offset, uint64_t *slot)
+static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, size_t offset,
+                             uint64_t *slot)
 {
-    (void)section;
     size_t at = offset;
     uint64_t page = 0;
     bool has_jumped = false;

@@ -195,7 +195,7 @@ static hw_error *watch(struct session *session)
     return NULL;
 }
 
-static void warn_of_gaps(const struct session *session, const struct hw_record_counts *counts,
+static void warn_of_gaps(const struct session *session, const struct hw_record_tally *counts,
                          const struct hw_env *env)
 {
     static const char *const reasons[HW_MISS_COUNT] = {

@@ -37,14 +37,14 @@ enum hw_miss {
     HW_MISS_COUNT
 };
 
-struct hw_record_counts {
+struct hw_record_tally {
     uint64_t branches;
     uint64_t bursts[HW_HALT_COUNT]; // by how they ended; HW_RUNNING counts the full ones
     uint64_t misses[HW_MISS_COUNT];
 };
 
 struct hw_record_outcome {
-    struct hw_record_counts counts;
+    struct hw_record_tally counts;
     int wait_status; // of the command
     int exec_errno;  // if the command could not be started
 };

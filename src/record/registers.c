@@ -51,15 +51,13 @@ hw_error *hw_check_host(void)
         "`perf record -e arm_spe/branch_filter=1/u`, or `perf record` for plain samples");
 }
 
-bool hw_read_registers(pid_t tid, struct hw_cpu *cpu)
+bool hw_read_registers(HW_UNUSED pid_t tid, HW_UNUSED struct hw_cpu *cpu)
 {
-    (void)tid, (void)cpu;
     return false;
 }
 
-void hw_restart_interrupted_call(pid_t tid)
+void hw_restart_interrupted_call(HW_UNUSED pid_t tid)
 {
-    (void)tid;
 }
 
 #endif

@@ -22,7 +22,7 @@ struct sampler {
     unsigned seed;
     struct hw_emulator *emulator;
     struct hw_taken_branch *branches;
-    struct hw_record_counts counts;
+    struct hw_record_tally counts;
     hw_error *error;
 };
 
@@ -148,7 +148,7 @@ static void stop_threads(struct hw_samplers *samplers)
     samplers->started = 0;
 }
 
-hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_counts *counts)
+hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_tally *counts)
 {
     stop_threads(samplers);
     counts->misses[HW_MISS_BUSY] += samplers->dropped;

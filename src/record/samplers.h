@@ -17,7 +17,7 @@ void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid);
 void hw_samplers_settle(struct hw_samplers *samplers);
 
 // Settles, and adds up what the samplers have done.
-hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_counts *counts);
+hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_tally *counts);
 
 void hw_samplers_free(struct hw_samplers *samplers);
 HW_DEFINE_AUTO(hw_samplers_free)

@@ -135,9 +135,9 @@ static double reduced_cost(const struct solver *solver, const struct node *from,
     return move->room ? HW_MAX(cost, 0) : -1; // rounding can leave it just below 0
 }
 
-static double plain_cost(const struct solver *solver, const struct node *from, uint32_t id)
+static double plain_cost(const struct solver *solver, HW_UNUSED const struct node *from,
+                         uint32_t id)
 {
-    (void)from;
     const struct move *move = &solver->moves[id];
     const struct hw_arc *arc = &solver->arcs[id / 2];
     if (id % 2 && arc->flow < solver->least_flow)
@@ -145,9 +145,9 @@ static double plain_cost(const struct solver *solver, const struct node *from, u
     return HW_MAX(move->cost, 0) + arc->wish.firmness / 8;
 }
 
-static double cost_of_opening(const struct solver *solver, const struct node *from, uint32_t id)
+static double cost_of_opening(const struct solver *solver, HW_UNUSED const struct node *from,
+                              uint32_t id)
 {
-    (void)from;
     const struct hw_arc *arc = &solver->arcs[id / 2];
     if (id % 2)
         return -1;

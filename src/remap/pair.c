@@ -134,9 +134,8 @@ static hw_error *pair_by_guid(struct hw_remapping *remapping)
     return NULL;
 }
 
-static hw_error *shortlist(void *context, size_t index, unsigned worker)
+static hw_error *shortlist(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     struct pairing *pairing = context;
     struct hw_candidate *list = &pairing->candidates.at[index * HW_SHORTLIST];
     hw_search_shortlist(&pairing->search, list->old, list);
@@ -144,9 +143,8 @@ static hw_error *shortlist(void *context, size_t index, unsigned worker)
 }
 
 // A few blocks say little, even if they are the same.
-static hw_error *judge(void *context, size_t index, unsigned worker)
+static hw_error *judge(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     struct pairing *pairing = context;
     HW_EACH_OF (item, &pairing->candidates.at[index * HW_SHORTLIST], HW_SHORTLIST) {
         item->score = 0;

@@ -121,8 +121,7 @@ void hw_spoil_outputs(struct hw_emulator *emu, const struct hw_emu_op *op)
         emu->cpu.vectors[__builtin_ctz(left)].unknown = UINT64_MAX;
 }
 
-void hw_halt_at_system(struct hw_emulator *emu, const struct hw_emu_op *op)
+void hw_halt_at_system(struct hw_emulator *emu, HW_UNUSED const struct hw_emu_op *op)
 {
-    (void)op;
     hw_halt(emu, HW_HALT_SYSTEM);
 }
