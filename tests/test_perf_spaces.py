@@ -277,6 +277,16 @@ def test_another_build_is_refused_with_a_list(pie, rebuilt):
     assert Counts(rebuilt, recording, "--ignore-build-id", "--allow-empty").samples == {pie[1]: 1}
 
 
+def test_an_optimized_namesake_is_not_taken_for_its_original(pie):
+    recording = one_sample(pie, path="/gone/hops", listed=False)
+    recording.mmap("/gone/hops", B, 0x1000, offset=0x100000)
+    for _ in range(20):
+        recording.sample(B + 16)
+    assert "95% of what ran lies where it has no code" in refusal(
+        "convert", pie, "-p", recording.save(), "-o", "out")
+    assert Counts(pie, recording, "--ignore-build-id").samples[pie[1]] == 1
+
+
 def test_two_builds_at_one_path(pie, rebuilt):
     recording = one_sample(pie, path="/app", listed=False, build_id=build_id(pie))
     recording.load(rebuilt, pid=2, path="/app", listed=False, build_id=build_id(rebuilt))

@@ -115,6 +115,42 @@ static hw_error *extract_memory_events(struct extraction *extraction)
     return NULL;
 }
 
+// What ran in the recorded file, and how much of that lies where the binary has no code.
+struct strays {
+    uint64_t count, total;
+};
+
+static void look_for_stray(const struct extraction *extraction, uint64_t place, uint64_t count,
+                           struct strays *strays)
+{
+    if (!hw_slice_at(&extraction->slices, place))
+        return;
+    hw_add(&strays->total, count);
+    if (address_of(extraction, place) == HW_OUTSIDE)
+        hw_add(&strays->count, count);
+}
+
+// An optimized namesake runs mostly in a segment of its own. What it has left in place still fits
+// the original, so no look at the traces would tell the two apart.
+static hw_error *check_segments(const struct extraction *extraction)
+{
+    enum { LEAST_STRAYS = 16, MOST_STRAY_PERCENT = 10 };
+    const struct hw_recording *recording = extraction->recording;
+    struct strays strays = {0};
+    HW_EACH_COUNT (item, &recording->census.traces)
+        look_for_stray(extraction, item->from, item->count, &strays);
+    HW_EACH_COUNT (item, &recording->census.places)
+        look_for_stray(extraction, item->branch, item->count, &strays);
+    double percent = hw_percent(strays.count, strays.total);
+    if (strays.count < LEAST_STRAYS || percent <= MOST_STRAY_PERCENT)
+        return NULL;
+    return hw_fail(HW_ERR_MISMATCH,
+                   "%s was not recorded from this build of %s: %.0f%% of what ran lies where it "
+                   "has no code. Use the binary that ran, which may be an optimized one; "
+                   "--ignore-build-id turns this check off",
+                   recording->name, extraction->binary->path, percent);
+}
+
 // Adds up what was sampled in address spaces that have the binary.
 static struct hw_figures sum_spaces(const struct extraction *extraction)
 {
@@ -151,6 +187,8 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
         if (match->objects.at[slice->object])
             HW_TRY(hw_vec_push(&extraction.slices, *slice));
     traces->vouched_for = match->by_build_id;
+    if (!match->by_build_id && !recording->options.ignore_build_id)
+        HW_TRY(check_segments(&extraction));
 
     struct hw_figures kept = sum_spaces(&extraction);
     account(&recording->totals, kept.samples, &traces->stats);
