@@ -74,6 +74,9 @@ static hw_error *find_flag(const flag_vec *flags, const char *arg, const struct 
             }
         }
     }
+    if (least > HW_MAX(2, strlen(wanted) / 2) || (strlen(wanted) < 2 && nearest.size < 2))
+        return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; --help lists the flags",
+                       (int)strcspn(arg, "="), arg);
     return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; the nearest is %s%.*s", (int)strcspn(arg, "="),
                    arg, dashes(nearest), (int)nearest.size, nearest.text);
 }

@@ -46,6 +46,8 @@ def test_unknown_flag_gets_the_nearest(command):
     ("covnert", BAD_USAGE, "did you mean 'convert'?"),
     ("--verison", BAD_USAGE, "did you mean '--version'?"),
     ("convert loop -p loop.preagg -o out --pidd=1", BAD_USAGE, "--pidd; the nearest is --pid"),
+    ("optimize loop -p loop.preagg --output out", BAD_USAGE, "--output; --help lists the flags"),
+    ("inspect -p loop.preagg", BAD_USAGE, "-p; --help lists the flags"),
     ("convert loop -p loop.preagg -o out --pid=x", BAD_USAGE, "--pid: 'x' is not a whole number"),
     ("convert loop -p loop.preagg -o out --profile-format=xml", BAD_USAGE, "fdata|yaml|preagg"),
     ("convert loop -p loop.preagg -o out -j4x", BAD_USAGE, "'4x' is not a whole number"),

@@ -198,7 +198,7 @@ def test_profile_that_misses_the_binary(program):
     refuses(program, "in", program, "run-time addresses")
     assert converted(program, "in", "--allow-empty") == b""
     Path("in").write_text("")
-    refuses(program, "in", "--allow-empty")
+    refuses(program, "in", "--allow-empty", "hotweld inspect")
 
 
 def test_rebuilt_binary(program, traces):

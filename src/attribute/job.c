@@ -241,7 +241,9 @@ hw_error *hw_job_attribute(struct hw_job *job)
         job->options.allow_empty)
         return NULL;
     const char *kind = job->stats.unused_traces ? "plain samples" : "counts";
-    return hw_fail(HW_ERR_MISMATCH, "%s has no %s in the code of %s; --allow-empty accepts that",
+    return hw_fail(HW_ERR_MISMATCH,
+                   "%s has no %s in the code of %s. If the time goes to a library, name that: "
+                   "`hotweld inspect` lists them. To convert it all the same, use --allow-empty",
                    job->first_input ? job->first_input : "the profile", kind, job->binary->path);
 }
 

@@ -99,7 +99,7 @@ static hw_error *check_counts(struct hw_report *report)
     if (report->has_branches)
         return NULL;
     return find(report, HW_FINDING_NOTE, "samples",
-                "These are plain samples, without branches: record with perf record -j any,u for "
+                "These are plain samples, without branches: use hotweld record for "
                 "more gain, or estimate the branches with convert --infer.");
 }
 
@@ -144,7 +144,7 @@ static hw_error *check_binary(struct hw_report *report)
     if (!binary->has_relocs)
         HW_TRY(find(report, HW_FINDING_NOTE, "relocations",
                     "The binary has no relocations, so llvm-bolt cannot reorder its functions: "
-                    "link with -Wl,-q."));
+                    "link with -Wl,-q. hotweld optimize needs none."));
     return check_optimizable(report);
 }
 
