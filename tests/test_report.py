@@ -127,6 +127,8 @@ def test_plain_samples(loop):
     assert [(f["name"], f["heat"]) for f in figures["functions"]] == [
         ("outer", 900), ("inner", 100)]
     assert figures["dyno_stats"] is None and "samples" in verdict(figures)
+    Path("few").write_text(f"S {at['inner']:x} 1\n")
+    assert "density" not in verdict(report(loop[0], "few"))
     assert "call edges" not in hotweld("report", loop[0], "-p", "samples").stdout
 
 

@@ -58,7 +58,7 @@ static unsigned long evaluate(const char **text)
     }
     ++*text;
     value = evaluate(text);
-    char symbol= *(*text)++;
+    char symbol = *(*text)++;
     value = apply(symbol, value, evaluate(text));
     ++*text;
     return value;

@@ -1,21 +1,14 @@
+// Opens a job, reads its inputs, and makes one profile of them.
 #include "attribute/job.h"
 
 #include "trace/preagg.h"
 
 #include <sys/stat.h>
 
-// More than this share of stale counts means another build. Sound profiles stay far below it.
-static const double MOST_STALE_PERCENT = 10;
-
 void hw_job_options_complete(struct hw_job_options *options)
 {
     options->perf.plain_samples |= options->attribute.plain_samples;
     options->perf.keep_foreign_memory |= options->attribute.keep_foreign_memory;
-}
-
-static const struct hw_bat *bat_of(const struct hw_job *job)
-{
-    return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
 }
 
 static hw_error *open_headers(struct hw_job *job, const char *binary_path,
@@ -27,7 +20,7 @@ static hw_error *open_headers(struct hw_job *job, const char *binary_path,
     job->format = HW_FORMAT_EMPTY;
     job->merge.options.keeps_lone_input = true;
     HW_TRY(hw_binary_open_headers(binary_path, &options->binary, &job->binary));
-    if (bat_of(job) && !hw_section_named(job->binary, HW_BAT_SECTION))
+    if (hw_job_bat(job) && !hw_section_named(job->binary, HW_BAT_SECTION))
         return hw_fail(
             HW_ERR_UNSUPPORTED,
             "%s has been optimized, and has no " HW_BAT_SECTION
@@ -40,7 +33,7 @@ static hw_error *analyse_binary(struct hw_job *job)
 {
     HW_TRY(hw_binary_analyse(job->binary, job->env));
     HW_TRY(hw_cfgs_init(&job->cfgs, job->binary, &job->options.cfg));
-    return bat_of(job) ? hw_bat_read(job->binary, &job->bat) : NULL;
+    return hw_job_bat(job) ? hw_bat_read(job->binary, &job->bat) : NULL;
 }
 
 hw_error *hw_job_open(struct hw_job *job, const char *binary_path,
@@ -227,8 +220,8 @@ static hw_error *gather_profile(struct hw_job *job)
         return NULL;
     }
     HW_TRY(hw_traces_settle(&job->traces));
-    return hw_attribute(&job->cfgs, bat_of(job), &job->traces, &job->options.attribute, job->env,
-                        &job->profile, &job->stats);
+    return hw_attribute(&job->cfgs, hw_job_bat(job), &job->traces, &job->options.attribute,
+                        job->env, &job->profile, &job->stats);
 }
 
 hw_error *hw_job_attribute(struct hw_job *job)
@@ -251,7 +244,7 @@ hw_error *hw_job_count(struct hw_job *job)
 {
     if (job->counts.cfgs)
         return NULL;
-    if (job->format == HW_FORMAT_YAML && bat_of(job))
+    if (job->format == HW_FORMAT_YAML && hw_job_bat(job))
         return hw_fail(HW_ERR_MISMATCH,
                        "%s is an optimized binary, and YAML describes the input of one: give that "
                        "input with %s",
@@ -276,92 +269,4 @@ hw_error *hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts)
     job->format = HW_FORMAT_PERF; // like attributed records, these are made for this binary
     hw_traces_free(&job->traces);
     return hw_counts_to_records(&job->counts, &job->profile);
-}
-
-// A profile that was read as such is written for this binary only if it fits it.
-static hw_error *check_freshness(struct hw_job *job)
-{
-    if ((job->format != HW_FORMAT_FDATA && job->format != HW_FORMAT_YAML) || job->is_checked)
-        return NULL;
-    HW_TRY(hw_job_count(job));
-    job->is_checked = true;
-    struct hw_staleness staleness = hw_counts_staleness(&job->counts);
-    uint64_t stale = bat_of(job) ? job->counts.lost_weight : staleness.stale;
-    double percent = hw_percent(stale, staleness.total);
-    if (percent > MOST_STALE_PERCENT)
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%.0f%% of the counts in %s do not fit %s: it is another build. `hotweld "
-                       "remap` carries a profile to a new build",
-                       percent, job->first_input, job->binary->path);
-    if (stale)
-        hw_warn(
-            job->env,
-            "%" PRIu64
-            " counts (%.2f%%) in %s do not fit %s; if that is a newer build, use `hotweld remap`",
-            stale, percent, job->first_input, job->binary->path);
-    return NULL;
-}
-
-// The BAT leads back to offsets in the input, but only symbols say in which of its functions.
-static hw_error *check_has_names(const struct hw_job *job)
-{
-    const struct hw_binary *binary = job->binary;
-    bool has_moved =
-        hw_section_named(binary, HW_HOT_SECTION) || hw_section_named(binary, ".bolt.org.text");
-    if (!bat_of(job) || !has_moved || binary->symbols.count)
-        return NULL;
-    return hw_fail(HW_ERR_MISMATCH,
-                   "%s was stripped after it was optimized, and only its symbols lead back to the "
-                   "original's functions: give the unstripped file, or its --debug-file",
-                   binary->path);
-}
-
-static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *options,
-                            struct hw_buf *text)
-{
-    struct hw_outline_options outline = options->outline;
-    outline.bat = bat_of(job);
-    HW_EACH (func, &job->profile.outlines)
-        outline.with_probes |= func->node_count > 0;
-    HW_TRY(hw_job_count(job));
-    HW_TRY(hw_counts_to_outlines(&job->counts, &outline, job->env, &job->profile));
-    return hw_yaml_write(&job->profile, options->probe_encoding, job->env, text);
-}
-
-static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
-{
-    if (job->format == HW_FORMAT_YAML && !job->profile.branches.count &&
-        !job->profile.samples.count)
-        HW_TRY(hw_counts_to_records(&job->counts, &job->profile));
-    return hw_fdata_write(&job->profile, job->env, text);
-}
-
-static hw_error *write_preagg(const struct hw_job *job, struct hw_buf *text)
-{
-    const struct hw_traces *traces = &job->traces;
-    if (!traces->traces.count && !traces->samples.count && job->format != HW_FORMAT_EMPTY &&
-        !job->options.allow_empty)
-        return hw_fail(HW_ERR_USAGE,
-                       "pre-aggregated traces can be made only from recordings and other traces, "
-                       "with nothing inferred; %s gives none",
-                       job->first_input);
-    if (traces->memory.count)
-        hw_warn(job->env, "pre-aggregated traces have no place for the recording's memory events");
-    hw_preagg_write(traces, &job->binary->build_id, text);
-    return NULL;
-}
-
-hw_error *hw_job_write(struct hw_job *job, const struct hw_write_options *options,
-                       struct hw_buf *text)
-{
-    if (options->format != HW_FORMAT_PREAGG)
-        HW_TRY(check_has_names(job));
-    HW_TRY(check_freshness(job));
-    if (options->format == HW_FORMAT_YAML)
-        HW_TRY(write_yaml(job, options, text));
-    else
-        HW_TRY(options->format == HW_FORMAT_FDATA ? write_fdata(job, text)
-                                                  : write_preagg(job, text));
-    hw_stage_done(job->env, "format");
-    return hw_buf_check(text);
 }

@@ -46,6 +46,12 @@ hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const
                               const struct hw_job_options *options, const struct hw_env *env);
 void hw_job_close(struct hw_job *job);
 
+// The table through which the job's profile is translated, or NULL.
+static inline const struct hw_bat *hw_job_bat(const struct hw_job *job)
+{
+    return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
+}
+
 // Adds one input. Raw inputs mix with each other; fdata only with fdata, and YAML with YAML.
 hw_error *hw_job_read(struct hw_job *job, const char *path);
 hw_error *hw_job_read_input(struct hw_job *job, struct hw_input *input);

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const char BYTE_ORDER_MARK[3] = "\xef\xbb\xbf";
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 
 hw_error *hw_line_fail(const struct hw_line *line, const char *format, ...)
 {

@@ -66,9 +66,10 @@ static hw_error *check_traces(struct hw_report *report)
                 mismatching);
 }
 
+// BOLT's bar is for branches. Plain samples stay hundreds of times below it, however long they run.
 static hw_error *check_density(struct hw_report *report)
 {
-    if (report->density == 0 || report->density >= ENOUGH_DENSITY)
+    if (!report->has_branches || report->density == 0 || report->density >= ENOUGH_DENSITY)
         return NULL;
     double factor = ENOUGH_DENSITY / report->density;
     return find(report, factor < 1.5 ? HW_FINDING_NOTE : HW_FINDING_PROBLEM, "density",
