@@ -24,7 +24,8 @@ static bool put_demangled(struct hw_buf *buf, const char *mangled, enum hw_deman
 {
     // Rust goes first, because its old names are also valid C++.
     size_t start = buf->size;
-    if (rust_demangle_callback(mangled, DMGL_NO_OPTS, put_piece, buf))
+    bool may_be_rust = mangled[1] == 'R' || strstr(mangled, "17h");
+    if (may_be_rust && rust_demangle_callback(mangled, DMGL_NO_OPTS, put_piece, buf))
         return true;
     buf->size = start;
 

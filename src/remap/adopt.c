@@ -84,7 +84,8 @@ static hw_error *deposit_guess(struct hw_remapping *remapping, const struct orph
     float *odds;
     HW_TRY(hw_guess_odds(remapping->binary, cfg, scratch, &odds));
     HW_TRY(hw_expect_runs(cfg, odds, scratch, &runs));
-    hw_deposit_vec *deposits = &remapping->deposits;
+    hw_deposit_vec *deposits = &remapping->workers->deposits;
+    deposits->count = 0;
     HW_TRY(hw_vec_push(deposits, {cfg->func, HW_DEPOSIT_ENTER, .amount = calls}));
     for (uint32_t i = 0; i < cfg->block_count; i++) {
         const struct hw_block *block = &cfg->blocks[i];
@@ -98,7 +99,8 @@ static hw_error *deposit_guess(struct hw_remapping *remapping, const struct orph
             HW_TRY(hw_vec_push(deposits, {cfg->func, HW_DEPOSIT_EDGE, i, edge,
                                           .amount = amount * odds[block->first_edge + edge]}));
     }
-    return NULL;
+    return hw_add_deposits(remapping, HW_NEED(hw_arena_copy_vec(&remapping->arena, deposits)),
+                           deposits->count, 1);
 }
 
 static hw_error *adopt(struct hw_remapping *remapping, const hw_func_index *donors,

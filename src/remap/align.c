@@ -28,6 +28,8 @@ static const float SAME_SENSE = 0.13f, CERTAIN_SENSE = 0.85f, SAME_UNUSED_SIDE =
 
 enum { BACKWARD_SWEEPS = 2 };
 
+typedef uint8_t lane_choices __attribute__((vector_size(HW_LANES), aligned(1), may_alias));
+
 static float skip_cost(const struct hw_shape_block *block)
 {
     return SKIP_CALL * (float)HW_MIN(block->call_count, 2) +
@@ -57,12 +59,12 @@ static void add_prospects(const struct aligner *aligner, uint32_t old, uint32_t 
 static void add_unused_side(const struct aligner *aligner, uint32_t old, uint32_t nth)
 {
     const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
-    uint16_t mnemonics = hw_block_hash_fields(aligner->old->blocks[edge->target].hash).mnemonics;
+    uint16_t mnemonics = (uint16_t)hw_instructions_of(&aligner->old->blocks[edge->target]);
+    const int32_t *instructions = aligner->likeness->traits.instructions;
     for (uint32_t i = 0; i < aligner->width; i++) {
         const struct column *column = &aligner->columns[aligner->rows[old].first + i];
         for (uint32_t side = 0; side < 2 && column->degree == 2; side++)
-            if (hw_block_hash_fields(aligner->columns[column->next[side]].hash).mnemonics ==
-                mnemonics)
+            if ((uint16_t)instructions[column->next[side]] == mnemonics)
                 aligner->prospects[i][nth ^ side] += SAME_UNUSED_SIDE;
     }
 }
@@ -86,43 +88,63 @@ static void find_prospects(const struct aligner *aligner, uint32_t old)
     }
 }
 
-// Leaves the worth of each best choice in the row, and returns the greatest.
-static float choose(const struct aligner *aligner, uint32_t old)
+static hw_floats prospects_of(const by_choice *prospects, enum choice choice)
+{
+    return (hw_floats){prospects[0][choice], prospects[1][choice], prospects[2][choice],
+                       prospects[3][choice]};
+}
+
+// Leaves each best choice and its worth in the row.
+static void choose(const struct aligner *aligner, uint32_t old)
 {
     const struct hw_shape_block *block = &aligner->old->blocks[old];
-    struct row *row = &aligner->rows[old];
+    struct row row = aligner->rows[old];
     float drop_cost = DROP + skip_cost(block) + (block->edge_count > 1 ? DROP_BRANCH : 0);
-    float top = -INFINITY, *restrict worths = row->worths;
-    const float *scores = row->scores;
-    const struct column *columns = &aligner->columns[row->first];
-    const by_choice *prospects = aligner->prospects;
-    uint8_t *restrict choices = row->choices;
-    uint64_t hash = block->hash;
-    uint32_t best = 0;
-    enum fork least_fork = NEVER;
+    int32_t least_fork = NEVER;
     if (block->edge_count == 2)
         least_fork = block->edges[0].odds && block->edges[1].odds ? BRANCH : CHECK;
     if (block->is_seam)
         drop_cost = 0;
 
-    // No branches here: they could not be predicted.
-    for (uint32_t i = 0, width = row->width; i < width; i++) {
-        uint64_t unlike = hash ^ columns[i].hash;
-        float sense =
-            (float[]){SAME_SENSE, CERTAIN_SENSE}[!(uint32_t)(unlike >> 16) | !(unlike >> 56)];
-        unsigned both_branch = columns[i].fork >= least_fork;
-        by_choice ways = prospects[i] + (by_choice){sense, -sense, 0, -drop_cost};
-        unsigned way = ways[CROSSED] > ways[STRAIGHT];
-        way = (way & both_branch) | (ANY_EDGE & (both_branch - 1));
-        float match = scores[i] + ways[way], drop = ways[DROPPED];
-        choices[i] = (uint8_t)(way | DROPPED * (drop > match));
-        worths[i] = HW_MAX(match, drop);
-        top = HW_MAX(top, worths[i]);
+    struct hw_traits all = aligner->likeness->traits;
+    int32_t instructions = hw_instructions_of(block), successors = hw_neighbours_of(block) >> 8;
+    for (size_t i = 0, new = row.first; i < row.width; i += HW_LANES, new += HW_LANES) {
+        const by_choice *prospects = aligner->prospects + i;
+        hw_ints is_certain = (hw_ints_at(all.instructions + new) == instructions) |
+                             (hw_ints_at(all.neighbours + new) >> 8 == successors);
+        hw_floats sense =
+            hw_pick(is_certain, hw_in_all_lanes(CERTAIN_SENSE), hw_in_all_lanes(SAME_SENSE));
+        hw_floats straight = prospects_of(prospects, STRAIGHT) + sense;
+        hw_floats crossed = prospects_of(prospects, CROSSED) - sense;
+        hw_floats drop = prospects_of(prospects, DROPPED) - drop_cost;
+        hw_ints both_branch = hw_ints_at(aligner->forks + new) >= least_fork;
+        hw_floats match =
+            hw_floats_at(row.scores + i) +
+            hw_pick(both_branch, hw_greater(crossed, straight), prospects_of(prospects, ANY_EDGE));
+        hw_ints choices = (both_branch & (crossed > straight) & CROSSED) |
+                          (~both_branch & ANY_EDGE) | ((drop > match) & DROPPED);
+        *(lane_choices *)(row.choices + i) = __builtin_convertvector(choices, lane_choices);
+        hw_floats_at(row.worths + i) = hw_greater(drop, match);
     }
+}
+
+// Finds the row's best block, and makes all worths relative to that one's.
+static void normalize(struct row *row)
+{
+    float *worths = row->worths;
+    size_t width = row->width;
+    hw_floats tops = hw_floats_at(worths + width) = hw_in_all_lanes(-INFINITY);
+    for (size_t i = 0; i < width; i += HW_LANES)
+        tops = hw_greater(tops, hw_floats_at(worths + i));
+    float top = HW_MAX(HW_MAX(tops[0], tops[1]), HW_MAX(tops[2], tops[3]));
+    uint32_t best = 0;
     while (worths[best] < top)
         best++;
     row->best = row->first + best;
-    return top;
+    for (size_t i = 0; i < width; i += HW_LANES)
+        hw_floats_at(worths + i) =
+            hw_greater(hw_floats_at(worths + i) - top, hw_in_all_lanes(-JUMP));
+    worths[width] = -JUMP;
 }
 
 // A new block is worth at least what passing it leads to.
@@ -141,9 +163,8 @@ static bool value_row(const struct aligner *aligner, uint32_t old)
     struct row *row = &aligner->rows[old];
     find_prospects(aligner, old);
     memcpy(aligner->former_worths, row->worths, aligner->width * sizeof *row->worths);
-    float top = choose(aligner, old);
-    for (uint32_t i = 0; i < aligner->width; i++)
-        row->worths[i] = HW_MAX(row->worths[i] - top, -JUMP);
+    choose(aligner, old);
+    normalize(row);
     allow_passing(aligner, row);
     for (uint32_t i = 0; i < aligner->width; i++)
         if (fabsf(row->worths[i] - aligner->former_worths[i]) > NOTICEABLE)
@@ -179,9 +200,8 @@ static void set_up_columns(struct aligner *aligner)
             struct column *column = &aligner->columns[i];
             float cost = block->is_seam ? PASS / 4 : PASS + skip_cost(block);
             column->degree = block->edge_count;
-            column->hash = block->hash;
             if (block->edge_count == 2)
-                column->fork =
+                aligner->forks[i] =
                     HW_MIN(block->edges[0].odds, block->edges[1].odds) < 10 * HW_ODDS_REMOTE
                         ? CHECK
                         : BRANCH;
@@ -244,9 +264,9 @@ static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
         uint32_t middle = HW_MAX(aligner->likeness->expected[*id], aligner->width / 2);
         row->first =
             HW_MIN(middle - aligner->width / 2, aligner->new->block_count - aligner->width);
-        row->scores = HW_NEED(hw_arena_new(scratch, float, aligner->width));
-        row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width + 1));
-        row->choices = HW_NEED(hw_arena_new(scratch, uint8_t, aligner->width));
+        row->scores = HW_NEED(hw_arena_new(scratch, float, aligner->width + HW_LANES));
+        row->worths = HW_NEED(hw_arena_new(scratch, float, aligner->width + HW_LANES));
+        row->choices = HW_NEED(hw_arena_new(scratch, uint8_t, aligner->width + HW_LANES));
         row->width = aligner->width;
         row->worths[row->width] = -JUMP;
         hw_likeness_row(aligner->likeness, *id, row->first, aligner->width, row->scores);
@@ -265,11 +285,13 @@ hw_error *hw_align(const struct hw_likeness *likeness, uint32_t reach, struct hw
         .width = HW_MIN(reach, new->block_count),
         .rows = HW_NEED(hw_arena_new(scratch, struct row, old->block_count)),
         .columns = HW_NEED(hw_arena_new(scratch, struct column, new->block_count)),
+        .forks = HW_NEED(hw_arena_new(scratch, int32_t, new->block_count + HW_LANES)),
         .order = HW_NEED(hw_arena_new(scratch, uint32_t, old->block_count)),
     };
     set_up_columns(&aligner);
     HW_TRY(set_up_rows(&aligner, scratch));
-    aligner.prospects = HW_NEED(hw_arena_alloc(scratch, aligner.width, sizeof *aligner.prospects));
+    aligner.prospects =
+        HW_NEED(hw_arena_alloc(scratch, aligner.width + HW_LANES, sizeof *aligner.prospects));
     aligner.former_worths = HW_NEED(hw_arena_new(scratch, float, aligner.width));
     sweep_backward(&aligner);
     steps->count = 0;

@@ -34,8 +34,6 @@ enum fork { NO_FORK, CHECK, BRANCH, NEVER };
 // A new block.
 struct column {
     uint32_t degree, next[2];
-    enum fork fork;
-    uint64_t hash;
     float pass_costs[2], surprises[2];
     float exit_cost; // of passing it and all that follows, to the end of the function
 };
@@ -46,6 +44,7 @@ struct aligner {
     uint32_t width; // of every window
     struct row *rows;
     struct column *columns;
+    int32_t *forks;               // an enum fork for each column
     uint32_t *order, order_count; // of the rows: successors first
     bool has_loops;
     by_choice *prospects; // for the row being valued

@@ -29,16 +29,7 @@ struct hw_mark_of_block {
     uint32_t key, block;
 };
 
-// What is compared for every pair of blocks, packed for that loop.
-struct hw_traits {
-    uint64_t hash;
-    float log_length; // in instructions, or else in bytes
-    uint16_t insn_count, size;
-    uint8_t ending, site_count;
-};
-
-static const uint64_t MNEMONICS = 0xffffull << 16, INSTRUCTIONS = 0xffffffffull << 16,
-                      PREDECESSORS = 0xffull << 48, SUCCESSORS = 0xffull << 56;
+static const uint64_t MNEMONICS = 0xffffull << 16, INSTRUCTIONS = 0xffffffffull << 16;
 
 // Three digits of the radix sort would cost more than the odd collision does.
 static uint32_t key_of(enum mark_kind kind, uint32_t value)
@@ -55,19 +46,45 @@ static uint32_t hash_key(enum mark_kind kind, uint64_t hash)
                   kind == MARK_CONTEXT ? (uint32_t)(hash >> 48 << 16) | mnemonics : mnemonics);
 }
 
-static struct hw_traits traits_of(const struct hw_shape_block *block, bool is_bare)
+static int32_t count_sites(const struct hw_shape_block *block)
 {
-    uint32_t sites = 0;
+    int32_t sites = 0;
     for (uint32_t i = 0; i < block->call_count; i++)
         sites += i == 0 || block->calls[i].offset != block->calls[i - 1].offset;
-    return (struct hw_traits){
-        .hash = block->hash,
-        .log_length = logf(is_bare ? (float)block->size + 8 : (float)block->insn_count + 2),
-        .insn_count = (uint16_t)block->insn_count,
-        .size = (uint16_t)block->size,
-        .ending = (uint8_t)HW_MIN(block->edge_count, 3),
-        .site_count = (uint8_t)HW_MIN(sites, 3),
-    };
+    return HW_MIN(sites, 3);
+}
+
+static int32_t ending_of(const struct hw_shape_block *block)
+{
+    return (int32_t)HW_MIN(block->edge_count, 3);
+}
+
+static float log_length(const struct hw_shape_block *block, bool is_bare)
+{
+    return logf(is_bare ? (float)block->size + 8 : (float)block->insn_count + 2);
+}
+
+static hw_error *list_traits(struct hw_likeness *likeness, struct hw_arena *arena)
+{
+    struct hw_traits *traits = &likeness->traits;
+    size_t room = likeness->new->block_count + HW_LANES;
+    int32_t **whole[] = {&traits->instructions, &traits->neighbours, &traits->insn_counts,
+                         &traits->sizes, &traits->endings};
+    for (size_t i = 0; i < HW_COUNT(whole); i++)
+        *whole[i] = HW_NEED(hw_arena_new(arena, int32_t, room));
+    traits->log_lengths = HW_NEED(hw_arena_new(arena, float, room));
+    traits->site_counts = HW_NEED(hw_arena_new(arena, float, room));
+    for (uint32_t i = 0; i < likeness->new->block_count; i++) {
+        const struct hw_shape_block *block = &likeness->new->blocks[i];
+        traits->instructions[i] = hw_instructions_of(block);
+        traits->neighbours[i] = hw_neighbours_of(block);
+        traits->insn_counts[i] = (int32_t)block->insn_count;
+        traits->sizes[i] = (int32_t)block->size;
+        traits->endings[i] = ending_of(block);
+        traits->log_lengths[i] = log_length(block, likeness->old->is_bare);
+        traits->site_counts[i] = (float)count_sites(block);
+    }
+    return NULL;
 }
 
 struct marks {
@@ -201,16 +218,15 @@ hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *
                            struct hw_arena *arena)
 {
     *likeness = (struct hw_likeness){.old = old, .new = new, .kinship = kinship};
-    likeness->traits = HW_NEED(hw_arena_new(arena, struct hw_traits, new->block_count));
-    likeness->distance_costs = HW_NEED(hw_arena_new(arena, float, new->block_count));
+    HW_TRY(list_traits(likeness, arena));
     HW_TRY(index_marks(likeness, arena));
     HW_TRY(expect_places(likeness, arena));
     float order = old->is_bare ? 0 : likeness->order * likeness->order;
     float distance = DISTANCE * (LEAST_ORDER + (1 - LEAST_ORDER) * order);
-    for (uint32_t i = 0; i < new->block_count; i++) {
-        likeness->traits[i] = traits_of(&new->blocks[i], old->is_bare);
-        likeness->distance_costs[i] = distance * logf(1 + (float)i);
-    }
+    float *costs = HW_NEED(hw_arena_new(arena, float, 2 * new->block_count + HW_LANES));
+    likeness->distance_costs = costs += new->block_count;
+    for (int64_t i = 0; i < new->block_count; i++)
+        costs[i] = costs[-i] = distance * logf(1 + (float)i);
     return NULL;
 }
 
@@ -219,35 +235,38 @@ static float rarity(const struct hw_likeness *likeness, struct marks marks)
     return RARITY * logf((float)likeness->new->block_count / (float)HW_MAX(marks.count, 1));
 }
 
-static void compare_traits(const struct hw_likeness *likeness, const struct hw_shape_block *block,
-                           const struct hw_traits *others, uint32_t count, float *scores)
+static void compare_traits(const struct hw_likeness *likeness, uint32_t old, uint32_t first,
+                           uint32_t count, float *scores)
 {
-    bool is_bare = likeness->old->is_bare;
-    struct hw_traits own = traits_of(block, is_bare);
+    const struct hw_shape_block *block = &likeness->old->blocks[old];
+    bool is_bare = likeness->old->is_bare, has_samples = likeness->old->has_samples;
     float trust = block->is_seam ? SEAM_TRUST : 1;
-    float length = block->insn_count || block->size ? trust * OTHER_LENGTH : 0;
+    float per_length = block->insn_count || block->size ? trust * OTHER_LENGTH : 0;
+    float per_site = has_samples ? 0 : OTHER_CALL_COUNT;
     float mnemonics = SAME_MNEMONICS;
     if (block->hash)
-        mnemonics += rarity(likeness, find_marks(likeness, hash_key(MARK_MNEMONICS, own.hash)));
+        mnemonics += rarity(likeness, find_marks(likeness, hash_key(MARK_MNEMONICS, block->hash)));
 
-    float endings[4], site_counts[4];
-    for (int i = 0; i < 4; i++) {
-        bool may_be_same = i == own.ending || likeness->old->has_samples ||
-                           (is_bare && own.ending && i > own.ending);
-        endings[i] = may_be_same ? ANY_PAIR : ANY_PAIR - trust * OTHER_ENDING;
-        site_counts[i] =
-            likeness->old->has_samples ? 0 : OTHER_CALL_COUNT * abs(i - own.site_count);
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        const struct hw_traits *other = &others[i];
-        uint64_t unlike = own.hash ^ other->hash;
-        scores[i] = endings[other->ending] - site_counts[other->site_count] -
-                    length * fabsf(own.log_length - other->log_length) +
-                    SAME_LENGTH * (own.insn_count == other->insn_count) +
-                    SAME_SIZE * (own.size == other->size) + mnemonics * !(unlike & MNEMONICS) +
-                    SAME_INSTRUCTIONS * !(unlike & INSTRUCTIONS) +
-                    SAME_PREDECESSORS * !(unlike & PREDECESSORS) +
-                    SAME_SUCCESSORS * !(unlike & SUCCESSORS);
+    float length = log_length(block, is_bare), sites = (float)count_sites(block);
+    int32_t least_ending = has_samples ? 0 : ending_of(block);
+    int32_t most_ending = has_samples || (is_bare && least_ending) ? INT32_MAX : least_ending;
+    struct hw_traits all = likeness->traits;
+    const float *distance_costs = likeness->distance_costs - likeness->expected[old];
+    for (size_t i = first; i < first + count; i += HW_LANES) {
+        hw_ints ending = hw_ints_at(all.endings + i);
+        hw_ints instructions = hw_ints_at(all.instructions + i) ^ hw_instructions_of(block);
+        hw_ints neighbours = hw_ints_at(all.neighbours + i) ^ hw_neighbours_of(block);
+        hw_floats_at(scores + (i - first)) =
+            ANY_PAIR -
+            hw_where((ending < least_ending) | (ending > most_ending), trust * OTHER_ENDING) -
+            per_site * hw_magnitude(sites - hw_floats_at(all.site_counts + i)) -
+            per_length * hw_magnitude(length - hw_floats_at(all.log_lengths + i)) +
+            hw_where(hw_ints_at(all.insn_counts + i) == (int32_t)block->insn_count, SAME_LENGTH) +
+            hw_where(hw_ints_at(all.sizes + i) == (int32_t)block->size, SAME_SIZE) +
+            hw_where((instructions & 0xffff) == 0, mnemonics) +
+            hw_where(instructions == 0, SAME_INSTRUCTIONS) +
+            hw_where((neighbours & 0xff) == 0, SAME_PREDECESSORS) +
+            hw_where(neighbours >> 8 == 0, SAME_SUCCESSORS) - hw_floats_at(distance_costs + i);
     }
 }
 
@@ -262,9 +281,7 @@ void hw_likeness_row(const struct hw_likeness *likeness, uint32_t old, uint32_t 
                      uint32_t count, float *scores)
 {
     const struct hw_shape_block *block = &likeness->old->blocks[old];
-    compare_traits(likeness, block, likeness->traits + first, count, scores);
-    for (uint32_t i = 0; i < count; i++)
-        scores[i] -= likeness->distance_costs[abs((int)(first + i - likeness->expected[old]))];
+    compare_traits(likeness, old, first, count, scores);
 
     float share = 1 / sqrtf((float)HW_MAX(block->call_count, 1));
     HW_EACH_OF (call, block->calls, block->call_count) {
@@ -288,7 +305,7 @@ enum hw_block_match hw_likeness_reason(const struct hw_likeness *likeness, uint3
                                        uint32_t new)
 {
     const struct hw_shape_block *block = &likeness->old->blocks[old];
-    uint64_t unlike = block->hash ^ likeness->traits[new].hash;
+    uint64_t unlike = block->hash ^ likeness->new->blocks[new].hash;
     if (!(unlike & INSTRUCTIONS))
         return HW_BLOCK_BY_HASH;
     HW_EACH_OF (probe, block->probes, block->probe_count)

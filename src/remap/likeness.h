@@ -1,6 +1,7 @@
 // How much an old block looks like a new one, each taken by itself.
 #pragma once
 
+#include "remap/lanes.h"
 #include "remap/shape.h"
 
 // What is known about callees, by their numbers in old and in new shapes.
@@ -26,6 +27,25 @@ enum hw_block_match {
         HW_BLOCK_MATCH_COUNT
 };
 
+// The fields of a block's hash for its own code: the mnemonics, and above them all of it.
+static inline int32_t hw_instructions_of(const struct hw_shape_block *block)
+{
+    return (int32_t)(block->hash >> 16);
+}
+
+// Those for its predecessors, and above them its successors.
+static inline int32_t hw_neighbours_of(const struct hw_shape_block *block)
+{
+    return (int32_t)(block->hash >> 48);
+}
+
+// What is compared for every pair of blocks, in arrays padded for lanes.
+struct hw_traits {
+    int32_t *instructions, *neighbours, *insn_counts, *sizes, *endings;
+    float *log_lengths; // in instructions, or else in bytes
+    float *site_counts;
+};
+
 struct hw_likeness {
     const struct hw_shape *old, *new;
     const struct hw_kinship *kinship;
@@ -34,8 +54,8 @@ struct hw_likeness {
 
     struct hw_mark_of_block *marks; // the callees and probes of the new blocks, by key
     size_t mark_count;
-    struct hw_traits *traits; // of the new blocks
-    float *distance_costs;
+    struct hw_traits traits; // of the new blocks
+    float *distance_costs;   // by the distance from the expected place, which may be negative
 };
 
 hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *old,
@@ -43,7 +63,7 @@ hw_error *hw_likeness_init(struct hw_likeness *likeness, const struct hw_shape *
                            struct hw_arena *arena);
 
 // Scores an old block against `count` new ones from `first` on. A score is roughly the logarithm
-// of the odds that the two are the same.
+// of the odds that the two are the same. `scores` is padded for lanes.
 void hw_likeness_row(const struct hw_likeness *likeness, uint32_t old, uint32_t first,
                      uint32_t count, float *scores);
 

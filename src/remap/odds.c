@@ -7,10 +7,11 @@ static bool never_returns(const char *name)
 {
     static const char *const exact[] = {"abort", "exit", "_exit", "__stack_chk_fail"};
     static const char *const prefixes[] = {
-        "__assert",       "__cxa_throw",    "__cxa_rethrow",
-        "_Unwind_Resume", "_ZSt9terminate", "_ZN4core9panicking",
-        "__libc_fatal",   "__chk_fail",     "__cxa_allocate_exception",
+        "__assert",       "__cxa_throw",  "__cxa_rethrow", "_Unwind_Resume",
+        "_ZSt9terminate", "__libc_fatal", "__chk_fail",    "__cxa_allocate_exception",
     };
+    if (hw_starts_with(name, "_ZN")) // most names in a large program
+        return hw_starts_with(name, "_ZN4core9panicking");
     size_t size = strcspn(name, "@");
     HW_EACH_OF (known, exact, HW_COUNT(exact))
         if (size == strlen(*known) && memcmp(name, *known, size) == 0)

@@ -16,7 +16,7 @@ static void remapping_free(struct hw_remapping *remapping)
     }
     free(remapping->workers);
     hw_code_view_free(&remapping->code);
-    hw_vec_free(&remapping->deposits);
+    hw_vec_free(&remapping->batches);
     hw_counts_free(&remapping->counts);
     hw_arena_free(&remapping->arena);
 }
@@ -81,7 +81,6 @@ static hw_error *run_stages(struct hw_remapping *remapping, struct hw_remap_stat
     HW_TRY(hw_keep_unchanged(remapping));
     hw_stage_done(env, "keep the unchanged ones");
     HW_TRY(hw_transfer_changed(remapping));
-    hw_stage_done(env, "align the others");
     HW_TRY(hw_settle_deposits(remapping));
     hw_stage_done(env, "balance the flow");
     HW_TRY(hw_adopt_orphans(remapping, &stats->adopted));
@@ -108,6 +107,7 @@ static hw_error *find_counts(struct hw_job *job, struct hw_job *old, struct hw_r
     if (has_probes)
         HW_TRY(hw_probes_open(job->binary, &remapping.code.probes));
     remapping.code.hashes.dfs_order = remapping.profile->dfs_order;
+    hw_stage_done(job->env, "draw the old functions");
     HW_TRY(run_stages(&remapping, stats));
 
     HW_TRY(hw_sort_by(&remapping.counts.funcs, func));
@@ -140,5 +140,7 @@ hw_error *hw_remap(struct hw_job *job, struct hw_job *old, struct hw_remap_stats
         HW_TRY(hw_strings_add(&job->profile.events, event->text, event->size, &(uint32_t){0}));
     }
     job->profile.kind = counts.kind;
-    return hw_job_replace_counts(job, &counts);
+    HW_TRY(hw_job_replace_counts(job, &counts));
+    hw_stage_done(job->env, "make the records");
+    return NULL;
 }

@@ -14,7 +14,7 @@ static const float SIDE_ENTRY_PRICE = 2.0f;
 
 struct settling {
     struct hw_remapping *remapping;
-    hw_u32_vec starts; // where each function's deposits begin, and then their end
+    hw_u32_vec starts; // where each function's batches begin, and then their end
     struct hw_func_counts *results;
 };
 
@@ -109,13 +109,26 @@ static hw_error *settle_calls(const struct hw_remapping *remapping,
     return hw_count_calls(counts, remapping->binary, calls.at, calls.count, arena);
 }
 
+static hw_error *join_batches(const struct settling *settling, size_t index, hw_deposit_vec *joined)
+{
+    const uint32_t *starts = &settling->starts.at[index];
+    joined->count = 0;
+    HW_EACH_OF (batch, settling->remapping->batches.at + starts[0], starts[1] - starts[0]) {
+        HW_TRY(hw_vec_append(joined, batch->deposits, batch->count));
+        HW_EACH_OF (deposit, joined->at + joined->count - batch->count, batch->count)
+            deposit->amount *= batch->scale;
+    }
+    return NULL;
+}
+
 static hw_error *settle_func(void *context, size_t index, unsigned worker)
 {
     struct settling *settling = context;
     struct hw_remapping *remapping = settling->remapping;
     struct hw_arena *scratch = hw_fresh_scratch(remapping, worker);
-    const struct hw_deposit *deposits = &remapping->deposits.at[settling->starts.at[index]];
-    size_t count = settling->starts.at[index + 1] - settling->starts.at[index];
+    HW_TRY(join_batches(settling, index, &remapping->workers[worker].deposits));
+    const struct hw_deposit *deposits = remapping->workers[worker].deposits.at;
+    size_t count = remapping->workers[worker].deposits.count;
     const struct hw_cfg *cfg = remapping->code.cfgs->by_func[deposits->func];
     struct hw_func_counts *counts = &settling->results[index];
     HW_TRY(hw_func_counts_init(counts, cfg, &remapping->workers[worker].counts));
@@ -150,22 +163,36 @@ void hw_index_counts(struct hw_counts *counts)
         counts->index_of[counts->funcs.at[i].func] = i;
 }
 
+hw_error *hw_add_deposits(struct hw_remapping *remapping, const struct hw_deposit *deposits,
+                          size_t count, double scale)
+{
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        uint32_t func = deposits[first].func;
+        while (end < count && deposits[end].func == func)
+            end++;
+        if (!hw_counts_of(&remapping->counts, func))
+            HW_TRY(hw_vec_push(&remapping->batches,
+                               {func, (uint32_t)(end - first), deposits + first, scale}));
+    }
+    return NULL;
+}
+
 hw_error *hw_settle_deposits(struct hw_remapping *remapping)
 {
-    hw_deposit_vec *deposits = &remapping->deposits;
+    hw_batch_vec *batches = &remapping->batches;
     HW_SCOPED(hw_vec_free) hw_u32_vec starts = {0};
-    HW_TRY(hw_sort_by(deposits, func));
-    for (size_t i = 0; i <= deposits->count; i++)
-        if (i == 0 || i == deposits->count || deposits->at[i].func != deposits->at[i - 1].func)
+    HW_TRY(hw_sort_by(batches, func));
+    for (size_t i = 0; i <= batches->count; i++)
+        if (i == 0 || i == batches->count || batches->at[i].func != batches->at[i - 1].func)
             HW_TRY(hw_vec_push(&starts, (uint32_t)i));
-    if (!deposits->count)
+    if (!batches->count)
         return NULL;
 
     size_t settled = remapping->counts.funcs.count;
     HW_TRY(hw_vec_resize(&remapping->counts.funcs, settled + starts.count - 1));
     struct settling settling = {remapping, starts, remapping->counts.funcs.at + settled};
     HW_TRY(hw_parallel_for(remapping->env, starts.count - 1, settle_func, &settling));
-    deposits->count = 0;
+    batches->count = 0;
     hw_index_counts(&remapping->counts);
     return NULL;
 }

@@ -6,8 +6,16 @@
 hw_error *hw_code_view_add(struct hw_code_view *view, const hw_u32_vec *funcs,
                            const struct hw_env *env)
 {
+    bool has_new = false;
+    HW_EACH (func, funcs)
+        has_new |= !view->cfgs->by_func[*func];
+    if (has_new)
+        hw_stage_done(env, "choose functions to decode");
     HW_TRY(hw_cfgs_build(view->cfgs, funcs->at, funcs->count, env));
-    return hw_hashes_compute(&view->hashes, view->cfgs, funcs->at, funcs->count, env);
+    HW_TRY(hw_hashes_compute(&view->hashes, view->cfgs, funcs->at, funcs->count, env));
+    if (has_new)
+        hw_stage_done(env, "hash the blocks");
+    return NULL;
 }
 
 void hw_code_view_free(struct hw_code_view *view)

@@ -33,9 +33,10 @@ static size_t stem_size(const char *name)
 // A fragment or a PLT entry is never its function, however alike they are named.
 static uint64_t kind_of(const char *suffixes)
 {
-    return strstr(suffixes, ".cold") || strstr(suffixes, ".warm") ? 1
-           : strstr(suffixes, "@")                                ? 2
-                                                                  : 0;
+    const char *dot = strchr(suffixes, '.');
+    if (dot && (strstr(dot, ".cold") || strstr(dot, ".warm")))
+        return 1;
+    return strchr(suffixes, '@') ? 2 : 0;
 }
 
 // Words end at punctuation and where camel case starts another.

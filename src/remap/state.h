@@ -47,12 +47,21 @@ struct hw_deposit {
 };
 typedef HW_VEC(struct hw_deposit) hw_deposit_vec;
 
+// Consecutive deposits on one function, which count `scale` times. There are millions of deposits,
+// so they stay where they were made, and only their batches are sorted.
+struct hw_batch {
+    uint32_t func, count;
+    const struct hw_deposit *deposits;
+    double scale;
+};
+typedef HW_VEC(struct hw_batch) hw_batch_vec;
+
 struct hw_remap_worker {
     struct hw_arena scratch; // for one task
     struct hw_arena kept;    // until remapping ends
     struct hw_arena counts;  // for the result
     struct hw_buf text;
-    hw_deposit_vec deposits;
+    hw_deposit_vec deposits; // for one task
 } HW_OWN_CACHE_LINES;
 
 struct hw_remapping {
@@ -75,7 +84,7 @@ struct hw_remapping {
     uint32_t *ancestors; // the other way round
     struct hw_kinship kinship;
 
-    hw_deposit_vec deposits; // those not yet settled
+    hw_batch_vec batches;    // those not yet settled
     struct hw_counts counts; // the result; out of order until the end
 };
 
@@ -96,6 +105,10 @@ struct hw_func_transfer {
 // Adds the deposits of each. `may_graft` lets counts follow code into other functions.
 hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
                             const struct hw_func_transfer *transfers, size_t count, bool may_graft);
+
+// Queues deposits for settling, except on functions that have counts. They are not copied.
+hw_error *hw_add_deposits(struct hw_remapping *remapping, const struct hw_deposit *deposits,
+                          size_t count, double scale);
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);

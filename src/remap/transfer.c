@@ -21,8 +21,8 @@ struct move {
     struct hw_strays old_strays, new_strays;
     bool is_done;
 
-    unsigned worker; // which holds the deposits
-    size_t first_deposit, deposit_count;
+    struct hw_deposit *deposits;
+    size_t deposit_count;
     struct inlining *inlinings;
     size_t inlining_count;
 };
@@ -158,11 +158,11 @@ static hw_error *finish(const struct hw_alignment *alignment, struct move *move,
     struct hw_remapping *remapping = alignment->remapping;
     hw_deposit_vec *deposits = &remapping->workers[worker].deposits;
     move->is_done = true;
-    move->worker = worker;
-    move->first_deposit = deposits->count;
+    deposits->count = 0;
     HW_EACH (step, &alignment->steps)
         HW_TRY(deposit_step(alignment, step, move->transfer.scale, deposits));
-    move->deposit_count = deposits->count - move->first_deposit;
+    move->deposit_count = deposits->count;
+    move->deposits = HW_NEED(hw_arena_copy_vec(&remapping->workers[worker].kept, deposits));
     if (remapping->heirs[move->transfer.old] != move->transfer.new)
         return NULL;
     HW_TRY(note_inlinings(alignment, &remapping->workers[worker].kept, move));
@@ -219,15 +219,9 @@ static hw_error *gather(struct hw_remapping *remapping, const struct move *moves
         double left = 1;
         if (old->inlined && remapping->heirs[move->transfer.old] == move->transfer.new)
             left = HW_MAX(1 - old->inlined / old->shape.blocks[0].entered, 0);
-        const hw_deposit_vec *deposits = &remapping->workers[move->worker].deposits;
-        HW_EACH_OF (deposit, deposits->at + move->first_deposit, move->deposit_count) {
-            deposit->amount *= left;
-            if (left && !hw_counts_of(&remapping->counts, deposit->func))
-                HW_TRY(hw_vec_push(&remapping->deposits, *deposit));
-        }
+        if (left)
+            HW_TRY(hw_add_deposits(remapping, move->deposits, move->deposit_count, left));
     }
-    HW_EACH_OF (worker, remapping->workers, remapping->worker_count)
-        hw_vec_free(&worker->deposits);
     return NULL;
 }
 
@@ -240,6 +234,7 @@ hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
         HW_TRY(hw_vec_push(&moves, {*transfer}));
     struct mover mover = {remapping, moves.at, may_graft};
     HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
+    hw_stage_done(remapping->env, "align the blocks");
 
     HW_EACH (move, &moves)
         HW_EACH_OF (stray, move->new_strays.at, move->new_strays.count)
@@ -247,6 +242,7 @@ hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
     HW_TRY(hw_code_view_add(&remapping->code, &guests, remapping->env));
     mover.seeks_strays = false;
     HW_TRY(hw_parallel_for(remapping->env, moves.count, align_move, &mover));
+    hw_stage_done(remapping->env, "align with callees grafted on");
     return gather(remapping, moves.at, moves.count);
 }
 
