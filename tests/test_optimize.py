@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import (BAD_DATA, BAD_USAGE, PROGRAMS, SYSTEM, assemble, compile_program, hotweld,
-                     lines, perf2bolt, refusal, run, symbols)
+from harness import (BAD_DATA, BAD_USAGE, PROGRAMS, SYSTEM, assemble, build_id, compile_program,
+                     hotweld, lines, perf2bolt, refusal, run, symbols)
 
 SOURCE = PROGRAMS / "c_features.c"
 ROUNDS = "3000000"
@@ -45,10 +45,6 @@ def small_program():
 def disassembly(binary, function):
     text = run("objdump", "--no-show-raw-insn", f"--disassemble={function}", binary).stdout
     return [re.sub(r" +([0-9a-f]+ )?", " ", line) for line in re.findall(r":\t(.*)", text)]
-
-
-def build_id(binary):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)[1]
 
 
 def optimize(binary, profile, out="fast", *flags):
@@ -231,7 +227,7 @@ def test_mode_bits_and_build_id():
     optimize(program, "small.preagg")
     assert os.stat("fast").st_mode == program.stat().st_mode
     hotweld("optimize", program, "--shuffle", 1, "-o", "other")
-    ids = {build_id(binary) for binary in (program, "fast", "other")}
+    ids = {build_id(binary).hex() for binary in (program, "fast", "other")}
     assert len(ids) == 3 and {len(each) for each in ids} == {40}
 
 

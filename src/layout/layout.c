@@ -11,9 +11,8 @@ static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts 
     return hw_vec_push(&layout->funcs, {counts, blocks});
 }
 
-static hw_error *order_blocks(void *context, size_t index, unsigned worker)
+static hw_error *order_blocks(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     return hw_order_blocks(&((struct hw_layout *)context)->funcs.at[index]);
 }
 

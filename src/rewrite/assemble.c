@@ -150,9 +150,8 @@ static hw_error *relax(struct hw_body *body)
     return NULL;
 }
 
-static hw_error *assemble_body(void *context, size_t index, unsigned worker)
+static hw_error *assemble_body(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     const struct hw_plan *plan = context;
     struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body))

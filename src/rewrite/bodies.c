@@ -140,9 +140,8 @@ struct batch {
     size_t first;
 };
 
-static hw_error *decode_body(void *context, size_t index, unsigned worker)
+static hw_error *decode_body(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     const struct batch *batch = context;
     struct hw_body *body = &batch->plan->bodies.at[batch->first + index];
     HW_TRY(hw_ops_decode(body->code, &body->ops));

@@ -75,9 +75,8 @@ void hw_patch_refs(struct hw_plan *plan, struct hw_rewritten *result)
 }
 
 // Instructions come from the output, where the references in them have been patched already.
-static hw_error *encode_body(void *context, size_t index, unsigned worker)
+static hw_error *encode_body(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     const struct hw_plan *plan = context;
     const struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body))

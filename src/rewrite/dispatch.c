@@ -76,7 +76,7 @@ static uint32_t lea_register(struct hw_code code, const struct hw_op *op)
 
 // Adds `table` at each address that the register `base` may hold at `ops[load]`.
 static hw_error *add_bases(struct hw_code code, const hw_op_vec *ops, size_t load, uint32_t base,
-                           struct hw_table table, hw_table_vec *tables)
+                           struct hw_traced_table table, hw_traced_table_vec *tables)
 {
     for (size_t at = load;
          at-- > 0 && load - at < TRACE_REACH && hw_op_falls_through(&ops->at[at]);) {
@@ -118,9 +118,10 @@ struct sum {
 // `ops[load]` reads one term of the sum from `memory`. A relative table's own address is the other.
 static hw_error *add_tables(struct hw_code code, const hw_op_vec *ops, size_t load,
                             const ZydisDecodedOperand *memory, struct sum rest,
-                            hw_table_vec *tables)
+                            hw_traced_table_vec *tables)
 {
-    struct hw_table table = {.limit = bounds_check(code, ops->at, load), .is_relative = rest.adds};
+    struct hw_traced_table table = {.limit = bounds_check(code, ops->at, load),
+                                    .is_relative = rest.adds};
     uint32_t base = register_bit(memory->mem.base);
     if (rest.adds ? rest.address : !base) {
         table.address = rest.adds ? rest.address : (uint64_t)memory->mem.disp.value;
@@ -133,7 +134,7 @@ static hw_error *add_tables(struct hw_code code, const hw_op_vec *ops, size_t lo
 }
 
 hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
-                          hw_table_vec *tables)
+                          hw_traced_table_vec *tables)
 {
     struct sum sum = {0};
     for (size_t at = jump;

@@ -15,9 +15,8 @@ static uint64_t file_base(const struct hw_plan *plan)
     return plan->segment_address - plan->segment_offset;
 }
 
-static hw_error *translate_cfi(void *context, size_t index, unsigned worker)
+static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     const struct hw_plan *plan = context;
     struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body) || !hw_body_fde(plan, body))

@@ -1,4 +1,4 @@
-// The state of one rewrite, and its stages in their order. Nothing outside this folder includes
+// The state of one rewrite, and its stages in their order. Only this folder and its tests include
 // this.
 #pragma once
 
@@ -26,7 +26,7 @@ struct hw_body {
     const struct hw_func_layout *layout; // NULL if it was decoded only to be looked at
     hw_op_vec ops;
     hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
-    hw_table_vec tables;
+    hw_traced_table_vec tables;
     enum hw_hold hold;
     bool keeps_address; // pointers to it stay as they are
 

@@ -1,10 +1,15 @@
+// The figures of a finished rewrite: dyno-stats before and after, and what was left alone.
 #include "rewrite/rewrite.h"
+
+struct worker {
+    struct hw_dyno before, after;
+} HW_OWN_CACHE_LINES;
 
 struct counting {
     const struct hw_binary *binary;
     const struct hw_layout *layout;
     const struct hw_rewritten *result;
-    struct hw_dyno *before, *after; // by worker
+    struct worker *workers;
 };
 
 static hw_error *count_func(void *context, size_t index, unsigned worker)
@@ -14,23 +19,22 @@ static hw_error *count_func(void *context, size_t index, unsigned worker)
     struct hw_dyno_order order = {func->blocks, func->counts->cfg->block_count, func->hot_count};
     if (order.count == 0)
         return NULL;
+    struct worker *own = &counting->workers[worker];
     bool moved = counting->result->holds.at[index] == HW_HOLD_NONE;
-    HW_TRY(hw_dyno_add(&counting->before[worker], counting->binary, func->counts, NULL));
-    return hw_dyno_add(&counting->after[worker], counting->binary, func->counts,
-                       moved ? &order : NULL);
+    HW_TRY(hw_dyno_add(&own->before, counting->binary, func->counts, NULL));
+    return hw_dyno_add(&own->after, counting->binary, func->counts, moved ? &order : NULL);
 }
 
 hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_layout *layout,
                                const struct hw_rewritten *result, const struct hw_env *env,
                                struct hw_rewrite_summary *summary)
 {
-    size_t workers = hw_thread_count(env);
-    HW_AUTO(free) struct hw_dyno *parts = HW_NEED(calloc(2 * workers, sizeof *parts));
-    struct counting counting = {binary, layout, result, parts, parts + workers};
+    HW_AUTO(free) struct worker *workers = HW_NEED(hw_new_workers(env, sizeof *workers));
+    struct counting counting = {binary, layout, result, workers};
     HW_TRY(hw_parallel_for(env, layout->funcs.count, count_func, &counting));
-    for (size_t i = 0; i < workers; i++) {
-        hw_dyno_merge(&summary->before, &counting.before[i]);
-        hw_dyno_merge(&summary->after, &counting.after[i]);
+    HW_EACH_OF (worker, workers, hw_thread_count(env)) {
+        hw_dyno_merge(&summary->before, &worker->before);
+        hw_dyno_merge(&summary->after, &worker->after);
     }
     for (size_t i = 0; i < layout->funcs.count; i++) {
         const struct hw_func_counts *counts = layout->funcs.at[i].counts;

@@ -28,7 +28,7 @@ static const struct hw_body *relative_at(const struct hw_plan *plan, const struc
 
 // The entries are among the first `known` references already.
 static void claim_absolute(struct hw_plan *plan, size_t known, const struct hw_body *owner,
-                           const struct hw_table *table)
+                           const struct hw_traced_table *table)
 {
     uint64_t place = table->address;
     for (size_t i = hw_lower_bound(plan->refs.at, known, place, place);
@@ -45,7 +45,7 @@ static void claim_absolute(struct hw_plan *plan, size_t known, const struct hw_b
 
 // The table ends with its bounds check, at the next address that anything refers to, and at the
 // first word that lacks its relocation or does not lead to code.
-static bool is_relative_entry(const struct hw_plan *plan, const struct hw_table *table,
+static bool is_relative_entry(const struct hw_plan *plan, const struct hw_traced_table *table,
                               uint64_t place, uint64_t target)
 {
     // An operand that a constant follows is taken for up to 4 bytes less than it is.
@@ -58,7 +58,7 @@ static bool is_relative_entry(const struct hw_plan *plan, const struct hw_table 
 }
 
 static hw_error *claim_relative(struct hw_plan *plan, const struct hw_body *owner,
-                                const struct hw_table *table)
+                                const struct hw_traced_table *table)
 {
     const struct hw_section *section = hw_section_at(plan->binary, table->address);
     if (!section || section->header->sh_flags & (SHF_WRITE | SHF_EXECINSTR))
@@ -85,8 +85,8 @@ static hw_error *claim_relative(struct hw_plan *plan, const struct hw_body *owne
 
 static bool is_same_table(void *kept, const void *item)
 {
-    struct hw_table *a = kept;
-    const struct hw_table *b = item;
+    struct hw_traced_table *a = kept;
+    const struct hw_traced_table *b = item;
     if (a->address != b->address || a->is_relative != b->is_relative)
         return false;
     if (a->is_guess == b->is_guess)

@@ -262,9 +262,8 @@ static hw_error *fault(const struct verifier *verifier, const char *what, uint64
                    verifier->in->path, what, address);
 }
 
-static hw_error *verify_body(void *context, size_t index, unsigned worker)
+static hw_error *verify_body(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     const struct verifier *verifier = context;
     const struct hw_body *body = verifier->copies.at[index].body;
     HW_SCOPED(unwinding_free) struct unwinding in = {0}, out = {0};

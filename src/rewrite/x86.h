@@ -47,17 +47,17 @@ static inline uint64_t hw_op_target(const struct hw_op *op, uint64_t start)
 hw_error *hw_ops_decode(struct hw_code code, hw_op_vec *ops);
 
 // A table that an indirect jump takes its target from.
-struct hw_table {
+struct hw_traced_table {
     uint64_t address;
     uint32_t limit;   // the most entries that it can have, as far as a bounds check tells
     bool is_relative; // 4-byte distances from `address`; else 8-byte addresses
     bool is_guess;    // the address is only one of those that the function might use here
 };
-typedef HW_VEC(struct hw_table) hw_table_vec;
+typedef HW_VEC(struct hw_traced_table) hw_traced_table_vec;
 
 // Adds the tables that the indirect jump `ops[jump]` may be using.
 hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
-                          hw_table_vec *tables);
+                          hw_traced_table_vec *tables);
 
 // The GOT slot that `code` does nothing but jump through, or 0.
 uint64_t hw_stub_slot(struct hw_code code);
