@@ -4,6 +4,7 @@
 #include "binary/names.h"
 #include "remap/infer.h"
 #include "remap/remap.h"
+#include "report/as_run.h"
 #include "report/labels.h"
 #include "rewrite/rewrite.h"
 
@@ -76,10 +77,7 @@ static hw_error *load(struct cli *cli, const struct cli_job_flags *input, struct
     struct hw_staleness staleness = hw_counts_staleness(&job->counts);
     if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT)
         HW_TRY(remap(cli, job, NULL));
-    HW_EACH (func, &job->counts.funcs)
-        if (!hw_cfg_known_to_bolt(func->cfg))
-            HW_TRY(hw_restore_fall_throughs(func));
-    return NULL;
+    return hw_restore_fall_throughs(&job->counts);
 }
 
 static hw_error *follow_profile(struct cli *cli, const struct request *request,
@@ -171,7 +169,7 @@ static hw_error *write_binary(struct cli *cli, const struct hw_job *job,
 static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(cli_job_flags_free)
-    struct cli_job_flags input = {.options = {.attribute.beyond_bolt = true, .untranslated = true}};
+    struct cli_job_flags input = {.options = hw_job_as_run};
     struct request request = {0};
     // clang-format off
     const struct cli_flag flags[] = {

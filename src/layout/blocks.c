@@ -92,7 +92,7 @@ static uint64_t branching_away(const struct hw_func_counts *counts, const struct
     return sum;
 }
 
-hw_error *hw_restore_fall_throughs(struct hw_func_counts *counts)
+static hw_error *restore_in_func(struct hw_func_counts *counts)
 {
     const struct hw_cfg *cfg = counts->cfg;
     HW_SCOPED(hw_vec_free) hw_u64_vec inflow = {0};
@@ -110,5 +110,13 @@ hw_error *hw_restore_fall_throughs(struct hw_func_counts *counts)
         hw_add(&inflow.at[cfg->edges[edge]], counts->edges[edge].count);
     }
     hw_counts_derive(counts);
+    return NULL;
+}
+
+hw_error *hw_restore_fall_throughs(struct hw_counts *counts)
+{
+    HW_EACH (func, &counts->funcs)
+        if (!hw_cfg_known_to_bolt(func->cfg))
+            HW_TRY(restore_in_func(func));
     return NULL;
 }

@@ -5,7 +5,7 @@
 
 #include "attribute/job.h"
 
-// The options of a job to report on.
+// The options of a job to report on, or to optimize by.
 extern const struct hw_job_options hw_job_as_run;
 
 // Whether the inputs are addresses, and not fdata or YAML.
