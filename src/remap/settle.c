@@ -179,7 +179,7 @@ hw_error *hw_add_deposits(struct hw_remapping *remapping, const struct hw_deposi
 
 hw_error *hw_settle_deposits(struct hw_remapping *remapping)
 {
-    hw_batch_vec *batches = &remapping->batches;
+    hw_deposit_batch_vec *batches = &remapping->batches;
     HW_SCOPED(hw_vec_free) hw_u32_vec starts = {0};
     HW_TRY(hw_sort_by(batches, func));
     for (size_t i = 0; i <= batches->count; i++)

@@ -49,12 +49,12 @@ typedef HW_VEC(struct hw_deposit) hw_deposit_vec;
 
 // Consecutive deposits on one function, which count `scale` times. There are millions of deposits,
 // so they stay where they were made, and only their batches are sorted.
-struct hw_batch {
+struct hw_deposit_batch {
     uint32_t func, count;
     const struct hw_deposit *deposits;
     double scale;
 };
-typedef HW_VEC(struct hw_batch) hw_batch_vec;
+typedef HW_VEC(struct hw_deposit_batch) hw_deposit_batch_vec;
 
 struct hw_remap_worker {
     struct hw_arena scratch; // for one task
@@ -84,8 +84,8 @@ struct hw_remapping {
     uint32_t *ancestors; // the other way round
     struct hw_kinship kinship;
 
-    hw_batch_vec batches;    // those not yet settled
-    struct hw_counts counts; // the result; out of order until the end
+    hw_deposit_batch_vec batches; // those not yet settled
+    struct hw_counts counts;      // the result; out of order until the end
 };
 
 // `old` may be NULL. `own` is the profile to read if it is.
