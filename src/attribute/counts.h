@@ -66,6 +66,12 @@ hw_error *hw_counts_from_records(struct hw_counts *counts, struct hw_cfgs *cfgs,
 hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
                                   const struct hw_profile *profile, const struct hw_env *env);
 
+// The same, for a caller that knows the function (or HW_NONE) behind each of the profile's names.
+// It adds to `hashes` those that are missing.
+hw_error *hw_counts_from_paired_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                                         const struct hw_profile *profile, const uint32_t *funcs,
+                                         struct hw_hashes *hashes, const struct hw_env *env);
+
 // Adds settled records for the counts. Functions whose CFG BOLT lacks get only their taken
 // branches.
 hw_error *hw_counts_to_records(const struct hw_counts *counts, struct hw_profile *profile);

@@ -5,16 +5,14 @@
 struct placer {
     struct hw_counts *counts;
     const struct hw_profile *profile;
-    hw_u32_vec funcs; // of the binary, by name of the profile
-    struct hw_hashes hashes;
+    const uint32_t *funcs; // of the binary, by name of the profile
+    const struct hw_hashes *hashes;
     hw_placed_call_vec calls;
     hw_u32_vec order; // the current function's blocks, by the ids that the profile gives them
 };
 
 static void placer_free(struct placer *placer)
 {
-    hw_vec_free(&placer->funcs);
-    hw_hashes_free(&placer->hashes);
     hw_vec_free(&placer->calls);
     hw_vec_free(&placer->order);
 }
@@ -36,7 +34,7 @@ static bool is_fresh(const struct placer *placer, const struct hw_cfg *cfg,
                      const struct hw_outline *outline)
 {
     return !placer->profile->has_std_hashes && outline->cfg_block_count == cfg->block_count &&
-           cfg->block_count > 0 && outline->hash == placer->hashes.by_func[cfg->func].function;
+           cfg->block_count > 0 && outline->hash == placer->hashes->by_func[cfg->func].function;
 }
 
 static hw_error *number_blocks(struct placer *placer, const struct hw_cfg *cfg)
@@ -69,8 +67,7 @@ static hw_error *place_call(struct placer *placer, struct hw_func_counts *func,
         return NULL;
     }
     const struct hw_func_counts *callee =
-        item->callee == HW_NONE ? NULL
-                                : hw_counts_of(placer->counts, placer->funcs.at[item->callee]);
+        item->callee == HW_NONE ? NULL : hw_counts_of(placer->counts, placer->funcs[item->callee]);
     struct hw_call_count call = {offset, callee ? callee->func : HW_NONE,
                                  callee ? entry_offset(callee->cfg, item->entry) : 0, item->count,
                                  item->mispredicts};
@@ -105,7 +102,7 @@ static hw_error *place_block(struct placer *placer, struct hw_func_counts *func,
 
 static hw_error *place_outline(struct placer *placer, const struct hw_outline *outline)
 {
-    struct hw_func_counts *func = hw_counts_of(placer->counts, placer->funcs.at[outline->func]);
+    struct hw_func_counts *func = hw_counts_of(placer->counts, placer->funcs[outline->func]);
     uint64_t weight = weight_of(outline);
     if (!func) {
         hw_add(&placer->counts->lost_weight, weight);
@@ -144,21 +141,29 @@ static void guess_indirect_entries(const struct hw_counts *counts, hw_placed_cal
     }
 }
 
-hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
-                                  const struct hw_profile *profile, const struct hw_env *env)
+hw_error *hw_counts_from_paired_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                                         const struct hw_profile *profile, const uint32_t *funcs,
+                                         struct hw_hashes *hashes, const struct hw_env *env)
 {
-    HW_SCOPED(placer_free)
-    struct placer placer = {counts, profile, .hashes.dfs_order = profile->dfs_order};
+    HW_SCOPED(placer_free) struct placer placer = {counts, profile, funcs, hashes};
     HW_SCOPED(hw_vec_free) hw_u32_vec found = {0};
-    HW_TRY(hw_find_named_funcs(cfgs->binary, profile, &placer.funcs));
-    HW_TRY(hw_counts_init(counts, cfgs, placer.funcs.at, placer.funcs.count, env));
+    HW_TRY(hw_counts_init(counts, cfgs, funcs, profile->funcs.items.count, env));
     counts->kind = profile->kind;
     HW_EACH (outline, &profile->outlines)
-        if (placer.funcs.at[outline->func] != HW_NONE)
-            HW_TRY(hw_vec_push(&found, placer.funcs.at[outline->func]));
-    HW_TRY(hw_hashes_compute(&placer.hashes, cfgs, found.at, found.count, env));
+        if (funcs[outline->func] != HW_NONE)
+            HW_TRY(hw_vec_push(&found, funcs[outline->func]));
+    HW_TRY(hw_hashes_compute(hashes, cfgs, found.at, found.count, env));
     HW_EACH (outline, &profile->outlines)
         HW_TRY(place_outline(&placer, outline));
     guess_indirect_entries(counts, &placer.calls);
     return hw_finish_placing(counts, &placer.calls);
+}
+
+hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                                  const struct hw_profile *profile, const struct hw_env *env)
+{
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    HW_SCOPED(hw_hashes_free) struct hw_hashes hashes = {.dfs_order = profile->dfs_order};
+    HW_TRY(hw_find_named_funcs(cfgs->binary, profile, &funcs));
+    return hw_counts_from_paired_outlines(counts, cfgs, profile, funcs.at, &hashes, env);
 }

@@ -203,6 +203,8 @@ const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_
     size_t rank = hw_rank(symbols, binary->symbols.count, address, address);
     if (rank == 0)
         return NULL;
+    if (rank == 1 || symbols[rank - 2].address != symbols[rank - 1].address) // it has no alias
+        return &symbols[rank - 1];
     return &symbols[hw_lower_bound(symbols, rank, address, symbols[rank - 1].address)];
 }
 

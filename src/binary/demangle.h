@@ -11,3 +11,6 @@ enum hw_demangle_style {
 // Appends the readable form of a symbol's or a profile's name. Suffixes such as `.cold`, `/1` and
 // `@PLT` follow it as they are. A name that is not mangled is appended unchanged.
 void hw_demangle(struct hw_buf *buf, const char *name, enum hw_demangle_style style);
+
+// The `17h<hash>E` with which Rust's old mangling ends, or NULL.
+const char *hw_find_rust_hash(const char *name);

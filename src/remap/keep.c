@@ -39,35 +39,41 @@ static bool redirect_calls(const struct hw_remapping *remapping, struct hw_func_
     return true;
 }
 
-// Leaves `profile` with only the outlines whose hash agrees.
-static hw_error *select_outlines(struct hw_remapping *remapping, struct hw_profile *profile)
-{
-    const struct hw_profile *all = remapping->profile;
-    profile->outlines.at =
-        HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
-    profile->outlines.count = 0;
-    HW_EACH (outline, &all->outlines) {
-        uint32_t heir = remapping->heirs[outline->func];
-        if (heir == HW_NONE || outline->hash != remapping->code.hashes.by_func[heir].function)
-            continue;
-        profile->outlines.at[profile->outlines.count++] = *outline;
-        remapping->olds[outline->func].is_kept = true;
-    }
-    return NULL;
-}
-
-hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
+static hw_error *place_records(struct hw_remapping *remapping)
 {
     HW_SCOPED(hw_strings_free) struct hw_strings names = {0};
     HW_TRY(rename_funcs(remapping, &names));
     struct hw_profile renamed = *remapping->profile;
     renamed.funcs = names;
+    return hw_counts_from_records(&remapping->counts, remapping->code.cfgs, &renamed,
+                                  remapping->env);
+}
 
+// Places only the outlines whose hash agrees.
+static hw_error *place_outlines(struct hw_remapping *remapping)
+{
+    const struct hw_profile *all = remapping->profile;
+    struct hw_profile same = *all;
+    same.outlines.at =
+        HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
+    same.outlines.count = 0;
+    HW_EACH (outline, &all->outlines) {
+        uint32_t heir = remapping->heirs[outline->func];
+        if (heir == HW_NONE || outline->hash != remapping->code.hashes.by_func[heir].function)
+            continue;
+        same.outlines.at[same.outlines.count++] = *outline;
+        remapping->olds[outline->func].is_kept = true;
+    }
+    return hw_counts_from_paired_outlines(&remapping->counts, remapping->code.cfgs, &same,
+                                          remapping->heirs, &remapping->code.hashes,
+                                          remapping->env);
+}
+
+hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
+{
     struct hw_counts *counts = &remapping->counts;
-    bool has_outlines = renamed.outlines.count > 0;
-    HW_TRY(select_outlines(remapping, &renamed));
-    HW_TRY((has_outlines ? hw_counts_from_outlines : hw_counts_from_records)(
-        counts, remapping->code.cfgs, &renamed, remapping->env));
+    bool has_outlines = remapping->profile->outlines.count > 0;
+    HW_TRY(has_outlines ? place_outlines(remapping) : place_records(remapping));
     counts->lost_weight = counts->lost_funcs = 0;
 
     size_t kept = 0;

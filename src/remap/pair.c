@@ -15,19 +15,30 @@ enum { ROUNDS = 2, CHEAP_TO_HASH = 4 << 20, SKETCHES_PER_TASK = 1024 };
 
 struct pairing {
     struct hw_remapping *remapping;
+    hw_u32_vec named; // for each old function the new one of exactly that name, or HW_NONE
     struct hw_search search;
     HW_VEC(struct hw_candidate) candidates; // HW_SHORTLIST for each old function still unpaired
 };
 
 static void pairing_free(struct pairing *pairing)
 {
+    hw_vec_free(&pairing->named);
     hw_search_free(&pairing->search);
     hw_vec_free(&pairing->candidates);
 }
 
-static hw_error *sketch_names(void *context, size_t task, unsigned worker)
+static hw_error *look_up_names(const struct hw_remapping *remapping, hw_u32_vec *named)
 {
-    struct hw_remapping *remapping = context;
+    HW_SCOPED(hw_name_index_free) struct hw_name_index names = {0};
+    HW_TRY(hw_name_index_build(remapping->binary, &names));
+    for (uint32_t old = 0; old < remapping->old_count; old++)
+        HW_TRY(hw_vec_push(named,
+                           hw_name_index_find(&names, hw_profile_name(remapping->profile, old))));
+    return NULL;
+}
+
+static hw_error *sketch_names(struct hw_remapping *remapping, size_t task, unsigned worker)
+{
     struct hw_buf *text = &remapping->workers[worker].text;
     for (size_t i = task * SKETCHES_PER_TASK; i < (task + 1) * SKETCHES_PER_TASK; i++) {
         if (i < remapping->binary->funcs.count)
@@ -39,13 +50,22 @@ static hw_error *sketch_names(void *context, size_t task, unsigned worker)
     return hw_buf_check(text);
 }
 
-static hw_error *start_kinship(struct hw_remapping *remapping)
+// Looking up cannot be shared out, so one thread does it while the others start to sketch.
+static hw_error *study_names(void *context, size_t task, unsigned worker)
 {
+    struct pairing *pairing = context;
+    return task == 0 ? look_up_names(pairing->remapping, &pairing->named)
+                     : sketch_names(pairing->remapping, task - 1, worker);
+}
+
+static hw_error *start_kinship(struct pairing *pairing)
+{
+    struct hw_remapping *remapping = pairing->remapping;
     struct hw_arena *arena = &remapping->arena;
     size_t new_count = remapping->binary->funcs.count, old_count = remapping->old_count;
     remapping->sketches = HW_NEED(hw_arena_new(arena, struct hw_name_sketch, new_count));
-    HW_TRY(hw_parallel_for(remapping->env, HW_MAX(new_count, old_count) / SKETCHES_PER_TASK + 1,
-                           sketch_names, remapping));
+    HW_TRY(hw_parallel_for(remapping->env, HW_MAX(new_count, old_count) / SKETCHES_PER_TASK + 2,
+                           study_names, pairing));
 
     uint32_t *old_families = HW_NEED(hw_arena_new(arena, uint32_t, old_count));
     uint32_t *new_families = HW_NEED(hw_arena_new(arena, uint32_t, new_count));
@@ -75,13 +95,11 @@ static void pair(struct hw_remapping *remapping, uint32_t old, uint32_t new,
 
 // Namesakes are numbered in link order, so `f/2` may be another function than it was, unless the
 // hash agrees. A function without a symbol is named for its address, which proves as little.
-static hw_error *pair_by_name(struct hw_remapping *remapping)
+static hw_error *pair_by_name(struct hw_remapping *remapping, const uint32_t *named)
 {
-    HW_SCOPED(hw_name_index_free) struct hw_name_index names = {0};
     HW_SCOPED(hw_map_free) struct hw_map stems = {0}; // to the one function that has it
-    HW_SCOPED(hw_vec_free) hw_u32_vec named = {0}, found = {0};
+    HW_SCOPED(hw_vec_free) hw_u32_vec found = {0};
     uint32_t func_count = (uint32_t)remapping->binary->funcs.count;
-    HW_TRY(hw_name_index_build(remapping->binary, &names));
     HW_TRY(hw_map_reserve(&stems, func_count));
     for (uint32_t func = 0, first = 0; func < func_count; first = ++func) {
         HW_TRY(hw_map_add(&stems, remapping->sketches[func].stem, &first));
@@ -89,10 +107,8 @@ static hw_error *pair_by_name(struct hw_remapping *remapping)
             HW_TRY(hw_map_set(&stems, remapping->sketches[func].stem, func_count));
     }
     for (uint32_t old = 0; old < remapping->old_count; old++) {
-        HW_TRY(hw_vec_push(&named,
-                           hw_name_index_find(&names, hw_profile_name(remapping->profile, old))));
-        uint32_t likely = named.at[old] != HW_NONE
-                              ? named.at[old]
+        uint32_t likely = named[old] != HW_NONE
+                              ? named[old]
                               : hw_map_get(&stems, remapping->olds[old].sketch.stem);
         if (likely < func_count)
             HW_TRY(hw_vec_push(&found, likely));
@@ -101,7 +117,7 @@ static hw_error *pair_by_name(struct hw_remapping *remapping)
 
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         const struct hw_old_func *func = &remapping->olds[old];
-        uint32_t new = named.at[old];
+        uint32_t new = named[old];
         if (new == HW_NONE)
             continue;
         const char *slash = strchr(hw_profile_name(remapping->profile, old), '/');
@@ -239,10 +255,10 @@ hw_error *hw_pair_funcs(struct hw_remapping *remapping)
 {
     HW_SCOPED(pairing_free) struct pairing pairing = {remapping};
     HW_SCOPED(hw_vec_free) hw_u32_vec heirs = {0};
-    HW_TRY(start_kinship(remapping));
+    HW_TRY(start_kinship(&pairing));
     hw_stage_done(remapping->env, "sketch the names");
     HW_TRY(hw_count_features(remapping));
-    HW_TRY(pair_by_name(remapping));
+    HW_TRY(pair_by_name(remapping, pairing.named.at));
     HW_TRY(pair_by_guid(remapping));
     HW_TRY(add_heirs(remapping, &heirs));
     HW_TRY(hw_search_init(&pairing.search, remapping));

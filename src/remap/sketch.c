@@ -20,12 +20,17 @@ static bool is_lower(char c)
     return c >= 'a' && c <= 'z';
 }
 
+static bool is_bracket(char c)
+{
+    return c == '<' || c == '>' || c == '(' || c == ')';
+}
+
 // Compilers and linkers number their clones after a dot, and BOLT its namesakes after a slash. Rust
 // ends a name with a hash that changes with the compiler.
 static size_t stem_size(const char *name)
 {
-    const char *hash = hw_starts_with(name, "_ZN") ? strstr(name, "17h") : NULL;
-    if (hash && strspn(hash + 3, "0123456789abcdef") == 16)
+    const char *hash = hw_starts_with(name, "_ZN") ? hw_find_rust_hash(name) : NULL;
+    if (hash)
         return (size_t)(hash - name);
     return 1 + strcspn(name + 1, "./(");
 }
@@ -84,6 +89,8 @@ static size_t strip_arguments(char *text, size_t size)
 {
     size_t kept = 0, depth = 0;
     for (size_t i = *text == '<'; i < size && (depth || (text[i] != '.' && text[i] != '/')); i++) {
+        while (depth && i + 1 < size && !is_bracket(text[i])) // most of a template's name
+            i++;
         char c = text[i];
         if (!depth && kept >= 8 && memcmp(text + kept - 8, "operator", 8) == 0)
             for (; i + 1 < size && strchr("<>=-()", c); c = text[++i])
