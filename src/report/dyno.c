@@ -77,11 +77,9 @@ static void add_site(const struct tally *tally, const struct hw_site *site)
     }
 }
 
-static void add_accesses(const struct tally *tally, const struct hw_block *block, uint64_t count)
+static void add_accesses(const struct tally *tally, uint32_t block, struct hw_accesses accesses)
 {
-    struct hw_code code = hw_func_code(tally->binary, tally->counts->func);
-    struct hw_accesses accesses =
-        tally->binary->arch->count_accesses(code.bytes + block->offset, block->size);
+    uint64_t count = tally->counts->blocks[block].executed;
     add(tally, HW_DYNO_LOADS, hw_multiply(count, accesses.loads));
     add(tally, HW_DYNO_STORES, hw_multiply(count, accesses.stores));
 }
@@ -116,7 +114,6 @@ static void add_block(const struct tally *tally, uint32_t id)
     uint64_t count = counts->blocks[id].executed;
     bool has_jump = block->exit == HW_EXIT_JUMP || block->exit == HW_EXIT_BRANCH_JUMP;
     add(tally, HW_DYNO_INSTRUCTIONS, hw_multiply(count, block->insn_count - has_jump));
-    add_accesses(tally, block, count);
 
     if (block->exit == HW_EXIT_TABLE)
         add(tally, HW_DYNO_TABLE_JUMPS, count);
@@ -145,7 +142,18 @@ static bool is_counted(const struct tally *tally, uint32_t block)
            (!tally->slots || tally->slots[block].position != HW_NONE);
 }
 
-hw_error *hw_dyno_add(struct hw_dyno *dyno, const struct hw_binary *binary,
+static void add_control_flow(const struct tally *tally)
+{
+    const struct hw_cfg *cfg = tally->counts->cfg;
+    for (uint32_t block = 0; block < cfg->block_count; block++)
+        if (is_counted(tally, block))
+            add_block(tally, block);
+    HW_EACH_OF (site, cfg->sites, cfg->site_count)
+        if (is_counted(tally, site->block))
+            add_site(tally, site);
+}
+
+hw_error *hw_dyno_add(struct hw_dyno *before, struct hw_dyno *after, const struct hw_binary *binary,
                       const struct hw_func_counts *counts, const struct hw_dyno_order *order)
 {
     const struct hw_cfg *cfg = counts->cfg;
@@ -154,13 +162,21 @@ hw_error *hw_dyno_add(struct hw_dyno *dyno, const struct hw_binary *binary,
         slots = HW_NEED(calloc(cfg->block_count, sizeof *slots));
         fill_slots(slots, cfg->block_count, order);
     }
-    struct tally tally = {dyno, binary, counts, slots};
-    for (uint32_t block = 0; block < cfg->block_count; block++)
-        if (is_counted(&tally, block))
-            add_block(&tally, block);
-    HW_EACH_OF (site, cfg->sites, cfg->site_count)
-        if (is_counted(&tally, site->block))
-            add_site(&tally, site);
+    const struct tally old = {before, binary, counts}, new = {after, binary, counts, slots};
+    add_control_flow(&old);
+    if (after)
+        add_control_flow(&new);
+
+    struct hw_code code = hw_func_code(binary, counts->func);
+    for (uint32_t block = 0; block < cfg->block_count; block++) {
+        if (!is_counted(&old, block))
+            continue;
+        struct hw_accesses accesses = binary->arch->count_accesses(
+            code.bytes + cfg->blocks[block].offset, cfg->blocks[block].size);
+        add_accesses(&old, block, accesses);
+        if (after && is_counted(&new, block))
+            add_accesses(&new, block, accesses);
+    }
     return NULL;
 }
 

@@ -44,11 +44,11 @@ struct hw_dyno_order {
     uint32_t cold_start; // the index in `blocks` at which the cold part starts; `count` if none
 };
 
-// Adds one function, which has blocks. Without an `order` its instructions count as they stand.
-// With one, its branches are what the order needs: a jump to the next block goes, a jump is added
-// where a fall-through is broken, and a branch is inverted if its target comes next. Nothing falls
-// through into the cold part, which lies after the hot one.
-hw_error *hw_dyno_add(struct hw_dyno *dyno, const struct hw_binary *binary,
+// Adds one function, which has blocks, to `before` as it stands. `after` may be NULL, and gets the
+// same unless there is an `order`. Then its branches are what the order needs: a jump to the next
+// block goes, a jump is added where a fall-through is broken, and a branch is inverted if its
+// target comes next. Nothing falls through into the cold part, which lies after the hot one.
+hw_error *hw_dyno_add(struct hw_dyno *before, struct hw_dyno *after, const struct hw_binary *binary,
                       const struct hw_func_counts *counts, const struct hw_dyno_order *order);
 
 // Adds one sum to another, such as a worker thread's.

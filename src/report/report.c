@@ -200,7 +200,7 @@ static hw_error *count_some_dyno(void *context, size_t index, unsigned worker)
     size_t end = HW_MIN((index + 1) * FUNCS_PER_TASK, job->counts.funcs.count);
     for (size_t i = index * FUNCS_PER_TASK; i < end; i++)
         if (hw_is_measurable(&job->counts, &job->counts.funcs.at[i]))
-            HW_TRY(hw_dyno_add(sum, job->binary, &job->counts.funcs.at[i], NULL));
+            HW_TRY(hw_dyno_add(sum, NULL, job->binary, &job->counts.funcs.at[i], NULL));
     return NULL;
 }
 

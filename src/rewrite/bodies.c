@@ -138,13 +138,22 @@ static hw_error *find_ways_out(const struct hw_plan *plan, struct hw_body *body)
 struct batch {
     struct hw_plan *plan;
     size_t first;
+    struct hw_op_decoder *decoders; // by worker
+    unsigned decoder_count;
 };
 
-static hw_error *decode_body(void *context, size_t index, HW_UNUSED unsigned worker)
+static void batch_free(struct batch *batch)
+{
+    HW_EACH_OF (decoder, batch->decoders, batch->decoder_count)
+        hw_op_decoder_free(decoder);
+    free(batch->decoders);
+}
+
+static hw_error *decode_body(void *context, size_t index, unsigned worker)
 {
     const struct batch *batch = context;
     struct hw_body *body = &batch->plan->bodies.at[batch->first + index];
-    HW_TRY(hw_ops_decode(body->code, &body->ops));
+    HW_TRY(hw_ops_decode(&batch->decoders[worker], body->code, &body->ops));
     HW_TRY(find_ways_out(batch->plan, body));
     if (body->layout)
         body->hold = vet_code(batch->plan, body);
@@ -180,7 +189,9 @@ hw_error *hw_decode_bodies(struct hw_plan *plan, const struct hw_layout *layout)
     memset(plan->body_of, 0xff, func_count * sizeof *plan->body_of);
     HW_EACH (func, &layout->funcs)
         HW_TRY(add_body(plan, func->counts->func, func));
-    struct batch batch = {plan, 0};
+    HW_SCOPED(batch_free) struct batch batch = {plan};
+    batch.decoders = HW_NEED(hw_new_workers(plan->env, sizeof *batch.decoders));
+    batch.decoder_count = hw_thread_count(plan->env);
     HW_TRY(hw_parallel_for(plan->env, plan->bodies.count, decode_body, &batch));
 
     batch.first = plan->bodies.count;

@@ -21,8 +21,8 @@ static hw_error *count_func(void *context, size_t index, unsigned worker)
         return NULL;
     struct worker *own = &counting->workers[worker];
     bool moved = counting->result->holds.at[index] == HW_HOLD_NONE;
-    HW_TRY(hw_dyno_add(&own->before, counting->binary, func->counts, NULL));
-    return hw_dyno_add(&own->after, counting->binary, func->counts, moved ? &order : NULL);
+    return hw_dyno_add(&own->before, &own->after, counting->binary, func->counts,
+                       moved ? &order : NULL);
 }
 
 hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_layout *layout,

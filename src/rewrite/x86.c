@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-enum { SPLIT_STACK_LIMIT = 0x70 };
+enum { FS_PREFIX = 0x64, SPLIT_STACK_LIMIT = 0x70 };
 
 static enum hw_op_kind direct_kind(const ZydisDecodedInstruction *insn)
 {
@@ -32,7 +32,7 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
     case ZYDIS_MNEMONIC_INT:
         return HW_OP_ANCHORED;
     case ZYDIS_MNEMONIC_CMP: // -fsplit-stack: __morestack resumes one byte past its return address
-        return insn->raw.prefix_count && insn->raw.prefixes[0].value == 0x64 &&
+        return insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX &&
                        insn->raw.disp.value == SPLIT_STACK_LIMIT
                    ? HW_OP_ANCHORED
                    : HW_OP_PLAIN;
@@ -59,22 +59,94 @@ static struct hw_op op_from(const ZydisDecodedInstruction *insn, uint32_t offset
     return op;
 }
 
-hw_error *hw_ops_decode(struct hw_code code, hw_op_vec *ops)
+// An instruction but for its displacement and immediates. With a `size` of 0 it is not known yet,
+// and the next byte decides in `fork`, if there is one.
+struct form {
+    unsigned size : 4, kind : 4, field : 4, condition : 4;
+    unsigned distance_size : 3; // of a direct transfer, whose distance comes last
+    unsigned fork : 13;
+};
+
+struct hw_op_fork {
+    struct form by_byte[256];
+};
+
+enum { MAX_FORKS = 2048 };
+
+// Fails unless `bytes` start with a known form.
+static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, size_t size,
+                   struct hw_op *op)
 {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
-    ZydisDecodedInstruction insn;
-    ops->count = 0;
-    for (uint32_t at = 0; at < code.size; at += insn.length) {
-        if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code.bytes + at,
-                                                      code.size - at, &insn))) {
-            ops->count = 0;
-            break;
+    struct form form = {0};
+    size_t at = 0;
+    do
+        form = decoder->forks.at[form.fork].by_byte[bytes[at++]];
+    while (form.fork && at < size);
+    if (form.size == 0 || form.size > size)
+        return false;
+    *op = (struct hw_op){op->offset, HW_NONE, 0, form.size, form.kind, form.field, form.condition};
+    if (form.distance_size == 1)
+        op->distance = (int32_t)(int8_t)bytes[form.size - 1];
+    else if (form.distance_size || form.field)
+        op->distance = (int32_t)hw_load32(bytes + (form.field ? form.field : form.size - 4));
+    return true;
+}
+
+// Whether the bytes before the displacement and immediates say all. A 3DNow! opcode comes after
+// them, and a split-stack check is known by its displacement.
+static bool has_form(const ZydisDecodedInstruction *insn, const struct hw_op *op)
+{
+    return insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && op->kind != HW_OP_ANCHORED &&
+           !(insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX);
+}
+
+static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
+                          const ZydisDecodedInstruction *insn, const struct hw_op *op)
+{
+    size_t head = insn->raw.disp.size     ? insn->raw.disp.offset
+                  : insn->raw.imm[0].size ? insn->raw.imm[0].offset
+                                          : insn->length;
+    if (!has_form(insn, op) || decoder->forks.count + head > MAX_FORKS)
+        return NULL;
+    size_t fork = 0;
+    HW_EACH_OF (byte, bytes, head - 1) {
+        if (!decoder->forks.at[fork].by_byte[*byte].fork) {
+            HW_TRY(hw_vec_resize(&decoder->forks, decoder->forks.count + 1));
+            decoder->forks.at[fork].by_byte[*byte].fork = decoder->forks.count - 1;
         }
-        HW_TRY(hw_vec_push(ops, op_from(&insn, at)));
+        fork = decoder->forks.at[fork].by_byte[*byte].fork;
     }
+    decoder->forks.at[fork].by_byte[bytes[head - 1]] = (struct form){
+        op->size, op->kind, op->field, op->condition, hw_op_is_direct(op) ? op->size - head : 0};
     return NULL;
+}
+
+hw_error *hw_ops_decode(struct hw_op_decoder *decoder, struct hw_code code, hw_op_vec *ops)
+{
+    ZydisDecoder zydis;
+    ZydisDecoderInit(&zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecoderEnableMode(&zydis, ZYDIS_DECODER_MODE_MINIMAL, true);
+    HW_TRY(hw_vec_resize(&decoder->forks, HW_MAX(decoder->forks.count, 1)));
+    ops->count = decoder->ops.count = 0;
+    for (struct hw_op op = {0}; op.offset < code.size; op.offset += op.size) {
+        const uint8_t *bytes = code.bytes + op.offset;
+        size_t size = code.size - op.offset;
+        if (!recall(decoder, bytes, size, &op)) {
+            ZydisDecodedInstruction insn;
+            if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&zydis, NULL, bytes, size, &insn)))
+                return NULL;
+            op = op_from(&insn, op.offset);
+            HW_TRY(remember(decoder, bytes, &insn, &op));
+        }
+        HW_TRY(hw_vec_push(&decoder->ops, op));
+    }
+    return hw_vec_append(ops, decoder->ops.at, decoder->ops.count);
+}
+
+void hw_op_decoder_free(struct hw_op_decoder *decoder)
+{
+    hw_vec_free(&decoder->forks);
+    hw_vec_free(&decoder->ops);
 }
 
 uint64_t hw_stub_slot(struct hw_code code)

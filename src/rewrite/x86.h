@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/arch.h"
+#include "base/env.h"
 
 enum hw_op_kind {
     HW_OP_PLAIN, // traps too: a signal handler may go on after one
@@ -43,8 +44,16 @@ static inline uint64_t hw_op_target(const struct hw_op *op, uint64_t start)
     return start + op->offset + op->size + (uint64_t)op->distance;
 }
 
+// Code repeats a few thousand forms of instruction with other constants, so Zydis is asked once
+// about each, and its answers are kept in a trie. A zeroed decoder is ready, for one thread.
+struct hw_op_decoder {
+    HW_VEC(struct hw_op_fork) forks; // the first is the root
+    hw_op_vec ops;                   // scratch
+} HW_OWN_CACHE_LINES;
+
 // Replaces `ops` with the instructions of `code`, or with none unless they fill it exactly.
-hw_error *hw_ops_decode(struct hw_code code, hw_op_vec *ops);
+hw_error *hw_ops_decode(struct hw_op_decoder *decoder, struct hw_code code, hw_op_vec *ops);
+void hw_op_decoder_free(struct hw_op_decoder *decoder);
 
 // A table that an indirect jump takes its target from.
 struct hw_traced_table {

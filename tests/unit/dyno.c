@@ -23,7 +23,7 @@ static struct hw_dyno diamond_under(const struct hw_dyno_order *order)
     assert_ok(hw_binary_open_headers("/proc/self/exe", NULL, &binary));
     assert_ok(hw_binary_analyse(binary, &(struct hw_env){0}));
     struct hw_dyno dyno = {0};
-    assert_ok(hw_dyno_add(&dyno, binary, &counts, order));
+    assert_ok(hw_dyno_add(&(struct hw_dyno){0}, &dyno, binary, &counts, order));
     return dyno;
 }
 
