@@ -109,3 +109,20 @@ hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task,
         pthread_join(workers[i].thread, NULL);
     return keep_first_error(workers, started);
 }
+
+struct pair {
+    hw_chore *chores[2];
+    void *context;
+};
+
+static hw_error *do_chore(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct pair *pair = context;
+    return pair->chores[index](pair->context);
+}
+
+hw_error *hw_side_by_side(const struct hw_env *env, hw_chore *first, hw_chore *second,
+                          void *context)
+{
+    return hw_parallel_for(env, 2, do_chore, &(struct pair){{first, second}, context});
+}

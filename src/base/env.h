@@ -37,3 +37,10 @@ typedef hw_error *hw_task(void *context, size_t index, unsigned worker);
 // Runs `task` for each index below `count`, starting them in rising order. Returns the error of the
 // lowest index that failed, so that the outcome does not depend on the number of threads.
 hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context);
+
+typedef hw_error *hw_chore(void *context);
+
+// Runs two different pieces of work, at the same time if there are threads for that. If both fail,
+// the error is the first's.
+hw_error *hw_side_by_side(const struct hw_env *env, hw_chore *first, hw_chore *second,
+                          void *context);

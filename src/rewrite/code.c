@@ -127,20 +127,26 @@ static const struct hw_op *exit_of(const struct hw_body *body, const struct hw_b
 // Execution comes to an original through a pointer or a cold block, and should not stay. So in each
 // hot block one instruction becomes a jump to its own copy. As it is one whole instruction, there
 // is no need to know who jumps where, and the original's unwind rows stay right.
+static hw_error *patch_original(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct hw_plan *plan = context;
+    struct hw_body *body = &plan->bodies.at[index];
+    if (!hw_body_moves(body))
+        return NULL;
+    uint8_t *original = (uint8_t *)plan->file->data + hw_input_offset(plan, body->code.address);
+    HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count) {
+        const struct hw_op *op = exit_of(body, &body->layout->counts->cfg->blocks[*block]);
+        if (!op)
+            continue;
+        memset(original + op->offset, HW_TRAP_BYTE, op->size);
+        hw_put_transfer(original + op->offset, body->code.address + op->offset, HW_OP_JUMP, 0,
+                        HW_NEAR_SIZE, body->address + op->copy);
+        HW_TRY(hw_vec_push(&body->exits, op->offset));
+    }
+    return hw_sort_numbers(&body->exits);
+}
+
 hw_error *hw_patch_originals(struct hw_plan *plan)
 {
-    HW_EACH_MOVED (body, plan) {
-        uint8_t *original = (uint8_t *)plan->file->data + hw_input_offset(plan, body->code.address);
-        HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count) {
-            const struct hw_op *op = exit_of(body, &body->layout->counts->cfg->blocks[*block]);
-            if (!op)
-                continue;
-            memset(original + op->offset, HW_TRAP_BYTE, op->size);
-            hw_put_transfer(original + op->offset, body->code.address + op->offset, HW_OP_JUMP, 0,
-                            HW_NEAR_SIZE, body->address + op->copy);
-            HW_TRY(hw_vec_push(&body->exits, op->offset));
-        }
-        HW_TRY(hw_sort_numbers(&body->exits));
-    }
-    return NULL;
+    return hw_parallel_for(plan->env, plan->bodies.count, patch_original, plan);
 }

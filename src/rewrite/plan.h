@@ -61,6 +61,7 @@ struct hw_out_section {
     const void *data; // of one that is not loaded
     uint32_t input;   // its index in the input, or 0
     uint64_t rank;    // for putting the headers in order
+    void *owned;      // `data`, unless that is the input's
 };
 
 static inline uint64_t hw_section_alignment(const Elf64_Shdr *header)
@@ -80,6 +81,8 @@ struct hw_plan {
     HW_VEC(struct hw_ref) refs;
     struct hw_address_set named;   // the addresses that code or pointers may refer to
     uint64_t code_start, code_end; // around all code of the input
+    struct hw_hashes hashes;       // of the functions that move
+    struct hw_buf translation;     // until it becomes a section
 
     // The new segment begins at `segment_offset` of the file and grows with it.
     struct hw_buf *file;
@@ -146,7 +149,8 @@ hw_error *hw_patch_originals(struct hw_plan *plan);
 hw_error *hw_put_unwind_tables(struct hw_plan *plan);
 hw_error *hw_reserve_build_id(struct hw_plan *plan);
 hw_error *hw_make_headroom(struct hw_plan *plan);
-hw_error *hw_add_translation(struct hw_plan *plan);
+hw_error *hw_hash_originals(struct hw_plan *plan);
+hw_error *hw_make_translation(struct hw_plan *plan);
 hw_error *hw_add_static_probes(struct hw_plan *plan);
 hw_error *hw_finish_file(struct hw_plan *plan);
 
@@ -161,9 +165,9 @@ uint64_t hw_align_file(struct hw_plan *plan, uint64_t alignment);
 // Declares the new segment's bytes from `start` to the end of the file as a section.
 hw_error *hw_add_loaded_section(struct hw_plan *plan, const char *name, uint64_t flags,
                                 uint64_t start, uint64_t alignment);
-// Takes a copy of `data`.
+// Takes over `data`, and leaves it empty.
 hw_error *hw_add_unloaded_section(struct hw_plan *plan, const char *name, Elf64_Shdr header,
-                                  const struct hw_buf *data);
+                                  struct hw_buf *data);
 // The first section of that name, or NULL.
 struct hw_out_section *hw_out_section_named(const struct hw_plan *plan, const char *name);
 // Updates .dynsym, and adds .symtab and .strtab. `index_of` maps the input's sections to the

@@ -25,7 +25,11 @@ void hw_plan_free(struct hw_plan *plan)
     hw_vec_free(&plan->refs);
     free(plan->named.bits);
     hw_vec_free(&plan->segments);
+    HW_EACH (section, &plan->sections)
+        free(section->owned);
     hw_vec_free(&plan->sections);
+    hw_hashes_free(&plan->hashes);
+    hw_buf_free(&plan->translation);
     hw_elf_close(&plan->elf);
     hw_arena_free(&plan->arena);
 }
@@ -44,6 +48,19 @@ static void measure_input(struct hw_plan *plan)
     }
 }
 
+static hw_error *find_refs(void *plan)
+{
+    HW_TRY(hw_collect_refs(plan));
+    HW_TRY(hw_claim_tables(plan));
+    hw_judge_refs(plan);
+    return NULL;
+}
+
+static hw_error *begin_file(void *plan)
+{
+    return hw_begin_file(plan);
+}
+
 static hw_error *survey(struct hw_plan *plan, const struct hw_layout *layout)
 {
     HW_TRY(hw_elf_parse(plan->binary->path, plan->binary->image, plan->binary->image_size,
@@ -52,18 +69,26 @@ static hw_error *survey(struct hw_plan *plan, const struct hw_layout *layout)
     HW_TRY(hw_decode_bodies(plan, layout));
     hw_keep_probe_sites(plan);
     hw_stage_done(plan->env, "decode hot functions");
-    HW_TRY(hw_collect_refs(plan));
-    HW_TRY(hw_claim_tables(plan));
-    hw_judge_refs(plan);
+    HW_TRY(hw_side_by_side(plan->env, find_refs, begin_file, plan));
     hw_stage_done(plan->env, "find references");
     return NULL;
+}
+
+static hw_error *place_copies(void *plan)
+{
+    hw_place_copies(plan);
+    return NULL;
+}
+
+static hw_error *hash_originals(void *plan)
+{
+    return hw_hash_originals(plan);
 }
 
 static hw_error *write_code(struct hw_plan *plan, struct hw_rewritten *result)
 {
     HW_TRY(hw_assemble(plan));
-    HW_TRY(hw_begin_file(plan));
-    hw_place_copies(plan);
+    HW_TRY(hw_side_by_side(plan->env, place_copies, hash_originals, plan));
     hw_patch_refs(plan, result);
     HW_TRY(hw_put_code(plan));
     HW_TRY(hw_patch_originals(plan));
@@ -71,12 +96,24 @@ static hw_error *write_code(struct hw_plan *plan, struct hw_rewritten *result)
     return NULL;
 }
 
-static hw_error *write_tables(struct hw_plan *plan)
+static hw_error *finish_segment(void *plan)
 {
     HW_TRY(hw_put_unwind_tables(plan));
     HW_TRY(hw_reserve_build_id(plan));
-    HW_TRY(hw_make_headroom(plan));
-    HW_TRY(hw_add_translation(plan));
+    return hw_make_headroom(plan);
+}
+
+static hw_error *make_translation(void *plan)
+{
+    return hw_make_translation(plan);
+}
+
+static hw_error *write_tables(struct hw_plan *plan)
+{
+    HW_TRY(hw_side_by_side(plan->env, finish_segment, make_translation, plan));
+    HW_TRY(hw_add_unloaded_section(plan, HW_BAT_SECTION,
+                                   (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
+                                   &plan->translation));
     HW_TRY(hw_add_static_probes(plan));
     HW_TRY(hw_finish_file(plan));
     hw_stage_done(plan->env, "emit tables");

@@ -3,14 +3,13 @@
 #include "rewrite/plan.h"
 
 struct translator {
-    struct hw_hashes hashes;
+    const struct hw_hashes *hashes;
     struct hw_bat bat;
     HW_VEC(struct hw_bat_entry) entries; // of the fragment at hand
 };
 
 static void translator_free(struct translator *translator)
 {
-    hw_hashes_free(&translator->hashes);
     hw_bat_free(&translator->bat);
     hw_vec_free(&translator->entries);
 }
@@ -19,9 +18,9 @@ static hw_error *add_block(struct translator *translator, const struct hw_body *
                            uint32_t block, uint32_t output_offset)
 {
     uint32_t input_offset = body->layout->counts->cfg->blocks[block].offset;
-    return hw_vec_push(
-        &translator->entries,
-        {output_offset, input_offset, block, translator->hashes.by_func[body->func].blocks[block]});
+    return hw_vec_push(&translator->entries,
+                       {output_offset, input_offset, block,
+                        translator->hashes->by_func[body->func].blocks[block]});
 }
 
 // The first instruction of a block has the block's entry alone.
@@ -66,7 +65,7 @@ static hw_error *add_copy(struct translator *translator, const struct hw_body *b
         (struct hw_bat_fragment){
             .address = body->address,
             .parent = HW_NONE,
-            .hash = translator->hashes.by_func[body->func].function,
+            .hash = translator->hashes->by_func[body->func].function,
             .block_count = cfg->block_count,
             .secondary_count = (uint32_t)secondaries.count,
             .secondaries = HW_NEED(hw_arena_copy_vec(&translator->bat.arena, &secondaries)),
@@ -91,22 +90,31 @@ static hw_error *add_original(struct translator *translator, const struct hw_bod
     return end_fragment(translator, (struct hw_bat_fragment){body->code.address, parent});
 }
 
-hw_error *hw_add_translation(struct hw_plan *plan)
+// In the order of their addresses in the input.
+static hw_error *list_moved(const struct hw_plan *plan, hw_u32_vec *funcs)
 {
-    HW_SCOPED(translator_free) struct translator translator = {0};
-    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
     HW_EACH_MOVED (body, plan)
-        HW_TRY(hw_vec_push(&funcs, body->func));
-    HW_TRY(hw_sort_numbers(&funcs));
-    HW_TRY(hw_hashes_compute(&translator.hashes, plan->cfgs, funcs.at, funcs.count, plan->env));
+        HW_TRY(hw_vec_push(funcs, body->func));
+    return hw_sort_numbers(funcs);
+}
 
+hw_error *hw_hash_originals(struct hw_plan *plan)
+{
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    HW_TRY(list_moved(plan, &funcs));
+    return hw_hashes_compute(&plan->hashes, plan->cfgs, funcs.at, funcs.count, plan->env);
+}
+
+hw_error *hw_make_translation(struct hw_plan *plan)
+{
+    HW_SCOPED(translator_free) struct translator translator = {&plan->hashes};
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    HW_TRY(list_moved(plan, &funcs));
     HW_EACH_MOVED (body, plan)
         HW_TRY(add_copy(&translator, body));
     translator.bat.hot_count = translator.bat.fragments.count;
     HW_EACH (func, &funcs)
         HW_TRY(add_original(&translator, &plan->bodies.at[plan->body_of[*func]]));
-    HW_SCOPED(hw_buf_free) struct hw_buf section = {0};
-    hw_bat_write(&translator.bat, &section);
-    return hw_add_unloaded_section(plan, HW_BAT_SECTION,
-                                   (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &section);
+    hw_bat_write(&translator.bat, &plan->translation);
+    return NULL;
 }

@@ -262,10 +262,8 @@ static hw_error *fault(const struct verifier *verifier, const char *what, uint64
                    verifier->in->path, what, address);
 }
 
-static hw_error *verify_body(void *context, size_t index, HW_UNUSED unsigned worker)
+static hw_error *verify_body(const struct verifier *verifier, const struct hw_body *body)
 {
-    const struct verifier *verifier = context;
-    const struct hw_body *body = verifier->copies.at[index].body;
     HW_SCOPED(unwinding_free) struct unwinding in = {0}, out = {0};
     HW_TRY(read_unwinding(verifier->in, body->code.address, body->code.size, &in));
     HW_TRY(read_unwinding(verifier->out, body->address, body->size, &out));
@@ -356,6 +354,14 @@ static hw_error *verify_rest(const struct verifier *verifier)
     return NULL;
 }
 
+// The longest task starts first.
+static hw_error *verify_part(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct verifier *verifier = context;
+    return index ? verify_body(verifier, verifier->copies.at[index - 1].body)
+                 : verify_rest(verifier);
+}
+
 static void verifier_free(struct verifier *verifier)
 {
     hw_vec_free(&verifier->copies);
@@ -369,6 +375,5 @@ hw_error *hw_verify(const struct hw_plan *plan)
     HW_SCOPED(verifier_free) struct verifier verifier = {plan, plan->binary, out};
     HW_EACH_MOVED (body, plan)
         HW_TRY(hw_vec_push(&verifier.copies, {body->address, body}));
-    HW_TRY(hw_parallel_for(plan->env, verifier.copies.count, verify_body, &verifier));
-    return verify_rest(&verifier);
+    return hw_parallel_for(plan->env, 1 + verifier.copies.count, verify_part, &verifier);
 }
