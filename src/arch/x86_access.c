@@ -31,6 +31,48 @@ static void count_insn(const ZydisDecoder *decoder, const ZydisDecoderContext *c
     accesses->stores += stores;
 }
 
+// Counts the commonest instructions by their opcode, which is much quicker than asking Zydis.
+// Returns the size of the instruction, or 0 if it is none of those.
+static size_t count_common(const uint8_t *bytes, size_t size, struct hw_accesses *accesses)
+{
+    struct hw_insn insn;
+    if (!hw_arch_x86_64.decode(bytes, size, 0, &insn))
+        return 0;
+    const uint8_t *opcode = bytes + (insn.size > 1 && (bytes[0] & 0xf0) == 0x40),
+                  *end = bytes + insn.size;
+    bool has_memory = opcode + 1 < end && opcode[1] < 0xc0; // if that is a ModRM byte
+    switch (*opcode) {
+    case 0x50 ... 0x57: // push
+        accesses->stores++;
+        return insn.size;
+    case 0x58 ... 0x5f: // pop
+        accesses->loads++;
+        return insn.size;
+    case 0x88 ... 0x89: // mov
+        accesses->stores += has_memory;
+        return insn.size;
+    case 0x38 ... 0x3b: // cmp
+    case 0x84 ... 0x85: // test
+    case 0x8a ... 0x8b: // mov
+        accesses->loads += has_memory;
+        return insn.size;
+    case 0x00 ... 0x03: // arithmetic
+    case 0x28 ... 0x2b:
+    case 0x30 ... 0x33:
+    case 0x80 ... 0x81:
+    case 0x83:
+    case 0xc0 ... 0xc1:
+        return has_memory ? 0 : insn.size;
+    case 0x8d: // lea
+        return has_memory ? insn.size : 0;
+    case 0xb0 ... 0xbf: // mov of a constant
+    case 0xc3:          // ret
+        return insn.size;
+    default:
+        return hw_flow_is_direct(insn.flow) ? insn.size : 0;
+    }
+}
+
 struct hw_accesses hw_x86_count_accesses(const uint8_t *bytes, size_t size)
 {
     ZydisDecoder decoder;
@@ -38,11 +80,15 @@ struct hw_accesses hw_x86_count_accesses(const uint8_t *bytes, size_t size)
     struct hw_accesses accesses = {0};
     ZydisDecoderContext context;
     ZydisDecodedInstruction insn;
-    for (size_t offset = 0; offset < size; offset += insn.length) {
+    for (size_t offset = 0, length; offset < size; offset += length) {
+        length = count_common(bytes + offset, size - offset, &accesses);
+        if (length)
+            continue;
         if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, &context, bytes + offset,
                                                         size - offset, &insn)))
             break; // a block may end with a lock prefix
         count_insn(&decoder, &context, &insn, &accesses);
+        length = insn.length;
     }
     return accesses;
 }

@@ -85,7 +85,7 @@ struct shifts {
     uint64_t of[PARTS];
 };
 
-static struct shifts shifts_of(const struct joiner *joiner, const struct join *join)
+static inline struct shifts shifts_of(const struct joiner *joiner, const struct join *join)
 {
     uint64_t sizes[PARTS] = {join->cut, joiner->chains[join->x].sum.size - join->cut,
                              joiner->chains[join->y].sum.size};
@@ -103,7 +103,8 @@ static enum part part_of(const struct node *node, const struct join *join)
     return node->chain != join->x ? Y : node->offset < join->cut ? X1 : X2;
 }
 
-static double link_score(const struct joiner *joiner, const struct hw_link *link, uint64_t shift)
+static inline double link_score(const struct joiner *joiner, const struct hw_link *link,
+                                uint64_t shift)
 {
     uint64_t source = joiner->nodes[link->from].offset + link->offset;
     return link->count *
@@ -111,8 +112,8 @@ static double link_score(const struct joiner *joiner, const struct hw_link *link
 }
 
 // How much further ahead a join puts the target of a link, seen from its source.
-static uint64_t link_shift(const struct joiner *joiner, const struct hw_link *link,
-                           const struct join *join, const struct shifts *shifts)
+static inline uint64_t link_shift(const struct joiner *joiner, const struct hw_link *link,
+                                  const struct join *join, const struct shifts *shifts)
 {
     return shifts->of[part_of(&joiner->nodes[link->to], join)] -
            shifts->of[part_of(&joiner->nodes[link->from], join)];

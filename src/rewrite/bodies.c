@@ -19,8 +19,23 @@ struct hw_body *hw_body_at(const struct hw_plan *plan, uint64_t address)
 struct hw_op *hw_op_at(const struct hw_body *body, uint64_t address)
 {
     uint64_t offset = address - body->code.address;
-    size_t rank = hw_rank(body->ops.at, body->ops.count, offset, offset);
-    return rank > 0 && body->ops.at[rank - 1].offset == offset ? &body->ops.at[rank - 1] : NULL;
+    if (offset / 32 >= body->starts.count)
+        return NULL;
+    struct hw_op_starts starts = body->starts.at[offset / 32];
+    uint32_t bit = 1u << offset % 32;
+    uint32_t index = starts.before + (uint32_t)__builtin_popcount(starts.bits & (bit - 1));
+    return starts.bits & bit ? &body->ops.at[index] : NULL;
+}
+
+static hw_error *index_ops(struct hw_body *body)
+{
+    HW_TRY(hw_vec_resize(&body->starts, body->code.size / 32 + 1));
+    for (size_t i = body->ops.count; i-- > 0;) {
+        struct hw_op_starts *starts = &body->starts.at[body->ops.at[i].offset / 32];
+        starts->bits |= 1u << body->ops.at[i].offset % 32;
+        starts->before = (uint32_t)i;
+    }
+    return NULL;
 }
 
 const struct hw_fde *hw_body_fde(const struct hw_plan *plan, const struct hw_body *body)
@@ -154,6 +169,7 @@ static hw_error *decode_body(void *context, size_t index, unsigned worker)
     const struct batch *batch = context;
     struct hw_body *body = &batch->plan->bodies.at[batch->first + index];
     HW_TRY(hw_ops_decode(&batch->decoders[worker], body->code, &body->ops));
+    HW_TRY(index_ops(body));
     HW_TRY(find_ways_out(batch->plan, body));
     if (body->layout)
         body->hold = vet_code(batch->plan, body);

@@ -19,12 +19,18 @@ struct hw_step {
     bool is_transfer; // it stands for a call, jump or return of the input
 };
 
+// Which of 32 bytes of code start an instruction, and how many instructions start before them.
+struct hw_op_starts {
+    uint32_t bits, before;
+};
+
 // A function that has been decoded: one of the layout, or one that such a function jumps to.
 struct hw_body {
     uint32_t func;
     struct hw_code code;
     const struct hw_func_layout *layout; // NULL if it was decoded only to be looked at
     hw_op_vec ops;
+    HW_VEC(struct hw_op_starts) starts;
     hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
     hw_traced_table_vec tables;
     enum hw_hold hold;

@@ -14,6 +14,7 @@ void hw_plan_free(struct hw_plan *plan)
 {
     HW_EACH (body, &plan->bodies) {
         hw_vec_free(&body->ops);
+        hw_vec_free(&body->starts);
         hw_vec_free(&body->neighbours);
         hw_vec_free(&body->tables);
         hw_vec_free(&body->steps);
