@@ -146,43 +146,20 @@ static void say_summary(struct cli *cli, const struct hw_binary *binary,
             say_held(cli, binary, summary, hold);
 }
 
-// What is left to do once the new file has been verified.
-struct delivery {
-    const struct hw_job *job;
-    const struct hw_layout *layout;
-    const struct hw_rewritten *result;
-    struct hw_output *output;
-    struct hw_rewrite_summary summary;
-};
-
-static hw_error *write_file(void *context)
-{
-    const struct delivery *delivery = context;
-    const struct hw_buf *file = &delivery->result->file;
-    return hw_output_write(delivery->output, file->data, file->size);
-}
-
-static hw_error *summarize(void *context)
-{
-    struct delivery *delivery = context;
-    return hw_rewrite_summarize(delivery->job->binary, delivery->layout, delivery->result,
-                                delivery->job->env, &delivery->summary);
-}
-
 static hw_error *write_binary(struct cli *cli, const struct hw_job *job,
                               const struct hw_layout *layout, const char *path)
 {
-    HW_SCOPED(hw_rewritten_free) struct hw_rewritten result = {0};
-    HW_TRY(hw_rewrite(&job->cfgs, layout, &cli->env, &result));
-
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
-    struct delivery delivery = {job, layout, &result, output};
-    HW_TRY(hw_side_by_side(&cli->env, write_file, summarize, &delivery));
+    HW_SCOPED(hw_rewritten_free) struct hw_rewritten result = {0};
+    HW_TRY(hw_rewrite(&job->cfgs, layout, &cli->env, output, &result));
+    struct hw_rewrite_summary summary = {0};
+    HW_TRY(hw_rewrite_summarize(job->binary, layout, &result, &cli->env, &summary));
+    hw_stage_done(&cli->env, "count dyno-stats");
+
     HW_TRY(hw_output_take_mode(output, job->binary->path));
     HW_TRY(hw_output_commit(output));
-    hw_stage_done(&cli->env, "write, and count dyno-stats");
-    say_summary(cli, job->binary, &result, &delivery.summary);
+    say_summary(cli, job->binary, &result, &summary);
     cli_say(cli, "wrote %s", output->name);
     return NULL;
 }

@@ -138,13 +138,41 @@ hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout
     return write_tables(plan);
 }
 
+struct delivery {
+    const struct hw_plan *plan;
+    struct hw_output *output;
+};
+
+static hw_error *verify_file(void *context)
+{
+    const struct delivery *delivery = context;
+    return hw_verify(delivery->plan);
+}
+
+static hw_error *write_file(void *context)
+{
+    const struct delivery *delivery = context;
+    const struct hw_buf *file = delivery->plan->file;
+    return hw_output_write(delivery->output, file->data, file->size);
+}
+
+// Nobody sees a temporary file before it is committed, but what goes into a pipe is gone.
+static hw_error *deliver(struct delivery *delivery)
+{
+    if (delivery->output->temporary)
+        return hw_side_by_side(delivery->plan->env, verify_file, write_file, delivery);
+    HW_TRY(verify_file(delivery));
+    return write_file(delivery);
+}
+
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_rewritten *result)
+                     const struct hw_env *env, struct hw_output *output,
+                     struct hw_rewritten *result)
 {
     HW_SCOPED(hw_plan_free) struct hw_plan plan = {cfgs->binary, cfgs, env, .file = &result->file};
     HW_TRY(hw_plan_carry_out(&plan, layout, result));
-    HW_TRY(hw_verify(&plan));
-    hw_stage_done(env, "verify");
+    HW_TRY(deliver(&(struct delivery){&plan, output}));
+    hw_stage_done(env, "verify and write");
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 // still works. docs/optimize.md has the whole argument.
 #pragma once
 
+#include "base/output.h"
 #include "layout/layout.h"
 #include "report/dyno.h"
 
@@ -43,9 +44,11 @@ struct hw_rewritten {
 // Fails, with the reason, for a binary that must not be rewritten.
 hw_error *hw_rewrite_admit(const struct hw_binary *binary);
 
-// Builds the new file in memory and verifies it. `cfgs` are those of the layout.
+// Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
+// those of the layout.
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_rewritten *result);
+                     const struct hw_env *env, struct hw_output *output,
+                     struct hw_rewritten *result);
 
 void hw_rewritten_free(struct hw_rewritten *result);
 
