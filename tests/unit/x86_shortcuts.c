@@ -1,0 +1,87 @@
+// Two ways around Zydis must give what Zydis gives, on every opcode and ModRM byte.
+#include "unit.h"
+
+#include "arch/x86.h"
+#include "rewrite/x86.h"
+
+enum { ROOM = 14, IGNORED_PREFIX = 0x3e };
+
+static const char *const heads[] = {"", "\x48", "\x41", "\x66", "\x64\x48", "\x0f", "\xf3\x0f"};
+
+// The instruction that starts with `head` and two more bytes, and goes on at random. It may be
+// empty.
+static struct hw_code make_insn(uint8_t *bytes, const char *head, unsigned pair, uint64_t *seed)
+{
+    for (size_t i = 0; i < ROOM; i++)
+        bytes[i] = (uint8_t)next_random(seed);
+    uint8_t *rest = mempcpy(bytes, head, strlen(head));
+    rest[0] = (uint8_t)(pair >> 8);
+    rest[1] = (uint8_t)pair;
+    struct hw_insn insn;
+    return (struct hw_code){bytes, 0, hw_x86_decode_any(bytes, ROOM, 0, &insn) ? insn.size : 0};
+}
+
+static void assert_as_if_fresh(struct hw_op_decoder *used, struct hw_code code)
+{
+    HW_SCOPED(hw_op_decoder_free) struct hw_op_decoder fresh = {0};
+    HW_SCOPED(hw_vec_free) hw_op_vec expected = {0}, found = {0};
+    assert_ok(hw_ops_decode(&fresh, code, &expected));
+    assert_ok(hw_ops_decode(used, code, &found));
+    assert_int_equal(found.count, expected.count);
+    if (found.count)
+        assert_memory_equal(found.at, expected.at, found.count * sizeof *found.at);
+}
+
+TEST(a_remembered_form_decodes_like_a_new_one)
+{
+    uint64_t seed = 1;
+    uint8_t bytes[ROOM];
+    HW_EACH_OF (head, heads, HW_COUNT(heads)) {
+        HW_SCOPED(hw_op_decoder_free) struct hw_op_decoder used = {0};
+        for (unsigned pair = 0; pair <= UINT16_MAX; pair++) {
+            assert_as_if_fresh(&used, make_insn(bytes, *head, pair, &seed));
+            struct hw_code code = make_insn(bytes, *head, pair, &seed);
+            assert_as_if_fresh(&used, code);
+            code.size /= 2;
+            assert_as_if_fresh(&used, code);
+        }
+    }
+}
+
+TEST(a_split_stack_check_is_told_from_its_like)
+{
+    const uint8_t bytes[] = {0x64, 0x48, 0x3b, 0x24, 0x25, 0x28, 0, 0, 0,
+                             0x64, 0x48, 0x3b, 0x24, 0x25, 0x70, 0, 0, 0};
+    HW_SCOPED(hw_op_decoder_free) struct hw_op_decoder decoder = {0};
+    HW_SCOPED(hw_vec_free) hw_op_vec ops = {0};
+    assert_ok(hw_ops_decode(&decoder, (struct hw_code){bytes, 0, sizeof bytes}, &ops));
+    assert_int_equal(ops.at[0].kind, HW_OP_PLAIN);
+    assert_int_equal(ops.at[1].kind, HW_OP_ANCHORED);
+}
+
+// With a prefix, no opcode is a common one. ROOM leaves space for it in the longest instruction.
+TEST(common_accesses_are_counted_like_the_others)
+{
+    uint64_t seed = 1;
+    uint8_t bytes[1 + ROOM] = {IGNORED_PREFIX};
+    HW_EACH_OF (head, heads, HW_COUNT(heads)) {
+        for (unsigned pair = 0; pair <= UINT16_MAX; pair++) {
+            struct hw_code code = make_insn(bytes + 1, *head, pair, &seed);
+            struct hw_accesses plain = hw_x86_count_accesses(code.bytes, code.size),
+                               prefixed = hw_x86_count_accesses(bytes, 1 + code.size);
+            if (plain.loads != prefixed.loads || plain.stores != prefixed.stores)
+                fail_msg("the counts differ on %zu bytes of %016" PRIx64, code.size,
+                         __builtin_bswap64(hw_load64(code.bytes)));
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_remembered_form_decodes_like_a_new_one),
+        cmocka_unit_test(a_split_stack_check_is_told_from_its_like),
+        cmocka_unit_test(common_accesses_are_counted_like_the_others),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
