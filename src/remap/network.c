@@ -20,6 +20,8 @@ static const struct {
     {1, -0.116},     {1.25, 0.107},    {2, 0.373},      {4, 0.653},   {INFINITY, 0.9},
 };
 
+static const double ROUNDING = 1e-13; // the relative error of a potential
+
 enum {
     AT_WISH = 5, // the piece that ends there
     BUDGET_PER_ARC = 100,
@@ -51,7 +53,8 @@ struct solver {
     struct node *nodes;
     struct queued *heap;
     uint32_t *settled;
-    size_t heap_size, settled_count;
+    size_t heap_size, settled_count,
+        expanded_count; // the settled nodes wait in line to be expanded
     uint32_t search;
     int64_t budget;     // of nodes to settle
     int64_t least_flow; // of an arc that a quick search may go back along
@@ -113,16 +116,29 @@ static uint32_t heap_pop(struct solver *solver)
     return nearest;
 }
 
-static void reach(struct solver *solver, uint32_t id, double distance, uint32_t move)
+static void settle(struct solver *solver, uint32_t id)
+{
+    solver->nodes[id].is_settled = true;
+    solver->settled[solver->settled_count++] = id;
+}
+
+// Most moves are free, thanks to the potentials. Nothing can be nearer than where those lead, so
+// they bypass the heap.
+static inline void reach(struct solver *solver, uint32_t id, double from, double step,
+                         uint32_t move)
 {
     struct node *node = &solver->nodes[id];
+    double distance = from + step;
     if (node->search == solver->search && (node->is_settled || node->distance <= distance))
         return;
     node->search = solver->search;
     node->is_settled = false;
     node->distance = distance;
     node->reached_by = move;
-    heap_push(solver, (struct queued){distance, id});
+    if (step == 0)
+        settle(solver, id);
+    else
+        heap_push(solver, (struct queued){distance, id});
 }
 
 // The length of a move, or a negative number if it is barred.
@@ -132,7 +148,8 @@ static double reduced_cost(const struct solver *solver, const struct node *from,
 {
     const struct move *move = &solver->moves[id];
     double cost = move->cost + from->potential - solver->nodes[move->to].potential;
-    return move->room ? HW_MAX(cost, 0) : -1; // rounding can leave it just below 0
+    bool is_free = cost <= ROUNDING * (fabs(from->potential) + fabs(move->cost));
+    return !move->room ? -1 : is_free ? 0 : cost;
 }
 
 static double plain_cost(const struct solver *solver, HW_UNUSED const struct node *from,
@@ -157,24 +174,31 @@ static double cost_of_opening(const struct solver *solver, HW_UNUSED const struc
 static void start_search(struct solver *solver, uint32_t start)
 {
     solver->search++;
-    solver->heap_size = solver->settled_count = 0;
-    reach(solver, start, 0, HW_NONE);
+    solver->heap_size = solver->settled_count = solver->expanded_count = 0;
+    reach(solver, start, 0, 0, HW_NONE);
+}
+
+static inline uint32_t next_nearest(struct solver *solver)
+{
+    while (solver->expanded_count == solver->settled_count) {
+        if (!solver->heap_size)
+            return HW_NONE;
+        uint32_t id = heap_pop(solver);
+        if (!solver->nodes[id].is_settled)
+            settle(solver, id);
+    }
+    return solver->settled[solver->expanded_count++];
 }
 
 // The next nearest node that is short of flow, or HW_NONE.
 static inline uint32_t find_shortage(struct solver *solver, move_length *length)
 {
-    while (solver->heap_size) {
-        uint32_t id = heap_pop(solver);
-        struct node *node = &solver->nodes[id];
-        if (node->is_settled)
-            continue;
-        node->is_settled = true;
-        solver->settled[solver->settled_count++] = id;
+    for (uint32_t id; (id = next_nearest(solver)) != HW_NONE;) {
+        const struct node *node = &solver->nodes[id];
         for (uint32_t move = node->first_move; move != HW_NONE; move = solver->moves[move].next) {
             double step = length(solver, node, move);
             if (step >= 0)
-                reach(solver, solver->moves[move].to, node->distance + step, move);
+                reach(solver, solver->moves[move].to, node->distance, step, move);
         }
         if (node->surplus < 0)
             return id;
