@@ -217,7 +217,7 @@ def test_rebuilt_binary(program, traces):
 def test_code_without_symbols_does_not_pass_for_another_build():
     Path("small.c").write_text("int main(int argc, char **argv) { return argv[argc] != 0; }")
     binary = compile_program("small", "small.c", "-s", relocations=False)
-    assert b" 2 10\n" in converted(binary, exhaustive_profile(binary))
+    assert b"1 __cxa_finalize@PLT 0 2 13\n" in converted(binary, exhaustive_profile(binary))
 
 
 def test_binary_and_profile_swapped(program, traces):

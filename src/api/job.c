@@ -83,7 +83,7 @@ hw_error *hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old)
         HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
         if (job->job.first_input || hw_job_has_collected(job))
             return hw_fail(HW_ERR_USAGE, "%s: the new job has inputs of its own", __func__);
-    } else if (job->job.format != HW_FORMAT_FDATA && job->job.format != HW_FORMAT_YAML) {
+    } else if (hw_job_has_recording(&job->job)) {
         return hw_fail(HW_ERR_USAGE, "%s: without an old job, only fdata or YAML can be remapped",
                        __func__);
     }

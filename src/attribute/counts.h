@@ -47,7 +47,6 @@ struct hw_counts {
     enum hw_profile_kind kind;
     HW_VEC(struct hw_func_counts) funcs; // in address order
     uint64_t lost_weight;                // in functions that the binary does not have
-    uint32_t lost_funcs;
     uint32_t *index_of;      // in `funcs`, by function of the binary; for hw_counts_of()
     struct hw_hashes hashes; // whichever are at hand already, to save computing them again
     struct hw_arena arena;

@@ -106,7 +106,6 @@ static hw_error *place_outline(struct placer *placer, const struct hw_outline *o
     uint64_t weight = weight_of(outline);
     if (!func) {
         hw_add(&placer->counts->lost_weight, weight);
-        placer->counts->lost_funcs++;
         return NULL;
     }
     hw_add(&func->weight, weight);

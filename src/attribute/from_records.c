@@ -7,7 +7,6 @@ struct placer {
     const struct hw_profile *profile;
     hw_u32_vec funcs; // of the binary, by name of the profile
     hw_placed_call_vec calls;
-    uint32_t last_lost;
 };
 
 static void placer_free(struct placer *placer)
@@ -30,8 +29,6 @@ static struct hw_func_counts *weigh(struct placer *placer, struct hw_place place
         hw_add(&func->weight, count);
     } else if (place.func != HW_NONE) {
         hw_add(&placer->counts->lost_weight, count);
-        placer->counts->lost_funcs += place.func != placer->last_lost;
-        placer->last_lost = place.func;
     }
     return func;
 }
@@ -115,7 +112,7 @@ static hw_error *start_counts(struct placer *placer, struct hw_cfgs *cfgs, const
 hw_error *hw_counts_from_records(struct hw_counts *counts, struct hw_cfgs *cfgs,
                                  const struct hw_profile *profile, const struct hw_env *env)
 {
-    HW_SCOPED(placer_free) struct placer placer = {counts, profile, .last_lost = HW_NONE};
+    HW_SCOPED(placer_free) struct placer placer = {counts, profile};
     HW_TRY(start_counts(&placer, cfgs, env));
     counts->kind = profile->kind;
     HW_EACH (record, &profile->branches)

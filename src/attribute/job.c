@@ -3,8 +3,6 @@
 
 #include "trace/preagg.h"
 
-#include <sys/stat.h>
-
 void hw_job_options_complete(struct hw_job_options *options)
 {
     options->perf.plain_samples |= options->attribute.plain_samples;
@@ -164,16 +162,14 @@ static hw_error *read_content(struct reading *reading, struct hw_input *input)
 
 static hw_error *read_path(struct reading *reading)
 {
-    struct stat status;
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    if (stat(reading->path, &status) != 0 || !S_ISDIR(status.st_mode))
-        HW_TRY(hw_input_open(reading->path, &input));
+    HW_TRY(hw_perf_open(reading->path, &input));
     return read_content(reading, input);
 }
 
 static hw_error *finish_reading(struct reading *reading)
 {
-    if (reading->format == HW_FORMAT_PERF || reading->format == HW_FORMAT_PREAGG)
+    if (hw_format_has_addresses(reading->format))
         HW_TRY(hw_job_add_traces(reading->job, reading->name, &reading->traces));
     hw_stage_done(reading->job->env, "read the binary and the profile");
     return NULL;
@@ -193,9 +189,8 @@ hw_error *hw_job_read(struct hw_job *job, const char *path)
     return finish_reading(&reading);
 }
 
-static hw_error *analyse_or_read(void *context, size_t index, unsigned worker)
+static hw_error *analyse_or_read(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     struct reading *reading = context;
     return index == 0 ? analyse_binary(reading->job) : read_path(reading);
 }
@@ -211,7 +206,7 @@ hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const
 
 static hw_error *gather_profile(struct hw_job *job)
 {
-    if (job->format == HW_FORMAT_FDATA || job->format == HW_FORMAT_YAML) {
+    if (!hw_job_has_recording(job)) {
         HW_TRY(hw_merge_finish(&job->merge));
         job->profile = job->merge.profile;
         job->merge.profile = (struct hw_profile){0};

@@ -52,6 +52,12 @@ static inline const struct hw_bat *hw_job_bat(const struct hw_job *job)
     return job->binary->is_rewritten && !job->options.untranslated ? &job->bat : NULL;
 }
 
+// Whether the inputs are addresses, and not fdata or YAML.
+static inline bool hw_job_has_recording(const struct hw_job *job)
+{
+    return job->format != HW_FORMAT_FDATA && job->format != HW_FORMAT_YAML;
+}
+
 // Adds one input. Raw inputs mix with each other; fdata only with fdata, and YAML with YAML.
 hw_error *hw_job_read(struct hw_job *job, const char *path);
 hw_error *hw_job_read_input(struct hw_job *job, struct hw_input *input);

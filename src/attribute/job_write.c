@@ -9,7 +9,7 @@ static const double MOST_STALE_PERCENT = 10;
 // A profile that was read as such is written for this binary only if it fits it.
 static hw_error *check_freshness(struct hw_job *job)
 {
-    if ((job->format != HW_FORMAT_FDATA && job->format != HW_FORMAT_YAML) || job->is_checked)
+    if (hw_job_has_recording(job) || job->is_checked)
         return NULL;
     HW_TRY(hw_job_count(job));
     job->is_checked = true;

@@ -36,26 +36,6 @@ static hw_error *add_record(struct recorder *recorder, struct hw_branch_record r
     return hw_namer_add_branch(&recorder->namer, record);
 }
 
-// The offset of the instruction from which a block's `nth` edge leaves.
-static uint32_t edge_source(const struct hw_binary *binary, const struct hw_cfg *cfg,
-                            const struct hw_block *block, uint32_t nth)
-{
-    if (block->exit != HW_EXIT_BRANCH_JUMP || nth == 1)
-        return block->last_offset;
-    uint32_t offset = block->offset;
-    struct hw_insn insn;
-    while (hw_cfg_decode(binary, &binary->funcs.at[cfg->func], offset, &insn) &&
-           offset + insn.size < block->last_offset)
-        offset += insn.size;
-    return offset;
-}
-
-static bool is_fall_through(const struct hw_block *block, uint32_t nth)
-{
-    return block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH_TAIL_CALL ||
-           (block->exit == HW_EXIT_BRANCH && nth == 1);
-}
-
 static hw_error *record_transfers(struct recorder *recorder, const struct hw_func_counts *func)
 {
     const struct hw_cfg *cfg = func->cfg;
@@ -64,10 +44,12 @@ static hw_error *record_transfers(struct recorder *recorder, const struct hw_fun
             uint32_t edge = block->first_edge + nth;
             struct hw_edge_count count = func->edges[edge];
             if ((count.count | count.mispredicts) == 0 ||
-                (cfg->refusal && is_fall_through(block, nth)))
+                (cfg->refusal && edge == hw_fall_through_edge(block)))
                 continue;
-            struct hw_place from = {func->func,
-                                    edge_source(recorder->namer.binary, cfg, block, nth)},
+            uint32_t source = nth ? block->last_offset
+                                  : hw_branch_offset(recorder->namer.binary, cfg,
+                                                     (uint32_t)(block - cfg->blocks));
+            struct hw_place from = {func->func, source},
                             to = {func->func, cfg->blocks[cfg->edges[edge]].offset};
             HW_TRY(add_record(recorder,
                               (struct hw_branch_record){from, to, count.count, count.mispredicts}));

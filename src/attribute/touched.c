@@ -2,9 +2,8 @@
 // function that they lead into.
 #include "attribute/attribution.h"
 
-static hw_error *find_owners(void *context, size_t chunk, unsigned worker)
+static hw_error *find_owners(void *context, size_t chunk, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     struct hw_attribution *work = context;
     size_t end = HW_MIN((chunk + 1) * HW_TRACES_AT_A_TIME, work->sources.count);
     for (size_t i = chunk * HW_TRACES_AT_A_TIME; i < end; i++) {

@@ -64,9 +64,8 @@ static hw_error *open_debug_file(struct hw_binary *binary, const char *path)
     return NULL;
 }
 
-static hw_error *read_table(void *binary, size_t index, unsigned worker)
+static hw_error *read_table(void *binary, size_t index, HW_UNUSED unsigned worker)
 {
-    (void)worker;
     return index == 0 ? hw_read_symbols(binary) : hw_read_fdes(binary);
 }
 

@@ -138,3 +138,17 @@ uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset)
     size_t rank = cfg ? hw_rank_sized(cfg->entries, cfg->entry_count, 4, 0, 4, offset) : 0;
     return rank && cfg->entries[rank - 1] == offset ? (uint32_t)rank : 0;
 }
+
+uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id)
+{
+    const struct hw_block *block = &cfg->blocks[id];
+    if (block->exit != HW_EXIT_BRANCH_JUMP)
+        return block->last_offset;
+    struct hw_code code = hw_func_code(binary, cfg->func);
+    uint32_t offset = block->offset;
+    struct hw_insn insn;
+    while (binary->arch->decode(code.bytes + offset, code.size - offset, 0, &insn) &&
+           offset + insn.size < block->last_offset)
+        offset += insn.size;
+    return offset;
+}

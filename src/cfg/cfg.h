@@ -130,6 +130,18 @@ static inline uint32_t hw_edge_between(const struct hw_cfg *cfg, uint32_t from, 
     return HW_NONE;
 }
 
+// The edge by which a block runs into the next one without a taken branch, or HW_NONE.
+static inline uint32_t hw_fall_through_edge(const struct hw_block *block)
+{
+    uint32_t nth = block->exit == HW_EXIT_BRANCH;
+    bool may_fall = nth || block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH_TAIL_CALL;
+    return may_fall && nth < block->edge_count ? block->first_edge + nth : HW_NONE;
+}
+
+// The offset of the instruction from which a block's first edge leaves: its last, unless a jump
+// follows a branch.
+uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id);
+
 // The site at `offset`, or NULL.
 static inline const struct hw_site *hw_site_at(const struct hw_cfg *cfg, uint64_t offset)
 {

@@ -15,7 +15,7 @@ struct worker {
     HW_VEC(struct block_state) blocks;
     hw_u32_vec order;
     struct hw_buf ordered_names;
-} __attribute__((aligned(64)));
+} HW_OWN_CACHE_LINES;
 
 struct task {
     const struct hw_cfg *cfg;
@@ -41,12 +41,6 @@ static uint64_t fold(uint64_t so_far, uint64_t neighbour)
     return so_far * multiplier;
 }
 
-static bool falls_through(const struct hw_block *block)
-{
-    return block->edge_count > 0 && (block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH ||
-                                     block->exit == HW_EXIT_BRANCH_TAIL_CALL);
-}
-
 // The order matters: a block's predecessors are those that branch to it, then the one above it.
 static void fold_neighbours(const struct hw_cfg *cfg, struct block_state *states)
 {
@@ -55,13 +49,13 @@ static void fold_neighbours(const struct hw_cfg *cfg, struct block_state *states
         for (uint32_t i = 0; i < block->edge_count; i++) {
             struct block_state *to = &states[cfg->edges[block->first_edge + i]];
             states[from].successors = fold(states[from].successors, to->loose);
-            if (i < block->edge_count - falls_through(block))
+            if (i < block->edge_count - (hw_fall_through_edge(block) != HW_NONE))
                 to->predecessors = fold(to->predecessors, states[from].loose);
         }
     }
     for (uint32_t from = 0; from < cfg->block_count; from++) {
         const struct hw_block *block = &cfg->blocks[from];
-        if (falls_through(block)) {
+        if ((hw_fall_through_edge(block) != HW_NONE)) {
             struct block_state *to = &states[cfg->edges[block->first_edge + block->edge_count - 1]];
             to->predecessors = fold(to->predecessors, states[from].loose);
         }
@@ -134,7 +128,7 @@ static hw_error *run(struct job *job, const struct hw_binary *binary, const stru
 {
     unsigned count = hw_thread_count(env);
     HW_TRY(hw_symbolizer_init(&job->symbolizer, binary));
-    job->workers = HW_NEED(aligned_alloc(_Alignof(struct worker), count * sizeof *job->workers));
+    job->workers = HW_NEED(hw_new_workers(env, sizeof *job->workers));
     for (; job->worker_count < count; job->worker_count++)
         job->workers[job->worker_count] = (struct worker){.speller.symbolizer = &job->symbolizer};
     HW_TRY(hw_parallel_for(env, job->tasks.count, hash_func, job));

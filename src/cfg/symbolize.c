@@ -8,7 +8,7 @@ static const struct hw_expression anonymous = {.is_anonymous = true};
 static uint32_t innermost(const struct hw_symbolizer *symbolizer, uint32_t object, uint64_t address)
 {
     const struct hw_symbol *symbols = symbolizer->binary->symbols.at;
-    const struct hw_object *objects = symbolizer->objects.at;
+    const struct hw_data_object *objects = symbolizer->objects.at;
     while (object != HW_NONE && address - symbols[object].address >= objects[object].size)
         object = objects[object].outer;
     return object;
@@ -19,7 +19,7 @@ hw_error *hw_symbolizer_init(struct hw_symbolizer *symbolizer, const struct hw_b
     symbolizer->binary = binary;
     HW_TRY(hw_vec_resize(&symbolizer->objects, binary->symbols.count));
     const struct hw_symbol *symbols = binary->symbols.at;
-    struct hw_object *objects = symbolizer->objects.at;
+    struct hw_data_object *objects = symbolizer->objects.at;
     for (uint32_t i = 0, first = HW_NONE; i < binary->symbols.count; i++) {
         if (first == HW_NONE || symbols[first].address != symbols[i].address) {
             objects[i].outer = innermost(symbolizer, first, symbols[i].address);

@@ -14,14 +14,14 @@ struct hw_expression {
 };
 
 // Symbols at one address are one object to BOLT, which the first of them stands for.
-struct hw_object {
+struct hw_data_object {
     uint64_t size;  // the largest of theirs
     uint32_t outer; // the innermost earlier object that extends over it, or HW_NONE
 };
 
 struct hw_symbolizer {
     const struct hw_binary *binary;
-    HW_VEC(struct hw_object) objects; // by symbol
+    HW_VEC(struct hw_data_object) objects; // by symbol
 };
 
 hw_error *hw_symbolizer_init(struct hw_symbolizer *symbolizer, const struct hw_binary *binary);

@@ -74,13 +74,6 @@ hw_error *hw_order_blocks(struct hw_func_layout *func)
 }
 
 // The edge by which a block runs on into the next one, or HW_NONE.
-static uint32_t fall_through_edge(const struct hw_block *block)
-{
-    bool falls = block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH ||
-                 block->exit == HW_EXIT_BRANCH_TAIL_CALL;
-    return falls && block->edge_count ? block->first_edge + block->edge_count - 1 : HW_NONE;
-}
-
 static uint64_t branching_away(const struct hw_func_counts *counts, const struct hw_block *block)
 {
     uint64_t sum = block->exit == HW_EXIT_BRANCH ? counts->edges[block->first_edge].count : 0;
@@ -100,7 +93,7 @@ static hw_error *restore_in_func(struct hw_func_counts *counts)
     for (uint32_t edge = 0; edge < cfg->edge_count; edge++)
         hw_add(&inflow.at[cfg->edges[edge]], counts->edges[edge].count);
     for (uint32_t i = 0; i < cfg->block_count; i++) {
-        uint32_t edge = fall_through_edge(&cfg->blocks[i]);
+        uint32_t edge = hw_fall_through_edge(&cfg->blocks[i]);
         if (edge == HW_NONE || counts->edges[edge].count)
             continue;
         hw_add(&inflow.at[i], counts->blocks[i].entered);

@@ -273,7 +273,7 @@ hw_error *hw_writer_commit(struct hw_writer *writer)
 {
     flush(writer);
     const struct file_start start = {
-        .magic = "PERFILE2",
+        .magic = {'P', 'E', 'R', 'F', 'I', 'L', 'E', '2'},
         .header_size = ATTR_AT,
         .attr_size = RECORDS_AT - ATTR_AT,
         .attrs = {ATTR_AT, RECORDS_AT - ATTR_AT},

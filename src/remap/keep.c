@@ -74,7 +74,7 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
     struct hw_counts *counts = &remapping->counts;
     bool has_outlines = remapping->profile->outlines.count > 0;
     HW_TRY(has_outlines ? place_outlines(remapping) : place_records(remapping));
-    counts->lost_weight = counts->lost_funcs = 0;
+    counts->lost_weight = 0;
 
     size_t kept = 0;
     HW_EACH (func, &counts->funcs) {

@@ -8,12 +8,6 @@
 // The options of a job to report on, or to optimize by.
 extern const struct hw_job_options hw_job_as_run;
 
-// Whether the inputs are addresses, and not fdata or YAML.
-static inline bool hw_job_has_recording(const struct hw_job *job)
-{
-    return job->format != HW_FORMAT_FDATA && job->format != HW_FORMAT_YAML;
-}
-
 // Takes the place of hw_job_count() for such a job.
 hw_error *hw_job_count_as_run(struct hw_job *job);
 

@@ -11,9 +11,6 @@ static inline bool hw_site_ends(const struct hw_cfg *cfg, const struct hw_site *
     return block->exit == exit && block->last_offset == site->offset;
 }
 
-// The offset of the instruction that chooses among the successors of block `id`.
-uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id);
-
 // What the profile has recorded for the site at `offset`: each callee, and their sum.
 struct hw_recorded_calls {
     const struct hw_call_count *callees;
