@@ -3,8 +3,6 @@
 #include "base/map.h"
 #include "rewrite/plan.h"
 
-#include <sys/mman.h>
-
 enum { PAGE = 4096, NEW_BUILD_ID_SIZE = 20 };
 
 size_t hw_input_offset(const struct hw_plan *plan, uint64_t address)
@@ -65,14 +63,6 @@ static bool is_dropped(const struct hw_plan *plan, const struct hw_section *sect
                        section->header->sh_link == symtab - plan->elf.sections));
 }
 
-// Faulting in small pages would cost more than filling them.
-static void reserve_file(struct hw_buf *file, size_t size)
-{
-    char *room = hw_buf_room(file, size + PAGE);
-    if (room)
-        madvise(room + -(uintptr_t)room % PAGE, size, MADV_HUGEPAGE);
-}
-
 hw_error *hw_begin_file(struct hw_plan *plan)
 {
     const struct hw_binary *binary = plan->binary;
@@ -90,7 +80,7 @@ hw_error *hw_begin_file(struct hw_plan *plan)
             HW_TRY(
                 hw_vec_push(&plan->sections, {section->name, *section->header, section->data, i}));
     }
-    reserve_file(plan->file, binary->image_size + binary->image_size / 4);
+    hw_buf_room(plan->file, binary->image_size + binary->image_size / 4);
     hw_buf_put(plan->file, binary->image, loaded);
     hw_align_file(plan, PAGE);
     plan->segment_offset = plan->file->size;
