@@ -55,7 +55,7 @@ static void fold_neighbours(const struct hw_cfg *cfg, struct block_state *states
     }
     for (uint32_t from = 0; from < cfg->block_count; from++) {
         const struct hw_block *block = &cfg->blocks[from];
-        if ((hw_fall_through_edge(block) != HW_NONE)) {
+        if (hw_fall_through_edge(block) != HW_NONE) {
             struct block_state *to = &states[cfg->edges[block->first_edge + block->edge_count - 1]];
             to->predecessors = fold(to->predecessors, states[from].loose);
         }
