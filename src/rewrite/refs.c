@@ -125,13 +125,27 @@ static bool is_operand(const struct hw_plan *plan, uint64_t place)
     return false;
 }
 
+// The first place from `at` on that follows the ModRM byte of a RIP-relative operand, or `size`.
+static size_t next_operand(const uint8_t *bytes, size_t at, size_t size)
+{
+    const uint64_t each = UINT64_MAX / 0xff;
+    for (; at + 8 <= size; at += 8) {
+        uint64_t word = (hw_load64(bytes + at - 1) & 0xc7 * each) ^ 0x05 * each;
+        uint64_t zeros = (word - each) & ~word & 0x80 * each; // exact up to the first
+        if (zeros)
+            return at + (size_t)__builtin_ctzll(zeros) / 8;
+    }
+    while (at < size && (bytes[at - 1] & 0xc7) != 0x05)
+        at++;
+    return at;
+}
+
 // Looks at all bytes that could be a RIP-relative operand, in code that may never be decoded.
 static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *section)
 {
     const uint8_t *bytes = section->data;
-    for (size_t at = 2; at + 4 <= section->size; at++) {
-        if ((bytes[at - 1] & 0xc7) != 0x05)
-            continue;
+    for (size_t at = next_operand(bytes, 2, section->size); at + 4 <= section->size;
+         at = next_operand(bytes, at + 1, section->size)) {
         uint64_t place = section->address + at;
         uint64_t target = place + 4 + (uint64_t)(int32_t)hw_load32(bytes + at);
         name_address(plan, target);
