@@ -156,6 +156,11 @@ static hw_error *assemble_body(void *context, size_t index, HW_UNUSED unsigned w
     struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body))
         return NULL;
+    size_t expected = 0; // each block may gain a jump
+    for (uint32_t position = 0; position < body->layout->hot_count; position++)
+        expected += hot_block(body, position)->insn_count + 1;
+    HW_TRY(hw_vec_reserve(&body->steps, expected));
+    HW_TRY(hw_vec_reserve(&body->block_offsets, body->layout->hot_count));
     for (uint32_t position = 0; position < body->layout->hot_count; position++)
         HW_TRY(add_block(plan, body, position));
     HW_TRY(relax(body));

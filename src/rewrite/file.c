@@ -166,6 +166,8 @@ hw_error *hw_finish_file(struct hw_plan *plan)
         hw_align_file(plan, hw_section_alignment(&section->header));
         section->header.sh_offset = plan->file->size;
         hw_buf_put(plan->file, section->data, section->data ? section->header.sh_size : 0);
+        section->data = NULL;
+        free(HW_TAKE(section->owned));
     }
     hw_align_file(plan, 8);
     Elf64_Ehdr header = *plan->binary->header;

@@ -115,6 +115,7 @@ hw_error *hw_make_translation(struct hw_plan *plan)
     translator.bat.hot_count = translator.bat.fragments.count;
     HW_EACH (func, &funcs)
         HW_TRY(add_original(&translator, &plan->bodies.at[plan->body_of[*func]]));
+    hw_hashes_free(&plan->hashes);
     hw_bat_write(&translator.bat, &plan->translation);
     return NULL;
 }
