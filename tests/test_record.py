@@ -235,7 +235,7 @@ def test_a_running_process_until_either_ends(program, ending):
 
 
 def test_a_running_process_that_cannot_be_stopped_safely_is_left_alone(program):
-    with started(program, "masked") as job:
+    with started(program, "deaf") as job:
         warnings = hotweld(*RECORD, "--pid", job.pid, "--duration=0.2").stderr
     assert "100% of the CPU time is not recorded" in warnings and "SIGURG" in warnings
 

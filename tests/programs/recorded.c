@@ -18,6 +18,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -252,6 +253,15 @@ static void masked(char **args)
     listens(args);
 }
 
+// Under make, the C library's two reserved signals are inherited as ignored, and so can be used.
+static void deaf(char **args)
+{
+    const unsigned long default_action[4] = {0};
+    for (int reserved = 32; reserved <= 33; reserved++)
+        CHECK(syscall(SYS_rt_sigaction, reserved, default_action, NULL, 8) == 0);
+    masked(args);
+}
+
 // Runs a command under a filter that refuses one system call, as a container's would.
 static void forbids(char **args)
 {
@@ -274,7 +284,7 @@ int main(int argc, char **argv)
     } programs[] = {{"ratio", ratio},     {"threads", threads}, {"forks", forks},
                     {"loads", loads},     {"signals", signals}, {"blocks", blocks},
                     {"listens", listens}, {"masked", masked},   {"forbids", forbids},
-                    {"patches", patches}};
+                    {"patches", patches}, {"deaf", deaf}};
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
     for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
         if (strcmp(argv[1], programs[i].name) == 0) {
