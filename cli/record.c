@@ -123,6 +123,7 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
         .pid = (pid_t)request->pid,
         .duration = request->duration,
         .rate = request->rate == NOT_GIVEN ? HW_DEFAULT_RATE : (unsigned)request->rate,
+        .budget = request->rate == NOT_GIVEN ? HW_DEFAULT_BUDGET : 0,
         .burst = (unsigned)request->burst,
     };
     struct hw_record_outcome outcome;
@@ -147,7 +148,8 @@ static hw_error *run(struct cli *cli)
         CLI_TEXT("o output", "FILE", &request.output, "the recording (default: perf.data)"),
         CLI_NUMBER("p pid", "N", &request.pid, "record a running process instead of a command"),
         CLI_REAL("duration", "SECONDS", &request.duration, "with --pid: stop after this time"),
-        CLI_NUMBER("F rate", "N", &request.rate, "bursts for each second of CPU (default: 140)"),
+        CLI_NUMBER("F rate", "N", &request.rate,
+                   "bursts for each second of CPU (default: what costs 11%)"),
         CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: 16000)"),
         CLI_CHOICE("method", "auto|hardware|emulate", &request.method,
                    "auto uses branch hardware where there is some"),

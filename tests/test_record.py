@@ -90,6 +90,14 @@ def test_every_reader_sees_calls_in_their_true_ratio(program):
         assert counts["often"] / counts["seldom"] == pytest.approx(3, rel=0.05)
 
 
+def test_the_default_rate_gives_way_to_costly_bursts(program):
+    def bursts(*flags):
+        done = hotweld("record", "--method=emulate", "-o", "out.data", "--burst=200000", *flags,
+                       "--", program, "threads")
+        return int(re.search(r"in (\d+) bursts", done.stderr)[1])
+    assert 0 < bursts() < bursts("--rate=160") / 2
+
+
 def test_threads_are_recorded_whatever_signals_they_block(program):
     record(program, "threads")
     assert {"in_main", "in_thread", "in_masked_thread"} <= calls().keys()

@@ -124,7 +124,8 @@ static hw_error *prepare(struct session *session, const struct hw_env *env)
     HW_TRY(hw_writer_open(options->output, period, &session->writer));
     HW_TRY(hw_ticker_open(&session->ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.
-    HW_TRY(hw_samplers_start(2 * hw_thread_count(env), options->burst, session->writer,
+    HW_TRY(hw_samplers_start(2 * hw_thread_count(env), options->burst,
+                             (int64_t)(period * options->budget / 100), session->writer,
                              &session->samplers));
     return options->command ? hw_ticker_follow(&session->ticker, pid, true)
                             : follow_running(session, pid);

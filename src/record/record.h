@@ -10,7 +10,8 @@
 #include "record/x86/emulator.h"
 
 enum {
-    HW_DEFAULT_RATE = 140,
+    HW_DEFAULT_RATE = 160,
+    HW_DEFAULT_BUDGET = 11,
     HW_MAX_RATE = 5000,
     HW_DEFAULT_BURST = 16000,
     HW_MAX_BURST = 1000000,
@@ -22,6 +23,7 @@ struct hw_record_options {
     pid_t pid;
     double duration; // for `pid`, in seconds; 0: until it ends, or SIGINT, SIGTERM or SIGHUP
     unsigned rate;   // bursts for each second that a thread computes
+    unsigned budget; // fewer, if they hold threads for more than this percentage of that time; or 0
     unsigned burst;  // instructions in a burst
 };
 

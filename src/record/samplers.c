@@ -11,10 +11,13 @@
 // step with the program's own rhythm, and away from the place where it last woke up.
 enum { LEAST_DELAY = 20000, DELAY_SPREAD = 130000 };
 
+// The most unspent allowance that is kept, in nanoseconds.
+enum { MOST_CREDIT = 5000000 };
+
 enum { FREE = 0, QUIT = -1 };
 
 struct sampler {
-    const struct hw_samplers *pool;
+    struct hw_samplers *pool;
     pthread_t keeper;
     sem_t wake;
     _Atomic pid_t request; // a thread, FREE or QUIT
@@ -30,6 +33,8 @@ struct hw_samplers {
     struct hw_writer *writer;
     unsigned burst, count, started;
     uint64_t dropped;
+    int64_t allowance;      // see hw_samplers_start()
+    _Atomic int64_t credit; // the allowances so far, less the time for which threads were held
     struct sampler at[];
 };
 
@@ -48,6 +53,7 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
     hw_emulator_start(sampler->emulator, &cpu, tid);
     size_t count = hw_emulator_run(sampler->emulator, sampler->pool->burst, sampler->branches);
     hw_release(tracer);
+    sampler->pool->credit -= (int64_t)(hw_monotonic_time() - stamp.time);
     if (!hw_emulator_confirm(sampler->emulator)) {
         sampler->counts.misses[HW_MISS_CHANGED]++;
         return;
@@ -91,12 +97,13 @@ static void *keep_serving(void *argument)
     return NULL;
 }
 
-hw_error *hw_samplers_start(unsigned count, unsigned burst, struct hw_writer *writer,
-                            struct hw_samplers **samplers)
+hw_error *hw_samplers_start(unsigned count, unsigned burst, int64_t allowance,
+                            struct hw_writer *writer, struct hw_samplers **samplers)
 {
     HW_AUTO(hw_samplers_free) struct hw_samplers *pool = NULL;
     pool = HW_NEED(calloc(1, sizeof *pool + count * sizeof *pool->at));
-    *pool = (struct hw_samplers){.writer = writer, .burst = burst, .count = count};
+    *pool = (struct hw_samplers){
+        .writer = writer, .burst = burst, .count = count, .allowance = allowance};
     HW_EACH_OF (sampler, pool->at, count) {
         sampler->pool = pool;
         sampler->seed = (unsigned)hw_monotonic_time();
@@ -111,10 +118,19 @@ hw_error *hw_samplers_start(unsigned count, unsigned burst, struct hw_writer *wr
     return NULL;
 }
 
+static bool can_afford_burst(struct hw_samplers *samplers)
+{
+    if (samplers->credit < MOST_CREDIT)
+        samplers->credit += samplers->allowance;
+    return samplers->allowance == 0 || samplers->credit > 0;
+}
+
 // The first free sampler gets the work: its caches are the warmest.
 void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
 {
     struct sampler *chosen = NULL;
+    if (!can_afford_burst(samplers))
+        return;
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
         pid_t request = sampler->request;
         if (request == tid)

@@ -31,6 +31,7 @@ hw_error *hw_emulator_new(struct hw_emulator **emulator)
         mmap(NULL, sizeof **emulator, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     HW_AUTO(hw_emulator_free)
     struct hw_emulator *emu = HW_NEED(memory == MAP_FAILED ? NULL : memory);
+    madvise(emu, sizeof *emu, MADV_HUGEPAGE); // a burst starts with a cold TLB
     HW_TRY(hw_shapes_new(&emu->shapes));
     *emulator = HW_TAKE(emu);
     return NULL;
