@@ -1,7 +1,7 @@
 #include "convert_all.h"
 #include "job.h"
 
-#include "remap/infer.h"
+#include "infer/infer.h"
 
 struct convert_flags {
     struct cli_job_flags input;

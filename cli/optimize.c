@@ -2,7 +2,7 @@
 
 #include "base/output.h"
 #include "binary/names.h"
-#include "remap/infer.h"
+#include "infer/infer.h"
 #include "remap/remap.h"
 #include "report/as_run.h"
 #include "report/labels.h"

@@ -32,10 +32,6 @@ size_t hw_layout_write_symbols(const struct hw_layout *layout, const struct hw_b
 
 void hw_layout_free(struct hw_layout *layout);
 
-// Where BOLT has no CFG, its formats hold taken branches alone. This adds the fall-throughs: what
-// enters a block and does not branch away runs on into the next.
-hw_error *hw_restore_fall_throughs(struct hw_counts *counts);
-
 // The steps of hw_layout_plan(). The first fills `blocks` and `hot_count`.
 hw_error *hw_order_blocks(struct hw_func_layout *func);
 hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binary);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attribute/job.h"
-#include "remap/likeness.h"
+#include "remap/blocks/scores.h"
 
 // The best reason there is to believe that two functions are the same.
 #define HW_FUNC_MATCHES(X)                                                                         \

@@ -1,15 +1,17 @@
-// What the stages of remapping share. In their order:
+// What the stages of remapping share. remap.c runs them, and nothing outside this folder sees this.
 //
-//     past.c      the old profile as shapes
-//     pair.c      the new function that each old one became
-//     keep.c      the counts of functions that have not changed
-//     transfer.c  the others, aligned block by block, leave deposits on the new code
-//     settle.c    deposits become counts that conserve flow
-//     adopt.c     counts for functions that now are called but have none
+//     load.c   the old profile's functions, each as a shape
+//     funcs/   the new function that each old one became
+//     counts/  the counts of those: as they were if nothing changed, else estimated and solved for
+//     stats.c  how much was matched, and by what
+//
+// They stand on shape/, the one form of an old and a new function, and on blocks/, which aligns two
+// shapes.
 #pragma once
 
+#include "remap/counts/estimates.h"
+#include "remap/funcs/name_similarity.h"
 #include "remap/remap.h"
-#include "remap/sketch.h"
 
 // An item of the old profile's names. One that is only ever called has no blocks.
 struct hw_old_func {
@@ -19,7 +21,7 @@ struct hw_old_func {
     uint32_t number;     // its `fid`, or 0
     double weight;       // hw_shape_weight()
     enum hw_func_match match;
-    bool is_kept;         // it has not changed
+    bool is_unchanged;    // it has not changed
     double inlined;       // how many of its calls are no longer made
     double found_inlined; // the runs of its blocks that were matched in its callers
 
@@ -28,40 +30,12 @@ struct hw_old_func {
     double block_weights[HW_BLOCK_MATCH_COUNT];
 };
 
-// Runs that alignment has put on the new code.
-struct hw_deposit {
-    uint32_t func;
-    enum hw_deposit_kind {
-        HW_DEPOSIT_ENTER,
-        HW_DEPOSIT_RUN,
-        HW_DEPOSIT_LEAVE,
-        HW_DEPOSIT_EDGE, // `item` is which edge of the block
-        HW_DEPOSIT_CALL, // an indirect one; `item` is its offset in the block
-    } kind;
-    uint32_t block, item, callee;
-    union {
-        float confidence;      // of a run
-        float mispredict_rate; // of an edge or call
-    };
-    double amount;
-};
-typedef HW_VEC(struct hw_deposit) hw_deposit_vec;
-
-// Consecutive deposits on one function, which count `scale` times. There are millions of deposits,
-// so they stay where they were made, and only their batches are sorted.
-struct hw_deposit_batch {
-    uint32_t func, count;
-    const struct hw_deposit *deposits;
-    double scale;
-};
-typedef HW_VEC(struct hw_deposit_batch) hw_deposit_batch_vec;
-
 struct hw_remap_worker {
     struct hw_arena scratch; // for one task
     struct hw_arena kept;    // until remapping ends
     struct hw_arena counts;  // for the result
     struct hw_buf text;
-    hw_deposit_vec deposits; // for one task
+    hw_estimate_vec estimates; // for one task
 } HW_OWN_CACHE_LINES;
 
 struct hw_remapping {
@@ -74,27 +48,30 @@ struct hw_remapping {
     struct hw_old_func *olds;
     uint32_t old_count;
     double weight;        // of all old functions
-    float *feature_rates; // see similarity.c
+    float *feature_rates; // see funcs/code_similarity.c
 
     const struct hw_binary *binary; // the new one
     struct hw_code_view code;
     struct hw_name_sketch *sketches; // for each of its functions
 
-    uint32_t *heirs;     // for each old function the new one, or HW_NONE
-    uint32_t *ancestors; // the other way round
-    struct hw_kinship kinship;
+    uint32_t *new_of; // for each old function the new one, or HW_NONE
+    uint32_t *old_of; // the other way round
+    struct hw_callee_map callee_map;
 
-    hw_deposit_batch_vec batches; // those not yet settled
-    struct hw_counts counts;      // the result; out of order until the end
+    hw_estimate_batch_vec batches; // those not yet solved
+    struct hw_counts counts;       // the result; out of order until the end
 };
 
-// `old` may be NULL. `own` is the profile to read if it is.
-hw_error *hw_past_read(struct hw_remapping *remapping, struct hw_job *old, struct hw_profile *own);
-hw_error *hw_pair_funcs(struct hw_remapping *remapping);
+// The stages. `old` is the job that `profile` belongs to if that has the old binary, or else NULL.
+hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old);
+hw_error *hw_match_funcs(struct hw_remapping *remapping);
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping);
 hw_error *hw_transfer_changed(struct hw_remapping *remapping);
-hw_error *hw_settle_deposits(struct hw_remapping *remapping);
-hw_error *hw_adopt_orphans(struct hw_remapping *remapping, uint64_t *count);
+hw_error *hw_solve_estimates(struct hw_remapping *remapping);
+hw_error *hw_estimate_new_callees(struct hw_remapping *remapping, uint64_t *count);
+void hw_summarize_remapping(const struct hw_remapping *remapping, struct hw_remap_stats *stats);
+
+// What one stage borrows from another.
 
 // An old function's counts, times `scale`, on their way to a new function.
 struct hw_func_transfer {
@@ -102,13 +79,14 @@ struct hw_func_transfer {
     double scale;
 };
 
-// Adds the deposits of each. `may_graft` lets counts follow code into other functions.
+// Adds the estimates of each. `follows_inlining` lets counts follow code into other functions.
 hw_error *hw_transfer_funcs(struct hw_remapping *remapping,
-                            const struct hw_func_transfer *transfers, size_t count, bool may_graft);
+                            const struct hw_func_transfer *transfers, size_t count,
+                            bool follows_inlining);
 
-// Queues deposits for settling, except on functions that have counts. They are not copied.
-hw_error *hw_add_deposits(struct hw_remapping *remapping, const struct hw_deposit *deposits,
-                          size_t count, double scale);
+// Queues estimates for solving, except on functions that have counts. They are not copied.
+hw_error *hw_add_estimates(struct hw_remapping *remapping, const struct hw_estimate *estimates,
+                           size_t count, double scale);
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);
@@ -119,9 +97,9 @@ hw_error *hw_count_features(struct hw_remapping *remapping);
 // From 0 to 1: how much of an old function's executed code a new one has. It has been hashed.
 float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new);
 
-static inline uint32_t hw_heir_of(const struct hw_remapping *remapping, uint32_t old)
+static inline uint32_t hw_new_func_of(const struct hw_remapping *remapping, uint32_t old)
 {
-    return old == HW_NONE ? HW_NONE : remapping->heirs[old];
+    return old == HW_NONE ? HW_NONE : remapping->new_of[old];
 }
 
 // The worker's scratch arena, emptied.

@@ -1,0 +1,34 @@
+// Calls that only one of the two versions of a function makes: signs of inlining or outlining.
+#pragma once
+
+#include "remap/blocks/align.h"
+#include "remap/state.h"
+
+// Two shapes and the steps that join them.
+struct hw_alignment {
+    struct hw_remapping *remapping;
+    const struct hw_shape *old, *new;
+    struct hw_arena *scratch;
+    struct hw_scorer scorer;
+    hw_path_step_vec steps;
+};
+
+struct hw_unmatched_call {
+    struct hw_inline_site site; // without the callee's shape
+    uint32_t callee;
+};
+
+struct hw_unmatched_calls {
+    struct hw_unmatched_call *at;
+    size_t count;
+};
+
+// Finds those that are hot enough to matter.
+hw_error *hw_find_unmatched_calls(const struct hw_alignment *alignment, struct hw_arena *arena,
+                                  struct hw_unmatched_calls *old, struct hw_unmatched_calls *new);
+
+// Inlines their callees into both shapes. The new callees have been hashed.
+hw_error *hw_inline_unmatched_calls(const struct hw_remapping *remapping,
+                                    struct hw_unmatched_calls old_calls,
+                                    struct hw_unmatched_calls new_calls, struct hw_arena *arena,
+                                    struct hw_shape *old, struct hw_shape *new);

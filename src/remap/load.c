@@ -1,0 +1,168 @@
+// Loads the old functions from the best source there is: the old binary, YAML, or fdata alone.
+#include "remap/state.h"
+
+#include "binary/names.h"
+#include "infer/calls.h"
+
+static hw_error *make_room(struct hw_remapping *remapping)
+{
+    remapping->old_count = (uint32_t)remapping->profile->funcs.items.count;
+    remapping->olds =
+        HW_NEED(hw_arena_new(&remapping->arena, struct hw_old_func, remapping->old_count));
+    return NULL;
+}
+
+static hw_error *read_outlines(struct hw_remapping *remapping)
+{
+    const struct hw_profile *profile = remapping->profile;
+    HW_TRY(make_room(remapping));
+    HW_EACH (outline, &profile->outlines) {
+        struct hw_old_func *old = &remapping->olds[outline->func];
+        old->hash = profile->has_std_hashes ? 0 : outline->hash;
+        old->guid = outline->node_count ? outline->nodes[0].guid : 0;
+        old->number = outline->number;
+        HW_TRY(hw_shape_from_yaml(profile, outline, &remapping->arena, &old->shape));
+    }
+    return NULL;
+}
+
+// Returns from another binary look like entries, so those from outside count only at the start.
+static bool is_entry(const struct hw_branch_record *record)
+{
+    if (record->to.func == HW_NONE || record->to.offset == 0)
+        return record->to.func != HW_NONE;
+    return record->from.func != HW_NONE && record->from.func != record->to.func;
+}
+
+static hw_error *read_branches(struct hw_remapping *remapping)
+{
+    const struct hw_profile *profile = remapping->profile;
+    HW_TRY(make_room(remapping));
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_branch_record) records = {0};
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_sample_record) entries = {0};
+    HW_TRY(hw_vec_append(&records, profile->branches.at, profile->branches.count));
+    HW_EACH (record, &records)
+        if (is_entry(record))
+            HW_TRY(hw_vec_push(&entries, {record->to, record->count}));
+    HW_TRY(hw_sort_by(&records, from.func));
+    HW_TRY(hw_sort_by(&entries, at.func));
+
+    size_t record = 0, entry = 0;
+    for (uint32_t func = 0; func < remapping->old_count; func++) {
+        size_t records_end = hw_rank(records.at, records.count, from.func, func);
+        size_t entries_end = hw_rank(entries.at, entries.count, at.func, func);
+        HW_TRY(hw_shape_from_fdata(func, records.at + record, records_end - record,
+                                   entries.at + entry, entries_end - entry, &remapping->arena,
+                                   &remapping->olds[func].shape));
+        record = records_end;
+        entry = entries_end;
+    }
+    return NULL;
+}
+
+// Offsets are all that plain samples in fdata have, so each one is a block of its own.
+static hw_error *read_samples(struct hw_remapping *remapping)
+{
+    const struct hw_profile *profile = remapping->profile;
+    HW_TRY(make_room(remapping));
+    for (size_t first = 0, end = 0; first < profile->samples.count; first = end) {
+        const struct hw_sample_record *samples = &profile->samples.at[first];
+        while (end < profile->samples.count && profile->samples.at[end].at.func == samples->at.func)
+            end++;
+        if (samples->at.func == HW_NONE)
+            continue;
+        struct hw_shape *shape = &remapping->olds[samples->at.func].shape;
+        HW_TRY(hw_shape_from_fdata(samples->at.func, NULL, 0, samples, end - first,
+                                   &remapping->arena, shape));
+        shape->has_samples = true;
+    }
+    return NULL;
+}
+
+static hw_error *name_func(struct hw_job *old, uint32_t func, uint32_t *name_of,
+                           struct hw_buf *name)
+{
+    if (func == HW_NONE || name_of[func] != HW_NONE)
+        return NULL;
+    name->size = 0;
+    hw_put_func_name(name, old->binary, func);
+    HW_TRY(hw_buf_check(name));
+    return hw_strings_add(&old->profile.funcs, name->data, name->size, &name_of[func]);
+}
+
+// Adds to the profile's names those of the functions that could have been called but were not.
+static hw_error *name_callees(struct hw_job *old, uint32_t *name_of)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+    memset(name_of, 0xff, old->binary->funcs.count * sizeof *name_of);
+    HW_EACH (counts, &old->counts.funcs) {
+        HW_TRY(name_func(old, counts->func, name_of, &name));
+        HW_EACH_OF (call, counts->calls, counts->call_count)
+            HW_TRY(name_func(old, call->callee, name_of, &name));
+        HW_EACH_OF (site, counts->cfg->sites, counts->cfg->site_count)
+            HW_TRY(name_func(old, hw_site_callee(old->binary, site), name_of, &name));
+    }
+    return NULL;
+}
+
+static hw_error *read_code(struct hw_remapping *remapping, struct hw_job *job)
+{
+    HW_SCOPED(hw_code_view_free) struct hw_code_view code = {.cfgs = &job->cfgs};
+    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
+    HW_EACH (counts, &job->counts.funcs)
+        HW_TRY(hw_vec_push(&funcs, counts->func));
+    HW_TRY(hw_code_view_add(&code, &funcs, remapping->env));
+    HW_TRY(hw_probes_open(job->binary, &code.probes));
+
+    uint32_t *name_of =
+        HW_NEED(hw_arena_new(&remapping->arena, uint32_t, job->binary->funcs.count));
+    HW_TRY(name_callees(job, name_of));
+    HW_TRY(make_room(remapping));
+    HW_EACH (counts, &job->counts.funcs) {
+        struct hw_old_func *old = &remapping->olds[name_of[counts->func]];
+        old->hash = code.hashes.by_func[counts->func].function;
+        old->guid = code.probes ? hw_probes_root_guid(code.probes, counts->func) : 0;
+        old->number = job->binary->funcs.at[counts->func].number;
+        HW_TRY(hw_shape_from_code(&code, counts->func, &remapping->arena, &old->shape));
+        old->shape.has_samples = job->profile.kind == HW_PROFILE_SAMPLES;
+        HW_TRY(hw_shape_add_counts(&old->shape, counts, name_of, &remapping->arena));
+    }
+    return NULL;
+}
+
+// With its binary, any profile can have outlines, whose hashes tell what has not changed.
+static hw_error *read_job(struct hw_remapping *remapping, struct hw_job *old)
+{
+    HW_TRY(hw_job_count(old));
+    if (old->bat.fragments.count) { // its table has the hashes, but the code is gone
+        struct hw_outline_options options = {.bat = &old->bat, .with_probes = true};
+        HW_TRY(hw_counts_to_outlines(&old->counts, &options, remapping->env, &old->profile));
+        return read_outlines(remapping);
+    }
+    struct hw_staleness staleness = hw_counts_staleness(&old->counts);
+    if (staleness.stale > staleness.total / 2)
+        return hw_fail(HW_ERR_MISMATCH, "%s: %.0f%% of the profile does not fit the old binary %s",
+                       old->first_input, hw_percent(staleness.stale, staleness.total),
+                       old->binary->path);
+    HW_TRY(hw_counts_to_outlines(&old->counts, &(struct hw_outline_options){0}, remapping->env,
+                                 &old->profile));
+    return read_code(remapping, old);
+}
+
+hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old)
+{
+    if (old)
+        HW_TRY(read_job(remapping, old));
+    else if (remapping->profile->outlines.count)
+        HW_TRY(read_outlines(remapping));
+    else if (remapping->profile->kind == HW_PROFILE_SAMPLES)
+        HW_TRY(read_samples(remapping));
+    else
+        HW_TRY(read_branches(remapping));
+
+    HW_EACH_OF (func, remapping->olds, remapping->old_count) {
+        func->match = HW_FUNC_BY_NONE;
+        remapping->weight += func->weight = hw_shape_weight(&func->shape);
+    }
+    return NULL;
+}
