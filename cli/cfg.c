@@ -1,12 +1,13 @@
-#include "base/output.h"
 #include "job.h"
+
+#include "base/output.h"
 #include "report/listing.h"
 
 static hw_error *load(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
 {
     if (input->profiles.count == 0)
-        return hw_job_open(job, cli->operands.at[0], &input->options, &cli->env);
-    HW_TRY(cli_job_load(cli, input, cli->operands.at[0], job));
+        return hw_job_open(job, input->binary, &input->options, &cli->env);
+    HW_TRY(cli_job_load(cli, input, job));
     return hw_job_count_as_run(job);
 }
 
@@ -43,10 +44,10 @@ static hw_error *run(struct cli *cli)
         {0},
     };
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
+    HW_TRY(cli_job_take_binary(cli, "the binary", &input));
     if (!name)
-        return hw_fail(HW_ERR_USAGE, "name the function with --function");
-    HW_TRY(cli_job_check_output(&input, cli->operands.at[0], output));
+        return cli_fail_missing(cli, "--function NAME");
+    HW_TRY(cli_job_check_output(&input, output));
 
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
     HW_TRY(load(cli, &input, &job));

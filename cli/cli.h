@@ -54,6 +54,7 @@ struct cli_flag {
         CLI_IS_NEGATED,
         CLI_IS_TEXT,
         CLI_IS_LIST,
+        CLI_IS_SEVERAL,
         CLI_IS_NUMBER,
         CLI_IS_REAL,
         CLI_IS_CHOICE,
@@ -72,6 +73,8 @@ struct cli_flag {
 #define CLI_NEGATED(names, target, help) {names, CLI_IS_NEGATED, CLI_TYPED(bool, target), NULL, help}
 #define CLI_TEXT(names, value, target, help) {names, CLI_IS_TEXT, CLI_TYPED(const char *, target), value, help}
 #define CLI_LIST(names, value, target, help) {names, CLI_IS_LIST, CLI_TYPED(cli_words, target), value, help}
+// A list that also takes the operands that follow its value, once the command has had its own.
+#define CLI_SEVERAL(names, value, target, help) {names, CLI_IS_SEVERAL, CLI_TYPED(cli_words, target), value, help}
 #define CLI_NUMBER(names, value, target, help) {names, CLI_IS_NUMBER, CLI_TYPED(uint64_t, target), value, help}
 #define CLI_REAL(names, value, target, help) {names, CLI_IS_REAL, CLI_TYPED(double, target), value, help}
 // The target is an enum whose values follow the order of the choices.

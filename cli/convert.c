@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include "infer/infer.h"
+#include "report/report.h"
 
 struct convert_flags {
     struct cli_job_flags input;
@@ -53,17 +54,7 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
         CLI_IGNORED_VALUE("v heatmap"),
         {0},
     };
-    HW_TRY(cli_parse(cli, flags));
-    if (!given->output.path && !given->output.yaml_path)
-        return cli_fail_missing(cli, "-o OUT");
-    return NULL;
-}
-
-static void judge_density(struct cli *cli, const struct convert_flags *flags, double density)
-{
-    if (!flags->hides_density && density > 0 && density < flags->least_density)
-        cli_say(cli, "the density of the hot functions is %.1f: record about %.1f times as much",
-                density, flags->least_density / density);
+    return cli_parse(cli, flags);
 }
 
 static hw_error *infer(struct cli *cli, struct hw_job *job)
@@ -83,19 +74,19 @@ static hw_error *infer(struct cli *cli, struct hw_job *job)
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = 60};
+    HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = HW_ENOUGH_DENSITY};
     HW_TRY(parse(cli, &flags));
+    if (!flags.takes_all)
+        HW_TRY(cli_job_take_binary(cli, "the binary", &flags.input));
+    HW_TRY(cli_job_check_outputs(cli, &flags.input, &flags.output));
     if (flags.takes_all)
         return cli_convert_all(cli, &flags.input, &flags.output, flags.infers);
-    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
-    const char *binary = cli->operands.at[0];
-    HW_TRY(cli_job_check_outputs(&flags.input, binary, &flags.output));
 
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_TRY(cli_job_load(cli, &flags.input, binary, &job));
+    HW_TRY(cli_job_load(cli, &flags.input, &job));
     cli_job_summarize(cli, &job);
-    if (job.stats.ranges)
-        judge_density(cli, &flags, job.stats.density);
+    if (!flags.hides_density)
+        cli_job_judge_density(cli, &job, flags.least_density);
     if (flags.infers)
         HW_TRY(infer(cli, &job));
     return cli_job_write(cli, &job, &flags.output);

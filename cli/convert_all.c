@@ -148,8 +148,8 @@ static hw_error *load(struct batch *batch, uint32_t target, struct hw_job *job)
 }
 
 // Turns `*path`, which is a directory or NULL, into that of a file in it.
-static hw_error *enter(struct batch *batch, const char **path, const char *name,
-                       enum hw_format format)
+static hw_error *place_in_directory(struct batch *batch, const char **path, const char *name,
+                                    enum hw_format format)
 {
     static const char *const suffixes[] = {
         [HW_FORMAT_FDATA] = "fdata", [HW_FORMAT_YAML] = "yaml", [HW_FORMAT_PREAGG] = "preagg"};
@@ -169,8 +169,8 @@ static hw_error *convert(struct batch *batch, uint32_t index)
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
     HW_TRY(load(batch, index, &job));
     struct cli_output_flags output = *batch->output;
-    HW_TRY(enter(batch, &output.path, name, output.options.format));
-    HW_TRY(enter(batch, &output.yaml_path, name, HW_FORMAT_YAML));
+    HW_TRY(place_in_directory(batch, &output.path, name, output.options.format));
+    HW_TRY(place_in_directory(batch, &output.yaml_path, name, HW_FORMAT_YAML));
     return cli_job_write(batch->cli, &job, &output);
 }
 

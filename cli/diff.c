@@ -1,10 +1,8 @@
-#include "base/json.h"
-#include "base/output.h"
-#include "base/text.h"
-#include "binary/demangle.h"
 #include "job.h"
-#include "profile/overlap.h"
+
+#include "base/output.h"
 #include "profile/spelling.h"
+#include "report/diff.h"
 
 struct request {
     const char *binary;
@@ -41,9 +39,7 @@ static hw_error *read_alone(struct cli *cli, struct side *side)
 
 static hw_error *load(struct cli *cli, const char *binary, const char *path, struct hw_job *job)
 {
-    HW_TRY(hw_job_open(job, binary, &(struct hw_job_options){0}, &cli->env));
-    HW_TRY(hw_job_read(job, path));
-    return hw_job_attribute(job);
+    return cli_job_load(cli, &(struct cli_job_flags){binary, .profiles = {&path, 1}}, job);
 }
 
 static hw_error *take_records(struct cli *cli, struct hw_job *job, bool through_cfgs,
@@ -95,7 +91,7 @@ static hw_error *check_comparable(const struct side *a, const struct side *b)
                        hw_format_name(a->format), b->path, hw_format_name(b->format));
     if (x->kind != y->kind && x->kind != HW_PROFILE_EMPTY && y->kind != HW_PROFILE_EMPTY)
         return hw_fail(HW_ERR_MISMATCH,
-                       "%s has plain samples and %s has branches; 'hotweld convert --infer' turns "
+                       "%s has plain samples and %s has branches; `hotweld convert --infer` turns "
                        "samples into branches",
                        (x->kind == HW_PROFILE_SAMPLES ? a : b)->path,
                        (x->kind == HW_PROFILE_SAMPLES ? b : a)->path);
@@ -125,99 +121,6 @@ static hw_error *check_written_alike(struct cli *cli, const struct side *a, cons
     return NULL;
 }
 
-// The function that has gained (`sign` 1) or lost (-1) the `rank`th most, or NULL.
-static const struct hw_func_overlap *mover(const struct hw_overlap *overlap, int sign, size_t rank)
-{
-    if (rank >= overlap->funcs.count)
-        return NULL;
-    const struct hw_func_overlap *func =
-        &overlap->funcs.at[sign > 0 ? rank : overlap->funcs.count - 1 - rank];
-    return HW_COMPARE(func->shares[1], func->shares[0]) == sign ? func : NULL;
-}
-
-static const char *name_of(const struct hw_func_overlap *func)
-{
-    return func->name ?: "[unknown]";
-}
-
-static const char *demangled(const struct hw_func_overlap *func, enum hw_demangle_style style,
-                             struct hw_buf *space)
-{
-    space->size = 0;
-    hw_demangle(space, name_of(func), style);
-    return hw_buf_text(space);
-}
-
-static size_t count_changed(const struct hw_overlap *overlap)
-{
-    size_t count = 0;
-    HW_EACH (func, &overlap->funcs)
-        count += func->is_changed;
-    return count;
-}
-
-static void put_movers(struct hw_buf *text, const struct hw_overlap *overlap, int sign,
-                       uint64_t top)
-{
-    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    const struct hw_func_overlap *func;
-    for (size_t rank = 0; rank < top && (func = mover(overlap, sign, rank)); rank++) {
-        if (rank == 0)
-            hw_buf_printf(text, "\n%s most:\n   change    before     after  function\n",
-                          sign > 0 ? "gained" : "lost");
-        hw_buf_printf(text, "%+8.2f%% %8.2f%% %8.2f%%  ", 100 * (func->shares[1] - func->shares[0]),
-                      100 * func->shares[0], 100 * func->shares[1]);
-        hw_put_printable(text, demangled(func, HW_DEMANGLE_NAME, &name));
-        hw_buf_putc(text, '\n');
-    }
-}
-
-static void put_text(struct hw_buf *text, const struct hw_overlap *overlap, uint64_t top)
-{
-    hw_buf_printf(text, "overlap           %.4f\n", overlap->overlap);
-    hw_buf_printf(text, "function overlap  %.4f\n", overlap->function_overlap);
-    hw_buf_printf(text, "counts            %.0f before, %.0f after\n", overlap->totals[0],
-                  overlap->totals[1]);
-    if (count_changed(overlap))
-        hw_buf_printf(text, "changed code      %zu of %zu functions, which cannot overlap\n",
-                      count_changed(overlap), overlap->funcs.count);
-    put_movers(text, overlap, 1, top);
-    put_movers(text, overlap, -1, top);
-}
-
-static void put_json_movers(struct hw_buf *text, const struct hw_overlap *overlap, int sign,
-                            uint64_t top)
-{
-    HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    hw_buf_printf(text, ",\n  \"%s\": [", sign > 0 ? "gained" : "lost");
-    const struct hw_func_overlap *func;
-    for (size_t rank = 0; rank < top && (func = mover(overlap, sign, rank)); rank++) {
-        hw_buf_printf(text, "%s\n    {\"name\": ", rank ? "," : "");
-        hw_json_string(text, name_of(func));
-        hw_buf_puts(text, ", \"demangled\": ");
-        hw_json_string(text, demangled(func, HW_DEMANGLE_FULL, &name));
-        hw_buf_printf(text,
-                      ", \"count_before\": %" PRIu64 ", \"count_after\": %" PRIu64
-                      ", \"share_before\": %.9g, \"share_after\": %.9g, \"changed\": %s}",
-                      func->weights[0], func->weights[1], func->shares[0], func->shares[1],
-                      func->is_changed ? "true" : "false");
-    }
-    hw_buf_putc(text, ']');
-}
-
-static void put_json(struct hw_buf *text, const struct hw_overlap *overlap, uint64_t top)
-{
-    hw_buf_printf(text,
-                  "{\n  \"overlap\": %.9g,\n  \"function_overlap\": %.9g,\n"
-                  "  \"total_before\": %.0f,\n  \"total_after\": %.0f,\n"
-                  "  \"changed_functions\": %zu",
-                  overlap->overlap, overlap->function_overlap, overlap->totals[0],
-                  overlap->totals[1], count_changed(overlap));
-    put_json_movers(text, overlap, 1, top);
-    put_json_movers(text, overlap, -1, top);
-    hw_buf_puts(text, "\n}\n");
-}
-
 static hw_error *compare(struct cli *cli, const struct request *request)
 {
     HW_SCOPED(side_free) struct side before = {.path = cli->operands.at[0]};
@@ -231,8 +134,8 @@ static hw_error *compare(struct cli *cli, const struct request *request)
     HW_TRY(hw_overlap_measure(&before.profile, &after.profile, before.format, &overlap));
 
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    (request->as_json ? put_json : put_text)(&text, &overlap, request->top);
-    HW_TRY(hw_buf_check(&text));
+    HW_TRY(request->as_json ? hw_overlap_write_json(&overlap, request->top, &text)
+                            : hw_overlap_write_text(&overlap, request->top, &text));
     HW_TRY(hw_output_save("-", &text));
     if (overlap.overlap < request->threshold) {
         cli_say(cli, "the overlap %.9g is below the threshold %g", overlap.overlap,

@@ -112,14 +112,13 @@ static bool is_program(const char *path)
 // perf2bolt is llvm-bolt under another name, so it takes all of that one's hundreds of options, and
 // scripts pass one list to both. Whether an unknown one has a value shows in what follows it: the
 // only operand is a program.
-hw_error *cli_excuse_flag(struct cli *cli, hw_error *unknown, const char *arg, char ***args)
+bool cli_ignores_flag(struct cli *cli, const char *arg, char ***args)
 {
     if (!cli->is_drop_in || cli->command != &cli_convert)
-        return unknown;
-    hw_error_free(unknown);
+        return false;
     const char *next = **args;
     bool has_value = !strchr(arg, '=') && next && next[0] != '-' && !is_program(next);
     *args += has_value;
     hw_warn(&cli->env, "ignoring %s%s%s", arg, has_value ? " " : "", has_value ? next : "");
-    return NULL;
+    return true;
 }

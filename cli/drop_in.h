@@ -6,6 +6,6 @@
 bool cli_is_drop_in(const char *program);
 hw_error *cli_drop_in(struct cli *cli, char **argv);
 
-// Takes `unknown`, the error for the flag `arg`, and returns it unless the flag may be ignored.
-// Then `*args`, the arguments that follow, moves past the flag's value.
-hw_error *cli_excuse_flag(struct cli *cli, hw_error *unknown, const char *arg, char ***args);
+// Whether the unknown flag `arg` may be ignored. If so, this warns, and moves `*args`, the
+// arguments that follow, past the flag's value.
+bool cli_ignores_flag(struct cli *cli, const char *arg, char ***args);

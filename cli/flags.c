@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 
 enum { HELP_COLUMN = 30, MAX_NAME = 64 };
 
@@ -51,34 +50,66 @@ static void print_help(const struct cli_command *command, const flag_vec *flags)
     printf("\nexample:\n  %s\n", command->example);
 }
 
-static hw_error *find_flag(const flag_vec *flags, const char *arg, const struct cli_flag **found)
+// Consumes `problem`, and returns it with the command's usage on a line below.
+static hw_error *with_usage(const struct cli *cli, hw_error *problem)
 {
+    hw_error *error = hw_fail(problem->kind, "%s\nusage: hotweld %s %s", problem->message,
+                              cli->command->name, cli->command->usage);
+    hw_error_free(problem);
+    return error;
+}
+
+// The name in an argument such as `--name=value`, or the `j` of `-j4`.
+static struct hw_string name_in(const char *arg)
+{
+    if (isalpha((uint8_t)arg[1]) && isdigit((uint8_t)arg[2]))
+        return (struct hw_string){arg + 1, 1};
     const char *start = arg + 1 + (arg[1] == '-');
+    return (struct hw_string){start, strcspn(start, "=")};
+}
+
+static const struct cli_flag *find_flag(const flag_vec *flags, struct hw_string wanted)
+{
+    HW_EACH (flag, flags) {
+        const char *names = flag->names;
+        for (struct hw_string name; (name = next_item(&names, " ")).size;)
+            if (name.size == wanted.size && memcmp(name.text, wanted.text, name.size) == 0)
+                return flag;
+    }
+    return NULL;
+}
+
+// The name that `typed` may be a slip for, or else one of size 0.
+static struct hw_string nearest_name(const flag_vec *flags, struct hw_string typed)
+{
     char wanted[MAX_NAME], candidate[MAX_NAME];
-    snprintf(wanted, sizeof wanted, "%.*s", (int)strcspn(start, "="), start);
+    snprintf(wanted, sizeof wanted, "%.*s", (int)typed.size, typed.text);
     struct hw_string nearest = {0};
-    size_t least = SIZE_MAX;
+    size_t least = HW_MAX(2, typed.size / 2) + 1;
     HW_EACH (flag, flags) {
         const char *names = flag->names;
         for (struct hw_string name; (name = next_item(&names, " ")).size;) {
-            if (hw_word_is(name, wanted)) {
-                *found = flag;
-                return NULL;
-            }
             snprintf(candidate, sizeof candidate, "%.*s", (int)name.size, name.text);
-            bool extends = strlen(wanted) > 2 && strstr(candidate, wanted);
+            bool extends = typed.size > 2 && strstr(candidate, wanted);
             size_t distance = extends ? 1 : hw_edit_distance(wanted, candidate, least);
-            if (distance < least) {
+            if (distance < HW_MIN(least, name.size)) {
                 least = distance;
                 nearest = name;
             }
         }
     }
-    if (least > HW_MAX(2, strlen(wanted) / 2) || (strlen(wanted) < 2 && nearest.size < 2))
-        return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; --help lists the flags",
-                       (int)strcspn(arg, "="), arg);
-    return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; the nearest is %s%.*s", (int)strcspn(arg, "="),
-                   arg, dashes(nearest), (int)nearest.size, nearest.text);
+    return nearest;
+}
+
+static hw_error *fail_unknown(const struct cli *cli, const flag_vec *flags, const char *arg)
+{
+    int size = (int)strcspn(arg, "=");
+    struct hw_string nearest = nearest_name(flags, name_in(arg));
+    if (nearest.size)
+        return hw_fail(HW_ERR_USAGE, "unknown flag %.*s; the nearest is --%.*s", size, arg,
+                       (int)nearest.size, nearest.text);
+    return with_usage(
+        cli, hw_fail(HW_ERR_USAGE, "unknown flag %.*s; --help lists the flags", size, arg));
 }
 
 static bool parse_choice(const char *choices, const char *value, unsigned *index)
@@ -105,6 +136,7 @@ static hw_error *store(const struct cli_flag *flag, const char *value)
         *(const char **)flag->target = value;
         break;
     case CLI_IS_LIST:
+    case CLI_IS_SEVERAL:
         return hw_vec_push((cli_words *)flag->target, value);
     case CLI_IS_NUMBER:
         if (!hw_parse_decimal((struct hw_string){value, strlen(value)}, flag->target))
@@ -126,29 +158,42 @@ static hw_error *store(const struct cli_flag *flag, const char *value)
     return NULL;
 }
 
-// Consumes the flag at `*args`, and its value.
+static bool is_operand(const char *arg)
+{
+    return arg[0] != '-' || arg[1] == '\0';
+}
+
+// What follows the name within the same argument, or NULL.
+static const char *attached_value(struct hw_string name)
+{
+    const char *rest = name.text + name.size;
+    return *rest ? rest + (*rest == '=') : NULL;
+}
+
+// Consumes the flag at `*args`, and its values.
 static hw_error *take_flag(struct cli *cli, const flag_vec *flags, char ***args)
 {
     const char *arg = *(*args)++;
-    const struct cli_flag *flag;
-    bool is_joined = isalpha((uint8_t)arg[1]) && isdigit((uint8_t)arg[2]); // as in -j4
-    hw_error *unknown = find_flag(flags, is_joined ? (char[]){'-', arg[1], '\0'} : arg, &flag);
-    if (unknown)
-        return cli_excuse_flag(cli, unknown, arg, args);
-    const char *equals = strchr(arg, '=');
-    const char *value = equals ? equals + 1 : NULL;
-    if (is_joined)
-        value = arg + 2;
-    if (flag->value && !value && !(value = *(*args)++))
-        return hw_fail(HW_ERR_USAGE, "%s needs a value: %s", arg, flag->value);
-    return hw_error_within(store(flag, value), "%.*s", (int)strcspn(arg, "="), arg);
+    const struct cli_flag *flag = find_flag(flags, name_in(arg));
+    if (!flag)
+        return cli_ignores_flag(cli, arg, args) ? NULL : fail_unknown(cli, flags, arg);
+    const char *value = attached_value(name_in(arg));
+    if (flag->value && !value) {
+        value = *(*args)++;
+        if (!value || (!is_operand(value) && find_flag(flags, name_in(value))))
+            return hw_fail(HW_ERR_USAGE, "%s needs a value: %s", arg, flag->value);
+    }
+    HW_TRY(hw_error_within(store(flag, value), "%.*s", (int)strcspn(arg, "="), arg));
+    while (flag->type == CLI_IS_SEVERAL && cli->operands.count && **args && is_operand(**args))
+        HW_TRY(store(flag, *(*args)++));
+    return NULL;
 }
 
 static hw_error *take_arguments(struct cli *cli, const flag_vec *flags)
 {
     bool flags_ended = false;
     for (char **args = cli->args; *args;) {
-        if (flags_ended || (*args)[0] != '-' || (*args)[1] == '\0') {
+        if (flags_ended || is_operand(*args)) {
             HW_TRY(hw_vec_push(&cli->operands, *args++));
             flags_ended |= cli->command->runs_program;
         } else if (strcmp(*args, "--") == 0) {
@@ -170,7 +215,8 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
     const struct cli_flag common[] = {
         CLI_NUMBER("j threads thread-count", "N", &threads, "use N threads (default: all cores)"),
         CLI_SWITCH("q quiet", &cli->quiet, "print only warnings and errors"),
-        CLI_SWITCH("time-stages", &cli->times_stages, "print how long each stage takes"),
+        CLI_SWITCH("time-stages", &cli->times_stages,
+                   "print the wall time of each stage to standard error"),
         CLI_SWITCH("h help", &wants_help, "print this help"),
         CLI_SWITCH("version", &wants_version, NULL),
     };
@@ -192,17 +238,15 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
 
 hw_error *cli_fail_missing(const struct cli *cli, const char *what)
 {
-    return hw_fail(HW_ERR_USAGE, "%s is missing\nusage: hotweld %s %s", what, cli->command->name,
-                   cli->command->usage);
+    return with_usage(cli, hw_fail(HW_ERR_USAGE, "%s is missing", what));
 }
 
 hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what)
 {
-    const struct cli_command *command = cli->command;
     if (cli->operands.count < least)
         return cli_fail_missing(cli, what);
     if (cli->operands.count > most)
-        return hw_fail(HW_ERR_USAGE, "unexpected argument '%s'\nusage: hotweld %s %s",
-                       cli->operands.at[most], command->name, command->usage);
+        return with_usage(
+            cli, hw_fail(HW_ERR_USAGE, "unexpected argument '%s'", cli->operands.at[most]));
     return NULL;
 }

@@ -5,8 +5,10 @@
 #include "cli.h"
 
 struct cli_job_flags {
+    const char *binary;
     cli_words profiles;
     const char *symfs;
+    const char *old_binary, *old_debug_file; // of the build that was profiled, if it is another
     struct hw_job_options options;
 };
 
@@ -17,11 +19,15 @@ static inline void cli_job_flags_free(struct cli_job_flags *flags)
 
 // clang-format off
 #define CLI_JOB_FLAGS(flags) \
-    CLI_LIST("p perfdata", "PROFILE", &(flags)->profiles, "a profile of any kind; may be repeated; - is standard input"), \
+    CLI_SEVERAL("p perfdata", "PROFILE...", &(flags)->profiles, "profiles of any kind; may be repeated; - is standard input"), \
     CLI_NUMBER("pid", "N", &(flags)->options.perf.pid, "use only this process of a recording"), \
     CLI_SWITCH("ignore-build-id", &(flags)->options.perf.ignore_build_id, "find the binary in a recording by name alone"), \
     CLI_TEXT("symfs", "DIR", &(flags)->symfs, "the root of the paths in a recording, such as a container's"), \
     CLI_TEXT("debug-file", "FILE", &(flags)->options.binary.debug_file, "take the symbols from a separate debug file")
+
+#define CLI_OLD_BINARY_FLAGS(flags) \
+    CLI_TEXT("old-binary", "OLD", &(flags)->old_binary, "the build that was profiled"), \
+    CLI_TEXT("old-debug-file", "FILE", &(flags)->old_debug_file, "--debug-file, for the old binary")
 
 struct cli_output_flags {
     const char *path, *yaml_path;
@@ -37,19 +43,32 @@ struct cli_output_flags {
     CLI_CHOICE("probe-encoding", "llvm22|bitmask", &(flags)->options.probe_encoding, "bitmask is that of LLVM 20 and 21")
 // clang-format on
 
-// Fails if `output`, which may be NULL, names the binary or a profile.
-hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *binary,
-                               const char *output);
-// The same for both -o and -w.
-hw_error *cli_job_check_outputs(const struct cli_job_flags *flags, const char *binary,
-                                const struct cli_output_flags *output);
+// Takes the binary from the one operand. `what` names it if it is missing.
+hw_error *cli_job_take_binary(const struct cli *cli, const char *what, struct cli_job_flags *flags);
 
-// Opens `binary`, reads every profile and attributes them.
-hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, const char *binary,
-                       struct hw_job *job);
+// Fails if `output`, which may be NULL, names any of the inputs.
+hw_error *cli_job_check_output(const struct cli_job_flags *flags, const char *output);
+
+// Opens the binary, reads every profile and attributes them.
+hw_error *cli_job_load(struct cli *cli, const struct cli_job_flags *flags, struct hw_job *job);
+
+// job_summary.c
 
 // Accounts for every sample that the job has read.
 void cli_job_summarize(struct cli *cli, const struct hw_job *job);
+// Asks for a longer recording if the density of a branch profile is less than `enough`.
+void cli_job_judge_density(struct cli *cli, const struct hw_job *job, double enough);
 
+// job_remap.c
+
+// Gives `job` a profile that fits its binary. With an old binary, this reads the profiles, and the
+// job has only been opened. Without one, the job has been loaded with them.
+hw_error *cli_job_remap(struct cli *cli, const struct cli_job_flags *flags, struct hw_job *job);
+
+// job_write.c
+
+// Fails unless there is -o or -w, and neither names an input.
+hw_error *cli_job_check_outputs(const struct cli *cli, const struct cli_job_flags *flags,
+                                const struct cli_output_flags *output);
 // Writes -o and -w: both or neither.
 hw_error *cli_job_write(struct cli *cli, struct hw_job *job, const struct cli_output_flags *flags);

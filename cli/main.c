@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "drop_in.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
@@ -40,8 +41,8 @@ static hw_error *find_command(const char *name, const struct cli_command **comma
             nearest = commands[i]->name;
         }
     }
-    if (name[0] == '-')
-        nearest = hw_edit_distance(name, "--version", 4) < 4 ? "--version" : "--help";
+    if (name[0] == '-' || strcmp(name, "version") == 0)
+        nearest = tolower((uint8_t)name[strspn(name, "-")]) == 'v' ? "--version" : "--help";
     if (nearest)
         return hw_fail(HW_ERR_USAGE, "unknown %s '%s'; did you mean '%s'?",
                        name[0] == '-' ? "flag" : "command", name, nearest);

@@ -3,9 +3,7 @@
 #include "base/output.h"
 #include "binary/names.h"
 #include "infer/infer.h"
-#include "remap/remap.h"
-#include "report/as_run.h"
-#include "report/labels.h"
+#include "report/report.h"
 #include "rewrite/rewrite.h"
 
 #include <sys/stat.h>
@@ -16,21 +14,22 @@ static const double STALE_PERCENT = 0.1;
 enum { MAX_SHOWN_NAME = 80 };
 
 struct request {
-    const char *binary, *old_binary, *output, *order;
+    const char *output, *order;
     uint64_t seed; // 0 unless the layout is to be random
 };
 
-static hw_error *check_request(const struct request *request, const struct cli_job_flags *input)
+static hw_error *check_request(const struct cli *cli, const struct request *request,
+                               const struct cli_job_flags *input)
 {
-    if (!request->output == !request->order)
+    if (!request->output && !request->order)
+        return cli_fail_missing(cli, "-o OUT");
+    if (request->output && request->order)
         return hw_fail(HW_ERR_USAGE, "give either -o FILE or --function-order FILE");
-    if (!request->seed == !input->profiles.count)
-        return hw_fail(HW_ERR_USAGE,
-                       request->seed ? "--shuffle takes no profile" : "-p PROFILE is missing");
-    const char *path = request->output ? request->output : request->order;
-    if (request->old_binary)
-        HW_TRY(hw_output_check_distinct(path, request->old_binary));
-    return cli_job_check_output(input, request->binary, path);
+    if (!request->seed && input->profiles.count == 0)
+        return cli_fail_missing(cli, "-p PROFILE");
+    if (request->seed && input->profiles.count > 0)
+        return hw_fail(HW_ERR_USAGE, "--shuffle takes no profile");
+    return cli_job_check_output(input, request->output ?: request->order);
 }
 
 static hw_error *check_binary(const struct request *request, const struct hw_binary *binary)
@@ -44,48 +43,33 @@ static hw_error *check_binary(const struct request *request, const struct hw_bin
     return NULL;
 }
 
-static hw_error *remap(struct cli *cli, struct hw_job *job, struct hw_job *old)
+static hw_error *remap(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
 {
-    struct hw_remap_stats stats;
-    HW_TRY(hw_remap(job, old, &stats));
-    cli_say(cli,
-            "remapped the profile of another build; %.1f%% of it is in functions without a match",
-            100 * stats.funcs[HW_FUNC_BY_NONE].weight);
-    return NULL;
+    cli_say(cli, "the profile is of another build, and is remapped");
+    return cli_job_remap(cli, input, job);
 }
 
-static hw_error *load_old(struct cli *cli, struct cli_job_flags input, const char *binary,
-                          struct hw_job *job)
-{
-    HW_SCOPED(hw_job_close) struct hw_job old = {0};
-    input.options =
-        (struct hw_job_options){.perf = input.options.perf, .attribute = input.options.attribute};
-    HW_TRY(cli_job_load(cli, &input, binary, &old));
-    cli_job_summarize(cli, &old);
-    return remap(cli, job, &old);
-}
-
+// Reads profiles that come without an old binary, and remaps them if they turn out to be stale.
 static hw_error *load(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
 {
     HW_EACH (profile, &input->profiles)
         HW_TRY(hw_job_read(job, *profile));
     HW_TRY(hw_job_attribute(job));
     cli_job_summarize(cli, job);
+    cli_job_judge_density(cli, job, HW_ENOUGH_DENSITY);
     HW_TRY(hw_job_count(job));
     if (job->format == HW_FORMAT_PERF)
         return NULL;
     struct hw_staleness staleness = hw_counts_staleness(&job->counts);
     if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT)
-        HW_TRY(remap(cli, job, NULL));
+        HW_TRY(remap(cli, input, job));
     return hw_restore_fall_throughs(&job->counts);
 }
 
-static hw_error *follow_profile(struct cli *cli, const struct request *request,
-                                const struct cli_job_flags *input, struct hw_job *job,
-                                struct hw_layout *layout)
+static hw_error *follow_profile(struct cli *cli, const struct cli_job_flags *input,
+                                struct hw_job *job, struct hw_layout *layout)
 {
-    HW_TRY(request->old_binary ? load_old(cli, *input, request->old_binary, job)
-                               : load(cli, input, job));
+    HW_TRY(input->old_binary ? remap(cli, input, job) : load(cli, input, job));
     struct hw_infer_stats inferred;
     HW_TRY(hw_infer(job, &inferred));
     if (inferred.samples)
@@ -174,23 +158,22 @@ static hw_error *run(struct cli *cli)
         CLI_JOB_FLAGS(&input),
         CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
         CLI_TEXT("function-order", "FILE", &request.order, "instead, write the order of the hot functions for a linker"),
-        CLI_TEXT("old-binary", "OLD", &request.old_binary, "the build that was profiled, if it is another"),
+        CLI_OLD_BINARY_FLAGS(&input),
         CLI_TEXT("skip-funcs", "RE,...", &input.options.cfg.skip_funcs, "leave these functions alone"),
-        CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: take no profile, and lay all code out at random; SEED is 1 or more"),
+        CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: lay all code out at random, from a SEED above 0"),
         {0},
     };
     // clang-format on
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
-    request.binary = cli->operands.at[0];
-    HW_TRY(check_request(&request, &input));
+    HW_TRY(cli_job_take_binary(cli, "the binary", &input));
+    HW_TRY(check_request(cli, &request, &input));
 
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
     HW_SCOPED(hw_layout_free) struct hw_layout layout = {0};
-    HW_TRY(hw_job_open(&job, request.binary, &input.options, &cli->env));
+    HW_TRY(hw_job_open(&job, input.binary, &input.options, &cli->env));
     HW_TRY(check_binary(&request, job.binary));
     HW_TRY(request.seed ? shuffle(&job, request.seed, &layout)
-                        : follow_profile(cli, &request, &input, &job, &layout));
+                        : follow_profile(cli, &input, &job, &layout));
     return request.order ? write_order(cli, &job, &layout, request.order)
                          : write_binary(cli, &job, &layout, request.output);
 }

@@ -1,6 +1,7 @@
-#include "report/report.h"
-#include "base/output.h"
 #include "job.h"
+
+#include "base/output.h"
+#include "report/report.h"
 
 enum { DEFAULT_TOP = 20 };
 
@@ -23,14 +24,14 @@ static hw_error *run(struct cli *cli)
         {0},
     };
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_expect_operands(cli, 1, 1, "the binary"));
+    HW_TRY(cli_job_take_binary(cli, "the binary", &input));
     if (html && (json || path))
         return hw_fail(HW_ERR_USAGE, "--html does not go with %s", json ? "--json" : "-o");
-    const char *binary = cli->operands.at[0], *output = html ? html : path ? path : "-";
-    HW_TRY(cli_job_check_output(&input, binary, output));
+    const char *output = html ? html : path ? path : "-";
+    HW_TRY(cli_job_check_output(&input, output));
 
     HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_TRY(cli_job_load(cli, &input, binary, &job));
+    HW_TRY(cli_job_load(cli, &input, &job));
     HW_TRY(hw_job_count_as_run(&job));
     HW_SCOPED(hw_report_free) struct hw_report report = {0};
     HW_TRY(hw_report_build(&report, &job));

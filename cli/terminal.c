@@ -1,6 +1,8 @@
 // What the user is told along the way: summaries, warnings, errors, progress and stage times.
 #include "cli.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -28,21 +30,16 @@ static void erase_progress(struct cli *cli)
 }
 
 // Messages quote names and paths from the inputs, which must not steer the terminal.
-static void put_message(struct hw_buf *buf, const char *text)
-{
-    for (const char *c = text; *c; c++)
-        if (((uint8_t)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
-            hw_buf_printf(buf, "\\x%02x", *c);
-        else
-            hw_buf_putc(buf, *c);
-}
-
 static void put_line(struct cli *cli, FILE *stream, const char *prefix, const char *message)
 {
-    HW_SCOPED(hw_buf_free) struct hw_buf line = {0};
-    put_message(&line, message);
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_AUTO(free) char *lines = strdup(message);
+    for (char *rest = lines; rest;) {
+        hw_put_printable(&text, strsep(&rest, "\n"));
+        hw_buf_putc(&text, '\n');
+    }
     erase_progress(cli);
-    fprintf(stream, "%s%s\n", prefix, line.failed ? "out of memory" : hw_buf_text(&line));
+    fprintf(stream, "%s%s", prefix, !lines || text.failed ? "out of memory\n" : hw_buf_text(&text));
 }
 
 void cli_say(struct cli *cli, const char *format, ...)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BAD_DATA, BAD_USAGE, HOTWELD, ROOT, SYSTEM, hotweld, refusal
-from loop import make_loop
+from loop import is_loop_profile, make_loop
 
 COMMANDS = re.findall(r"^X\((\w+)\)", (ROOT / "cli/commands.def").read_text(), re.M)
 
@@ -52,6 +52,10 @@ def test_unknown_flag_gets_the_nearest(command):
     ("convert loop -p loop.preagg -o out --profile-format=xml", BAD_USAGE, "fdata|yaml|preagg"),
     ("convert loop -p loop.preagg -o out -j4x", BAD_USAGE, "'4x' is not a whole number"),
     ("convert loop -p loop.preagg -o", BAD_USAGE, "-o needs a value"),
+    ("report loop -p loop.preagg --html --json", BAD_USAGE, "--html needs a value"),
+    ("report loop -p loop.preagg --tpo 3", BAD_USAGE, "--tpo; the nearest is --top"),
+    ("optimize loop -p loop.preagg", BAD_USAGE, "-o OUT is missing\nusage: hotweld optimize"),
+    ("-V", BAD_USAGE, "did you mean '--version'?"),
     ("convert loop loop -p loop.preagg -o out", BAD_USAGE, "unexpected argument 'loop'"),
     ("convert -p loop.preagg -o out", BAD_USAGE, "the binary is missing"),
     ("convert loop -p loop.s -o out", BAD_DATA, "loop.s"),
@@ -63,6 +67,13 @@ def test_exit_status(arguments, status, clue):
     make_loop()
     done = hotweld(*arguments.split(), status=status)
     assert clue in done.stderr and not done.stdout and not Path("out").exists()
+
+
+def test_several_profiles_may_follow_one_flag():
+    make_loop()
+    once = hotweld("convert", "-p", "loop.preagg", "loop", "-o", "-").stdout
+    twice = hotweld("convert", "loop", "-p", "loop.preagg", "loop.preagg", "-o", "-").stdout
+    assert is_loop_profile(once) and twice == once.replace(" 7\n", " 14\n")
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["merge", "--help"], ["merge", "--version"]])

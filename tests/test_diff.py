@@ -35,6 +35,13 @@ lost most:
 """
 
 
+def test_the_number_of_a_unique_name_is_only_in_json(pair):
+    name = "_ZL4stepv.__uniq.190412553497562413402398231298071201917/1"
+    files = pair("1 g 1 1 g 2 0 5\n", f"1 {name} 1 1 g 0 0 5\n")
+    assert "%  step/1\n" in hotweld("diff", *files).stdout
+    assert figures(*files)["gained"][0]["name"] == name
+
+
 def test_json(pair):
     found = figures(*pair(BEFORE, AFTER))
     assert (found["overlap"], found["function_overlap"]) == (0.5, 0.7)

@@ -1,7 +1,7 @@
-// The numbers of a report: how they are multiplied, and how they are shown.
+// The numbers of a report: how they are multiplied, ranked and shown.
 #pragma once
 
-#include "base/util.h"
+#include "base/sort.h"
 
 // A product of counts, which stops at HW_COUNT_MAX.
 static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
@@ -9,6 +9,17 @@ static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
     uint64_t product;
     return __builtin_mul_overflow(a, b, &product) ? HW_COUNT_MAX : HW_MIN(product, HW_COUNT_MAX);
 }
+
+// Sorts a vector by a count, highest first. Equal items keep their order.
+#define hw_sort_falling(vec, field)                                                                \
+    ({                                                                                             \
+        HW_EACH (item_, vec)                                                                       \
+            item_->field = ~item_->field;                                                          \
+        hw_error *unsorted_ = hw_sort_by(vec, field);                                              \
+        HW_EACH (item_, vec)                                                                       \
+            item_->field = ~item_->field;                                                          \
+        unsorted_;                                                                                 \
+    })
 
 // A number for people to read, as a C string.
 struct hw_figure {

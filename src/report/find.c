@@ -62,7 +62,7 @@ static struct candidate compare_names(const struct search *search, uint32_t func
     return candidate;
 }
 
-static hw_error *compare_some(void *context, size_t index, __attribute__((unused)) unsigned worker)
+static hw_error *compare_some(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     struct search *search = context;
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0};

@@ -1,6 +1,6 @@
 #include "report/footprint.h"
 
-#include "base/sort.h"
+#include "report/figures.h"
 
 static const unsigned percents[HW_FOOTPRINT_COUNT] = {90, 99, 100};
 
@@ -11,7 +11,7 @@ static const unsigned grain_bits[] = {
 };
 
 struct ranked_span {
-    uint32_t coldness, span;
+    uint32_t density_bits, span;
 };
 typedef HW_VEC(struct ranked_span) ranked_span_vec;
 
@@ -21,9 +21,9 @@ static hw_error *rank_spans(const hw_span_vec *spans, ranked_span_vec *ranked)
     HW_TRY(hw_vec_resize(ranked, spans->count));
     for (uint32_t i = 0; i < spans->count; i++) {
         float density = (float)spans->at[i].heat / (float)spans->at[i].size;
-        ranked->at[i] = (struct ranked_span){~hw_load32(&density), i};
+        ranked->at[i] = (struct ranked_span){hw_load32(&density), i};
     }
-    return hw_sort_by(ranked, coldness);
+    return hw_sort_falling(ranked, density_bits);
 }
 
 static void measure(const hw_span_vec *spans, const bool *is_hot, struct hw_footprint *footprint)

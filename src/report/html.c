@@ -2,6 +2,7 @@
 // lists are flat arrays of small numbers, and the graphs get the room that the rest leaves.
 #include "base/bits.h"
 #include "base/json.h"
+#include "base/parts.h"
 #include "report/listing.h"
 #include "report/report.h"
 
@@ -17,7 +18,7 @@ enum {
     NAME_LIMIT = 160,
 };
 
-enum { FUNCS_PER_TASK = 512 };
+enum { FUNCS_PER_PART = 512 }; // demangling is most of the work, so all threads name functions
 
 enum block_flags { IS_ENTRY = 1, IS_LANDING_PAD = 2 };
 
@@ -26,7 +27,6 @@ struct page {
     const struct hw_binary *binary;
     struct hw_buf *html;
     const uint64_t *has_row; // a bit for each function
-    struct hw_buf *parts;    // for each task of put_in_parallel()
 };
 
 // Appends a number or a string to a list, which close_list() ends.
@@ -48,20 +48,6 @@ static void close_list(struct hw_buf *html, const char *closer)
     hw_buf_puts(html, closer);
 }
 
-// Demangling is most of the work. Each task names FUNCS_PER_TASK of the `count` functions.
-static hw_error *put_in_parallel(struct page *page, size_t count, hw_task *task)
-{
-    size_t tasks = count / FUNCS_PER_TASK + 1;
-    HW_AUTO(free) struct hw_buf *parts = page->parts = HW_NEED(calloc(tasks, sizeof *parts));
-    hw_error *error = hw_parallel_for(page->report->job->env, tasks, task, page);
-    HW_EACH_OF (part, parts, tasks) {
-        hw_buf_put(page->html, part->data, part->size);
-        page->html->failed |= part->failed;
-        hw_buf_free(part);
-    }
-    return error;
-}
-
 // Only ASCII counts, whose bytes and JavaScript's characters agree.
 static size_t common_prefix(const char *a, const char *b)
 {
@@ -73,14 +59,13 @@ static size_t common_prefix(const char *a, const char *b)
 
 // Each function is: the distance from the start of the one before, its size, how much of that one's
 // name it shares, and the rest of its name. Those that have a row are named there.
-static hw_error *put_map_funcs(void *context, size_t task, __attribute__((unused)) unsigned worker)
+static hw_error *put_map_funcs(void *context, size_t first, size_t end, struct hw_buf *part)
 {
     const struct page *page = context;
     const struct hw_func *funcs = page->binary->funcs.at;
     size_t count = page->binary->funcs.count;
     HW_SCOPED(hw_buf_free) struct hw_buf even = {0}, odd = {0};
-    struct hw_buf *part = &page->parts[task];
-    for (size_t id = task * FUNCS_PER_TASK; id < HW_MIN((task + 1) * FUNCS_PER_TASK, count); id++) {
+    for (size_t id = first; id < end; id++) {
         struct hw_buf *name = id % 2 ? &odd : &even, *previous = id % 2 ? &even : &odd;
         name->size = 0;
         if (!hw_bit(page->has_row, id))
@@ -97,15 +82,12 @@ static hw_error *put_map_funcs(void *context, size_t task, __attribute__((unused
 }
 
 // Each profiled function is: its id, its figures, and its full name unless that is too long.
-static hw_error *put_rows(void *context, size_t task, __attribute__((unused)) unsigned worker)
+static hw_error *put_rows(void *context, size_t first, size_t end, struct hw_buf *part)
 {
     const struct page *page = context;
     const struct hw_report *report = page->report;
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    struct hw_buf *part = &page->parts[task];
-    size_t end = HW_MIN((task + 1) * FUNCS_PER_TASK, report->funcs.count);
-    for (size_t rank = task * FUNCS_PER_TASK; rank < end; rank++) {
-        const struct hw_hot_func *hot = &report->funcs.at[rank];
+    HW_EACH_OF (hot, report->funcs.at + first, end - first) {
         put_number(part, hot->counts->func);
         put_number(part, hot->heat);
         put_number(part, hot->counts->entered);
@@ -237,6 +219,7 @@ static hw_error *put_graphs(const struct page *page)
 hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_buf *html)
 {
     const struct hw_binary *binary = report->job->binary;
+    const struct hw_env *env = report->job->env;
     HW_AUTO(free)
     uint64_t *has_row = HW_NEED(calloc(hw_bit_words(binary->funcs.count), sizeof *has_row));
     HW_EACH (hot, &report->funcs)
@@ -247,9 +230,9 @@ hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_b
     hw_buf_puts(html, "{\"report\":");
     HW_TRY(hw_report_write_json(report, top, html));
     hw_buf_printf(html, ",\"base\":\"0x%" PRIx64 "\",\n\"functions\":[", base_address(&page));
-    HW_TRY(put_in_parallel(&page, page.binary->funcs.count, put_map_funcs));
+    HW_TRY(hw_put_parts(html, env, binary->funcs.count, FUNCS_PER_PART, put_map_funcs, &page));
     close_list(html, "],\n\"rows\":[");
-    HW_TRY(put_in_parallel(&page, report->funcs.count, put_rows));
+    HW_TRY(hw_put_parts(html, env, report->funcs.count, FUNCS_PER_PART, put_rows, &page));
     close_list(html, "],\n");
     HW_TRY(put_sources(&page));
     put_spans(&page);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/text.h"
-#include "binary/demangle.h"
 #include "binary/exports.h"
 #include "binary/lines.h"
+#include "report/readable.h"
 
 struct hw_labels {
     const struct hw_binary *binary;
@@ -30,9 +30,6 @@ void hw_put_short_label(struct hw_buf *buf, const struct hw_labels *labels, uint
                         size_t limit);
 void hw_put_fitting_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,
                           size_t limit);
-
-// The short label for any mangled name.
-void hw_put_short_name(struct hw_buf *buf, const char *name, size_t limit);
 
 // Labels as strings, and the name under which profiles list a function. Each is good until the next
 // call of any of these.

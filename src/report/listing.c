@@ -222,7 +222,7 @@ static void put_identity(const struct hw_listing *listing, struct hw_buf *text)
     }
 }
 
-static void put_standing(const struct hw_listing *listing, struct hw_buf *text)
+static void put_totals(const struct hw_listing *listing, struct hw_buf *text)
 {
     const struct hw_func_counts *counts = listing->counts;
     if (listing->kind == HW_PROFILE_BRANCHES)
@@ -240,7 +240,7 @@ static void put_standing(const struct hw_listing *listing, struct hw_buf *text)
 hw_error *hw_listing_write_text(const struct hw_listing *listing, struct hw_buf *text)
 {
     put_identity(listing, text);
-    put_standing(listing, text);
+    put_totals(listing, text);
     HW_SCOPED(hw_buf_free) struct hw_buf code = {0};
     for (uint32_t block = 0; block < listing->counts->cfg->block_count; block++) {
         hw_buf_putc(text, '\n');

@@ -26,7 +26,7 @@ hw_error *hw_listing_write_dot(const struct hw_listing *listing, struct hw_buf *
 // How often a block ran, or its samples.
 uint64_t hw_listing_count(const struct hw_listing *listing, uint32_t block);
 
-// Appends the likes of "block 3 at +0x1c, entry: executed 12 times", without a newline.
+// Appends the likes of "block 3 at +0x1c, entry: count 12", without a newline.
 void hw_listing_put_heading(const struct hw_listing *listing, uint32_t id, struct hw_buf *text);
 
 // Appends a line for each instruction of a block, and comment lines, which start with ';', for its

@@ -3,6 +3,7 @@
 
 #include "binary/unwind.h"
 #include "report/as_run.h"
+#include "report/figures.h"
 #include "report/sites.h"
 
 #include <math.h>
@@ -25,7 +26,7 @@ struct subject {
 };
 
 struct candidate {
-    uint64_t rarity;
+    uint64_t entered;
     const struct hw_func_counts *counts;
 };
 
@@ -265,9 +266,9 @@ hw_error *hw_quality_measure(const struct hw_counts *counts, struct hw_quality *
         send_calls(counts, func, received);
         received[func->func] += (double)func->entered_from_outside;
         if (hw_is_measurable(counts, func))
-            HW_TRY(hw_vec_push(&candidates, {~func->entered, func}));
+            HW_TRY(hw_vec_push(&candidates, {func->entered, func}));
     }
-    HW_TRY(hw_sort_by(&candidates, rarity));
+    HW_TRY(hw_sort_falling(&candidates, entered));
 
     size_t count = HW_MIN(candidates.count, HW_QUALITY_FUNCS);
     double columns[HW_QUALITY_COUNT][HW_QUALITY_FUNCS];

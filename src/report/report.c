@@ -12,16 +12,6 @@ static const struct hw_func *func_of(const struct hw_report *report, uint32_t fu
     return &report->job->binary->funcs.at[func];
 }
 
-// Sorts a vector by a count, highest first. Equal items keep their order.
-#define SORT_FALLING(vec, field)                                                                   \
-    do {                                                                                           \
-        HW_EACH (item, vec)                                                                        \
-            item->field = ~item->field;                                                            \
-        HW_TRY(hw_sort_by(vec, field));                                                            \
-        HW_EACH (item, vec)                                                                        \
-            item->field = ~item->field;                                                            \
-    } while (0)
-
 static uint64_t block_heat(const struct hw_report *report, const struct hw_func_counts *counts,
                            uint32_t block)
 {
@@ -138,8 +128,8 @@ static hw_error *rank_funcs(struct hw_report *report)
         if (hot.heat > 0)
             HW_TRY(hw_vec_push(&report->funcs, hot));
     }
-    SORT_FALLING(&report->funcs, heat);
-    SORT_FALLING(&report->branches, mispredicts);
+    HW_TRY(hw_sort_falling(&report->funcs, heat));
+    HW_TRY(hw_sort_falling(&report->branches, mispredicts));
     return NULL;
 }
 
@@ -168,7 +158,7 @@ static hw_error *rank_calls(struct hw_report *report)
                 HW_TRY(hw_vec_push(
                     &sites, {counts->func, call->callee, call->count, start + call->offset}));
     }
-    SORT_FALLING(&sites, count);
+    HW_TRY(hw_sort_falling(&sites, count));
 
     HW_SCOPED(hw_map_free) struct hw_map pairs = {0};
     HW_EACH (site, &sites) {
@@ -179,7 +169,7 @@ static hw_error *rank_calls(struct hw_report *report)
         else
             hw_add(&report->calls.at[index].count, site->count);
     }
-    SORT_FALLING(&report->calls, count);
+    HW_TRY(hw_sort_falling(&report->calls, count));
     return NULL;
 }
 

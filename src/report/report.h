@@ -10,6 +10,8 @@
 #include "report/labels.h"
 #include "report/quality.h"
 
+enum { HW_ENOUGH_DENSITY = 60 }; // as for perf2bolt
+
 struct hw_hot_func {
     const struct hw_func_counts *counts;
     uint64_t heat, mispredicts;
@@ -77,5 +79,5 @@ static inline const char *hw_report_unit(const struct hw_report *report)
 // Each of these appends the report, with at most `top` items in each ranking. The page lists all
 // functions, whatever `top` is.
 hw_error *hw_report_write_text(struct hw_report *report, size_t top, struct hw_buf *text);
-hw_error *hw_report_write_json(struct hw_report *report, size_t top, struct hw_buf *json);
+hw_error *hw_report_write_json(struct hw_report *report, size_t top, struct hw_buf *text);
 hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_buf *html);

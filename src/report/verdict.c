@@ -9,7 +9,6 @@
 // Thresholds, as percentages. The first is where perf2bolt warns.
 enum { MANY_MISMATCHING = 10, MANY_STALE = 5, MUCH_UNOPTIMIZED = 10, MUCH_DISCONTINUITY = 25 };
 
-enum { ENOUGH_DENSITY = 60 }; // as for perf2bolt
 enum { FEW_FUNCS = 100, L1_CACHE_LINES = 512, NAME_LIMIT = 60 };
 
 const char *hw_finding_level_name(enum hw_finding_level level)
@@ -20,8 +19,8 @@ const char *hw_finding_level_name(enum hw_finding_level level)
 }
 
 HW_PRINTF(4)
-static hw_error *find(struct hw_report *report, enum hw_finding_level level, const char *topic,
-                      const char *format, ...)
+static hw_error *add_finding(struct hw_report *report, enum hw_finding_level level,
+                             const char *topic, const char *format, ...)
 {
     char text[1024];
     va_list args;
@@ -47,11 +46,12 @@ static hw_error *check_staleness(struct hw_report *report)
         return NULL;
     enum hw_finding_level level = stale >= MANY_STALE ? HW_FINDING_PROBLEM : HW_FINDING_NOTE;
     if (hw_job_has_recording(report->job))
-        return find(report, level, "stale",
-                    "%.0f%% of the counts do not fit the code. Check that this is the binary that "
-                    "was recorded.",
-                    stale);
-    return find(report, level, "stale", "%.0f%% of the counts are stale: run remap.", stale);
+        return add_finding(
+            report, level, "stale",
+            "%.0f%% of the counts do not fit the code. Check that this is the binary that "
+            "was recorded.",
+            stale);
+    return add_finding(report, level, "stale", "%.0f%% of the counts are stale: run remap.", stale);
 }
 
 static hw_error *check_traces(struct hw_report *report)
@@ -60,48 +60,51 @@ static hw_error *check_traces(struct hw_report *report)
     double mismatching = hw_percent(stats->mismatching, stats->ranges);
     if (mismatching <= MANY_MISMATCHING)
         return NULL;
-    return find(report, HW_FINDING_PROBLEM, "mismatch",
-                "%.0f%% of the traces are no path through the code. Check that this is the binary "
-                "that was recorded.",
-                mismatching);
+    return add_finding(
+        report, HW_FINDING_PROBLEM, "mismatch",
+        "%.0f%% of the traces are no path through the code. Check that this is the binary "
+        "that was recorded.",
+        mismatching);
 }
 
 // BOLT's bar is for branches. Plain samples stay hundreds of times below it, however long they run.
 static hw_error *check_density(struct hw_report *report)
 {
-    if (!report->has_branches || report->density == 0 || report->density >= ENOUGH_DENSITY)
+    if (!report->has_branches || report->density == 0 || report->density >= HW_ENOUGH_DENSITY)
         return NULL;
-    double factor = ENOUGH_DENSITY / report->density;
-    return find(report, factor < 1.5 ? HW_FINDING_NOTE : HW_FINDING_PROBLEM, "density",
-                "The profile is thin (density %.*f, where %d is enough): record about %.*f times "
-                "longer.",
-                report->density < 1 ? 3 : 1, report->density, ENOUGH_DENSITY, factor < 2,
-                fmax(factor, 1.1));
+    double factor = HW_ENOUGH_DENSITY / report->density;
+    return add_finding(
+        report, factor < 1.5 ? HW_FINDING_NOTE : HW_FINDING_PROBLEM, "density",
+        "The profile is thin (density %.*f, where %d is enough): record about %.*f times "
+        "longer.",
+        report->density < 1 ? 3 : 1, report->density, HW_ENOUGH_DENSITY, factor < 2,
+        fmax(factor, 1.1));
 }
 
 // A thin profile has gaps as a matter of course, and a percentile of a few functions says little.
 static hw_error *check_flow(struct hw_report *report)
 {
     double discontinuity = 100 * report->quality.of[HW_QUALITY_DISCONTINUITY];
-    if (discontinuity < MUCH_DISCONTINUITY || report->density < ENOUGH_DENSITY ||
+    if (discontinuity < MUCH_DISCONTINUITY || report->density < HW_ENOUGH_DENSITY ||
         report->quality.func_count < FEW_FUNCS)
         return NULL;
-    return find(report, HW_FINDING_NOTE, "flow",
-                "One in twenty of the most often called functions has %.0f%% of its counts cut off "
-                "from its entry: a longer recording would close such gaps.",
-                discontinuity);
+    return add_finding(
+        report, HW_FINDING_NOTE, "flow",
+        "One in twenty of the most often called functions has %.0f%% of its counts cut off "
+        "from its entry: a longer recording would close such gaps.",
+        discontinuity);
 }
 
 static hw_error *check_counts(struct hw_report *report)
 {
     if (report->heat == HW_COUNT_MAX)
-        HW_TRY(find(report, HW_FINDING_PROBLEM, "overflow",
-                    "Some sums have stopped at 2^63 - 1, so shares and ranks are off."));
+        HW_TRY(add_finding(report, HW_FINDING_PROBLEM, "overflow",
+                           "Some sums have stopped at 2^63 - 1, so shares and ranks are off."));
     if (report->has_branches)
         return NULL;
-    return find(report, HW_FINDING_NOTE, "samples",
-                "These are plain samples, without branches: use hotweld record for "
-                "more gain, or estimate the branches with convert --infer.");
+    return add_finding(report, HW_FINDING_NOTE, "samples",
+                       "These are plain samples, without branches: use hotweld record for "
+                       "more gain, or estimate the branches with convert --infer.");
 }
 
 static bool bolt_can_optimize(const struct hw_cfg *cfg)
@@ -122,30 +125,33 @@ static hw_error *check_optimizable(struct hw_report *report)
     }
     if (hw_percent(heat, report->heat) < MUCH_UNOPTIMIZED)
         return NULL;
-    return find(report, HW_FINDING_NOTE, "unoptimized",
-                "%.0f%% of the %s are in functions whose blocks llvm-bolt will not reorder. The "
-                "hottest is %s: %s.",
-                hw_percent(heat, report->heat), hw_report_unit(report),
-                hw_short_label(&report->labels, hottest->func, NAME_LIMIT),
-                hottest->refusal ? hw_refusal_reason(hottest->refusal)
-                                 : "not all of its control flow can be followed");
+    return add_finding(
+        report, HW_FINDING_NOTE, "unoptimized",
+        "%.0f%% of the %s are in functions whose blocks llvm-bolt will not reorder. The "
+        "hottest is %s: %s.",
+        hw_percent(heat, report->heat), hw_report_unit(report),
+        hw_short_label(&report->labels, hottest->func, NAME_LIMIT),
+        hottest->refusal ? hw_refusal_reason(hottest->refusal)
+                         : "not all of its control flow can be followed");
 }
 
 static hw_error *check_binary(struct hw_report *report)
 {
     const struct hw_binary *binary = report->job->binary;
     if (binary->is_rewritten)
-        return find(report, HW_FINDING_NOTE, "rewritten",
-                    "This binary is already optimized. The figures describe it as it runs, not the "
-                    "one that it was made from.");
+        return add_finding(
+            report, HW_FINDING_NOTE, "rewritten",
+            "This binary is already optimized. The figures describe it as it runs, not the "
+            "one that it was made from.");
     if (binary->is_stripped)
-        HW_TRY(find(report, HW_FINDING_NOTE, "stripped",
-                    "The binary is stripped, so only exported functions have names: pass "
-                    "--debug-file for the rest."));
+        HW_TRY(add_finding(report, HW_FINDING_NOTE, "stripped",
+                           "The binary is stripped, so only exported functions have names: pass "
+                           "--debug-file for the rest."));
     if (!binary->has_relocs)
-        HW_TRY(find(report, HW_FINDING_NOTE, "relocations",
-                    "The binary has no relocations, so llvm-bolt cannot reorder its functions: "
-                    "link with -Wl,-q. hotweld optimize needs none."));
+        HW_TRY(
+            add_finding(report, HW_FINDING_NOTE, "relocations",
+                        "The binary has no relocations, so llvm-bolt cannot reorder its functions: "
+                        "link with -Wl,-q. hotweld optimize needs none."));
     return check_optimizable(report);
 }
 
@@ -153,15 +159,16 @@ static hw_error *check_footprint(struct hw_report *report)
 {
     const struct hw_footprint *hot = &report->footprints[HW_FOOTPRINT_99];
     if (hot->now[HW_GRAIN_CACHE_LINE] <= L1_CACHE_LINES)
-        return find(report, HW_FINDING_NOTE, "footprint",
-                    "99%% of the %s are in %s of code, which fits a 32 KiB instruction cache as it "
-                    "lies: expect little from a new layout.",
-                    hw_report_unit(report), hw_byte_size(hot->bytes).text);
-    return find(report, HW_FINDING_NOTE, "footprint",
-                "99%% of the %s are in %s of code, spread over %s pages. Packed, it would take %s.",
-                hw_report_unit(report), hw_byte_size(hot->bytes).text,
-                hw_grouped(hot->now[HW_GRAIN_PAGE]).text,
-                hw_grouped(hot->packed[HW_GRAIN_PAGE]).text);
+        return add_finding(
+            report, HW_FINDING_NOTE, "footprint",
+            "99%% of the %s are in %s of code, which fits a 32 KiB instruction cache as it "
+            "lies: expect little from a new layout.",
+            hw_report_unit(report), hw_byte_size(hot->bytes).text);
+    return add_finding(
+        report, HW_FINDING_NOTE, "footprint",
+        "99%% of the %s are in %s of code, spread over %s pages. Packed, it would take %s.",
+        hw_report_unit(report), hw_byte_size(hot->bytes).text,
+        hw_grouped(hot->now[HW_GRAIN_PAGE]).text, hw_grouped(hot->packed[HW_GRAIN_PAGE]).text);
 }
 
 static hw_error *check_profile(struct hw_report *report)
@@ -171,10 +178,11 @@ static hw_error *check_profile(struct hw_report *report)
     HW_TRY(check_density(report));
     HW_TRY(check_counts(report));
     if (report->heat == 0)
-        return find(report, HW_FINDING_PROBLEM, "empty", "No count lands in this binary's code.");
+        return add_finding(report, HW_FINDING_PROBLEM, "empty",
+                           "No count lands in this binary's code.");
     if (!has_problem(report))
-        HW_TRY(find(report, HW_FINDING_GOOD, "usable",
-                    "The profile fits this binary and is good enough to optimize with."));
+        HW_TRY(add_finding(report, HW_FINDING_GOOD, "usable",
+                           "The profile fits this binary and is good enough to optimize with."));
     return check_flow(report);
 }
 
