@@ -175,8 +175,7 @@ HOTWELD_FALLIBLE hotweld_job_add_samples(struct hotweld_job *job,
 /**
  * Ends the input, and makes the profile.
  *
- * @return HOTWELD_ERR_MISMATCH if the addresses are not those of this build, or none is in its
- * code.
+ * @return HOTWELD_ERR_MISMATCH if the addresses are of another build, or none is in the code.
  */
 HOTWELD_FALLIBLE hotweld_job_attribute(struct hotweld_job *job);
 

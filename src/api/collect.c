@@ -40,13 +40,13 @@ static hw_error *add_trace(struct hotweld_job *job, struct hotweld_trace given, 
         .count = given.count,
         .mispredicts = given.mispredicts,
     };
-    return hw_handle_note(&job->handle, hw_traces_add(&job->collected, trace));
+    return hw_handle_fail_on(&job->handle, hw_traces_add(&job->collected, trace));
 }
 
 hw_error *hotweld_job_add_stack(struct hotweld_job *job, const struct hotweld_branch *entries,
                                 size_t count, uint64_t bias)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     uint64_t end = 0;
     HW_EACH_OF (entry, entries, count) {
         uint64_t both = entry->from | entry->to;
@@ -70,7 +70,7 @@ static hw_error *check_count(uint64_t count, const char *call)
 hw_error *hotweld_job_add_traces(struct hotweld_job *job, const struct hotweld_trace *traces,
                                  size_t count, uint64_t bias)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     HW_EACH_OF (trace, traces, count)
         HW_TRY(check_count(HW_MAX(trace->count, trace->mispredicts), __func__));
     HW_EACH_OF (trace, traces, count)
@@ -81,13 +81,13 @@ hw_error *hotweld_job_add_traces(struct hotweld_job *job, const struct hotweld_t
 hw_error *hotweld_job_add_samples(struct hotweld_job *job, const struct hotweld_sample *samples,
                                   size_t count, uint64_t bias)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     HW_EACH_OF (sample, samples, count)
         HW_TRY(check_count(sample->count, __func__));
     HW_EACH_OF (sample, samples, count) {
         uint64_t address = own_address(job, sample->address, bias);
-        HW_TRY(hw_handle_note(&job->handle,
-                              hw_traces_add_sample(&job->collected, address, sample->count)));
+        HW_TRY(hw_handle_fail_on(&job->handle,
+                                 hw_traces_add_sample(&job->collected, address, sample->count)));
     }
     return NULL;
 }

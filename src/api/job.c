@@ -1,6 +1,7 @@
 // The public job: opening, reading files, attributing, remapping and writing.
 #include "api/job.h"
 
+#include "api/options.h"
 #include "remap/remap.h"
 
 HW_DEFINE_AUTO(hotweld_job_close)
@@ -41,18 +42,18 @@ void hotweld_job_close(struct hotweld_job *job)
 
 hw_error *hotweld_job_read(struct hotweld_job *job, const char *path)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
-    return hw_handle_note(&job->handle,
-                          hw_handle_keep_path(&job->handle, &path) ?: hw_job_read(&job->job, path));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
+    return hw_handle_fail_on(&job->handle, hw_handle_keep_path(&job->handle, &path)
+                                               ?: hw_job_read(&job->job, path));
 }
 
 hw_error *hotweld_job_read_memory(struct hotweld_job *job, const char *name, const void *data,
                                   size_t size)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    return hw_handle_note(&job->handle, hw_input_from_memory(name, data, size, &input)
-                                            ?: hw_job_read_input(&job->job, input));
+    return hw_handle_fail_on(&job->handle, hw_input_from_memory(name, data, size, &input)
+                                               ?: hw_job_read_input(&job->job, input));
 }
 
 static hw_error *attribute(struct hotweld_job *job)
@@ -71,29 +72,37 @@ static hw_error *attribute(struct hotweld_job *job)
 
 hw_error *hotweld_job_attribute(struct hotweld_job *job)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
-    job->handle.stage = HW_STAGE_OUTPUT;
-    return hw_handle_note(&job->handle, attribute(job));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
+    job->handle.stage = HW_HANDLE_WRITING;
+    return hw_handle_fail_on(&job->handle, attribute(job));
+}
+
+// The inputs of the old job must not be replaced either.
+static hw_error *keep_paths_of(struct hw_handle *handle, const struct hw_handle *old)
+{
+    HW_EACH (input, &old->paths.items) {
+        const char *path = input->text;
+        HW_TRY(hw_handle_keep_path(handle, &path));
+    }
+    return NULL;
 }
 
 hw_error *hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old)
 {
-    HW_TRY(hw_handle_expect(&(old ? old : job)->handle, HW_STAGE_OUTPUT, __func__));
+    HW_TRY(hw_handle_expect(&(old ? old : job)->handle, HW_HANDLE_WRITING, __func__));
     if (old) {
-        HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_INPUT, __func__));
+        HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
         if (job->job.first_input || hw_job_has_collected(job))
             return hw_fail(HW_ERR_USAGE, "%s: the new job has inputs of its own", __func__);
+        HW_TRY(keep_paths_of(&job->handle, &old->handle));
     } else if (hw_job_has_recording(&job->job)) {
         return hw_fail(HW_ERR_USAGE, "%s: without an old job, only fdata or YAML can be remapped",
                        __func__);
     }
-    for (size_t i = 0; old && i < old->handle.paths.items.count; i++)
-        HW_TRY(
-            hw_handle_keep_path(&job->handle, &(const char *){old->handle.paths.items.at[i].text}));
-    job->handle.stage = HW_STAGE_OUTPUT;
+    job->handle.stage = HW_HANDLE_WRITING;
     struct hw_remap_stats stats;
     hw_error *error = hw_remap(&job->job, old ? &old->job : NULL, &stats);
-    return hw_handle_note(&job->handle, old ? hw_handle_note(&old->handle, error) : error);
+    return hw_handle_fail_on(&job->handle, old ? hw_handle_fail_on(&old->handle, error) : error);
 }
 
 static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts *opts,
@@ -117,13 +126,13 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
             own.flags & HOTWELD_WRITE_BITMASK_PROBES ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
     };
     hw_error *error = hw_job_write(&job->job, &options, text);
-    return error && error->kind == HW_ERR_USAGE ? error : hw_handle_note(&job->handle, error);
+    return error && error->kind == HW_ERR_USAGE ? error : hw_handle_fail_on(&job->handle, error);
 }
 
 hw_error *hotweld_job_write(struct hotweld_job *job, const struct hotweld_write_opts *opts,
                             const char *path)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_OUTPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_WRITING, __func__));
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_TRY(format(job, opts, &text));
     return hw_handle_save(&job->handle, path, &text);
@@ -132,8 +141,8 @@ hw_error *hotweld_job_write(struct hotweld_job *job, const struct hotweld_write_
 hw_error *hotweld_job_write_memory(struct hotweld_job *job, const struct hotweld_write_opts *opts,
                                    char **text, size_t *size)
 {
-    HW_TRY(hw_handle_expect(&job->handle, HW_STAGE_OUTPUT, __func__));
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_WRITING, __func__));
     HW_SCOPED(hw_buf_free) struct hw_buf buf = {0};
     HW_TRY(format(job, opts, &buf));
-    return hw_hand_over(&buf, text, size);
+    return hw_give_to_caller(&buf, text, size);
 }

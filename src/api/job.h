@@ -1,3 +1,4 @@
+// What the two files of the public job share.
 #pragma once
 
 #include "api/handle.h"

@@ -2,6 +2,7 @@
 #include "profile/merge.h"
 
 #include "api/handle.h"
+#include "api/options.h"
 
 #include <math.h>
 
@@ -35,16 +36,17 @@ static hw_error *check_input(const struct hotweld_merge *merge, double weight, c
 {
     if (!(weight > 0) || !isfinite(weight))
         return hw_fail(HW_ERR_USAGE, "%s: the weight %g is not a number above 0", call, weight);
-    return hw_handle_expect(&merge->handle, HW_STAGE_INPUT, call);
+    return hw_handle_expect(&merge->handle, HW_HANDLE_READING, call);
 }
 
 hw_error *hotweld_merge_read(struct hotweld_merge *merge, const char *path, double weight)
 {
     HW_TRY(check_input(merge, weight, __func__));
-    HW_TRY(hw_handle_note(&merge->handle, hw_handle_keep_path(&merge->handle, &path)));
+    HW_TRY(hw_handle_fail_on(&merge->handle, hw_handle_keep_path(&merge->handle, &path)));
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    return hw_handle_note(&merge->handle, hw_input_open(path, &input)
-                                              ?: hw_merge_add_input(&merge->merge, input, weight));
+    return hw_handle_fail_on(&merge->handle,
+                             hw_input_open(path, &input)
+                                 ?: hw_merge_add_input(&merge->merge, input, weight));
 }
 
 hw_error *hotweld_merge_read_memory(struct hotweld_merge *merge, const char *name, const void *data,
@@ -52,14 +54,15 @@ hw_error *hotweld_merge_read_memory(struct hotweld_merge *merge, const char *nam
 {
     HW_TRY(check_input(merge, weight, __func__));
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    return hw_handle_note(&merge->handle, hw_input_from_memory(name, data, size, &input)
-                                              ?: hw_merge_add_input(&merge->merge, input, weight));
+    return hw_handle_fail_on(&merge->handle,
+                             hw_input_from_memory(name, data, size, &input)
+                                 ?: hw_merge_add_input(&merge->merge, input, weight));
 }
 
 static hw_error *finish(struct hotweld_merge *merge)
 {
-    merge->handle.stage = HW_STAGE_OUTPUT;
-    HW_TRY(hw_handle_note(&merge->handle, hw_merge_finish(&merge->merge)));
+    merge->handle.stage = HW_HANDLE_WRITING;
+    HW_TRY(hw_handle_fail_on(&merge->handle, hw_merge_finish(&merge->merge)));
     if (merge->merge.profile.warning)
         hw_warn(&merge->handle.env, "%s", merge->merge.profile.warning);
     if (hw_merge_is_saturated(&merge->merge))
@@ -69,9 +72,9 @@ static hw_error *finish(struct hotweld_merge *merge)
 
 static hw_error *format(struct hotweld_merge *merge, struct hw_buf *text, const char *call)
 {
-    if (merge->handle.stage == HW_STAGE_INPUT)
+    if (merge->handle.stage == HW_HANDLE_READING)
         HW_TRY(finish(merge));
-    HW_TRY(hw_handle_expect(&merge->handle, HW_STAGE_OUTPUT, call));
+    HW_TRY(hw_handle_expect(&merge->handle, HW_HANDLE_WRITING, call));
     bool needs_bitmask = merge->merge.profile.needs_bitmask;
     return hw_merge_write(&merge->merge, needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
                           &merge->handle.env, text);
@@ -88,5 +91,5 @@ hw_error *hotweld_merge_write_memory(struct hotweld_merge *merge, char **text, s
 {
     HW_SCOPED(hw_buf_free) struct hw_buf buf = {0};
     HW_TRY(format(merge, &buf, __func__));
-    return hw_hand_over(&buf, text, size);
+    return hw_give_to_caller(&buf, text, size);
 }
