@@ -210,6 +210,28 @@ def test_a_rewritten_binary_is_described_as_it_runs(loop):
     assert "was made from" in refusal("report", "bolted", "-p", "p.fdata")
 
 
+def test_the_cold_original_of_a_moved_function_does_not_count_for_the_density(loop):
+    hotweld("optimize", loop[0], "-p", loop[1], "-o", "fast")
+    at = symbols("fast")
+    call, jne, je = at["outer"] + 1, at["outer"] + 8, at["inner.org.0"] + 2
+    Path("new").write_text(f"T {jne:x} {call:x} {jne:x} 500\nT {je:x} {je + 4:x} {je + 4:x} 20\n")
+    figures = report("fast", "new")
+    assert [f["name"] for f in figures["functions"]] == ["outer", "inner.org.0"]
+    assert figures["profile"]["density"] > 60 and "density" not in verdict(figures)
+
+
+@pytest.mark.parametrize("outside, share", [(100, None), (33660, "90%")])
+def test_time_in_other_objects_is_pointed_out(loop, outside, share):
+    Path("p").write_text(f"{loop[1].read_text()}T X:1 X:2 X:3 {outside}\n")
+    finding = verdict(report(loop[0], "p")).get("elsewhere")
+    assert (finding and finding["text"].split()[0]) == share
+
+
+def test_the_profile_of_another_program_is_told_from_a_stale_one(loop):
+    Path("p").write_text("1 other 0 1 other 4 0 90\n1 outer 1 1 inner 0 0 10\n")
+    assert "functions that this binary lacks" in verdict(report(loop[0], "p"))["stale"]["text"]
+
+
 def test_names_stay_text():
     name = 'a"b\\c\x1b[2J'
     binary, profile = loop_program(".", name)

@@ -4,9 +4,9 @@
 
 static const unsigned percents[HW_FOOTPRINT_COUNT] = {90, 99, 100};
 
-static const unsigned grain_bits[] = {
+static const unsigned granule_bits[] = {
 #define X(name, key, bits) bits,
-    HW_GRAINS(X)
+    HW_GRANULES(X)
 #undef X
 };
 
@@ -28,22 +28,22 @@ static hw_error *rank_spans(const hw_span_vec *spans, ranked_span_vec *ranked)
 
 static void measure(const hw_span_vec *spans, const bool *is_hot, struct hw_footprint *footprint)
 {
-    uint64_t untouched[HW_GRAIN_COUNT] = {0}; // the first of each that lies past all spans so far
+    uint64_t untouched[HW_GRANULE_COUNT] = {0}; // the first of each that lies past all spans so far
     for (size_t i = 0; i < spans->count; i++) {
         if (!is_hot[i])
             continue;
         const struct hw_span *span = &spans->at[i];
         footprint->bytes += span->size;
-        for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++) {
-            uint64_t first = HW_MAX(span->address >> grain_bits[grain], untouched[grain]);
-            uint64_t end = ((span->address + span->size - 1) >> grain_bits[grain]) + 1;
-            untouched[grain] = HW_MAX(first, end);
-            footprint->now[grain] += untouched[grain] - first;
+        for (size_t granule = 0; granule < HW_GRANULE_COUNT; granule++) {
+            uint64_t first = HW_MAX(span->address >> granule_bits[granule], untouched[granule]);
+            uint64_t end = ((span->address + span->size - 1) >> granule_bits[granule]) + 1;
+            untouched[granule] = HW_MAX(first, end);
+            footprint->now[granule] += untouched[granule] - first;
         }
     }
-    for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++)
-        footprint->packed[grain] =
-            hw_align_up(footprint->bytes, 1U << grain_bits[grain]) >> grain_bits[grain];
+    for (size_t granule = 0; granule < HW_GRANULE_COUNT; granule++)
+        footprint->packed[granule] =
+            hw_align_up(footprint->bytes, 1U << granule_bits[granule]) >> granule_bits[granule];
 }
 
 hw_error *hw_footprints_measure(const hw_span_vec *spans,

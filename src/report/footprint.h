@@ -11,24 +11,25 @@ struct hw_span {
 };
 typedef HW_VEC(struct hw_span) hw_span_vec;
 
-#define HW_GRAINS(X)                                                                               \
+// The units in which code is cached: their keys in JSON, and the logarithms of their sizes.
+#define HW_GRANULES(X)                                                                             \
     X(CACHE_LINE, "cache_lines", 6)                                                                \
     X(PAGE, "pages", 12)                                                                           \
     X(HUGE_PAGE, "huge_pages", 21)
 
-enum hw_grain {
-#define X(name, key, bits) HW_GRAIN_##name,
-    HW_GRAINS(X)
+enum hw_granule {
+#define X(name, key, bits) HW_GRANULE_##name,
+    HW_GRANULES(X)
 #undef X
-        HW_GRAIN_COUNT
+        HW_GRANULE_COUNT
 };
 
 // The least code that accounts for `percent` of the heat.
 struct hw_footprint {
     unsigned percent;
     uint64_t bytes;
-    uint64_t now[HW_GRAIN_COUNT];    // the cache lines and pages that it touches
-    uint64_t packed[HW_GRAIN_COUNT]; // those that it would fill, laid end to end
+    uint64_t now[HW_GRANULE_COUNT];    // the cache lines and pages that it touches
+    uint64_t packed[HW_GRANULE_COUNT]; // those that it would fill, laid end to end
 };
 
 enum { HW_FOOTPRINT_90, HW_FOOTPRINT_99, HW_FOOTPRINT_ALL, HW_FOOTPRINT_COUNT };

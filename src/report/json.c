@@ -106,7 +106,7 @@ static void put_footprints(const struct hw_report *report, struct hw_json *json)
 {
     static const char *const keys[] = {
 #define X(name, key, bits) key,
-        HW_GRAINS(X)
+        HW_GRANULES(X)
 #undef X
     };
     hw_json_open_list(json, "footprint");
@@ -114,10 +114,10 @@ static void put_footprints(const struct hw_report *report, struct hw_json *json)
         hw_json_open_object(json, NULL);
         hw_json_number(json, "percent", footprint->percent);
         hw_json_number(json, "bytes", footprint->bytes);
-        for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++) {
-            hw_json_open_object(json, keys[grain]);
-            hw_json_number(json, "now", footprint->now[grain]);
-            hw_json_number(json, "packed", footprint->packed[grain]);
+        for (size_t granule = 0; granule < HW_GRANULE_COUNT; granule++) {
+            hw_json_open_object(json, keys[granule]);
+            hw_json_number(json, "now", footprint->now[granule]);
+            hw_json_number(json, "packed", footprint->packed[granule]);
             hw_json_close_object(json);
         }
         hw_json_close_object(json);

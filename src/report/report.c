@@ -218,6 +218,14 @@ static int compare_densities(const void *a, const void *b)
                       ((const struct func_density *)a)->density);
 }
 
+// What an optimizer has set aside as cold, which is thin however long it is recorded.
+static bool is_set_aside(const struct hw_report *report, uint32_t id)
+{
+    const struct hw_func *func = func_of(report, id);
+    return report->job->binary->is_rewritten &&
+           (func->parent != HW_NONE || hw_ends_with(func->name, ".org.0"));
+}
+
 // Attribution measures the density from traces, in the functions that BOLT would optimize. Where
 // there are none of either, whole blocks stand in for fall-through ranges.
 static hw_error *estimate_density(struct hw_report *report)
@@ -225,7 +233,7 @@ static hw_error *estimate_density(struct hw_report *report)
     HW_SCOPED(hw_vec_free) HW_VEC(struct func_density) funcs = {0};
     double total = 0;
     HW_EACH (counts, &report->job->counts.funcs) {
-        if (!hw_is_measurable(&report->job->counts, counts))
+        if (!hw_is_measurable(&report->job->counts, counts) || is_set_aside(report, counts->func))
             continue;
         double bytes = 0;
         for (uint32_t id = 0; id < counts->cfg->block_count; id++) {

@@ -110,10 +110,10 @@ static void put_footprints(const struct hw_report *report, struct hw_buf *text)
     HW_EACH_OF (footprint, report->footprints, HW_FOOTPRINT_COUNT) {
         hw_buf_printf(text, "  %11u%% %11s", footprint->percent,
                       hw_byte_size(footprint->bytes).text);
-        for (size_t grain = 0; grain < HW_GRAIN_COUNT; grain++) {
-            struct hw_figure packed = hw_grouped(footprint->packed[grain]);
+        for (size_t granule = 0; granule < HW_GRANULE_COUNT; granule++) {
+            struct hw_figure packed = hw_grouped(footprint->packed[granule]);
             hw_buf_printf(text, "%*s -> %s", 18 - (int)strlen(packed.text),
-                          hw_grouped(footprint->now[grain]).text, packed.text);
+                          hw_grouped(footprint->now[granule]).text, packed.text);
         }
         hw_buf_putc(text, '\n');
     }

@@ -8,6 +8,7 @@
 
 // Thresholds, as percentages. The first is where perf2bolt warns.
 enum { MANY_MISMATCHING = 10, MANY_STALE = 5, MUCH_UNOPTIMIZED = 10, MUCH_DISCONTINUITY = 25 };
+enum { MOST = 50 };
 
 enum { FEW_FUNCS = 100, L1_CACHE_LINES = 512, NAME_LIMIT = 60 };
 
@@ -51,6 +52,11 @@ static hw_error *check_staleness(struct hw_report *report)
             "%.0f%% of the counts do not fit the code. Check that this is the binary that "
             "was recorded.",
             stale);
+    if (hw_percent(report->job->counts.lost_weight, report->staleness.total) > MOST)
+        return add_finding(report, level, "stale",
+                           "%.0f%% of the counts are stale, mostly in functions that this binary "
+                           "lacks. If it is the same program, run remap.",
+                           stale);
     return add_finding(report, level, "stale", "%.0f%% of the counts are stale: run remap.", stale);
 }
 
@@ -65,6 +71,20 @@ static hw_error *check_traces(struct hw_report *report)
         "%.0f%% of the traces are no path through the code. Check that this is the binary "
         "that was recorded.",
         mismatching);
+}
+
+static hw_error *check_other_objects(struct hw_report *report)
+{
+    const struct hw_attribute_stats *stats = &report->job->stats;
+    double outside = report->has_branches ? hw_percent(stats->out_of_range, stats->ranges)
+                                          : hw_percent(stats->samples_out_of_range, stats->samples);
+    if (outside <= MOST)
+        return NULL;
+    return add_finding(
+        report, HW_FINDING_NOTE, "elsewhere",
+        "%.0f%% of the recording lies outside this binary. There may be more to gain "
+        "in a library: hotweld inspect lists them.",
+        outside);
 }
 
 // BOLT's bar is for branches. Plain samples stay hundreds of times below it, however long they run.
@@ -158,7 +178,7 @@ static hw_error *check_binary(struct hw_report *report)
 static hw_error *check_footprint(struct hw_report *report)
 {
     const struct hw_footprint *hot = &report->footprints[HW_FOOTPRINT_99];
-    if (hot->now[HW_GRAIN_CACHE_LINE] <= L1_CACHE_LINES)
+    if (hot->now[HW_GRANULE_CACHE_LINE] <= L1_CACHE_LINES)
         return add_finding(
             report, HW_FINDING_NOTE, "footprint",
             "99%% of the %s are in %s of code, which fits a 32 KiB instruction cache as it "
@@ -168,13 +188,14 @@ static hw_error *check_footprint(struct hw_report *report)
         report, HW_FINDING_NOTE, "footprint",
         "99%% of the %s are in %s of code, spread over %s pages. Packed, it would take %s.",
         hw_report_unit(report), hw_byte_size(hot->bytes).text,
-        hw_grouped(hot->now[HW_GRAIN_PAGE]).text, hw_grouped(hot->packed[HW_GRAIN_PAGE]).text);
+        hw_grouped(hot->now[HW_GRANULE_PAGE]).text, hw_grouped(hot->packed[HW_GRANULE_PAGE]).text);
 }
 
 static hw_error *check_profile(struct hw_report *report)
 {
     HW_TRY(check_staleness(report));
     HW_TRY(check_traces(report));
+    HW_TRY(check_other_objects(report));
     HW_TRY(check_density(report));
     HW_TRY(check_counts(report));
     if (report->heat == 0)

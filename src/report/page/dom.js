@@ -3,17 +3,17 @@
 
 const byId = (id) => document.getElementById(id);
 
-function furnish(node, attributes, children) {
+function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
 }
 
 const html = (tag, attributes = {}, ...children) =>
-  furnish(document.createElement(tag), attributes, children);
+  fill(document.createElement(tag), attributes, children);
 
 const svg = (tag, attributes = {}, ...children) =>
-  furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const clamp = (value, least, most) => Math.max(least, Math.min(value, most));
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);

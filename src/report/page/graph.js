@@ -41,7 +41,7 @@ class GraphView {
     this.focus = place === undefined ? null : blocks[rank(blocks, startOf, place) - 1];
     Object.assign(byId("graph-name"), { textContent: func.name, title: func.name });
     Object.assign(byId("graph-facts"), { textContent: this.facts(), title: func.source ?? "" });
-    byId("graph-note").textContent = this.excuse();
+    byId("graph-note").textContent = this.whyNoGraph();
     byId("graph-note").hidden = blocks.length > 0;
     byId("graph-blocks").hidden = blocks.length === 0;
     this.frame.toggleAttribute("hidden", blocks.length === 0);
@@ -63,7 +63,7 @@ class GraphView {
       .join(" · ");
   }
 
-  excuse() {
+  whyNoGraph() {
     const { drawn, heat, unit } = this.model;
     if (this.graph) return "This function has no graph: it is a PLT entry, or cannot be decoded.";
     const reason = !this.func.heat
@@ -178,7 +178,7 @@ class GraphView {
   }
 
   // The path of an edge, which stops short for its arrow, and the place of its label.
-  static course(edge) {
+  static pathOf(edge) {
     const { ARROW, LOOP, CAP } = GraphView;
     if (edge.from === edge.to) {
       const { x, y, boxWidth, height } = edge.from;
@@ -208,7 +208,7 @@ class GraphView {
     const {
       path,
       label: [x, y],
-    } = GraphView.course(edge);
+    } = GraphView.pathOf(edge);
     const warmth = this.warmth(edge.count);
     const kind = !edge.count ? "cold" : edge.isBack ? "back" : "";
     const group = svg(

@@ -24,14 +24,14 @@ function heatColour(warmth) {
 }
 
 // The address space without its large holes. A "position" is a distance along it.
-class Tape {
+class PackedSpace {
   static HOLE = 1 << 16;
 
   constructor(functions) {
     this.pieces = [{ start: 0, position: 0 }];
     let end = 0;
     for (const func of functions) {
-      if (func.start - end > Tape.HOLE)
+      if (func.start - end > PackedSpace.HOLE)
         this.pieces.push({ start: func.start, position: this.position(end) + 256 });
       end = Math.max(end, func.start + func.size);
     }
@@ -57,7 +57,7 @@ class HeatMap {
 
   constructor(model, select) {
     this.model = model;
-    this.tape = new Tape(model.functions);
+    this.space = new PackedSpace(model.functions);
     this.canvas = byId("map");
     this.start = 0; // the position of the first cell
     this.level = 0; // how often the whole has been halved
@@ -112,22 +112,22 @@ class HeatMap {
   }
 
   get cellBytes() {
-    return Math.ceil(this.tape.length / this.cells / 2 ** this.level);
+    return Math.ceil(this.space.length / this.cells / 2 ** this.level);
   }
 
   moveTo(start) {
-    const last = Math.max(this.tape.length - this.cells * this.cellBytes, 0);
+    const last = Math.max(this.space.length - this.cells * this.cellBytes, 0);
     this.start = clamp(Math.round(start), 0, last);
     this.draw();
   }
 
   // The hottest code in `cell` stays there.
   zoom(steps, cell) {
-    const deepest = Math.max(Math.ceil(Math.log2(this.tape.length / this.cells)), 0);
+    const deepest = Math.max(Math.ceil(Math.log2(this.space.length / this.cells)), 0);
     const span = this.hottestIn(cell);
     const anchor =
       span?.size <= this.cellBytes
-        ? this.tape.position(span.start) + span.size / 2
+        ? this.space.position(span.start) + span.size / 2
         : this.start + (cell + 0.5) * this.cellBytes;
     this.level = clamp(this.level + steps, 0, deepest);
     this.moveTo(anchor - (cell + 0.5) * this.cellBytes);
@@ -148,17 +148,17 @@ class HeatMap {
 
   // Zooms in until `func` takes up a good part of the map.
   reveal(func) {
-    this.zoom(Math.floor(Math.log2(this.tape.length / (4 * func.size))) - this.level, 0);
-    this.moveTo(this.tape.position(func.start) + (func.size - this.cells * this.cellBytes) / 2);
+    this.zoom(Math.floor(Math.log2(this.space.length / (4 * func.size))) - this.level, 0);
+    this.moveTo(this.space.position(func.start) + (func.size - this.cells * this.cellBytes) / 2);
     this.canvas.scrollIntoView({ block: "nearest" });
   }
 
   cellOf(place) {
-    return Math.floor((this.tape.position(place) - this.start) / this.cellBytes);
+    return Math.floor((this.space.position(place) - this.start) / this.cellBytes);
   }
 
   placeOf(cell) {
-    return this.tape.place(this.start + cell * this.cellBytes);
+    return this.space.place(this.start + cell * this.cellBytes);
   }
 
   cellOfInterest() {
@@ -227,7 +227,7 @@ class HeatMap {
   // Calls `visit` with each cell in view that `item` touches, and the bytes that it has there.
   eachCellOf(item, visit) {
     const bytes = this.cellBytes;
-    const start = this.tape.position(item.start) - this.start;
+    const start = this.space.position(item.start) - this.start;
     const end = Math.min(start + item.size, this.cells * bytes);
     for (let cell = Math.max(Math.floor(start / bytes), 0); cell * bytes < end; cell++)
       visit(cell, Math.min(end, (cell + 1) * bytes) - Math.max(start, cell * bytes));

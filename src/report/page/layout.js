@@ -139,7 +139,7 @@ function orderLayers(layers) {
   best.layers.forEach((layer, i) => number((layers[i] = layer)));
 }
 
-// Moves the nodes of a layer as near to their `wish` as their order and widths allow. Neighbours
+// Moves the nodes of a layer as near to their `target` as their order and widths allow. Neighbours
 // that would overlap are pooled, and share one weighted mean.
 function settle(layer) {
   const pools = [];
@@ -151,7 +151,7 @@ function settle(layer) {
       offset += left.width / 2 + gap + node.width / 2;
     }
     node.x = offset;
-    const pool = { first: i, weight: node.pull, shift: node.wish - offset };
+    const pool = { first: i, weight: node.pull, shift: node.target - offset };
     while (pools.length && pools.at(-1).shift > pool.shift) {
       const { first, weight, shift } = pools.pop();
       pool.shift = (pool.shift * pool.weight + shift * weight) / (pool.weight + weight);
@@ -166,27 +166,27 @@ function settle(layer) {
 
 // Draws a node towards its neighbours. Those within `slack` pull hardest, so that most edges end up
 // quite straight instead of all a little bent.
-function makeWish(node, slack) {
+function chooseTarget(node, slack) {
   let [pull, moment] = [1e-6, 1e-6 * node.x];
-  const heed = (link, { x }) => {
+  const attract = (link, { x }) => {
     const force = link.weight / (Math.abs(x - node.x) + slack);
     pull += force;
     moment += force * x;
   };
-  for (const link of node.above) heed(link, link.upper);
-  for (const link of node.below) heed(link, link.lower);
+  for (const link of node.above) attract(link, link.upper);
+  for (const link of node.below) attract(link, link.lower);
   node.pull = pull;
-  node.wish = moment / pull;
+  node.target = moment / pull;
 }
 
 // Returns the width.
 function placeAcross(layers) {
   const all = layers.flat();
-  for (const node of all) Object.assign(node, { wish: 0, pull: 1 });
+  for (const node of all) Object.assign(node, { target: 0, pull: 1 });
   layers.forEach(settle);
   for (let sweep = 0; sweep < LAYOUT.placeSweeps; sweep++)
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) {
-      for (const node of layer) makeWish(node, 400 / (sweep + 1));
+      for (const node of layer) chooseTarget(node, 400 / (sweep + 1));
       settle(layer);
     }
   const left = all.reduce((least, node) => Math.min(least, node.x - node.width / 2), Infinity);
