@@ -3,11 +3,10 @@
 
 Without arguments, it records the C compiler building hotweld's own sources, and uses that.
 """
-import argparse
 import tempfile
 from pathlib import Path
 
-from measure import HOTWELD, ROOT, Word, compare, cost, run
+from measure import HOTWELD, ROOT, Word, argument_parser, compare, cost, run
 
 
 def record_compiler(folder: Path) -> tuple[Path, Path]:
@@ -29,7 +28,7 @@ def equal_share(ours: Path, theirs: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary", nargs="?", type=Path)
     parser.add_argument("profile", nargs="?", type=Path)
     parser.add_argument("--peer", default="perf2bolt-22")

@@ -1,5 +1,7 @@
 """What the benchmarks share. Each runs hotweld and its peer side by side, and reports a ratio."""
+import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -11,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 HOTWELD = Path(os.environ.get("HOTWELD", ROOT / "build" / "hotweld")).resolve()
 TIMEOUT_SECONDS = 1800
+BOLT_LAYOUT = ["--reorder-blocks=ext-tsp", "--reorder-functions=cdsort", "--split-functions",
+               "--split-all-cold", "--split-eh"]
 
 Word = str | Path
 
@@ -22,6 +26,12 @@ class Cost:
 
     def __str__(self) -> str:
         return f"{self.seconds:.3f} s, {self.megabytes:.0f} MB"
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    """A parser whose help keeps the lines of the script's description."""
+    return argparse.ArgumentParser(description=description,
+                                   formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
 def run(*command: Word) -> str:
@@ -43,6 +53,16 @@ def cost(*command: Word, runs: int = 1) -> Cost:
             seconds.append(time.perf_counter() - start)
             megabytes.append(int(Path(peak.name).read_text()) / 1024)
     return Cost(statistics.median(seconds), statistics.median(megabytes))
+
+
+def instruction_misses(program: Path, arguments: list[str]) -> int:
+    """Simulated, for a first-level cache of 32 KiB. Valgrind cannot read all DWARF 5."""
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "simulated")
+        run("llvm-strip-22", "--strip-debug", program, "-o", plain)
+        log = run("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--I1=32768,8,64",
+                  "--cachegrind-out-file=/dev/null", plain, *arguments)
+    return int(re.findall(r"I1 +misses: +([\d,]+)", log)[-1].replace(",", ""))
 
 
 def compare(label: str, ours: Cost, peer: Cost, peer_name: str) -> None:

@@ -5,11 +5,10 @@
 
 Each PROFILE, of any kind, is first converted to fdata and to YAML.
 """
-import argparse
 import tempfile
 from pathlib import Path
 
-from measure import HOTWELD, compare, cost, run
+from measure import HOTWELD, argument_parser, compare, cost, run
 
 FDATA_INPUTS, YAML_INPUTS = 16, 2
 FEW, MANY = 1000, 10_000
@@ -47,8 +46,7 @@ def at_scale(fdata: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__,
-                                     formatter_class=argparse.RawTextHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary")
     parser.add_argument("profiles", nargs="+")
     args = parser.parse_args()

@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
 """Optimizes a program with hotweld and with llvm-bolt, and compares the tools and their outputs.
 
-example: bench/optimize.py llvm llvm.preagg --trained compile.ll --untrained ledger.bc
+    bench/optimize.py ./lua lua.data --trained 'work.lua 10' --untrained 'other.lua'
 """
-import argparse
-import re
 import shlex
 import shutil
 import statistics
@@ -14,19 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import HOTWELD, compare, cost, run
-
-BOLT_LAYOUT = ["--reorder-blocks=ext-tsp", "--reorder-functions=cdsort", "--split-functions",
-               "--split-all-cold", "--split-eh"]
-
-
-def instruction_misses(program: Path, arguments: list[str]) -> int:
-    """Simulated, for a first-level cache of 32 KiB. Valgrind cannot read all DWARF 5."""
-    plain = program.with_name("simulated")
-    run("llvm-strip-22", "--strip-debug", program, "-o", plain)
-    log = run("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--I1=32768,8,64",
-              "--cachegrind-out-file=/dev/null", plain, *arguments)
-    return int(re.findall(r"I1 +misses: +([\d,]+)", log)[-1].replace(",", ""))
+from measure import BOLT_LAYOUT, HOTWELD, argument_parser, compare, cost, instruction_misses, run
 
 
 def run_times(programs: dict[str, Path], arguments: list[str], rounds: int) -> dict[str, float]:
@@ -54,8 +40,7 @@ def report_growth(stripped: Path, optimized: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__,
-                                     formatter_class=argparse.RawTextHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary", type=Path, help="with symbols, and linked with -q")
     parser.add_argument("profile", type=Path, help="a recording or pre-aggregated traces")
     parser.add_argument("--trained", type=shlex.split, default=[], help="the profiled arguments")

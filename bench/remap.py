@@ -3,13 +3,12 @@
 
 Given the new binary's own YAML profile too, it says how near each comes to that.
 """
-import argparse
 import re
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from measure import HOTWELD, compare, cost
+from measure import HOTWELD, argument_parser, compare, cost
 
 Edge = tuple[str, str, str]
 
@@ -33,7 +32,7 @@ def overlap(first: Counter[Edge], second: Counter[Edge]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("new_binary", type=Path)
     parser.add_argument("old_yaml", type=Path)
     parser.add_argument("true_yaml", type=Path, nargs="?")

@@ -1,13 +1,12 @@
 #!/usr/bin/env python3
 """Times `hotweld report` beside `hotweld convert` to YAML, and the opening of its web page."""
-import argparse
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measure import HOTWELD, ROOT, Word, cost
+from measure import HOTWELD, ROOT, Word, argument_parser, cost
 
 sys.path.append(str(ROOT / "tools"))
 from browser import chromium  # noqa: E402
@@ -25,7 +24,7 @@ def seconds_to_open(page: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary")
     parser.add_argument("profile")
     parser.add_argument("--runs", type=int, default=5)

@@ -1,11 +1,9 @@
 #!/usr/bin/env python3
 """Shows that reading recordings takes linear time and flat memory.
 
-usage: bench/scale.py BINARY RECORDING
-
-RECORDING is an uncompressed perf.data file of BINARY. Its records are sent through a pipe once and
-ten times over. Then some of its branches are sampled in each of 1,000 and of 10,000
-processes, which all have the code at different addresses.
+The records of a recording are sent through a pipe once and ten times over. Then some of its
+branches are sampled in each of 1,000 and of 10,000 processes, which all have the code at different
+addresses.
 """
 import itertools
 import os
@@ -16,7 +14,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from measure import HOTWELD
+from measure import HOTWELD, argument_parser
 
 MMAP2, SAMPLE, ROUND, ATTR = 10, 9, 68, 64
 IP_TID_TIME_BRANCHES = 0x807
@@ -111,9 +109,11 @@ def grow(small: tuple[float, float], large: tuple[float, float]) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    binary, recording = map(Path, sys.argv[1:])
+    parser = argument_parser(__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("recording", type=Path, help="an uncompressed perf.data file of the binary")
+    args = parser.parse_args()
+    binary, recording = args.binary, args.recording
     grow(*(convert(f"records x {times}", binary, repeated(recording, times)) for times in (1, 10)))
     branches = hot_branches(binary, recording)
     grow(*(convert(f"{count} processes", binary, crowd(binary, branches, count))

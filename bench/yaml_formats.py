@@ -6,11 +6,10 @@
 The time is that of `hotweld merge` on copies of the file, so it includes adding them up. The last
 row is the file without its first line, which takes it out of BOLT's layout and through libyaml.
 """
-import argparse
 import tempfile
 from pathlib import Path
 
-from measure import HOTWELD, Word, cost, run
+from measure import HOTWELD, Word, argument_parser, cost, run
 
 PROBES = "--profile-write-pseudo-probes"
 ENCODINGS: dict[str, list[str]] = {
@@ -29,8 +28,7 @@ def megabytes_a_second(file: Path, megabytes: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__,
-                                     formatter_class=argparse.RawTextHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary")
     parser.add_argument("profile")
     args = parser.parse_args()
