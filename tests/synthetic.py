@@ -18,10 +18,11 @@ def shapes(out, *flags, compiler="g++", relocations=True):
                            relocations=relocations)
 
 
-def disassemble(binary):
-    """The instructions of each symbol in the code."""
+def disassemble(binary, *flags):
+    """The instructions of each symbol in the code. `flags` are llvm-objdump's."""
     functions = []
-    for line in run("llvm-objdump-22", "-d", "--no-show-raw-insn", binary).stdout.splitlines():
+    listing = run("llvm-objdump-22", "-d", "--no-show-raw-insn", *flags, binary).stdout
+    for line in listing.splitlines():
         if line.endswith(">:"):
             functions.append([])
         elif found := LINE.match(line):
@@ -62,12 +63,12 @@ def random_profile(binary, seed, path="random.preagg", count=3000):
     return path
 
 
-def traces_of_all_code(disassembly):
-    """Pre-aggregated text that takes every direct branch and steps over every instruction."""
-    rows = re.findall(r"(?m)^ +([0-9a-f]+):\s+(\w+)\s*(0x[0-9a-f]+ <)?", disassembly)
+def traces_of_all_code(binary):
+    """Pre-aggregated text for all of .text, in which no two steps or branches count the same."""
+    insns = [insn for function in disassemble(binary, "-j", ".text") for insn in function]
     text = ""
-    for count, (row, following) in enumerate(zip(rows, rows[1:]), 1):
-        text += f"F {row[0]} {following[0]} {count}\n"
-        if row[2]:
-            text += f"B {row[0]} {row[2][2:-2]} {count} {count // 3}\n"
+    for count, (insn, following) in enumerate(zip(insns, insns[1:]), 1):
+        text += f"F {insn.address:x} {following.address:x} {count}\n"
+        if insn.target:
+            text += f"B {insn.address:x} {insn.target:x} {count} {count // 3}\n"
     return text

@@ -29,8 +29,7 @@ def bolt(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bolt")
     program = compile_program(folder / "app", save(folder / "app.c", SOURCE), "-g", "-no-pie",
                               "-fpseudo-probe-for-profiling", compiler="clang-22")
-    code = run("llvm-objdump-22", "-d", "--no-show-raw-insn", "-j", ".text", program).stdout
-    traces = save(folder / "traces", traces_of_all_code(code))
+    traces = save(folder / "traces", traces_of_all_code(program))
     perf2bolt(program, traces, folder / "out", "--profile-format=yaml",
               "--profile-write-pseudo-probes")
     return program, (folder / "out").read_text()

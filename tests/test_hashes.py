@@ -5,21 +5,19 @@ import re
 import pytest
 
 from harness import PROGRAMS, assemble, compile_program, hotweld, perf2bolt, run, symbols
+from synthetic import disassemble
 
 ARM = "aarch64-linux-gnu-gcc"
 AS_YAML = "--profile-format=yaml"
-ADDRESS_AND_TARGET = re.compile(r"^ *(\w+): *\t(?:(?:[jb]|call|[ct]b)[^#/*\n]*?0x(\w+) <)?", re.M)
 
 
 def visit_every_block(binary):
     """Writes a profile that steps over each instruction and takes each direct branch."""
-    listing = run("llvm-objdump-22", "-d", "--no-show-raw-insn", "-j", ".text", binary).stdout
     records = []
-    for function in listing.split(">:\n")[1:]:
-        rows = ADDRESS_AND_TARGET.findall(function)
-        records += [f"B X:0 {address} 1 0" for address, _ in rows[:1]]
-        records += [f"F {one[0]} {other[0]} 1" for one, other in zip(rows, rows[1:])]
-        records += [f"B {address} {target} 1 0" for address, target in rows if target]
+    for insns in disassemble(binary, "-j", ".text"):
+        records.append(f"B X:0 {insns[0].address:x} 1 0")
+        records += [f"F {a.address:x} {b.address:x} 1" for a, b in zip(insns, insns[1:])]
+        records += [f"B {insn.address:x} {insn.target:x} 1 0" for insn in insns if insn.target]
     profile = binary.with_suffix(".preagg")
     profile.write_text("\n".join(records) + "\n")
     return profile

@@ -14,11 +14,6 @@ NO_LBR = ["no_lbr\n", "no_lbr a b:\n", "no_lbr b a\n"]
 MAX = 2**63 - 1
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def files(tmp_path):
     """Saves texts as a, b, c and so on, and returns their names."""

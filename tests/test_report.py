@@ -7,6 +7,7 @@ import pytest
 from harness import (BAD_USAGE, PROGRAMS, assemble, compile_program, hotweld, perf2bolt, refusal,
                      run, symbols)
 from reporting import loop_program, report, verdict
+from synthetic import disassemble
 
 COMPILERS = {"gcc": ("g++", "-fno-pie", "-no-pie"), "clang": ("clang++-22", "-Os"),
              "aarch64": ("aarch64-linux-gnu-g++",)}
@@ -28,23 +29,20 @@ def menageries(tmp_path_factory):
 def random_traces(binary, seed):
     """Gives most branches and fall-throughs of the binary's own code a count that fits no other."""
     chance = random.Random(seed)
-    listing = run("llvm-objdump-22", "-d", "-j", ".text", "--no-show-raw-insn", binary).stdout
-    starts = [int(start, 16) for start in re.findall(r"^(\w+) <.*>:$", listing, re.M)]
-    insns = [(int(address, 16), mnemonic, operands) for address, mnemonic, operands
-             in re.findall(r"^ +(\w+):\s+(\S+)(.*)$", listing, re.M)]
+    functions = disassemble(binary, "-j", ".text")
+    starts = [insns[0].address for insns in functions]
+    insns = [insn for function in functions for insn in function]
     lines = [f"B 0 {start:x} {chance.randrange(1, 3000)} 0" for start in starts]
-    for (address, mnemonic, operands), (following, _, _) in zip(insns, insns[1:]):
-        direct = re.fullmatch(r"j\w+|callq|b|bl|b\..*|[ct]bn?z", mnemonic) and re.search(
-            r"\s0x(\w+) <", operands.split("#  ")[0]) if "*" not in operands else None
+    for insn, following in zip(insns, insns[1:]):
         if chance.random() < 0.05:
             continue
-        if direct:
-            lines.append(f"B {address:x} {direct[1]} {chance.randrange(5, 3000)} 5")
-        elif mnemonic in ("callq", "blr"):
-            lines += [f"B {address:x} {callee:x} {chance.randrange(1, 900)} 1"
+        if insn.target:
+            lines.append(f"B {insn.address:x} {insn.target:x} {chance.randrange(5, 3000)} 5")
+        elif insn.mnemonic in ("callq", "blr"):
+            lines += [f"B {insn.address:x} {callee:x} {chance.randrange(1, 900)} 1"
                       for callee in chance.sample(starts, 2)]
-        if following not in starts:
-            lines.append(f"F {address:x} {following:x} {chance.randrange(1, 3000)}")
+        if following.address not in starts:
+            lines.append(f"F {insn.address:x} {following.address:x} {chance.randrange(1, 3000)}")
     path = Path(f"random{seed}.preagg")
     path.write_text("\n".join(lines) + "\n")
     return path
