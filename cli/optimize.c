@@ -35,7 +35,7 @@ static hw_error *check_request(const struct cli *cli, const struct request *requ
 static hw_error *check_binary(const struct request *request, const struct hw_binary *binary)
 {
     if (request->output)
-        return hw_rewrite_admit(binary);
+        return hw_check_rewritable(binary);
     if (binary->is_rewritten || binary->symbols.count == 0)
         return hw_fail(HW_ERR_UNSUPPORTED,
                        "%s is %s; an order for the linker needs the file as the linker wrote it",
@@ -96,15 +96,15 @@ static hw_error *write_order(struct cli *cli, const struct hw_job *job,
     return NULL;
 }
 
-static void say_held(struct cli *cli, const struct hw_binary *binary,
-                     const struct hw_rewrite_summary *summary, enum hw_hold hold)
+static void say_skipped(struct cli *cli, const struct hw_binary *binary,
+                        const struct hw_rewrite_summary *summary, enum hw_skip skip)
 {
-    const struct hw_held *held = &summary->by_hold[hold];
+    const struct hw_func_group *group = &summary->by_skip[skip];
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0}, readable = {0};
-    hw_put_func_name(&name, binary, held->heaviest);
+    hw_put_func_name(&name, binary, group->heaviest);
     hw_put_short_name(&readable, hw_buf_text(&name), MAX_SHOWN_NAME);
     cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s",
-            hw_percent(held->weight, summary->weight), held->func_count, hw_hold_reason(hold),
+            hw_percent(group->weight, summary->weight), group->func_count, hw_skip_reason(skip),
             hw_buf_text(&readable));
 }
 
@@ -115,19 +115,19 @@ static void say_summary(struct cli *cli, const struct hw_binary *binary,
     hw_dyno_write(&summary->before, &summary->after, &table);
     if (summary->weight && !table.failed)
         cli_say(cli, "%.*s", (int)table.size - 1, table.data);
-    const struct hw_held *moved = &summary->by_hold[HW_HOLD_NONE];
+    const struct hw_func_group *moved = &summary->by_skip[HW_SKIP_NONE];
     cli_say(cli,
             "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
-    if (result->holds.count == moved->func_count)
+    if (result->skips.count == moved->func_count)
         return;
     cli_say(cli, "left alone %zu functions, with %.1f%% of the profile",
-            result->holds.count - moved->func_count,
+            result->skips.count - moved->func_count,
             hw_percent(summary->weight - moved->weight, summary->weight));
-    for (enum hw_hold hold = HW_HOLD_NONE + 1; hold < HW_HOLD_COUNT; hold++)
-        if (summary->by_hold[hold].func_count)
-            say_held(cli, binary, summary, hold);
+    for (enum hw_skip skip = HW_SKIP_NONE + 1; skip < HW_SKIP_COUNT; skip++)
+        if (summary->by_skip[skip].func_count)
+            say_skipped(cli, binary, summary, skip);
 }
 
 static hw_error *write_binary(struct cli *cli, const struct hw_job *job,

@@ -219,7 +219,7 @@ static void arrange_nodes(struct joiner *joiner, const struct join *join)
 }
 
 // Chain X takes in chain Y.
-static hw_error *carry_out(struct joiner *joiner, const struct join *join)
+static hw_error *apply_join(struct joiner *joiner, const struct join *join)
 {
     struct chain *x = &joiner->chains[join->x], *y = &joiner->chains[join->y];
     size_t kept = 0;
@@ -302,7 +302,7 @@ hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_mod
     while (joiner.heap.count) {
         struct join join = heap_pop(&joiner);
         if (HW_MAX(joiner.chains[join.x].changed, joiner.chains[join.y].changed) <= join.time)
-            HW_TRY(carry_out(&joiner, &join));
+            HW_TRY(apply_join(&joiner, &join));
     }
     return concatenate(&joiner, order);
 }

@@ -1,11 +1,19 @@
-// The state of one rewrite, and its stages in their order. Only this folder and its tests include
-// this.
+// The state of one rewrite, which rewrite.c takes through these stages. Only this folder and its
+// tests include this.
+//
+//     analyze/  which functions can move, and what refers to them
+//     code/     their copies, and the ways there
+//     unwind/   unwind and exception tables for the copies
+//     elf/      the headers, symbols and notes of the new file
+//     verify.c  the finished file, held against the input
 #pragma once
 
 #include "binary/bat.h"
 #include "binary/elf_file.h"
 #include "rewrite/rewrite.h"
-#include "rewrite/x86.h"
+#include "rewrite/x86/ops.h"
+
+enum { HW_PAGE = 4096, HW_CACHE_LINE = 64 };
 
 // One instruction of a copy.
 struct hw_step {
@@ -33,7 +41,7 @@ struct hw_body {
     HW_VEC(struct hw_op_starts) starts;
     hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
     hw_traced_table_vec tables;
-    enum hw_hold hold;
+    enum hw_skip skip;
     bool keeps_address; // pointers to it stay as they are
 
     // The copy.
@@ -41,7 +49,7 @@ struct hw_body {
     hw_u32_vec block_offsets; // of its hot blocks, in the order of the layout
     uint64_t address;
     uint32_t size;
-    hw_u32_vec exits; // the offsets of the original's instructions that became jumps to the copy
+    hw_u32_vec detours; // the offsets of the original's instructions that became jumps to the copy
     struct hw_buf cfi;
     uint64_t lsda;
 };
@@ -72,7 +80,7 @@ struct hw_out_section {
 
 static inline uint64_t hw_section_alignment(const Elf64_Shdr *header)
 {
-    uint64_t bounded = header->sh_addralign | 4096;
+    uint64_t bounded = header->sh_addralign | HW_PAGE;
     return header->sh_addralign ? bounded & -bounded : 1;
 }
 
@@ -85,10 +93,10 @@ struct hw_plan {
     HW_VEC(struct hw_body) bodies; // those of the layout come first, in its order
     uint32_t *body_of;             // by function, or HW_NONE
     HW_VEC(struct hw_ref) refs;
-    struct hw_address_set named;   // the addresses that code or pointers may refer to
-    uint64_t code_start, code_end; // around all code of the input
-    struct hw_hashes hashes;       // of the functions that move
-    struct hw_buf translation;     // until it becomes a section
+    struct hw_address_set referenced; // the addresses that code or pointers may refer to
+    uint64_t code_start, code_end;    // around all code of the input
+    struct hw_hashes hashes;          // of the functions that move
+    struct hw_buf bat_section;        // until it becomes a section
 
     // The new segment begins at `segment_offset` of the file and grows with it.
     struct hw_buf *file;
@@ -100,7 +108,7 @@ struct hw_plan {
 
 static inline bool hw_body_moves(const struct hw_body *body)
 {
-    return body->layout && body->hold == HW_HOLD_NONE;
+    return body->layout && body->skip == HW_SKIP_NONE;
 }
 
 // Points `body` at each function that gets a copy, in their new order.
@@ -108,10 +116,15 @@ static inline bool hw_body_moves(const struct hw_body *body)
     HW_EACH (body, &(plan)->bodies)                                                                \
         if (hw_body_moves(body))
 
-static inline void hw_body_hold(struct hw_body *body, enum hw_hold hold)
+static inline void hw_body_skip(struct hw_body *body, enum hw_skip skip)
 {
-    if (body->hold == HW_HOLD_NONE)
-        body->hold = hold;
+    if (body->skip == HW_SKIP_NONE)
+        body->skip = skip;
+}
+
+static inline bool hw_is_code_address(const struct hw_plan *plan, uint64_t address)
+{
+    return address - plan->code_start < plan->code_end - plan->code_start;
 }
 
 // The body that holds `address`, or NULL.
@@ -123,6 +136,11 @@ const struct hw_fde *hw_body_fde(const struct hw_plan *plan, const struct hw_bod
 // The place in a copy that is equivalent to `address`, or else `address`.
 uint64_t hw_redirect(const struct hw_plan *plan, uint64_t address);
 
+// Leaves the function that holds `address` alone, if there is one.
+void hw_skip_at(struct hw_plan *plan, uint64_t address, enum hw_skip skip);
+// Keeps pointers as they are to the function that starts at `address`, if one does.
+void hw_pin_address(struct hw_plan *plan, uint64_t address);
+
 // The offset in the file of an address that a section gives contents.
 size_t hw_input_offset(const struct hw_plan *plan, uint64_t address);
 
@@ -132,35 +150,38 @@ static inline uint64_t hw_next_address(const struct hw_plan *plan)
     return plan->segment_address + plan->file->size - plan->segment_offset;
 }
 
-// Stages 1 to 3. `plan` has its first three fields and `file`.
-hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout,
-                            struct hw_rewritten *result);
+// All stages but the last. `plan` has its first three fields and `file`.
+hw_error *hw_plan_run(struct hw_plan *plan, const struct hw_layout *layout,
+                      struct hw_rewritten *result);
 void hw_plan_free(struct hw_plan *plan);
 
-// 1. What can move.
+// analyze/
 hw_error *hw_decode_bodies(struct hw_plan *plan, const struct hw_layout *layout);
-hw_error *hw_collect_refs(struct hw_plan *plan);
-hw_error *hw_claim_tables(struct hw_plan *plan);
-void hw_judge_refs(struct hw_plan *plan);
+hw_error *hw_check_movable(const struct hw_plan *plan, struct hw_body *body);
+hw_error *hw_find_refs(struct hw_plan *plan);
+hw_error *hw_find_table_entries(struct hw_plan *plan);
+void hw_check_refs(struct hw_plan *plan);
 
-// 2. The code.
+// code/
 hw_error *hw_assemble(struct hw_plan *plan);
-hw_error *hw_begin_file(struct hw_plan *plan);
 void hw_place_copies(struct hw_plan *plan);
 void hw_patch_refs(struct hw_plan *plan, struct hw_rewritten *result);
 hw_error *hw_put_code(struct hw_plan *plan);
-hw_error *hw_patch_originals(struct hw_plan *plan);
+hw_error *hw_put_detours(struct hw_plan *plan);
 
-// 3. What describes it.
+// unwind/
 hw_error *hw_put_unwind_tables(struct hw_plan *plan);
+
+// elf/
+hw_error *hw_begin_file(struct hw_plan *plan);
 hw_error *hw_reserve_build_id(struct hw_plan *plan);
-hw_error *hw_make_headroom(struct hw_plan *plan);
+hw_error *hw_add_program_headers(struct hw_plan *plan);
 hw_error *hw_hash_originals(struct hw_plan *plan);
-hw_error *hw_make_translation(struct hw_plan *plan);
-hw_error *hw_add_static_probes(struct hw_plan *plan);
+hw_error *hw_make_bat(struct hw_plan *plan);
+hw_error *hw_add_usdt_sites(struct hw_plan *plan);
 hw_error *hw_finish_file(struct hw_plan *plan);
 
-// 4. Decodes the finished file, and holds it against the input.
+// verify.c
 hw_error *hw_verify(const struct hw_plan *plan);
 
 // Helpers of those stages.
@@ -180,4 +201,4 @@ struct hw_out_section *hw_out_section_named(const struct hw_plan *plan, const ch
 // output's.
 hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of);
 // Keeps the nops that static probes stand on.
-void hw_keep_probe_sites(struct hw_plan *plan);
+void hw_keep_usdt_sites(struct hw_plan *plan);

@@ -1,45 +1,22 @@
+// The stages of a rewrite, in their order.
 #include "rewrite/plan.h"
 
-const char *hw_hold_reason(enum hw_hold hold)
+const char *hw_skip_reason(enum hw_skip skip)
 {
     static const char *const reasons[] = {
 #define X(name, reason) reason,
-        HW_HOLDS(X)
+        HW_SKIPS(X)
 #undef X
     };
-    return reasons[hold];
-}
-
-void hw_plan_free(struct hw_plan *plan)
-{
-    HW_EACH (body, &plan->bodies) {
-        hw_vec_free(&body->ops);
-        hw_vec_free(&body->starts);
-        hw_vec_free(&body->neighbours);
-        hw_vec_free(&body->tables);
-        hw_vec_free(&body->steps);
-        hw_vec_free(&body->block_offsets);
-        hw_vec_free(&body->exits);
-        hw_buf_free(&body->cfi);
-    }
-    hw_vec_free(&plan->bodies);
-    hw_vec_free(&plan->refs);
-    free(plan->named.bits);
-    hw_vec_free(&plan->segments);
-    HW_EACH (section, &plan->sections)
-        free(section->owned);
-    hw_vec_free(&plan->sections);
-    hw_hashes_free(&plan->hashes);
-    hw_buf_free(&plan->translation);
-    hw_elf_close(&plan->elf);
-    hw_arena_free(&plan->arena);
+    return reasons[skip];
 }
 
 static void measure_input(struct hw_plan *plan)
 {
     HW_EACH (segment, &plan->binary->segments)
         if (segment->p_type == PT_LOAD)
-            plan->named.size = HW_MAX(plan->named.size, segment->p_vaddr + segment->p_memsz);
+            plan->referenced.size =
+                HW_MAX(plan->referenced.size, segment->p_vaddr + segment->p_memsz);
     plan->code_start = UINT64_MAX;
     HW_EACH (section, &plan->binary->sections) {
         if (hw_section_is_code(section)) {
@@ -51,9 +28,9 @@ static void measure_input(struct hw_plan *plan)
 
 static hw_error *find_refs(void *plan)
 {
-    HW_TRY(hw_collect_refs(plan));
-    HW_TRY(hw_claim_tables(plan));
-    hw_judge_refs(plan);
+    HW_TRY(hw_find_refs(plan));
+    HW_TRY(hw_find_table_entries(plan));
+    hw_check_refs(plan);
     return NULL;
 }
 
@@ -62,13 +39,13 @@ static hw_error *begin_file(void *plan)
     return hw_begin_file(plan);
 }
 
-static hw_error *survey(struct hw_plan *plan, const struct hw_layout *layout)
+static hw_error *analyze(struct hw_plan *plan, const struct hw_layout *layout)
 {
     HW_TRY(hw_elf_parse(plan->binary->path, plan->binary->image, plan->binary->image_size,
                         &plan->elf));
     measure_input(plan);
     HW_TRY(hw_decode_bodies(plan, layout));
-    hw_keep_probe_sites(plan);
+    hw_keep_usdt_sites(plan);
     hw_stage_done(plan->env, "decode hot functions");
     HW_TRY(hw_side_by_side(plan->env, find_refs, begin_file, plan));
     hw_stage_done(plan->env, "find references");
@@ -92,7 +69,7 @@ static hw_error *write_code(struct hw_plan *plan, struct hw_rewritten *result)
     HW_TRY(hw_side_by_side(plan->env, place_copies, hash_originals, plan));
     hw_patch_refs(plan, result);
     HW_TRY(hw_put_code(plan));
-    HW_TRY(hw_patch_originals(plan));
+    HW_TRY(hw_put_detours(plan));
     hw_stage_done(plan->env, "emit code");
     return NULL;
 }
@@ -101,34 +78,34 @@ static hw_error *finish_segment(void *plan)
 {
     HW_TRY(hw_put_unwind_tables(plan));
     HW_TRY(hw_reserve_build_id(plan));
-    return hw_make_headroom(plan);
+    return hw_add_program_headers(plan);
 }
 
-static hw_error *make_translation(void *plan)
+static hw_error *make_bat(void *plan)
 {
-    return hw_make_translation(plan);
+    return hw_make_bat(plan);
 }
 
 static hw_error *write_tables(struct hw_plan *plan)
 {
-    HW_TRY(hw_side_by_side(plan->env, finish_segment, make_translation, plan));
+    HW_TRY(hw_side_by_side(plan->env, finish_segment, make_bat, plan));
     HW_TRY(hw_add_unloaded_section(plan, HW_BAT_SECTION,
                                    (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
-                                   &plan->translation));
-    HW_TRY(hw_add_static_probes(plan));
+                                   &plan->bat_section));
+    HW_TRY(hw_add_usdt_sites(plan));
     HW_TRY(hw_finish_file(plan));
     hw_stage_done(plan->env, "emit tables");
     return NULL;
 }
 
-hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout,
-                            struct hw_rewritten *result)
+hw_error *hw_plan_run(struct hw_plan *plan, const struct hw_layout *layout,
+                      struct hw_rewritten *result)
 {
-    HW_TRY(hw_rewrite_admit(plan->binary));
-    HW_TRY(survey(plan, layout));
+    HW_TRY(hw_check_rewritable(plan->binary));
+    HW_TRY(analyze(plan, layout));
     HW_TRY(write_code(plan, result));
     HW_EACH_OF (body, plan->bodies.at, layout->funcs.count) {
-        HW_TRY(hw_vec_push(&result->holds, body->hold));
+        HW_TRY(hw_vec_push(&result->skips, body->skip));
         result->hot_size += body->size;
         result->new_addresses += hw_body_moves(body) && !body->keeps_address;
     }
@@ -138,31 +115,31 @@ hw_error *hw_plan_carry_out(struct hw_plan *plan, const struct hw_layout *layout
     return write_tables(plan);
 }
 
-struct delivery {
+struct writing {
     const struct hw_plan *plan;
     struct hw_output *output;
 };
 
 static hw_error *verify_file(void *context)
 {
-    const struct delivery *delivery = context;
-    return hw_verify(delivery->plan);
+    const struct writing *writing = context;
+    return hw_verify(writing->plan);
 }
 
 static hw_error *write_file(void *context)
 {
-    const struct delivery *delivery = context;
-    const struct hw_buf *file = delivery->plan->file;
-    return hw_output_write(delivery->output, file->data, file->size);
+    const struct writing *writing = context;
+    const struct hw_buf *file = writing->plan->file;
+    return hw_output_write(writing->output, file->data, file->size);
 }
 
 // Nobody sees a temporary file before it is committed, but what goes into a pipe is gone.
-static hw_error *deliver(struct delivery *delivery)
+static hw_error *verify_and_write(struct writing *writing)
 {
-    if (delivery->output->temporary)
-        return hw_side_by_side(delivery->plan->env, verify_file, write_file, delivery);
-    HW_TRY(verify_file(delivery));
-    return write_file(delivery);
+    if (writing->output->temporary)
+        return hw_side_by_side(writing->plan->env, verify_file, write_file, writing);
+    HW_TRY(verify_file(writing));
+    return write_file(writing);
 }
 
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
@@ -170,8 +147,8 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
                      struct hw_rewritten *result)
 {
     HW_SCOPED(hw_plan_free) struct hw_plan plan = {cfgs->binary, cfgs, env, .file = &result->file};
-    HW_TRY(hw_plan_carry_out(&plan, layout, result));
-    HW_TRY(deliver(&(struct delivery){&plan, output}));
+    HW_TRY(hw_plan_run(&plan, layout, result));
+    HW_TRY(verify_and_write(&(struct writing){&plan, output}));
     hw_stage_done(env, "verify and write");
     return NULL;
 }
@@ -179,5 +156,5 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
 void hw_rewritten_free(struct hw_rewritten *result)
 {
     hw_buf_free(&result->file);
-    hw_vec_free(&result->holds);
+    hw_vec_free(&result->skips);
 }

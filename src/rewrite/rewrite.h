@@ -11,38 +11,38 @@
 #include "report/dyno.h"
 
 // Why a function is left alone.
-#define HW_HOLDS(X)                                                                                \
+#define HW_SKIPS(X)                                                                                \
     X(NONE, "")                                                                                    \
     X(SECTION, "are PLT entries, or lie outside .text")                                            \
     X(NEGLIGIBLE, "run too little to be worth a copy")                                             \
-    X(SKIPPED, "were excluded by name")                                                            \
+    X(BY_NAME, "were excluded by name")                                                            \
     X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
-    X(ANCHORED, "have a system call, or an instruction that cannot be moved")                      \
+    X(IMMOVABLE, "have a system call, or an instruction that cannot be moved")                     \
     X(LABEL, "hold data, or a label whose address is taken")                                       \
     X(RELOCATED, "are patched by the dynamic linker")                                              \
     X(UNWIND, "have unwind or exception tables that cannot be moved")
 
-enum hw_hold {
-#define X(name, reason) HW_HOLD_##name,
-    HW_HOLDS(X)
+enum hw_skip {
+#define X(name, reason) HW_SKIP_##name,
+    HW_SKIPS(X)
 #undef X
-        HW_HOLD_COUNT
+        HW_SKIP_COUNT
 };
 
 // Continues "N functions".
-const char *hw_hold_reason(enum hw_hold hold);
+const char *hw_skip_reason(enum hw_skip skip);
 
 // A zeroed result is empty.
 struct hw_rewritten {
     struct hw_buf file;
-    HW_VEC(enum hw_hold) holds; // for each function of the layout
+    HW_VEC(enum hw_skip) skips; // for each function of the layout
     uint64_t hot_size;          // of the new code
     uint32_t new_addresses;     // functions whose pointers now lead straight to the copy
     uint32_t table_entries;     // that now lead to a copy
 };
 
 // Fails, with the reason, for a binary that must not be rewritten.
-hw_error *hw_rewrite_admit(const struct hw_binary *binary);
+hw_error *hw_check_rewritable(const struct hw_binary *binary);
 
 // Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
 // those of the layout.
@@ -55,11 +55,11 @@ void hw_rewritten_free(struct hw_rewritten *result);
 // What a rewrite means for the profile. A zeroed one is empty.
 struct hw_rewrite_summary {
     struct hw_dyno before, after;
-    struct hw_held {
+    struct hw_func_group {
         uint32_t func_count;
         uint32_t heaviest; // a function
         uint64_t weight, heaviest_weight;
-    } by_hold[HW_HOLD_COUNT]; // those that moved are under HW_HOLD_NONE
+    } by_skip[HW_SKIP_COUNT]; // those that moved are under HW_SKIP_NONE
     uint64_t weight;
 };
 

@@ -20,7 +20,7 @@ static hw_error *count_func(void *context, size_t index, unsigned worker)
     if (order.count == 0)
         return NULL;
     struct worker *own = &counting->workers[worker];
-    bool moved = counting->result->holds.at[index] == HW_HOLD_NONE;
+    bool moved = counting->result->skips.at[index] == HW_SKIP_NONE;
     return hw_dyno_add(&own->before, &own->after, counting->binary, func->counts,
                        moved ? &order : NULL);
 }
@@ -38,12 +38,12 @@ hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_l
     }
     for (size_t i = 0; i < layout->funcs.count; i++) {
         const struct hw_func_counts *counts = layout->funcs.at[i].counts;
-        struct hw_held *held = &summary->by_hold[result->holds.at[i]];
-        if (held->func_count++ == 0 || counts->weight > held->heaviest_weight) {
-            held->heaviest = counts->func;
-            held->heaviest_weight = counts->weight;
+        struct hw_func_group *group = &summary->by_skip[result->skips.at[i]];
+        if (group->func_count++ == 0 || counts->weight > group->heaviest_weight) {
+            group->heaviest = counts->func;
+            group->heaviest_weight = counts->weight;
         }
-        hw_add(&held->weight, counts->weight);
+        hw_add(&group->weight, counts->weight);
         hw_add(&summary->weight, counts->weight);
     }
     return NULL;

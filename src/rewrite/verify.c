@@ -4,12 +4,12 @@
 // If each pair does the same, unwinds alike and goes on to places that are paired in turn, the two
 // programs run in step. The decoder here is the one that builds CFGs, not the one that made the
 // copy.
-#include "rewrite/cfi.h"
-#include "rewrite/handlers.h"
 #include "rewrite/plan.h"
+#include "rewrite/unwind/cfi.h"
+#include "rewrite/unwind/except_table.h"
 
 // A longer run of nops and jumps is taken for a loop of them.
-enum { MAX_DETOUR = 1 << 16 };
+enum { MAX_HOPS = 1 << 16 };
 #define ENDLESS UINT64_MAX
 
 struct copy {
@@ -67,9 +67,9 @@ static const struct hw_body *copy_at(const struct verifier *verifier, uint64_t a
 }
 
 // The next instruction of the input that does something.
-static uint64_t settle(const struct verifier *verifier, uint64_t address)
+static uint64_t skip_jumps(const struct verifier *verifier, uint64_t address)
 {
-    for (int i = 0; i < MAX_DETOUR; i++) {
+    for (int i = 0; i < MAX_HOPS; i++) {
         struct instruction at = fetch(verifier->in, address);
         if (!at.bytes || (at.insn.flow != HW_FLOW_NOP && at.insn.flow != HW_FLOW_JUMP))
             return address;
@@ -79,9 +79,9 @@ static uint64_t settle(const struct verifier *verifier, uint64_t address)
 }
 
 // The place in the input that going to `address` of the output amounts to; 0 if there is none.
-static uint64_t meaning(const struct verifier *verifier, uint64_t address)
+static uint64_t input_address(const struct verifier *verifier, uint64_t address)
 {
-    for (int i = 0; i < MAX_DETOUR; i++) {
+    for (int i = 0; i < MAX_HOPS; i++) {
         if (address < verifier->plan->segment_address)
             return address;
         const struct hw_body *body = copy_at(verifier, address);
@@ -99,8 +99,8 @@ static uint64_t meaning(const struct verifier *verifier, uint64_t address)
 
 static bool leads_alike(const struct verifier *verifier, uint64_t in, uint64_t out)
 {
-    uint64_t meant = meaning(verifier, out);
-    return meant == in || settle(verifier, meant) == settle(verifier, in);
+    uint64_t meant = input_address(verifier, out);
+    return meant == in || skip_jumps(verifier, meant) == skip_jumps(verifier, in);
 }
 
 // Whether `out` is what the pointer `in` has to be in the output.
@@ -193,14 +193,14 @@ static bool runs_alike(const struct verifier *verifier, const struct hw_body *bo
 struct unwinding {
     struct hw_frame frame;
     struct hw_cfi cfi;
-    struct hw_handlers handlers;
+    struct hw_except_table except_table;
     const struct hw_cfi_row *checked; // the row that was compared last
 };
 
 static void unwinding_free(struct unwinding *unwinding)
 {
     hw_cfi_free(&unwinding->cfi);
-    hw_handlers_free(&unwinding->handlers);
+    hw_except_table_free(&unwinding->except_table);
 }
 
 static hw_error *read_unwinding(const struct hw_binary *binary, uint64_t address, uint64_t size,
@@ -212,7 +212,7 @@ static hw_error *read_unwinding(const struct hw_binary *binary, uint64_t address
         return NULL;
     HW_TRY(hw_frame_read(binary, fde, &unwinding->frame));
     HW_TRY(hw_cfi_read(&unwinding->cfi, &unwinding->frame));
-    return fde->lsda ? hw_handlers_read(&unwinding->handlers, binary, fde) : NULL;
+    return fde->lsda ? hw_except_table_read(&unwinding->except_table, binary, fde) : NULL;
 }
 
 static bool starts_with(const void *whole, size_t whole_size, const void *part, size_t size)
@@ -223,7 +223,7 @@ static bool starts_with(const void *whole, size_t whole_size, const void *part, 
 // The copy may lead to fewer actions and types than the original.
 static bool tables_agree(const struct unwinding *in, const struct unwinding *out)
 {
-    const struct hw_handlers *a = &in->handlers, *b = &out->handlers;
+    const struct hw_except_table *a = &in->except_table, *b = &out->except_table;
     return (in->cfi.rows.count > 0) == (out->cfi.rows.count > 0) && !b->is_malformed &&
            in->frame.cie.personality == out->frame.cie.personality &&
            in->frame.cie.data_alignment == out->frame.cie.data_alignment &&
@@ -246,9 +246,9 @@ static bool unwinds_alike(const struct verifier *verifier, const struct hw_body 
     in->checked = in_row;
     out->checked = out_row;
     const struct hw_call_site *a =
-        hw_handlers_site(&in->handlers, body->code.address + step->origin);
+        hw_except_table_site(&in->except_table, body->code.address + step->origin);
     const struct hw_call_site *b =
-        hw_handlers_site(&out->handlers, body->address + step->offset + step->size - 1);
+        hw_except_table_site(&out->except_table, body->address + step->offset + step->size - 1);
     return a && b ? a->action == b->action && !a->landing_pad == !b->landing_pad &&
                         leads_alike(verifier, a->landing_pad, b->landing_pad)
                   : !a && !b;
@@ -276,7 +276,7 @@ static hw_error *verify_body(const struct verifier *verifier, const struct hw_bo
         if (!unwinds_alike(verifier, body, step, &in, &out))
             return fault(verifier, "unwinding", body->code.address + step->origin);
     }
-    HW_EACH (offset, &body->exits) {
+    HW_EACH (offset, &body->detours) {
         uint64_t address = body->code.address + *offset;
         struct instruction jump = fetch(verifier->out, address);
         if (jump.insn.flow != HW_FLOW_JUMP || jump.next > fetch(verifier->in, address).next ||
@@ -303,7 +303,7 @@ static hw_error *verify_refs(const struct verifier *verifier, patch_vec *patches
         size_t rank = source ? hw_rank(source->ops.at, source->ops.count, offset,
                                        ref->place - source->code.address)
                              : 0;
-        if (rank && hw_sorted_has(&source->exits, source->ops.at[rank - 1].offset))
+        if (rank && hw_sorted_has(&source->detours, source->ops.at[rank - 1].offset))
             continue; // only the copy has this instruction now
         if (!(ref->kind == HW_REF_ENTRY ? leads_alike : points_alike)(verifier, ref->target,
                                                                       target))
@@ -338,7 +338,7 @@ static hw_error *verify_rest(const struct verifier *verifier)
     HW_SCOPED(hw_vec_free) patch_vec patches = {0};
     HW_TRY(verify_refs(verifier, &patches));
     HW_EACH (copy, &verifier->copies) {
-        HW_EACH (offset, &copy->body->exits) {
+        HW_EACH (offset, &copy->body->detours) {
             uint64_t address = copy->body->code.address + *offset;
             HW_TRY(hw_vec_push(&patches, {hw_input_offset(verifier->plan, address),
                                           fetch(verifier->in, address).next - address}));

@@ -31,7 +31,7 @@ static int set_up(void **state)
     assert_ok(hw_counts_init(&it.counts, &it.cfgs, funcs, FUNCS, &it.env));
     assert_ok(hw_layout_shuffle(&it.layout, &it.counts, 1));
     it.plan = (struct hw_plan){it.binary, &it.cfgs, &it.env, .file = &it.result.file};
-    assert_ok(hw_plan_carry_out(&it.plan, &it.layout, &it.result));
+    assert_ok(hw_plan_run(&it.plan, &it.layout, &it.result));
     assert_ok(hw_verify(&it.plan));
     *state = &it;
     return 0;
@@ -74,7 +74,7 @@ TEST(a_changed_instruction)
 TEST(an_inverted_branch_a_wrong_way_in_and_a_stray_write)
 {
     struct hw_plan *plan = plan_of(state);
-    int branches = 0, exits = 0;
+    int branches = 0, detours = 0;
     HW_EACH_MOVED (body, plan) {
         HW_EACH (step, &body->steps)
             if (step->kind == HW_OP_BRANCH && branches++ < 5)
@@ -82,11 +82,11 @@ TEST(an_inverted_branch_a_wrong_way_in_and_a_stray_write)
                     plan,
                     new_offset(plan, body->address + step->offset + (step->size == HW_LONG_SIZE)),
                     1);
-        if (body->exits.count && exits++ < 5)
-            assert_noticed(plan, hw_input_offset(plan, body->code.address + body->exits.at[0]) + 2,
-                           1);
+        if (body->detours.count && detours++ < 5)
+            assert_noticed(plan,
+                           hw_input_offset(plan, body->code.address + body->detours.at[0]) + 2, 1);
     }
-    assert_true(branches >= 5 && exits >= 5);
+    assert_true(branches >= 5 && detours >= 5);
     assert_noticed(plan, hw_section_named(plan->binary, ".rodata")->header->sh_offset + 1, 1);
 }
 

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "arch/x86.h"
-#include "rewrite/x86.h"
+#include "rewrite/x86/ops.h"
 
 enum { ROOM = 14, IGNORED_PREFIX = 0x3e };
 
@@ -56,7 +56,7 @@ TEST(a_split_stack_check_is_told_from_its_like)
     HW_SCOPED(hw_vec_free) hw_op_vec ops = {0};
     assert_ok(hw_ops_decode(&decoder, (struct hw_code){bytes, 0, sizeof bytes}, &ops));
     assert_int_equal(ops.at[0].kind, HW_OP_PLAIN);
-    assert_int_equal(ops.at[1].kind, HW_OP_ANCHORED);
+    assert_int_equal(ops.at[1].kind, HW_OP_IMMOVABLE);
 }
 
 // With a prefix, no opcode is a common one. ROOM leaves space for it in the longest instruction.

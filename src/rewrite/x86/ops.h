@@ -10,8 +10,8 @@ enum hw_op_kind {
     HW_OP_INDIRECT_CALL,
     HW_OP_INDIRECT_JUMP,
     HW_OP_RETURN,
-    HW_OP_ANCHORED, // it may depend on its address, or has no form that reaches far
-    HW_OP_CALL,     // this and the following are direct
+    HW_OP_IMMOVABLE, // it may depend on its address, or has no form that reaches far
+    HW_OP_CALL,      // this and the following are direct
     HW_OP_BRANCH,
     HW_OP_JUMP,
 };
@@ -72,7 +72,7 @@ hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump
 uint64_t hw_stub_slot(struct hw_code code);
 
 enum { HW_SHORT_SIZE = 2, HW_NEAR_SIZE = 5, HW_LONG_SIZE = 6 };
-enum { HW_TRAP_BYTE = 0xcc, HW_LOCK_BYTE = 0xf0 };
+enum { HW_TRAP_BYTE = 0xcc, HW_LOCK_BYTE = 0xf0, HW_LEA_BYTE = 0x8d };
 
 // Writes a call, branch or jump of `size` bytes, which will run at `address`. An indirect kind goes
 // through the pointer at `target`.

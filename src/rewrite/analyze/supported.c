@@ -105,7 +105,7 @@ hw_error *hw_too_large(const struct hw_binary *binary)
                    "%s reaches past 2 GiB, too far for new code to refer to the old", binary->path);
 }
 
-hw_error *hw_rewrite_admit(const struct hw_binary *binary)
+hw_error *hw_check_rewritable(const struct hw_binary *binary)
 {
     if (binary->arch != &hw_arch_x86_64)
         return hw_fail(HW_ERR_UNSUPPORTED,

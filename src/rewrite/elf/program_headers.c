@@ -7,8 +7,6 @@
 // segment.
 #include "rewrite/plan.h"
 
-enum { PAGE = 4096 };
-
 // A range of the file that moves as one.
 struct move {
     uint64_t offset, size, alignment;
@@ -94,7 +92,7 @@ static void retag(struct hw_plan *plan, int64_t tag, uint64_t address)
                    &address, sizeof address);
 }
 
-static void carry_out(struct hw_plan *plan, const struct move *move)
+static void apply_move(struct hw_plan *plan, const struct move *move)
 {
     const uint8_t *bytes = plan->binary->image + move->offset;
     uint64_t offset = move->slid_to, address = section_from(plan, move->offset)->sh_addr;
@@ -159,7 +157,7 @@ static hw_error *add_segments(struct hw_plan *plan)
     Elf64_Phdr *load = &plan->segments.at[after_loads];
     memmove(load + 1, load, (plan->segments.count - after_loads - 1) * sizeof *load);
     *load =
-        segment_over(PT_LOAD, PF_R | PF_X, plan->segment_offset, plan->segment_address, 0, PAGE);
+        segment_over(PT_LOAD, PF_R | PF_X, plan->segment_offset, plan->segment_address, 0, HW_PAGE);
 
     const struct hw_out_section *index = hw_out_section_named(plan, ".eh_frame_hdr");
     if (!index)
@@ -172,7 +170,7 @@ static hw_error *add_segments(struct hw_plan *plan)
     return NULL;
 }
 
-static void settle_sizes(struct hw_plan *plan, uint64_t head_end)
+static void set_sizes(struct hw_plan *plan, uint64_t head_end)
 {
     uint64_t table = plan->binary->header->e_phoff;
     HW_EACH (segment, &plan->segments) {
@@ -189,7 +187,7 @@ static void settle_sizes(struct hw_plan *plan, uint64_t head_end)
     }
 }
 
-hw_error *hw_make_headroom(struct hw_plan *plan)
+hw_error *hw_add_program_headers(struct hw_plan *plan)
 {
     HW_SCOPED(hw_vec_free) move_vec moves = {0};
     uint64_t end;
@@ -208,8 +206,8 @@ hw_error *hw_make_headroom(struct hw_plan *plan)
                        plan->binary->path);
     for (size_t i = moves.count;
          i-- > 0;) // from the back, so that none lands on one that is still to move
-        carry_out(plan, &moves.at[i]);
-    settle_sizes(plan, end);
+        apply_move(plan, &moves.at[i]);
+    set_sizes(plan, end);
     if (hw_next_address(plan) > INT32_MAX)
         return hw_too_large(plan->binary);
     return hw_buf_check(plan->file);

@@ -1,7 +1,7 @@
 // Traces an indirect jump back to the table that it reads. The CFG's own search must find what BOLT
 // finds and no more; this one follows registers, and so also knows computed goto and unoptimized
 // code.
-#include "rewrite/x86.h"
+#include "rewrite/x86/ops.h"
 
 #include <Zydis/Zydis.h>
 
@@ -69,7 +69,7 @@ static uint32_t bounds_check(struct hw_code code, const struct hw_op *ops, size_
 static uint32_t lea_register(struct hw_code code, const struct hw_op *op)
 {
     const uint8_t *bytes = code.bytes + op->offset;
-    if (op->field != 3 || (bytes[0] & 0xf8) != 0x48 || bytes[1] != 0x8d)
+    if (op->field != 3 || (bytes[0] & 0xf8) != 0x48 || bytes[1] != HW_LEA_BYTE)
         return 0;
     return 1u << ((bytes[0] & 4) << 1 | (bytes[2] >> 3 & 7));
 }

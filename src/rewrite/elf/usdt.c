@@ -28,7 +28,7 @@ static bool next_probe(struct hw_cursor *notes, struct probe *probe)
     return !description.failed;
 }
 
-void hw_keep_probe_sites(struct hw_plan *plan)
+void hw_keep_usdt_sites(struct hw_plan *plan)
 {
     struct hw_cursor notes = probe_notes(plan);
     for (struct probe probe; next_probe(&notes, &probe);) {
@@ -39,7 +39,7 @@ void hw_keep_probe_sites(struct hw_plan *plan)
     }
 }
 
-hw_error *hw_add_static_probes(struct hw_plan *plan)
+hw_error *hw_add_usdt_sites(struct hw_plan *plan)
 {
     struct hw_cursor notes = probe_notes(plan);
     if (notes.size == 0)

@@ -1,5 +1,5 @@
 // An LSDA does not say how long it is: its actions and types end where nothing leads any further.
-#include "rewrite/handlers.h"
+#include "rewrite/unwind/except_table.h"
 
 #include "base/sort.h"
 
@@ -13,95 +13,96 @@ static struct hw_cursor cursor_at(const struct hw_binary *binary, uint64_t addre
     return hw_cursor_over(bytes.bytes, bytes.size);
 }
 
-static void extend(struct hw_handlers *handlers, struct hw_code *extent,
+static void extend(struct hw_except_table *table, struct hw_code *extent,
                    const struct hw_cursor *cursor)
 {
     extent->bytes = cursor->data;
     extent->size = HW_MAX(extent->size, cursor->offset);
-    handlers->is_malformed |= cursor->failed;
+    table->is_malformed |= cursor->failed;
 }
 
 // These two return the highest index of a type that they meet.
-static uint64_t follow_spec(struct hw_handlers *handlers, const struct hw_binary *binary,
+static uint64_t follow_spec(struct hw_except_table *table, const struct hw_binary *binary,
                             uint64_t offset)
 {
-    struct hw_cursor spec = cursor_at(binary, handlers->lsda.types_end);
+    struct hw_cursor spec = cursor_at(binary, table->lsda.types_end);
     hw_cursor_seek(&spec, offset);
     uint64_t highest = 0;
     for (uint64_t type; (type = hw_cursor_uleb(&spec)) != 0;)
         highest = HW_MAX(highest, type);
-    extend(handlers, &handlers->specs, &spec);
+    extend(table, &table->specs, &spec);
     return highest;
 }
 
-static uint64_t follow_actions(struct hw_handlers *handlers, const struct hw_binary *binary,
+static uint64_t follow_actions(struct hw_except_table *table, const struct hw_binary *binary,
                                uint64_t offset)
 {
-    struct hw_cursor actions = cursor_at(binary, handlers->lsda.actions);
+    struct hw_cursor actions = cursor_at(binary, table->lsda.actions);
     uint64_t highest = 0;
     for (int length = 0; length < MAX_CHAIN; length++) {
         hw_cursor_seek(&actions, offset);
         int64_t filter = hw_cursor_sleb(&actions);
         uint64_t type =
-            filter < 0 ? follow_spec(handlers, binary, ~(uint64_t)filter) : (uint64_t)filter;
+            filter < 0 ? follow_spec(table, binary, ~(uint64_t)filter) : (uint64_t)filter;
         highest = HW_MAX(highest, type);
         offset = actions.offset;
         int64_t next = hw_cursor_sleb(&actions);
-        extend(handlers, &handlers->actions, &actions);
+        extend(table, &table->actions, &actions);
         if (next == 0)
             return highest;
         offset += (uint64_t)next;
     }
-    handlers->is_malformed = true;
+    table->is_malformed = true;
     return 0;
 }
 
-static hw_error *read_types(struct hw_handlers *handlers, const struct hw_binary *binary,
+static hw_error *read_types(struct hw_except_table *table, const struct hw_binary *binary,
                             uint64_t count)
 {
-    uint8_t encoding = handlers->lsda.type_encoding, format = encoding & 7;
+    uint8_t encoding = table->lsda.type_encoding, format = encoding & 7;
     uint64_t size = format == DW_EH_PE_udata4 ? 4 : 8;
-    const struct hw_section *section = hw_section_at(binary, handlers->lsda.types_end - 1);
+    const struct hw_section *section = hw_section_at(binary, table->lsda.types_end - 1);
     bool is_relocated = !(encoding & DW_EH_PE_pcrel) &&
                         (binary->is_pic || !section || section->header->sh_flags & SHF_WRITE);
-    handlers->is_malformed |=
+    table->is_malformed |=
         count && (count > MAX_TYPES || encoding == DW_EH_PE_omit || is_relocated ||
                   format == DW_EH_PE_uleb128 || format == DW_EH_PE_udata2);
-    for (uint64_t index = 1; index <= count && !handlers->is_malformed; index++) {
-        uint64_t place = handlers->lsda.types_end - index * size;
+    for (uint64_t index = 1; index <= count && !table->is_malformed; index++) {
+        uint64_t place = table->lsda.types_end - index * size;
         struct hw_cursor entry = cursor_at(binary, place);
-        HW_TRY(hw_vec_push(&handlers->types, hw_read_eh_pointer(&entry, place, encoding)));
-        handlers->is_malformed = entry.failed;
+        HW_TRY(hw_vec_push(&table->types, hw_read_eh_pointer(&entry, place, encoding)));
+        table->is_malformed = entry.failed;
     }
     return NULL;
 }
 
-hw_error *hw_handlers_read(struct hw_handlers *handlers, const struct hw_binary *binary,
-                           const struct hw_fde *fde)
+hw_error *hw_except_table_read(struct hw_except_table *table, const struct hw_binary *binary,
+                               const struct hw_fde *fde)
 {
-    hw_error *error = hw_lsda_read(binary, fde, &handlers->lsda);
+    hw_error *error = hw_lsda_read(binary, fde, &table->lsda);
     if (error && error->kind != HW_ERR_FORMAT)
         return error;
-    handlers->is_malformed = error != NULL;
+    table->is_malformed = error != NULL;
     hw_error_free(error);
     uint64_t type_count = 0;
-    HW_EACH (site, &handlers->lsda.sites) {
-        uint64_t highest = site->action ? follow_actions(handlers, binary, site->action - 1) : 0;
+    HW_EACH (site, &table->lsda.sites) {
+        uint64_t highest = site->action ? follow_actions(table, binary, site->action - 1) : 0;
         type_count = HW_MAX(type_count, highest);
     }
-    return read_types(handlers, binary, type_count);
+    return read_types(table, binary, type_count);
 }
 
-void hw_handlers_free(struct hw_handlers *handlers)
+void hw_except_table_free(struct hw_except_table *table)
 {
-    hw_lsda_free(&handlers->lsda);
-    hw_vec_free(&handlers->types);
+    hw_lsda_free(&table->lsda);
+    hw_vec_free(&table->types);
 }
 
-const struct hw_call_site *hw_handlers_site(const struct hw_handlers *handlers, uint64_t address)
+const struct hw_call_site *hw_except_table_site(const struct hw_except_table *table,
+                                                uint64_t address)
 {
-    const struct hw_call_site *sites = handlers->lsda.sites.at;
-    size_t rank = hw_rank(sites, handlers->lsda.sites.count, start, address);
+    const struct hw_call_site *sites = table->lsda.sites.at;
+    size_t rank = hw_rank(sites, table->lsda.sites.count, start, address);
     return rank > 0 && address < sites[rank - 1].end ? &sites[rank - 1] : NULL;
 }
 
@@ -123,17 +124,17 @@ static size_t uleb_size(uint64_t value)
 
 // A cold landing pad stays in the original, below the code that it serves. Its distance is then
 // negative, which every personality routine takes, whereas some ignore an explicit LPStart.
-void hw_handlers_write(const struct hw_handlers *handlers, const struct hw_lsda *sites,
-                       uint64_t start, uint64_t base, struct hw_buf *out)
+void hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *sites,
+                           uint64_t start, uint64_t base, struct hw_buf *out)
 {
     size_t sites_size = 0;
     HW_EACH (site, &sites->sites)
         sites_size += 3 * sizeof(int32_t) + uleb_size(site->action);
     hw_buf_integer(out, DW_EH_PE_omit, 1);
-    hw_buf_integer(out, hw_near_encoding(handlers->lsda.type_encoding), 1);
-    if (handlers->lsda.type_encoding != DW_EH_PE_omit)
-        hw_buf_uleb(out, 1 + uleb_size(sites_size) + sites_size + handlers->actions.size +
-                             4 * handlers->types.count);
+    hw_buf_integer(out, hw_near_encoding(table->lsda.type_encoding), 1);
+    if (table->lsda.type_encoding != DW_EH_PE_omit)
+        hw_buf_uleb(out, 1 + uleb_size(sites_size) + sites_size + table->actions.size +
+                             4 * table->types.count);
     hw_buf_integer(out, DW_EH_PE_sdata4, 1);
     hw_buf_uleb(out, sites_size);
     HW_EACH (site, &sites->sites) {
@@ -142,8 +143,8 @@ void hw_handlers_write(const struct hw_handlers *handlers, const struct hw_lsda 
         hw_buf_integer(out, site->landing_pad ? site->landing_pad - start : 0, 4);
         hw_buf_uleb(out, site->action);
     }
-    hw_buf_put(out, handlers->actions.bytes, handlers->actions.size);
-    for (size_t i = handlers->types.count; i-- > 0;)
-        hw_put_near_pointer(out, base, handlers->types.at[i]);
-    hw_buf_put(out, handlers->specs.bytes, handlers->specs.size);
+    hw_buf_put(out, table->actions.bytes, table->actions.size);
+    for (size_t i = table->types.count; i-- > 0;)
+        hw_put_near_pointer(out, base, table->types.at[i]);
+    hw_buf_put(out, table->specs.bytes, table->specs.size);
 }

@@ -1,4 +1,4 @@
-#include "rewrite/cfi.h"
+#include "rewrite/unwind/cfi.h"
 
 #include "base/sort.h"
 

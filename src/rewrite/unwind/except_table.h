@@ -4,7 +4,7 @@
 #include "binary/unwind.h"
 
 // A zeroed one is empty.
-struct hw_handlers {
+struct hw_except_table {
     struct hw_lsda lsda;
     struct hw_code actions; // as far as the sites reach into them
     struct hw_code specs;   // the lists of dynamic exception specifications, likewise
@@ -12,17 +12,18 @@ struct hw_handlers {
     bool is_malformed;
 };
 
-hw_error *hw_handlers_read(struct hw_handlers *handlers, const struct hw_binary *binary,
-                           const struct hw_fde *fde);
-void hw_handlers_free(struct hw_handlers *handlers);
+hw_error *hw_except_table_read(struct hw_except_table *table, const struct hw_binary *binary,
+                               const struct hw_fde *fde);
+void hw_except_table_free(struct hw_except_table *table);
 
 // The site that covers `address`, or NULL.
-const struct hw_call_site *hw_handlers_site(const struct hw_handlers *handlers, uint64_t address);
+const struct hw_call_site *hw_except_table_site(const struct hw_except_table *table,
+                                                uint64_t address);
 
-// Appends a table with the actions and types of `handlers` but other `sites`, for code that starts
+// Appends a table with the actions and types of `table` but other `sites`, for code that starts
 // at `start`. `base` is the address of the first byte of `out`.
-void hw_handlers_write(const struct hw_handlers *handlers, const struct hw_lsda *sites,
-                       uint64_t start, uint64_t base, struct hw_buf *out);
+void hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *sites,
+                           uint64_t start, uint64_t base, struct hw_buf *out);
 
 // The encoding that every new pointer gets, in place of `old`.
 uint8_t hw_near_encoding(uint8_t old);

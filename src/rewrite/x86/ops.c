@@ -1,4 +1,4 @@
-#include "rewrite/x86.h"
+#include "rewrite/x86/ops.h"
 
 #include <Zydis/Zydis.h>
 
@@ -8,12 +8,12 @@ static enum hw_op_kind direct_kind(const ZydisDecodedInstruction *insn)
 {
     bool is_plain = insn->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT;
     if (insn->attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE && !insn->raw.rex.W)
-        return HW_OP_ANCHORED; // Intel and AMD disagree on what it means
+        return HW_OP_IMMOVABLE; // Intel and AMD disagree on what it means
     if ((insn->opcode & 0xf0) == (is_plain ? 0x70 : 0x80))
         return HW_OP_BRANCH;
     if (insn->mnemonic == ZYDIS_MNEMONIC_CALL)
         return HW_OP_CALL;
-    return insn->mnemonic == ZYDIS_MNEMONIC_JMP ? HW_OP_JUMP : HW_OP_ANCHORED;
+    return insn->mnemonic == ZYDIS_MNEMONIC_JMP ? HW_OP_JUMP : HW_OP_IMMOVABLE;
 }
 
 static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
@@ -22,19 +22,19 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
     case ZYDIS_MNEMONIC_NOP: // the other encodings are reserved for hints
         return insn->opcode == 0x90 || insn->opcode == 0x1f ? HW_OP_NOP : HW_OP_PLAIN;
     case ZYDIS_MNEMONIC_CALL:
-        return insn->raw.modrm.reg == 2 ? HW_OP_INDIRECT_CALL : HW_OP_ANCHORED;
+        return insn->raw.modrm.reg == 2 ? HW_OP_INDIRECT_CALL : HW_OP_IMMOVABLE;
     case ZYDIS_MNEMONIC_JMP:
-        return insn->raw.modrm.reg == 4 ? HW_OP_INDIRECT_JUMP : HW_OP_ANCHORED;
+        return insn->raw.modrm.reg == 4 ? HW_OP_INDIRECT_JUMP : HW_OP_IMMOVABLE;
     case ZYDIS_MNEMONIC_RET:
         return HW_OP_RETURN;
     case ZYDIS_MNEMONIC_SYSCALL: // thread cancellation and seccomp filters look at its address
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_INT:
-        return HW_OP_ANCHORED;
+        return HW_OP_IMMOVABLE;
     case ZYDIS_MNEMONIC_CMP: // -fsplit-stack: __morestack resumes one byte past its return address
         return insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX &&
                        insn->raw.disp.value == SPLIT_STACK_LIMIT
-                   ? HW_OP_ANCHORED
+                   ? HW_OP_IMMOVABLE
                    : HW_OP_PLAIN;
     default:
         return HW_OP_PLAIN;
@@ -96,7 +96,7 @@ static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, si
 // them, and a split-stack check is known by its displacement.
 static bool has_form(const ZydisDecodedInstruction *insn, const struct hw_op *op)
 {
-    return insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && op->kind != HW_OP_ANCHORED &&
+    return insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && op->kind != HW_OP_IMMOVABLE &&
            !(insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX);
 }
 

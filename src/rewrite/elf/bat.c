@@ -53,7 +53,7 @@ static hw_error *add_copy(struct translator *translator, const struct hw_body *b
         if (step->kind == HW_OP_JUMP && !step->is_transfer)
             HW_TRY(add_branch(translator, step->offset,
                               cfg->blocks[body->layout->blocks[position - 1]].offset));
-        else if (step->is_transfer || hw_sorted_has(&body->exits, step->origin))
+        else if (step->is_transfer || hw_sorted_has(&body->detours, step->origin))
             HW_TRY(add_branch(translator, step->offset, step->origin));
     }
     HW_SCOPED(hw_vec_free) hw_u32_vec secondaries = {0};
@@ -75,13 +75,13 @@ static hw_error *add_copy(struct translator *translator, const struct hw_body *b
 static hw_error *add_original(struct translator *translator, const struct hw_body *body)
 {
     const struct hw_cfg *cfg = body->layout->counts->cfg;
-    uint32_t block = 0, exit = 0;
+    uint32_t block = 0, detour = 0;
     HW_EACH (op, &body->ops) {
         if (block < cfg->block_count && cfg->blocks[block].offset == op->offset)
             HW_TRY(add_block(translator, body, block++, op->offset));
-        bool is_exit = exit < body->exits.count && body->exits.at[exit] == op->offset;
-        exit += is_exit;
-        if (is_exit || op->kind > HW_OP_NOP)
+        bool is_detour = detour < body->detours.count && body->detours.at[detour] == op->offset;
+        detour += is_detour;
+        if (is_detour || op->kind > HW_OP_NOP)
             HW_TRY(add_branch(translator, op->offset, op->offset));
     }
     const struct hw_bat *bat = &translator->bat;
@@ -105,7 +105,7 @@ hw_error *hw_hash_originals(struct hw_plan *plan)
     return hw_hashes_compute(&plan->hashes, plan->cfgs, funcs.at, funcs.count, plan->env);
 }
 
-hw_error *hw_make_translation(struct hw_plan *plan)
+hw_error *hw_make_bat(struct hw_plan *plan)
 {
     HW_SCOPED(translator_free) struct translator translator = {&plan->hashes};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
@@ -116,6 +116,6 @@ hw_error *hw_make_translation(struct hw_plan *plan)
     HW_EACH (func, &funcs)
         HW_TRY(add_original(&translator, &plan->bodies.at[plan->body_of[*func]]));
     hw_hashes_free(&plan->hashes);
-    hw_bat_write(&translator.bat, &plan->translation);
+    hw_bat_write(&translator.bat, &plan->bat_section);
     return NULL;
 }

@@ -3,9 +3,9 @@
 // Debuggers and profilers read the one section named .eh_frame, so the input's records are repeated
 // in it. The old section stays loaded under another name: a static program registers it by address.
 #include "base/map.h"
-#include "rewrite/cfi.h"
-#include "rewrite/handlers.h"
 #include "rewrite/plan.h"
+#include "rewrite/unwind/cfi.h"
+#include "rewrite/unwind/except_table.h"
 
 #include <dwarf.h>
 
@@ -41,13 +41,13 @@ static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned w
 
 static hw_error *put_lsda(struct hw_plan *plan, struct hw_body *body)
 {
-    HW_SCOPED(hw_handlers_free) struct hw_handlers handlers = {0};
+    HW_SCOPED(hw_except_table_free) struct hw_except_table table = {0};
     HW_SCOPED(hw_lsda_free) struct hw_lsda moved = {0};
-    HW_TRY(hw_handlers_read(&handlers, plan->binary, hw_body_fde(plan, body)));
+    HW_TRY(hw_except_table_read(&table, plan->binary, hw_body_fde(plan, body)));
     const struct hw_call_site *previous = NULL;
     HW_EACH (step, &body->steps) {
         const struct hw_call_site *site =
-            hw_handlers_site(&handlers, body->code.address + step->origin);
+            hw_except_table_site(&table, body->code.address + step->origin);
         uint64_t address = body->address + step->offset;
         if (site && site != previous) {
             uint64_t pad = hw_redirect(plan, site->landing_pad); // at distance 0 it would be none
@@ -60,7 +60,7 @@ static hw_error *put_lsda(struct hw_plan *plan, struct hw_body *body)
         previous = site;
     }
     body->lsda = hw_align_file(plan, 4);
-    hw_handlers_write(&handlers, &moved, body->address, file_base(plan), plan->file);
+    hw_except_table_write(&table, &moved, body->address, file_base(plan), plan->file);
     return NULL;
 }
 

@@ -3,13 +3,7 @@
 #include "base/map.h"
 #include "rewrite/plan.h"
 
-enum { PAGE = 4096, NEW_BUILD_ID_SIZE = 20 };
-
-size_t hw_input_offset(const struct hw_plan *plan, uint64_t address)
-{
-    const struct hw_section *section = hw_section_at(plan->binary, address);
-    return section->header->sh_offset + (address - section->address);
-}
+enum { NEW_BUILD_ID_SIZE = 20 };
 
 uint64_t hw_align_file(struct hw_plan *plan, uint64_t alignment)
 {
@@ -82,9 +76,9 @@ hw_error *hw_begin_file(struct hw_plan *plan)
     }
     hw_buf_room(plan->file, binary->image_size + binary->image_size / 4);
     hw_buf_put(plan->file, binary->image, loaded);
-    hw_align_file(plan, PAGE);
+    hw_align_file(plan, HW_PAGE);
     plan->segment_offset = plan->file->size;
-    plan->segment_address = hw_align_up(plan->named.start + plan->named.size, PAGE);
+    plan->segment_address = hw_align_up(plan->referenced.start + plan->referenced.size, HW_PAGE);
     return hw_buf_check(plan->file);
 }
 

@@ -15,8 +15,8 @@ static uint32_t family_of(const struct hw_binary *binary, uint32_t func)
 }
 
 // The body that holds `target`, if it may be part of the same function as `owner`.
-static const struct hw_body *relative_at(const struct hw_plan *plan, const struct hw_body *owner,
-                                         uint64_t target)
+static const struct hw_body *related_body_at(const struct hw_plan *plan,
+                                             const struct hw_body *owner, uint64_t target)
 {
     const struct hw_body *body = hw_body_at(plan, target);
     bool is_related =
@@ -27,15 +27,15 @@ static const struct hw_body *relative_at(const struct hw_plan *plan, const struc
 }
 
 // The entries are among the first `known` references already.
-static void claim_absolute(struct hw_plan *plan, size_t known, const struct hw_body *owner,
-                           const struct hw_traced_table *table)
+static void mark_absolute_entries(struct hw_plan *plan, size_t known, const struct hw_body *owner,
+                                  const struct hw_traced_table *table)
 {
     uint64_t place = table->address;
     for (size_t i = hw_lower_bound(plan->refs.at, known, place, place);
          i < known && plan->refs.at[i].place == place && plan->refs.at[i].size == 8;
          i++, place += 8) {
         struct hw_ref *ref = &plan->refs.at[i];
-        const struct hw_body *body = relative_at(plan, owner, ref->target);
+        const struct hw_body *body = related_body_at(plan, owner, ref->target);
         if (body && !hw_op_at(body, ref->target))
             break;
         if (body && ref->target != body->code.address)
@@ -50,15 +50,15 @@ static bool is_relative_entry(const struct hw_plan *plan, const struct hw_traced
 {
     // An operand that a constant follows is taken for up to 4 bytes less than it is.
     for (uint64_t byte = place - 3; byte <= place && place != table->address; byte++)
-        if (hw_address_set_has(&plan->named, byte))
+        if (hw_address_set_has(&plan->referenced, byte))
             return false;
     if (plan->binary->has_relocs && hw_static_relocs(plan->binary, place, place + 1).count == 0)
         return false;
     return target >= plan->code_start && target <= plan->code_end;
 }
 
-static hw_error *claim_relative(struct hw_plan *plan, const struct hw_body *owner,
-                                const struct hw_traced_table *table)
+static hw_error *add_relative_entries(struct hw_plan *plan, const struct hw_body *owner,
+                                      const struct hw_traced_table *table)
 {
     const struct hw_section *section = hw_section_at(plan->binary, table->address);
     if (!section || section->header->sh_flags & (SHF_WRITE | SHF_EXECINSTR))
@@ -71,7 +71,7 @@ static hw_error *claim_relative(struct hw_plan *plan, const struct hw_body *owne
         uint64_t target = table->address + (uint64_t)(int32_t)hw_load32(words.bytes + 4 * i);
         if (!is_relative_entry(plan, table, place, target))
             break;
-        const struct hw_body *body = relative_at(plan, owner, target);
+        const struct hw_body *body = related_body_at(plan, owner, target);
         is_sound = !body || hw_op_at(body, target);
         if (body && target != body->code.address)
             HW_TRY(hw_vec_push(&plan->refs, {place, target, table->address,
@@ -96,7 +96,7 @@ static bool is_same_table(void *kept, const void *item)
     return true;
 }
 
-hw_error *hw_claim_tables(struct hw_plan *plan)
+hw_error *hw_find_table_entries(struct hw_plan *plan)
 {
     size_t known = plan->refs.count;
     HW_EACH (body, &plan->bodies) {
@@ -104,9 +104,9 @@ hw_error *hw_claim_tables(struct hw_plan *plan)
         hw_fold(&body->tables, is_same_table);
         HW_EACH (table, &body->tables) {
             if (table->is_relative)
-                HW_TRY(claim_relative(plan, body, table));
+                HW_TRY(add_relative_entries(plan, body, table));
             else
-                claim_absolute(plan, known, body, table);
+                mark_absolute_entries(plan, known, body, table);
         }
     }
     return NULL;

@@ -1,51 +1,27 @@
-// Finds everything that holds an address in the decoded functions, and draws two conclusions.
+// Finds everything that holds the address of code.
 //
-// A function's own address may change only if every reference to it can be changed too, or pointers
-// to it would stop being equal. Relocations do not list them all: the assembler resolves some, and
-// the linker makes some. So the bytes are searched as well, and one hit that nothing explains is
-// enough for the function to keep its address.
-//
-// An address inside a function that no jump table explains may be compared with a program counter,
-// or read from, or be the start of code that gets copied. Such a function does not move at all.
+// A function's address may change only if every reference to it can be changed too, or pointers to
+// it would stop being equal. Relocations do not list them all: the assembler resolves some, and the
+// linker makes some. So the bytes are searched as well, and one hit that nothing explains pins the
+// function's address.
 #include "rewrite/plan.h"
-
-enum { LEA = 0x8d };
-
-static bool is_code_address(const struct hw_plan *plan, uint64_t address)
-{
-    return address - plan->code_start < plan->code_end - plan->code_start;
-}
 
 static bool is_absolute(uint32_t reloc_type)
 {
     return reloc_type == R_X86_64_64 || reloc_type == R_X86_64_32 || reloc_type == R_X86_64_32S;
 }
 
-static void name_address(struct hw_plan *plan, uint64_t address)
+static void mark_referenced(struct hw_plan *plan, uint64_t address)
 {
-    if (address - plan->named.start < plan->named.size)
-        hw_bit_set(plan->named.bits, address - plan->named.start);
-}
-
-static void pin(struct hw_plan *plan, uint64_t address)
-{
-    struct hw_body *body = hw_body_at(plan, address);
-    if (body && body->code.address == address)
-        body->keeps_address = true;
-}
-
-static void hold_at(struct hw_plan *plan, uint64_t address, enum hw_hold hold)
-{
-    struct hw_body *body = hw_body_at(plan, address);
-    if (body)
-        hw_body_hold(body, hold);
+    if (address - plan->referenced.start < plan->referenced.size)
+        hw_bit_set(plan->referenced.bits, address - plan->referenced.start);
 }
 
 static hw_error *add_ref(struct hw_plan *plan, struct hw_ref ref)
 {
     if (ref.kind != HW_REF_GUESS)
-        name_address(plan, ref.target);
-    return is_code_address(plan, ref.target) ? hw_vec_push(&plan->refs, ref) : NULL;
+        mark_referenced(plan, ref.target);
+    return hw_is_code_address(plan, ref.target) ? hw_vec_push(&plan->refs, ref) : NULL;
 }
 
 // Adds the absolute address that is stored at `place`.
@@ -63,7 +39,7 @@ static hw_error *add_stored(struct hw_plan *plan, uint64_t place, uint8_t size,
 static hw_error *check_relocated(struct hw_plan *plan, const struct hw_section *frames,
                                  uint64_t place)
 {
-    hold_at(plan, place, HW_HOLD_RELOCATED);
+    hw_skip_at(plan, place, HW_SKIP_RELOCATED);
     if (frames && place - frames->address < frames->size)
         return hw_fail(
             HW_ERR_UNSUPPORTED,
@@ -87,7 +63,7 @@ static hw_error *read_dynamic_relocs(struct hw_plan *plan, const struct hw_secti
             HW_TRY(add_ref(plan,
                            (struct hw_ref){reloc->r_offset, addend, 0, field, 8, HW_REF_POINTER}));
         else if (addend && symbol && symbol < dynsym.count)
-            hold_at(plan, dynsym.entries[symbol].st_value, HW_HOLD_LABEL);
+            hw_skip_at(plan, dynsym.entries[symbol].st_value, HW_SKIP_LABEL);
     }
     return NULL;
 }
@@ -148,8 +124,8 @@ static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *
          at = next_operand(bytes, at + 1, section->size)) {
         uint64_t place = section->address + at;
         uint64_t target = place + 4 + (uint64_t)(int32_t)hw_load32(bytes + at);
-        name_address(plan, target);
-        const struct hw_body *body = bytes[at - 2] == LEA ? hw_body_at(plan, target) : NULL;
+        mark_referenced(plan, target);
+        const struct hw_body *body = bytes[at - 2] == HW_LEA_BYTE ? hw_body_at(plan, target) : NULL;
         if (!body || (target == body->code.address && body->keeps_address))
             continue;
         if (is_operand(plan, place))
@@ -157,7 +133,7 @@ static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *
                 add_ref(plan, (struct hw_ref){place, target, place + 4,
                                               section->header->sh_offset + at, 4, HW_REF_POINTER}));
         else
-            pin(plan, target);
+            hw_pin_address(plan, target);
     }
     return NULL;
 }
@@ -169,8 +145,8 @@ static hw_error *search_words(struct hw_plan *plan, const struct hw_section *sec
     for (size_t at = 0; at + 4 <= section->size; at++) {
         uint64_t place = section->address + at, value = hw_load32(section->data + at);
         if (is_code && !plan->binary->has_relocs)
-            name_address(plan, value);
-        if (!is_code_address(plan, value))
+            mark_referenced(plan, value);
+        if (!hw_is_code_address(plan, value))
             continue;
         if (!is_code && place % 8 == 0 && (is_got || !plan->binary->has_relocs)) {
             HW_TRY(add_stored(plan, place, 8, is_got ? HW_REF_POINTER : HW_REF_GUESS));
@@ -180,7 +156,7 @@ static hw_error *search_words(struct hw_plan *plan, const struct hw_section *sec
                 continue;
             struct hw_relocs here = hw_static_relocs(plan->binary, place, place + 1);
             if (here.count != 1 || !is_absolute(ELF64_R_TYPE(here.at->r_info)))
-                pin(plan, value);
+                hw_pin_address(plan, value);
         }
     }
     return NULL;
@@ -212,11 +188,12 @@ static hw_error *read_static_relocs(struct hw_plan *plan, const struct hw_sectio
         uint64_t target = symbol->st_value + (uint64_t)reloc->r_addend;
         bool is_function = ELF64_ST_TYPE(symbol->st_info) != STT_SECTION;
         if (is_function && (reloc->r_addend || !is_absolute(type)))
-            pin(plan, symbol->st_value);
+            hw_pin_address(plan, symbol->st_value);
         if (!is_absolute(type)) { // a distance, from here or from its table's start
-            table = hw_address_set_has(&plan->named, reloc->r_offset) ? reloc->r_offset : table;
-            pin(plan, target);
-            pin(plan, target - (reloc->r_offset - table));
+            table =
+                hw_address_set_has(&plan->referenced, reloc->r_offset) ? reloc->r_offset : table;
+            hw_pin_address(plan, target);
+            hw_pin_address(plan, target - (reloc->r_offset - table));
         } else if (!binary->is_pic) {
             HW_TRY(add_stored(plan, reloc->r_offset, type == R_X86_64_64 ? 8 : 4, HW_REF_POINTER));
         }
@@ -239,10 +216,11 @@ static bool is_program_data(const struct hw_section *section)
             type == SHT_PREINIT_ARRAY);
 }
 
-hw_error *hw_collect_refs(struct hw_plan *plan)
+hw_error *hw_find_refs(struct hw_plan *plan)
 {
     const struct hw_binary *binary = plan->binary;
-    plan->named.bits = HW_NEED(calloc(hw_bit_words(plan->named.size), sizeof *plan->named.bits));
+    plan->referenced.bits =
+        HW_NEED(calloc(hw_bit_words(plan->referenced.size), sizeof *plan->referenced.bits));
     HW_EACH (section, &binary->sections) {
         if (is_loaded(section) && section->header->sh_type == SHT_RELA)
             HW_TRY(read_dynamic_relocs(plan, section));
@@ -257,72 +235,4 @@ hw_error *hw_collect_refs(struct hw_plan *plan)
         if (is_program_data(section))
             HW_TRY(read_static_relocs(plan, section));
     return hw_sort_by(&plan->refs, place);
-}
-
-static void judge_ref(struct hw_plan *plan, const struct hw_ref *ref)
-{
-    struct hw_body *body = hw_body_at(plan, ref->target);
-    if (!body || ref->kind == HW_REF_ENTRY)
-        return;
-    if (ref->target != body->code.address) {
-        if (ref->kind == HW_REF_POINTER || hw_op_at(body, ref->target))
-            hw_body_hold(body, HW_HOLD_LABEL);
-        return;
-    }
-    // Its own code may mean the address as a label, and count the distances to others from it.
-    uint32_t source =
-        is_code_address(plan, ref->place) ? hw_func_at(plan->binary, ref->place) : HW_NONE;
-    if (source != HW_NONE &&
-        (source == body->func || source == plan->binary->funcs.at[body->func].parent))
-        body->keeps_address = true;
-}
-
-// Code that reads code, and code that has its own labels as constants.
-static void judge_operands(struct hw_plan *plan, struct hw_body *body)
-{
-    HW_EACH (op, &body->ops) {
-        const uint8_t *bytes = body->code.bytes + op->offset;
-        if (op->field && bytes[op->field - 2] != LEA)
-            hold_at(plan, hw_op_target(op, body->code.address), HW_HOLD_LABEL);
-        if (plan->binary->is_pic || plan->binary->has_relocs || op->kind != HW_OP_PLAIN ||
-            op->size < HW_NEAR_SIZE)
-            continue;
-        uint64_t constant = hw_load32(bytes + op->size - 4);
-        if (constant - body->code.address - 1 < body->code.size && hw_op_at(body, constant))
-            hw_body_hold(body, HW_HOLD_LABEL);
-    }
-}
-
-// Data in front of a function, such as a type's signature, is found through pointers to it.
-static bool follows_padding(const struct hw_binary *binary, const struct hw_body *body)
-{
-    const struct hw_func *func = &binary->funcs.at[body->func];
-    if (body->func == 0 || func[-1].section != func->section)
-        return binary->sections.at[func->section].address == func->address;
-    if (func[-1].fde == HW_NONE)
-        return false;
-    struct hw_code gap = hw_binary_bytes(binary, func[-1].address + func[-1].size);
-    struct hw_insn insn;
-    for (size_t at = 0; at < gap.size && gap.address + at < func->address; at += insn.size) {
-        insn.size = 1;
-        if (gap.bytes[at] != HW_TRAP_BYTE && gap.bytes[at] != 0 &&
-            !(binary->arch->decode(gap.bytes + at, gap.size - at, 0, &insn) &&
-              insn.flow == HW_FLOW_NOP))
-            return false;
-    }
-    return true;
-}
-
-void hw_judge_refs(struct hw_plan *plan)
-{
-    HW_EACH (ref, &plan->refs)
-        judge_ref(plan, ref);
-    HW_EACH (body, &plan->bodies) {
-        judge_operands(plan, body);
-        body->keeps_address =
-            body->keeps_address || !hw_body_fde(plan, body) || !follows_padding(plan->binary, body);
-    }
-    HW_EACH (symbol, &plan->binary->symbols) // a bare label may mark the end of what comes before
-        if (symbol->type != STT_FUNC && symbol->type != STT_SECTION)
-            pin(plan, symbol->address);
 }

@@ -1,60 +1,5 @@
-// Gives the copies their addresses, writes them, and leads execution there.
+// Writes the copies, and leads execution there: from pointers, jump tables and the originals.
 #include "rewrite/plan.h"
-
-enum { LINE_SIZE = 64, POINTER_ALIGNMENT = 16 };
-
-// Programs keep flags in the low bits of function pointers; C++ does in those to members.
-static uint64_t required_alignment(const struct hw_body *body)
-{
-    uint64_t original = body->code.address | POINTER_ALIGNMENT;
-    return body->keeps_address ? 1 : original & -original;
-}
-
-// The cache lines that a call of the copy is expected to touch, if it starts at `address`.
-static double expected_lines(const struct hw_body *body, uint64_t address)
-{
-    const struct hw_func_layout *layout = body->layout;
-    const struct hw_block_count *counts = layout->counts->blocks;
-    double calls = (double)HW_MAX(counts[0].executed, 1), earlier = 0, chance = 0;
-    uint64_t current = address / LINE_SIZE;
-    for (uint32_t i = 0; i < layout->hot_count; i++) {
-        uint64_t start = address + body->block_offsets.at[i];
-        uint64_t end =
-            address + (i + 1 < layout->hot_count ? body->block_offsets.at[i + 1] : body->size);
-        double share = HW_MIN((double)counts[layout->blocks[i]].executed / calls, 1);
-        for (uint64_t line = start / LINE_SIZE; start < end && line * LINE_SIZE < end; line++) {
-            earlier += line == current ? 0 : chance;
-            chance = line == current ? HW_MAX(chance, share) : share;
-            current = line;
-        }
-    }
-    return earlier + chance;
-}
-
-// Padding pays where it keeps the usual path through a function out of one more line.
-static uint64_t best_address(const struct hw_body *body, uint64_t next)
-{
-    uint64_t alignment = required_alignment(body), first = hw_align_up(next, alignment);
-    uint64_t best = first;
-    double least = __builtin_inf();
-    for (uint64_t address = first; address < first + LINE_SIZE; address += alignment) {
-        double cost = expected_lines(body, address) + (double)(address - first) / LINE_SIZE;
-        if (cost < least) {
-            least = cost;
-            best = address;
-        }
-    }
-    return best;
-}
-
-void hw_place_copies(struct hw_plan *plan)
-{
-    uint64_t next = plan->segment_address;
-    HW_EACH_MOVED (body, plan) {
-        body->address = best_address(body, next);
-        next = body->address + body->size;
-    }
-}
 
 void hw_patch_refs(struct hw_plan *plan, struct hw_rewritten *result)
 {
@@ -110,11 +55,11 @@ hw_error *hw_put_code(struct hw_plan *plan)
     HW_TRY(hw_buf_check(plan->file));
     HW_TRY(hw_parallel_for(plan->env, plan->bodies.count, encode_body, plan));
     return hw_add_loaded_section(plan, HW_HOT_SECTION, SHF_EXECINSTR, plan->segment_address,
-                                 LINE_SIZE);
+                                 HW_CACHE_LINE);
 }
 
 // The first instruction of a hot block that has room for a jump, or NULL.
-static const struct hw_op *exit_of(const struct hw_body *body, const struct hw_block *block)
+static const struct hw_op *detour_site(const struct hw_body *body, const struct hw_block *block)
 {
     for (const struct hw_op *op = hw_op_at(body, body->code.address + block->offset);
          op <= hw_vec_last(&body->ops) && op->offset < block->offset + block->size; op++)
@@ -127,7 +72,7 @@ static const struct hw_op *exit_of(const struct hw_body *body, const struct hw_b
 // Execution comes to an original through a pointer or a cold block, and should not stay. So in each
 // hot block one instruction becomes a jump to its own copy. As it is one whole instruction, there
 // is no need to know who jumps where, and the original's unwind rows stay right.
-static hw_error *patch_original(void *context, size_t index, HW_UNUSED unsigned worker)
+static hw_error *put_detours(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     const struct hw_plan *plan = context;
     struct hw_body *body = &plan->bodies.at[index];
@@ -135,18 +80,18 @@ static hw_error *patch_original(void *context, size_t index, HW_UNUSED unsigned 
         return NULL;
     uint8_t *original = (uint8_t *)plan->file->data + hw_input_offset(plan, body->code.address);
     HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count) {
-        const struct hw_op *op = exit_of(body, &body->layout->counts->cfg->blocks[*block]);
+        const struct hw_op *op = detour_site(body, &body->layout->counts->cfg->blocks[*block]);
         if (!op)
             continue;
         memset(original + op->offset, HW_TRAP_BYTE, op->size);
         hw_put_transfer(original + op->offset, body->code.address + op->offset, HW_OP_JUMP, 0,
                         HW_NEAR_SIZE, body->address + op->copy);
-        HW_TRY(hw_vec_push(&body->exits, op->offset));
+        HW_TRY(hw_vec_push(&body->detours, op->offset));
     }
-    return hw_sort_numbers(&body->exits);
+    return hw_sort_numbers(&body->detours);
 }
 
-hw_error *hw_patch_originals(struct hw_plan *plan)
+hw_error *hw_put_detours(struct hw_plan *plan)
 {
-    return hw_parallel_for(plan->env, plan->bodies.count, patch_original, plan);
+    return hw_parallel_for(plan->env, plan->bodies.count, put_detours, plan);
 }

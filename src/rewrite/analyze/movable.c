@@ -1,0 +1,95 @@
+// Decides whether a function is plain compiled code, which does the same at any address. What
+// refers to it from elsewhere is left to check_refs.c.
+#include "rewrite/plan.h"
+#include "rewrite/unwind/cfi.h"
+#include "rewrite/unwind/except_table.h"
+
+// The bounds of any other section may mean something to the program.
+static bool is_in_text(const struct hw_binary *binary, const struct hw_func *func)
+{
+    const char *name = binary->sections.at[func->section].name;
+    return func->refusal != HW_REFUSAL_PLT &&
+           (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
+}
+
+static enum hw_skip check_op(const struct hw_plan *plan, const struct hw_body *body,
+                             const struct hw_op *op)
+{
+    uint64_t target = hw_op_target(op, body->code.address), offset = target - body->code.address;
+    bool leaves_image = hw_op_is_direct(op) ? target >= plan->referenced.size : (int64_t)target < 0;
+    if (op->kind == HW_OP_IMMOVABLE || leaves_image)
+        return HW_SKIP_IMMOVABLE;
+    if (!hw_op_is_direct(op) || offset >= body->code.size || offset == 0)
+        return HW_SKIP_NONE;
+    if (op->kind == HW_OP_CALL) // a retpoline, or a way to learn its own address
+        return HW_SKIP_IMMOVABLE;
+    return hw_op_at(body, target) ? HW_SKIP_NONE : HW_SKIP_UNDECODABLE;
+}
+
+static enum hw_skip check_code(const struct hw_plan *plan, const struct hw_body *body)
+{
+    const struct hw_func *func = &plan->binary->funcs.at[body->func];
+    const struct hw_cfg *cfg = body->layout->counts->cfg;
+    if (!is_in_text(plan->binary, func))
+        return HW_SKIP_SECTION;
+    if (cfg->refusal == HW_REFUSAL_SKIPPED)
+        return HW_SKIP_BY_NAME;
+    if (body->layout->is_negligible)
+        return HW_SKIP_NEGLIGIBLE;
+    if (func->refusal == HW_REFUSAL_OVERLAP || cfg->refusal == HW_REFUSAL_MISALIGNED_LABEL ||
+        body->ops.count == 0 || cfg->block_count == 0)
+        return HW_SKIP_UNDECODABLE;
+    HW_EACH (op, &body->ops) {
+        enum hw_skip skip = check_op(plan, body, op);
+        if (skip != HW_SKIP_NONE)
+            return skip;
+    }
+    HW_EACH_OF (block, cfg->blocks, cfg->block_count)
+        if (!hw_op_at(body, body->code.address + block->offset))
+            return HW_SKIP_UNDECODABLE;
+    return HW_SKIP_NONE;
+}
+
+static bool sites_fit(const struct hw_body *body, const struct hw_lsda *lsda)
+{
+    uint64_t reached = body->code.address, end = body->code.address + body->code.size;
+    HW_EACH (site, &lsda->sites) {
+        if (site->start < reached || site->end < site->start ||
+            (site->start != end && !hw_op_at(body, site->start)) ||
+            (site->end != end && !hw_op_at(body, site->end)))
+            return false;
+        reached = site->end;
+    }
+    return true;
+}
+
+static hw_error *check_unwinding(const struct hw_plan *plan, struct hw_body *body)
+{
+    const struct hw_binary *binary = plan->binary;
+    const struct hw_fde *fde = hw_body_fde(plan, body);
+    size_t last = hw_rank(binary->fdes.at, binary->fdes.count, address,
+                          body->code.address + body->code.size - 1);
+    const struct hw_fde *nearest = last ? &binary->fdes.at[last - 1] : NULL;
+    if (fde ? fde != nearest || fde->size != body->code.size
+            : nearest && nearest->address + nearest->size > body->code.address)
+        hw_body_skip(body, HW_SKIP_UNWIND);
+    if (!fde)
+        return NULL;
+
+    struct hw_frame frame;
+    HW_SCOPED(hw_cfi_free) struct hw_cfi cfi = {0};
+    HW_SCOPED(hw_except_table_free) struct hw_except_table table = {0};
+    HW_TRY(hw_frame_read(binary, fde, &frame));
+    HW_TRY(hw_cfi_read(&cfi, &frame));
+    if (fde->lsda)
+        HW_TRY(hw_except_table_read(&table, binary, fde));
+    if (cfi.rows.count == 0 || table.is_malformed || !sites_fit(body, &table.lsda))
+        hw_body_skip(body, HW_SKIP_UNWIND);
+    return NULL;
+}
+
+hw_error *hw_check_movable(const struct hw_plan *plan, struct hw_body *body)
+{
+    body->skip = check_code(plan, body);
+    return hw_body_moves(body) ? check_unwinding(plan, body) : NULL;
+}
