@@ -9,7 +9,7 @@ from harness import PROGRAMS, compile_program, run
 Insn = collections.namedtuple("Insn", "address mnemonic target")
 LINE = re.compile(r"\s+([0-9a-f]+):\s+(?:(?:notrack|bnd|rep)\s+)?(\S+)"
                   r"(?:\s[^#/]*?0x([0-9a-f]+) <)?")
-DIRECT = re.compile(r"j\w+|callq|b|bl|b\.\w+|[ct]bn?z")
+DIRECT = re.compile(r"j\w+|callq|b|bl|b\.\w+|cb\w+|tbn?z")
 RETURN = re.compile(r"retq?")
 
 
