@@ -129,10 +129,61 @@ CASES = {
         finish subject
         .section .rodata; distance: .long helper - .
     """,
+    "a row of stubs that is indexed from the first": """
+        .balign 16
+        .irp n, 0, 1, 2, 3; begin stub\\n; mov $100000 + \\n, %eax; ret; finish stub\\n; .balign 16
+        .endr
+        begin subject; ADDRESS stub0; shl $4, %edi; add %rdi, %rax; jmp *%rax; finish subject
+    """,
+    "a return address that another function knows": """
+        begin helper; ADDRESS .Lback; cmp %rax, (%rsp); sete %al; movzbl %al, %eax; ret
+        finish helper
+        begin subject; call helper; .Lback: add %edi, %eax; ret; finish subject
+    """,
+    "a return address that is held against the end of a function": """
+        begin helper; ADDRESS .Lend; cmp %rax, (%rsp); setb %al; movzbl %al, %eax; ret
+        finish helper
+        begin subject; call helper; add %edi, %eax; ret; .Lend: finish subject; int3
+    """,
+    "the same with a label, where the next function starts": """
+        begin helper; ADDRESS limit; cmp %rax, (%rsp); setb %al; movzbl %al, %eax; ret
+        finish helper
+        begin subject; call helper; add %edi, %eax; ret; finish subject; limit:
+    """,
+    "a gathered table of distances to return addresses": """
+        begin helper
+            lea __start_sites(%rip), %rdx; movslq (%rdx), %rax; add %rdx, %rax; sub (%rsp), %rax
+            ret
+        finish helper
+        begin subject; call helper; .Lback: add %edi, %eax; ret; finish subject
+        .section sites, "a"; .balign 4; .long .Lback - .
+    """,
+    "a split-stack check that the linker has made unconditional": """
+        begin more_stack; incq (%rsp); mov $0, %eax; ret; finish more_stack
+        begin subject; stc; .nops 8; jb 2f; 1: lea 100000(%rdi), %eax; ret
+        2: call more_stack; ret; jmp 1b
+        finish subject
+    """,
+    "a type hash that poses as a function": """
+        func __cfi_helper; mov $0x11223344, %eax; end __cfi_helper
+        begin helper; ret; finish helper
+        begin subject; lea helper(%rip), %rax; add -4(%rax), %edi; mov %edi, %eax; ret
+        finish subject
+    """,
+    "a builtin of V8": """
+        begin helper
+            lea subject(%rip), %rdx; mov (%rsp), %rax; sub %rdx, %rax; ret
+        finish helper
+        begin subject; jmp Builtins_Call; finish subject
+        func Builtins_Call; call helper; ret; end Builtins_Call
+    """,
 }
 
 
 def build(source, *flags, relocations=True):
+    """`ADDRESS label` puts an address in %rax, as a compiler would in such a program."""
+    load = r"lea \label(%rip), %rax" if "-pie" in flags else r"mov $\label, %eax"
+    source = f".macro ADDRESS label; {load}; .endm\n{source}"
     return assemble("program", DRIVER + source, "-Wl,-e,driver", *flags, relocations=relocations)
 
 
@@ -157,6 +208,7 @@ def test_behaviour_survives(case, flags, relocations):
     ("data among the instructions", "hold data"),
     ("a return address that a table names", "a label whose address is taken"),
     ("loop and jrcxz", "cannot be moved"),
+    ("a gathered table of distances to return addresses", "a label whose address is taken"),
     ("a branch over a lock prefix", "not plainly a series of instructions"),
 ])
 def test_says_why_it_left_a_function_alone(case, reason):

@@ -70,9 +70,10 @@ def test_exceptions(compiler, flags):
 @pytest.mark.parametrize("compiler, source, flags", [
     ("gcc", C, ["-static"]),
     ("clang-22", C, ["-static", "-fuse-ld=lld"]),
+    ("gcc", C, ["-static", "-fuse-ld=lld", "-Wl,--build-id=none"]),
     ("g++", CXX, [*OLD_CXX, "-static-pie"]),
     ("g++", CXX, [*OLD_CXX, "-static"]),
-], ids=["c", "lld", "c++ pie", "c++"])
+], ids=["c", "lld", "no room for headers", "c++ pie", "c++"])
 def test_static_programs_with_their_libraries(compiler, source, flags):
     check_program(compiler, source, flags, [1])
 

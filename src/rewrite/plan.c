@@ -37,6 +37,20 @@ uint64_t hw_redirect(const struct hw_plan *plan, uint64_t address)
     return op && op->copy != HW_NONE ? body->address + op->copy : address;
 }
 
+struct hw_code hw_insn_around(const struct hw_plan *plan, uint64_t address, struct hw_insn *insn)
+{
+    uint32_t func = hw_func_at(plan->binary, address);
+    struct hw_code code = func == HW_NONE ? (struct hw_code){0} : hw_func_code(plan->binary, func);
+    while (code.size && plan->binary->arch->decode(code.bytes, code.size, code.address, insn)) {
+        if (address - code.address < insn->size)
+            return code;
+        code = (struct hw_code){code.bytes + insn->size, code.address + insn->size,
+                                code.size - insn->size};
+    }
+    *insn = (struct hw_insn){0};
+    return (struct hw_code){0};
+}
+
 void hw_pin_address(struct hw_plan *plan, uint64_t address)
 {
     struct hw_body *body = hw_body_at(plan, address);

@@ -136,6 +136,10 @@ const struct hw_fde *hw_body_fde(const struct hw_plan *plan, const struct hw_bod
 // The place in a copy that is equivalent to `address`, or else `address`.
 uint64_t hw_redirect(const struct hw_plan *plan, uint64_t address);
 
+// Decodes the instruction that holds `address`, in any function, and returns the rest of that
+// function from the instruction on. Both are zeroed if there is none.
+struct hw_code hw_insn_around(const struct hw_plan *plan, uint64_t address, struct hw_insn *insn);
+
 // Leaves the function that holds `address` alone, if there is one.
 void hw_skip_at(struct hw_plan *plan, uint64_t address, enum hw_skip skip);
 // Keeps pointers as they are to the function that starts at `address`, if one does.

@@ -16,6 +16,7 @@
     X(SECTION, "are PLT entries, or lie outside .text")                                            \
     X(NEGLIGIBLE, "run too little to be worth a copy")                                             \
     X(BY_NAME, "were excluded by name")                                                            \
+    X(GENERATED, "are not compiled code, and are found by their addresses")                        \
     X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
     X(IMMOVABLE, "have a system call, or an instruction that cannot be moved")                     \
     X(LABEL, "hold data, or a label whose address is taken")                                       \

@@ -3,26 +3,43 @@
 // Its own address may change only if each of them means the function and nothing else: not the base
 // of a calculation, and not the place after some data.
 //
-// An address inside it that no jump table explains may be compared with a program counter, or read
-// from, or be the start of code that gets copied. Such a function does not move at all.
+// An address inside it or at its end that no jump table explains may be compared with a program
+// counter, or read from, or bound code that gets copied. Such a function does not move at all.
 #include "rewrite/plan.h"
+
+// Whether the instruction at `place` may count the distances to other code from the function.
+static bool is_used_as_base(const struct hw_plan *plan, const struct hw_body *body, uint64_t place)
+{
+    uint32_t source = hw_func_at(plan->binary, place);
+    if (source != HW_NONE &&
+        (source == body->func || source == plan->binary->funcs.at[body->func].parent))
+        return true;
+    struct hw_insn insn;
+    return hw_computes_with_constant(hw_insn_around(plan, place, &insn));
+}
 
 static void check_ref(struct hw_plan *plan, const struct hw_ref *ref)
 {
-    struct hw_body *body = hw_body_at(plan, ref->target);
-    if (!body || ref->kind == HW_REF_ENTRY)
+    if (ref->kind == HW_REF_ENTRY)
         return;
-    if (ref->target != body->code.address) {
+    struct hw_body *body = hw_body_at(plan, ref->target);
+    bool is_in_code = hw_is_code_address(plan, ref->place);
+    if (body && ref->target != body->code.address) {
         if (ref->kind == HW_REF_POINTER || hw_op_at(body, ref->target))
             hw_body_skip(body, HW_SKIP_LABEL);
-        return;
+    } else if (body && is_in_code) {
+        body->keeps_address = body->keeps_address || is_used_as_base(plan, body, ref->place);
+    } else if (is_in_code && hw_func_holding(plan->binary, ref->target) == HW_NONE) {
+        hw_skip_at(plan, ref->target - 1, HW_SKIP_LABEL); // the end of a range
     }
-    // Its own code may mean the address as a label, and count the distances to others from it.
-    uint32_t source =
-        hw_is_code_address(plan, ref->place) ? hw_func_at(plan->binary, ref->place) : HW_NONE;
-    if (source != HW_NONE &&
-        (source == body->func || source == plan->binary->funcs.at[body->func].parent))
-        body->keeps_address = true;
+}
+
+// A symbol that is no function may mark the end of what comes before.
+static void check_label(struct hw_plan *plan, const struct hw_symbol *label)
+{
+    hw_pin_address(plan, label->address);
+    if (label->type == STT_NOTYPE && hw_address_set_has(&plan->referenced, label->address))
+        hw_skip_at(plan, label->address - 1, HW_SKIP_LABEL);
 }
 
 // Code that reads code, and code that has its own labels as constants.
@@ -70,7 +87,7 @@ void hw_check_refs(struct hw_plan *plan)
         body->keeps_address =
             body->keeps_address || !hw_body_fde(plan, body) || !follows_padding(plan->binary, body);
     }
-    HW_EACH (symbol, &plan->binary->symbols) // a bare label may mark the end of what comes before
+    HW_EACH (symbol, &plan->binary->symbols)
         if (symbol->type != STT_FUNC && symbol->type != STT_SECTION)
-            hw_pin_address(plan, symbol->address);
+            check_label(plan, symbol);
 }

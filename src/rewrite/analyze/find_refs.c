@@ -89,16 +89,15 @@ static hw_error *read_packed_relocs(struct hw_plan *plan, const struct hw_sectio
 // Whether an instruction takes the 4 bytes at `place` for the distance of a RIP-relative operand.
 static bool is_operand(const struct hw_plan *plan, uint64_t place)
 {
-    uint32_t func = hw_func_at(plan->binary, place);
-    struct hw_code code = func == HW_NONE ? (struct hw_code){0} : hw_func_code(plan->binary, func);
     struct hw_insn insn;
-    for (size_t at = 0; at < code.size && code.address + at < place; at += insn.size) {
-        if (!plan->binary->arch->decode(code.bytes + at, code.size - at, code.address + at, &insn))
-            break;
-        if (code.address + at + insn.size == place + 4)
-            return insn.flags & HW_INSN_REFERS;
-    }
-    return false;
+    struct hw_code code = hw_insn_around(plan, place, &insn);
+    return code.address + insn.size == place + 4 && insn.flags & HW_INSN_REFERS;
+}
+
+// The body that holds `address`, or that ends there unless another starts.
+static const struct hw_body *body_up_to(const struct hw_plan *plan, uint64_t address)
+{
+    return hw_body_at(plan, address) ?: hw_body_at(plan, address - 1);
 }
 
 // The first place from `at` on that follows the ModRM byte of a RIP-relative operand, or `size`.
@@ -125,7 +124,7 @@ static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *
         uint64_t place = section->address + at;
         uint64_t target = place + 4 + (uint64_t)(int32_t)hw_load32(bytes + at);
         mark_referenced(plan, target);
-        const struct hw_body *body = bytes[at - 2] == HW_LEA_BYTE ? hw_body_at(plan, target) : NULL;
+        const struct hw_body *body = bytes[at - 2] == HW_LEA_BYTE ? body_up_to(plan, target) : NULL;
         if (!body || (target == body->code.address && body->keeps_address))
             continue;
         if (is_operand(plan, place))
@@ -138,6 +137,38 @@ static hw_error *search_operands(struct hw_plan *plan, const struct hw_section *
     return NULL;
 }
 
+// Whether position-dependent code may hold a program counter against `value`, which is at `place`.
+// Numbers look the same, so only a comparison of whole addresses counts.
+static bool is_label_operand(const struct hw_plan *plan, uint64_t place, uint64_t value)
+{
+    const struct hw_body *body = body_up_to(plan, value);
+    if (!body || value == body->code.address ||
+        (!hw_op_at(body, value) && value != body->code.address + body->code.size))
+        return false;
+    struct hw_insn insn;
+    struct hw_code code = hw_insn_around(plan, place, &insn);
+    return code.address + insn.size == place + 4 && hw_compares_with_constant(code);
+}
+
+// Without link-time relocations, nothing tells an address from a number.
+static hw_error *guess_word(struct hw_plan *plan, const struct hw_section *section, uint64_t place,
+                            uint64_t value)
+{
+    if (!hw_section_is_code(section))
+        return place % 8 == 0 ? add_stored(plan, place, 8, HW_REF_GUESS) : NULL;
+    return is_label_operand(plan, place, value) ? add_stored(plan, place, 4, HW_REF_POINTER) : NULL;
+}
+
+static void pin_unless_relocated(struct hw_plan *plan, uint64_t place, uint64_t value)
+{
+    const struct hw_body *body = hw_body_at(plan, value);
+    if (!body || body->keeps_address || body->code.address != value)
+        return;
+    struct hw_relocs here = hw_static_relocs(plan->binary, place, place + 1);
+    if (here.count != 1 || !is_absolute(ELF64_R_TYPE(here.at->r_info)))
+        hw_pin_address(plan, value);
+}
+
 // Position-dependent code and data hold addresses as they are, with or without a relocation.
 static hw_error *search_words(struct hw_plan *plan, const struct hw_section *section)
 {
@@ -148,18 +179,36 @@ static hw_error *search_words(struct hw_plan *plan, const struct hw_section *sec
             mark_referenced(plan, value);
         if (!hw_is_code_address(plan, value))
             continue;
-        if (!is_code && place % 8 == 0 && (is_got || !plan->binary->has_relocs)) {
-            HW_TRY(add_stored(plan, place, 8, is_got ? HW_REF_POINTER : HW_REF_GUESS));
-        } else if (plan->binary->has_relocs) {
-            const struct hw_body *body = hw_body_at(plan, value);
-            if (!body || body->keeps_address || body->code.address != value)
-                continue;
-            struct hw_relocs here = hw_static_relocs(plan->binary, place, place + 1);
-            if (here.count != 1 || !is_absolute(ELF64_R_TYPE(here.at->r_info)))
-                hw_pin_address(plan, value);
-        }
+        if (is_got && place % 8 == 0)
+            HW_TRY(add_stored(plan, place, 8, HW_REF_POINTER));
+        else if (plan->binary->has_relocs)
+            pin_unless_relocated(plan, place, value);
+        else
+            HW_TRY(guess_word(plan, section, place, value));
     }
     return NULL;
+}
+
+// The linker gives a section __start_ and __stop_ symbols if its name is a C identifier. That is
+// how programs gather tables of places in their code: faults to recover from, or nops to patch.
+static bool is_gathered_table(const struct hw_section *section)
+{
+    return !strchr(section->name, '.') && !hw_section_is_code(section);
+}
+
+// Such tables hold distances from each entry, or short addresses, and neither needs a relocation.
+static void search_gathered_table(struct hw_plan *plan, const struct hw_section *section)
+{
+    for (size_t at = 0; at + 4 <= section->size; at += 4) {
+        int32_t word = (int32_t)hw_load32(section->data + at);
+        uint64_t relative = section->address + at + (uint64_t)word, absolute = (uint64_t)word;
+        struct hw_body *body = hw_body_at(plan, relative);
+        if (body && hw_op_at(body, relative))
+            hw_body_skip(body, HW_SKIP_LABEL);
+        body = plan->binary->is_pic ? NULL : hw_body_at(plan, absolute);
+        if (body && absolute != body->code.address && hw_op_at(body, absolute))
+            hw_body_skip(body, HW_SKIP_LABEL);
+    }
 }
 
 // Whether the field at `at` belongs to a direct call or jump, or to a RIP-relative operand.
@@ -230,6 +279,8 @@ hw_error *hw_find_refs(struct hw_plan *plan)
             HW_TRY(search_operands(plan, section));
         if (is_program_data(section) && !binary->is_pic)
             HW_TRY(search_words(plan, section));
+        if (is_program_data(section) && is_gathered_table(section))
+            search_gathered_table(plan, section);
     }
     HW_EACH (section, &binary->sections)
         if (is_program_data(section))

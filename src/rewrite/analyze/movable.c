@@ -12,6 +12,14 @@ static bool is_in_text(const struct hw_binary *binary, const struct hw_func *fun
            (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
 }
 
+// V8 finds the stack maps of its builtins by return address, and KCFI's type hashes are data that
+// poses as a function. Neither has the unwind record that compiled code of such a name would have.
+static bool is_generated(const struct hw_func *func)
+{
+    return func->fde == HW_NONE &&
+           (hw_starts_with(func->name, "Builtins_") || hw_starts_with(func->name, "__cfi_"));
+}
+
 static enum hw_skip check_op(const struct hw_plan *plan, const struct hw_body *body,
                              const struct hw_op *op)
 {
@@ -34,6 +42,8 @@ static enum hw_skip check_code(const struct hw_plan *plan, const struct hw_body 
         return HW_SKIP_SECTION;
     if (cfg->refusal == HW_REFUSAL_SKIPPED)
         return HW_SKIP_BY_NAME;
+    if (is_generated(func))
+        return HW_SKIP_GENERATED;
     if (body->layout->is_negligible)
         return HW_SKIP_NEGLIGIBLE;
     if (func->refusal == HW_REFUSAL_OVERLAP || cfg->refusal == HW_REFUSAL_MISALIGNED_LABEL ||

@@ -130,17 +130,33 @@ static Elf64_Phdr *last_segment(const struct hw_plan *plan, uint32_t type)
     return last;
 }
 
-// The PT_NOTE over the same bytes as PT_GNU_PROPERTY is there only for old loaders.
-static void drop_property_note(struct hw_plan *plan)
+static bool holds_only(const struct hw_plan *plan, const Elf64_Phdr *segment, const char *name)
 {
-    const Elf64_Phdr *found = last_segment(plan, PT_GNU_PROPERTY);
-    Elf64_Phdr property = found ? *found : (Elf64_Phdr){0};
-    size_t kept = 0;
-    HW_EACH (segment, &plan->segments)
-        if (segment->p_type != PT_NOTE || segment->p_offset != property.p_offset ||
-            segment->p_filesz != property.p_filesz)
-            plan->segments.at[kept++] = *segment;
-    plan->segments.count = kept;
+    const struct hw_section *section = hw_section_named(plan->binary, name);
+    return section && segment->p_offset == section->header->sh_offset &&
+           segment->p_filesz == section->size;
+}
+
+// A program runs without these. A note stays in the file as a section, and only a dynamic linker
+// or a position-independent program needs to be told where the headers are.
+static bool is_optional(const struct hw_plan *plan, const Elf64_Phdr *segment)
+{
+    if (segment->p_type == PT_PHDR)
+        return !plan->binary->is_pic && !last_segment(plan, PT_DYNAMIC);
+    return segment->p_type == PT_NOTE && (holds_only(plan, segment, ".note.gnu.property") ||
+                                          holds_only(plan, segment, ".note.ABI-tag"));
+}
+
+static bool drop_optional_header(struct hw_plan *plan)
+{
+    for (size_t i = plan->segments.count; i-- > 0;) {
+        Elf64_Phdr *segment = &plan->segments.at[i];
+        if (is_optional(plan, segment)) {
+            memmove(segment, segment + 1, (--plan->segments.count - i) * sizeof *segment);
+            return true;
+        }
+    }
+    return false;
 }
 
 static Elf64_Phdr segment_over(uint32_t type, uint32_t flags, uint64_t offset, uint64_t address,
@@ -195,17 +211,15 @@ hw_error *hw_add_program_headers(struct hw_plan *plan)
     HW_TRY(find_moves(plan, true, &moves, &end));
     if (!end)
         HW_TRY(find_moves(plan, false, &moves, &end));
-    if (!end) {
-        drop_property_note(plan);
+    while (!end && drop_optional_header(plan))
         HW_TRY(find_moves(plan, false, &moves, &end));
-    }
     if (!end)
         return hw_fail(HW_ERR_UNSUPPORTED,
                        "%s has no room for another program header; link it with --build-id and "
-                       "--eh-frame-hdr, or with -z separate-code",
+                       "--eh-frame-hdr, or with -z separate-code, and use patchelf only afterwards",
                        plan->binary->path);
-    for (size_t i = moves.count;
-         i-- > 0;) // from the back, so that none lands on one that is still to move
+    // From the back, so that none lands on one that is still to move.
+    for (size_t i = moves.count; i-- > 0;)
         apply_move(plan, &moves.at[i]);
     set_sizes(plan, end);
     if (hw_next_address(plan) > INT32_MAX)

@@ -68,6 +68,13 @@ typedef HW_VEC(struct hw_traced_table) hw_traced_table_vec;
 hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
                           hw_traced_table_vec *tables);
 
+// These look at the constant, or the address, in the first instruction of `code`.
+
+// Whether something is added to it or taken from it, also to address memory.
+bool hw_computes_with_constant(struct hw_code code);
+// Whether it is an immediate that a 64-bit value is compared with.
+bool hw_compares_with_constant(struct hw_code code);
+
 // The GOT slot that `code` does nothing but jump through, or 0.
 uint64_t hw_stub_slot(struct hw_code code);
 

@@ -1,51 +1,9 @@
 // Traces an indirect jump back to the table that it reads. The CFG's own search must find what BOLT
 // finds and no more; this one follows registers, and so also knows computed goto and unoptimized
 // code.
-#include "rewrite/x86/ops.h"
-
-#include <Zydis/Zydis.h>
+#include "rewrite/x86/operands.h"
 
 enum { TRACE_REACH = 48, ANY_REGISTER = 0xffff };
-
-struct decoded {
-    ZydisDecodedInstruction insn;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
-static void decode_fully(struct hw_code code, const struct hw_op *op, struct decoded *out)
-{
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.bytes + op->offset, op->size, &out->insn,
-                                           out->operands)))
-        *out = (struct decoded){0};
-}
-
-// One bit for each general register, whatever part of it is named.
-static uint32_t register_bit(ZydisRegister name)
-{
-    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-    return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
-               ? 1u << (whole - ZYDIS_REGISTER_RAX)
-               : 0;
-}
-
-static uint32_t registers_used(const struct decoded *decoded, ZydisOperandActions how)
-{
-    uint32_t bits = 0;
-    HW_EACH_OF (operand, decoded->operands, decoded->insn.operand_count)
-        if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->actions & how)
-            bits |= register_bit(operand->reg.value);
-    return bits;
-}
-
-static const ZydisDecodedOperand *memory_operand(const struct decoded *decoded)
-{
-    HW_EACH_OF (operand, decoded->operands, decoded->insn.operand_count_visible)
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-            return operand;
-    return NULL;
-}
 
 // The entries that a `cmp $N; ja` just before `ops[load]` allows.
 static uint32_t bounds_check(struct hw_code code, const struct hw_op *ops, size_t load)
@@ -56,8 +14,8 @@ static uint32_t bounds_check(struct hw_code code, const struct hw_op *ops, size_
         at--;
     if (at == 0 || ops[at].kind != HW_OP_BRANCH || ops[at].condition != ABOVE)
         return UINT32_MAX;
-    struct decoded compare;
-    decode_fully(code, &ops[at - 1], &compare);
+    struct hw_decoded compare;
+    hw_decode_operands(code, ops[at - 1].offset, &compare);
     if (compare.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
         compare.operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
         return UINT32_MAX;
@@ -80,9 +38,9 @@ static hw_error *add_bases(struct hw_code code, const hw_op_vec *ops, size_t loa
 {
     for (size_t at = load;
          at-- > 0 && load - at < TRACE_REACH && hw_op_falls_through(&ops->at[at]);) {
-        struct decoded decoded;
-        decode_fully(code, &ops->at[at], &decoded);
-        if (!(registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE) & base))
+        struct hw_decoded decoded;
+        hw_decode_operands(code, ops->at[at].offset, &decoded);
+        if (!(hw_registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE) & base))
             continue;
         table.address = hw_op_target(&ops->at[at], code.address);
         if (lea_register(code, &ops->at[at]))
@@ -122,7 +80,7 @@ static hw_error *add_tables(struct hw_code code, const hw_op_vec *ops, size_t lo
 {
     struct hw_traced_table table = {.limit = bounds_check(code, ops->at, load),
                                     .is_relative = rest.adds};
-    uint32_t base = register_bit(memory->mem.base);
+    uint32_t base = hw_register_bit(memory->mem.base);
     if (rest.adds ? rest.address : !base) {
         table.address = rest.adds ? rest.address : (uint64_t)memory->mem.disp.value;
         table.is_guess = rest.adds;
@@ -139,17 +97,17 @@ hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump
     struct sum sum = {0};
     for (size_t at = jump;
          at == jump || (sum.registers && at != SIZE_MAX && jump - at < TRACE_REACH); at--) {
-        struct decoded decoded;
-        decode_fully(code, &ops->at[at], &decoded);
-        uint32_t written = registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE);
+        struct hw_decoded decoded;
+        hw_decode_operands(code, ops->at[at].offset, &decoded);
+        uint32_t written = hw_registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_WRITE);
         if (at != jump && !(written & sum.registers))
             continue;
         sum.registers &= ~written;
-        const ZydisDecodedOperand *memory = memory_operand(&decoded);
+        const ZydisDecodedOperand *memory = hw_memory_operand(&decoded);
         if (lea_register(code, &ops->at[at])) {
             sum.address = hw_op_target(&ops->at[at], code.address);
         } else if (!memory && only_passes_on(decoded.insn.mnemonic)) {
-            sum.registers |= registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
+            sum.registers |= hw_registers_used(&decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
             sum.adds |= decoded.insn.mnemonic == ZYDIS_MNEMONIC_ADD;
         } else {
             bool is_entry = memory && only_passes_on(decoded.insn.mnemonic) &&
