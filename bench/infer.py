@@ -33,7 +33,7 @@ def main() -> None:
             run("llvm-bolt-22", args.binary, "-data", folder / "profile", "-o", folder / "bolted",
                 *BOLT_LAYOUT)
             after = instruction_misses(folder / "bolted", args.arguments)
-            print(f"{label}: {after} misses, {1 - after / before:.1%} fewer; "
+            print(f"{label}: {after} misses, {after / before:.3f} of the original's; "
                   f"converting took {converting}", flush=True)
 
 

@@ -56,7 +56,8 @@ def main() -> None:
         shutil.copy(options.binary, programs["original"])
         shutil.copy(options.binary, programs["identical copy"])
         run(HOTWELD, "convert", options.binary, "-p", options.profile, "-o", fdata)
-        run("llvm-strip-22", "--strip-all", options.binary, "-o", stripped)
+        # llvm-strip leaves wrong section numbers in .dynsym when it drops link-time relocations.
+        run("strip", options.binary, "-o", stripped)
 
         ours = cost(HOTWELD, "optimize", options.binary, "-p", options.profile, "-o",
                     programs["hotweld"], runs=3)
