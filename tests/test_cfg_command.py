@@ -122,3 +122,10 @@ def test_a_name_needs_no_abi_tag_and_no_unique_number():
                                          for name in names.values()))
     for typed, name in names.items():
         assert f"symbol   {name}\n" in cfg(binary, typed)
+
+
+def test_a_compilers_suffix_may_be_left_out():
+    binary = assemble("clones", "".join(f"func {name}; ret; end {name}\n" for name in (
+        "step.part.0.isra.0", "_ZN1a4walkEv", "_ZN1a4walkEv.cold")))
+    assert cfg(binary, "step").startswith("step.part.0.isra.0\n")
+    assert cfg(binary, "walk").startswith("a::walk()\n")

@@ -7,8 +7,15 @@
 
 enum { MAX_LISTED = 8, MAX_SHOWN_NAME = 120, FUNCS_PER_TASK = 1024 };
 
-// How unlike the wanted name a function's names are. Edits count from EDITED up.
-enum { SAME, LAST_PART, EDITED, CONTAINED = 4, UNLIKE = 64 };
+// How unlike the wanted name a function's names are. Those before EDITED are matches.
+enum {
+    SAME,
+    LAST_PART, // but for its scope or template arguments
+    SUFFIXED,  // and but for a suffix such as `.isra.0`
+    EDITED,    // plus the number of edits
+    CONTAINED = EDITED + 2,
+    UNLIKE = 64,
+};
 
 struct candidate {
     uint32_t func, distance;
@@ -57,6 +64,9 @@ static struct candidate compare_names(const struct search *search, uint32_t func
         name->size = 0;
         hw_put_short_label(name, search->labels, func, SIZE_MAX);
         uint32_t distance = HW_MAX(distance_to(wanted, hw_buf_text(name)), LAST_PART);
+        name->size = strcspn(hw_buf_text(name), ".");
+        if (distance_to(wanted, hw_buf_text(name)) <= LAST_PART)
+            distance = HW_MIN(distance, SUFFIXED);
         candidate.distance = HW_MIN(candidate.distance, distance);
     }
     return candidate;
@@ -105,9 +115,9 @@ static hw_error *find_by_label(struct hw_labels *labels, struct search *search,
 {
     HW_TRY(compare_all(search, env));
     const candidate_vec *candidates = &search->candidates;
-    size_t matches = count_within(candidates, SAME);
-    if (matches == 0)
-        matches = count_within(candidates, LAST_PART);
+    size_t matches = 0;
+    for (uint32_t distance = SAME; distance < EDITED && matches == 0; distance++)
+        matches = count_within(candidates, distance);
     if (matches == 1) {
         *func = candidates->at[0].func;
         return NULL;
