@@ -94,6 +94,8 @@ hw_error *cli_fail_missing(const struct cli *cli, const char *what);
 // Fails unless there are between `least` and `most` operands. `what` names a missing one.
 hw_error *cli_expect_operands(const struct cli *cli, size_t least, size_t most, const char *what);
 
+void cli_process_init(void);
+
 // Connects `cli->env` to the terminal.
 void cli_terminal_init(struct cli *cli);
 

@@ -40,7 +40,7 @@ struct cli_output_flags {
     CLI_CHOICE("profile-format", formats, &(flags)->options.format, "the format of -o (default: fdata)"), \
     CLI_SWITCH("profile-use-dfs", &(flags)->options.outline.dfs_order, "number YAML blocks depth first"), \
     CLI_SWITCH("profile-write-pseudo-probes", &(flags)->options.outline.with_probes, "put pseudo probes and inline trees in YAML"), \
-    CLI_CHOICE("probe-encoding", "llvm22|bitmask", &(flags)->options.probe_encoding, "bitmask is that of LLVM 20 and 21")
+    CLI_CHOICE("probe-encoding", "llvm22|bitmask", &(flags)->options.probe_encoding, "how to write those; LLVM 20 and 21 read bitmask")
 // clang-format on
 
 // Takes the binary from the one operand. `what` names it if it is missing.

@@ -29,6 +29,14 @@ static void say_share(struct cli *cli, uint64_t part, uint64_t whole, const char
         cli_say(cli, "  %" PRIu64 " (%.1f%%) %s", part, hw_percent(part, whole), what);
 }
 
+static void say_outside(struct cli *cli, uint64_t part, uint64_t whole)
+{
+    say_share(cli, part, whole,
+              part > whole / 2
+                  ? "lie outside the binary's functions; `hotweld inspect` lists the libraries"
+                  : "lie outside the binary's functions");
+}
+
 void cli_job_summarize(struct cli *cli, const struct hw_job *job)
 {
     const struct hw_attribute_stats *stats = &job->stats;
@@ -37,15 +45,14 @@ void cli_job_summarize(struct cli *cli, const struct hw_job *job)
         cli_say(cli, "followed %" PRIu64 " of %" PRIu64 " fall-throughs",
                 stats->ranges - HW_MIN(stats->ranges, stats->mismatching + stats->out_of_range),
                 stats->ranges);
-        say_share(cli, stats->out_of_range, stats->ranges, "lie outside the binary's functions");
+        say_outside(cli, stats->out_of_range, stats->ranges);
         say_share(cli, stats->mismatching, stats->ranges,
                   "are not a path through a function's CFG");
     }
     if (stats->samples) {
         cli_say(cli, "placed %" PRIu64 " of %" PRIu64 " plain samples",
                 stats->samples - stats->samples_out_of_range, stats->samples);
-        say_share(cli, stats->samples_out_of_range, stats->samples,
-                  "lie outside the binary's functions");
+        say_outside(cli, stats->samples_out_of_range, stats->samples);
     }
     if (stats->unused_samples)
         hw_warn(&cli->env,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import BAD_DATA, BAD_USAGE, HOTWELD, ROOT, SYSTEM, hotweld, refusal
-from loop import is_loop_profile, make_loop
+from loop import FDATA, is_loop_profile, make_loop
 
 COMMANDS = re.findall(r"^X\((\w+)\)", (ROOT / "cli/commands.def").read_text(), re.M)
 
@@ -80,3 +80,20 @@ def test_several_profiles_may_follow_one_flag():
 def test_help_that_cannot_be_written_is_a_failure(arguments):
     with open("/dev/full", "w") as full:
         assert subprocess.run([HOTWELD, *arguments], stdout=full).returncode == SYSTEM
+
+
+@pytest.mark.parametrize("command", ["convert", "optimize"])
+def test_a_thin_profile_is_pointed_out(command):
+    make_loop()
+    said = hotweld(command, "loop", "-p", "loop.preagg", "-o", "out").stderr
+    assert "the density of the hot functions is" in said
+
+
+@pytest.mark.parametrize("command", ["remap", "optimize"])
+def test_remapping_names_its_losses_and_keeps_the_old_files(command):
+    make_loop()
+    Path("old.fdata").write_text(FDATA + "1 gone.__uniq.12345/1 0 1 gone.__uniq.12345/1 4 0 7\n")
+    said = hotweld(command, "loop", "-p", "old.fdata", "-o", "out").stderr
+    assert "all of  gone/1\n" in said and "fdata has no hashes" in said
+    assert "would replace" in refusal(command, "loop", "-p", "loop.preagg", "--old-binary=loop",
+                                      "--old-debug-file=out", "-o", "out", status=BAD_USAGE)

@@ -223,6 +223,8 @@ def test_time_in_other_objects_is_pointed_out(loop, outside, share):
     Path("p").write_text(f"{loop[1].read_text()}T X:1 X:2 X:3 {outside}\n")
     finding = verdict(report(loop[0], "p")).get("elsewhere")
     assert (finding and finding["text"].split()[0]) == share
+    summary = hotweld("optimize", loop[0], "-p", "p", "-o", "fast").stderr
+    assert ("hotweld inspect" in summary) == bool(share)
 
 
 def test_the_profile_of_another_program_is_told_from_a_stale_one(loop):
