@@ -89,14 +89,16 @@ hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **outpu
     int given = descriptor_named(path);
     *opened = (struct hw_output){given == STDOUT_FILENO ? "standard output" : path, .fd = -1};
     struct stat old;
-    if (given >= 0)
+    if (given >= 0) {
         opened->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
-    else if (stat(path, &old) != 0)
+    } else if (stat(path, &old) != 0) {
         HW_TRY(create_temporary(opened, path, mode));
-    else if (S_ISREG(old.st_mode))
+    } else if (S_ISREG(old.st_mode)) {
         HW_TRY(create_temporary(opened, path, mode & (old.st_mode | 0111))); // private stays so
-    else
+        opened->replaces_file = true;
+    } else {
         opened->fd = open(path, O_WRONLY | O_CLOEXEC);
+    }
     if (opened->fd < 0)
         return hw_fail_errno("cannot write %s", opened->name);
     *output = HW_TAKE(opened);
@@ -113,6 +115,12 @@ hw_error *hw_output_write(struct hw_output *output, const void *data, size_t siz
         done += (size_t)written;
     }
     return NULL;
+}
+
+void hw_output_write_behind(const struct hw_output *output)
+{
+    if (output->replaces_file)
+        sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 hw_error *hw_output_take_mode(struct hw_output *output, const char *model)

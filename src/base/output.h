@@ -10,14 +10,18 @@
 struct hw_output {
     const char *name; // for messages; borrowed
     int fd;
-    char *target;     // the path with its symbolic links resolved
-    char *temporary;  // NULL if the target is written in place
+    char *target;    // the path with its symbolic links resolved
+    char *temporary; // NULL if the target is written in place
+    bool replaces_file;
     bool is_nameless; // the file gets its temporary name only as it is committed
 };
 
 // `mode` is that of a new file, before the umask.
 hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output);
 hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size);
+// File systems send a file to the disk before they let it replace another. This starts on what has
+// been written so far, while another thread may go on writing.
+void hw_output_write_behind(const struct hw_output *output);
 // Gives the output the mode bits of the file `model`, whatever the umask. Set-ID bits carry over
 // only if the owner and the group are the same.
 hw_error *hw_output_take_mode(struct hw_output *output, const char *model);

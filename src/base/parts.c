@@ -4,6 +4,8 @@
 
 #include <pthread.h>
 
+enum { WRITE_BEHIND_SIZE = 3 << 20 };
+
 struct scribe {
     struct hw_buf part;
 } HW_OWN_CACHE_LINES;
@@ -15,7 +17,8 @@ struct assembly {
     void *context;
     struct scribe *scribes;
 
-    size_t turn; // the part that is next
+    size_t turn;   // the part that is next
+    size_t unsent; // bytes that the disk has not been told of
     pthread_mutex_t lock;
     pthread_cond_t turn_passed;
 };
@@ -45,8 +48,14 @@ static hw_error *put_part(void *context, size_t index, unsigned worker)
     if (!error)
         error = append(assembly->text, part);
     assembly->turn++;
+    assembly->unsent += part->size;
+    bool sends = assembly->text->drain && assembly->unsent >= WRITE_BEHIND_SIZE;
+    if (sends)
+        assembly->unsent = 0;
     pthread_mutex_unlock(&assembly->lock);
     pthread_cond_broadcast(&assembly->turn_passed);
+    if (sends)
+        hw_output_write_behind(assembly->text->drain);
     return error;
 }
 
@@ -58,15 +67,16 @@ hw_error *hw_put_parts(struct hw_buf *text, const struct hw_env *env, size_t cou
         text->size = 0;
     }
     HW_AUTO(free) struct scribe *scribes = HW_NEED(hw_new_workers(env, sizeof *scribes));
-    struct assembly assembly = {text,
-                                count,
-                                per_part,
-                                write,
-                                context,
-                                scribes,
-                                0,
-                                PTHREAD_MUTEX_INITIALIZER,
-                                PTHREAD_COND_INITIALIZER};
+    struct assembly assembly = {
+        .text = text,
+        .count = count,
+        .per_part = per_part,
+        .write = write,
+        .context = context,
+        .scribes = scribes,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .turn_passed = PTHREAD_COND_INITIALIZER,
+    };
     hw_error *error = hw_parallel_for(env, (count + per_part - 1) / per_part, put_part, &assembly);
     for (unsigned i = 0; i < hw_thread_count(env); i++)
         hw_buf_free(&scribes[i].part);

@@ -10,7 +10,7 @@ static const char UNKNOWN[] = "[unknown]";
 // A backslash goes before whatever would end a word, and before itself.
 static const char SPECIAL[] = " \\\t\r\n";
 
-enum { LINES_IN_A_PART = 1024 };
+enum { LINES_IN_A_PART = 4096 };
 
 struct writer {
     const struct hw_profile *profile;

@@ -5,7 +5,7 @@
 #include "profile/yaml/quote.h"
 #include "profile/yaml/write_probes.h"
 
-enum { FUNCTIONS_IN_A_PART = 64 };
+enum { FUNCTIONS_IN_A_PART = 256 };
 
 struct writer {
     const struct hw_profile *profile;
