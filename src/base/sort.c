@@ -3,7 +3,13 @@
 // nothing.
 #include "base/sort.h"
 
-enum { DIGIT_BITS = 11, BUCKETS = 1 << DIGIT_BITS, FEW_ITEMS = 96, PREFETCH_AHEAD = 16 };
+enum {
+    DIGIT_BITS = 11,
+    BUCKETS = 1 << DIGIT_BITS,
+    FEW_ITEMS = 96,
+    SHORT_RUN = 16,
+    PREFETCH_AHEAD = 16
+};
 
 static void insertion_sort(uint64_t *words, size_t count)
 {
@@ -100,6 +106,24 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
     return NULL;
 }
 
+// Most runs are too short to repay a call of qsort().
+static void sort_run(char *items, size_t count, size_t item_size,
+                     int (*compare)(const void *, const void *))
+{
+    _Alignas(uint64_t) char moving[64];
+    if (count > SHORT_RUN || item_size > sizeof moving) {
+        qsort(items, count, item_size, compare);
+        return;
+    }
+    for (char *next = items + item_size; next < items + count * item_size; next += item_size) {
+        char *at = next;
+        hw_copy_item(moving, next, item_size);
+        for (; at > items && compare(at - item_size, moving) > 0; at -= item_size)
+            hw_copy_item(at, at - item_size, item_size);
+        hw_copy_item(at, moving, item_size);
+    }
+}
+
 void hw_sort_runs(void *items, size_t count, size_t item_size, size_t key_offset, size_t key_size,
                   int (*compare)(const void *, const void *))
 {
@@ -111,6 +135,6 @@ void hw_sort_runs(void *items, size_t count, size_t item_size, size_t key_offset
              end++, item += item_size)
             in_order = in_order && compare(item - item_size, item) <= 0;
         if (!in_order)
-            qsort(first, end - start, item_size, compare);
+            sort_run(first, end - start, item_size, compare);
     }
 }

@@ -5,9 +5,10 @@
 
 // Sorts a vector by a field of 4 or 8 bytes. The sort is stable: to order by several fields, sort
 // by the least significant first.
-#define hw_sort_by(vec, field)                                                                     \
-    hw_radix_sort((vec)->at, (vec)->count, sizeof *(vec)->at,                                      \
-                  offsetof(__typeof__(*(vec)->at), field), sizeof(vec)->at->field)
+#define hw_sort_by(vec, field) hw_sort_array_by((vec)->at, (vec)->count, field)
+#define hw_sort_array_by(items, count, field)                                                      \
+    hw_radix_sort((items), (count), sizeof *(items), offsetof(__typeof__(*(items)), field),        \
+                  sizeof(items)->field)
 
 // Sorts a vector of uint32_t or uint64_t.
 #define hw_sort_numbers(vec)                                                                       \

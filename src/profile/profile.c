@@ -1,22 +1,9 @@
-// Settling. Names are compared once, to rank them. Records are then radix sorted by one number made
-// of their first place, which leaves only short runs, the targets of one branch, to compare in
-// full.
+// Settling. Names are compared once, to rank them. Records are then dealt out by the function of
+// their first place, and each function's are sorted on their own, within the cache.
 #include "profile/profile.h"
 
 #include "base/sort.h"
 #include "profile/records.h"
-
-enum { OFFSET_BITS = 32 };
-
-struct key {
-    uint64_t place;
-    uint32_t index;
-};
-
-struct ordering {
-    struct hw_records records;
-    const uint32_t *ranks;
-};
 
 static int compare_names(const void *a, const void *b, void *profile)
 {
@@ -38,82 +25,106 @@ hw_error *hw_profile_rank_names(const struct hw_profile *profile, hw_u32_vec *ra
     return NULL;
 }
 
-static uint64_t rank_of(const struct ordering *by, uint32_t func)
+// While records are sorted, ranks stand for their functions. That of HW_NONE is 0.
+struct ranking {
+    hw_u32_vec ranks, funcs; // by function, and by rank
+};
+
+static void ranking_free(struct ranking *ranking)
 {
-    return func == HW_NONE ? 0 : by->ranks[func];
+    hw_vec_free(&ranking->ranks);
+    hw_vec_free(&ranking->funcs);
 }
 
-static int compare_records(const void *a, const void *b, void *context)
+static uint32_t rank_of(const struct ranking *ranking, uint32_t func)
 {
-    const struct ordering *by = context;
-    const struct hw_place *x = hw_record_places(&by->records, ((const struct key *)a)->index);
-    const struct hw_place *y = hw_record_places(&by->records, ((const struct key *)b)->index);
-    for (size_t i = 0; i < by->records.place_count; i++) {
-        if (x[i].func != y[i].func)
-            return HW_COMPARE(rank_of(by, x[i].func), rank_of(by, y[i].func));
-        if (x[i].offset != y[i].offset)
-            return HW_COMPARE(x[i].offset, y[i].offset);
-    }
-    return 0;
+    return func == HW_NONE ? 0 : ranking->ranks.at[func];
 }
 
-static hw_error *sort_keys(struct ordering *by, struct key *keys, size_t count)
+// Copies the records to `dealt`, ranked, and grouped by their first function. `ends` starts out
+// zeroed, and gets the end of each rank's group.
+static void deal(const struct hw_records *records, const struct ranking *ranking,
+                 const struct hw_records *dealt, size_t *ends)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        const struct hw_place *first = hw_record_places(&by->records, i);
-        uint64_t offset = HW_MIN(first->offset, ((uint64_t)1 << OFFSET_BITS) - 1);
-        keys[i] = (struct key){rank_of(by, first->func) << OFFSET_BITS | offset, i};
+    for (size_t i = 0; i < records->count; i++)
+        ends[rank_of(ranking, hw_record_places(records, i)->func)]++;
+    for (size_t rank = 0, total = 0; rank < ranking->funcs.count; rank++) {
+        total += ends[rank];
+        ends[rank] = total - ends[rank];
     }
-    HW_TRY(hw_radix_sort(keys, count, sizeof *keys, offsetof(struct key, place), sizeof(uint64_t)));
-    for (size_t start = 0, end = 0; start < count; start = end) {
-        while (end < count && keys[end].place == keys[start].place)
-            end++;
-        if (end - start > 1)
-            qsort_r(keys + start, end - start, sizeof *keys, compare_records, by);
+    for (size_t i = 0; i < records->count; i++) {
+        const struct hw_place *places = hw_record_places(records, i);
+        struct hw_place *copy = hw_record_places(dealt, ends[rank_of(ranking, places->func)]++);
+        hw_copy_item(copy, places, hw_record_size(records));
+        for (size_t nth = 0; nth < records->place_count; nth++)
+            copy[nth].func = rank_of(ranking, places[nth].func);
     }
+}
+
+static int compare_second_places(const void *left, const void *right)
+{
+    const struct hw_place *a = (const struct hw_place *)left + 1,
+                          *b = (const struct hw_place *)right + 1;
+    return a->func != b->func ? HW_COMPARE(a->func, b->func) : HW_COMPARE(a->offset, b->offset);
+}
+
+static hw_error *sort_group(const struct hw_records *group)
+{
+    size_t size = hw_record_size(group), key = offsetof(struct hw_place, offset);
+    HW_TRY(hw_radix_sort(group->at, group->count, size, key, sizeof(uint64_t)));
+    if (group->place_count > 1)
+        hw_sort_runs(group->at, group->count, size, key, sizeof(uint64_t), compare_second_places);
     return NULL;
 }
 
-// Copies the records to `sorted` in the order of their keys, and adds up the repeats on the way.
-static void gather(const struct hw_records *records, const struct key *keys,
-                   struct hw_records *sorted)
+// Appends a sorted group to `settled`, with its functions again, and adds up the repeats.
+static void collect(const struct hw_records *group, const struct ranking *ranking,
+                    struct hw_records *settled)
 {
-    enum { AHEAD = 16 };
-    sorted->count = 0;
-    for (size_t i = 0; i < records->count; i++) {
-        __builtin_prefetch(
-            hw_record_places(records, keys[HW_MIN(i + AHEAD, records->count - 1)].index));
-        const struct hw_place *places = hw_record_places(records, keys[i].index);
-        if (sorted->count && hw_record_is_at(sorted, sorted->count - 1, places))
-            hw_record_add(sorted, sorted->count - 1, hw_record_counts(records, keys[i].index));
-        else
-            hw_copy_item(hw_record_places(sorted, sorted->count++), places,
-                         hw_record_size(records));
+    for (size_t i = 0; i < group->count; i++) {
+        const struct hw_place *places = hw_record_places(group, i);
+        if (i > 0 && hw_record_is_at(group, i - 1, places)) {
+            hw_record_add(settled, settled->count - 1, hw_record_counts(group, i));
+            continue;
+        }
+        struct hw_place *copy = hw_record_places(settled, settled->count++);
+        hw_copy_item(copy, places, hw_record_size(group));
+        for (size_t nth = 0; nth < group->place_count; nth++)
+            copy[nth].func = ranking->funcs.at[places[nth].func];
     }
 }
 
-static hw_error *settle(struct hw_records records, const hw_u32_vec *ranks, size_t *count)
+static hw_error *settle(struct hw_records records, const struct ranking *ranking, size_t *count)
 {
     if (records.count < 2)
         return NULL;
-    HW_AUTO(free) struct key *keys = HW_NEED(reallocarray(NULL, records.count, sizeof *keys));
-    HW_TRY(sort_keys(&(struct ordering){records, ranks->at}, keys, records.count));
+    HW_AUTO(free) size_t *ends = HW_NEED(calloc(ranking->funcs.count, sizeof *ends));
     HW_AUTO(free) void *room = HW_NEED(reallocarray(NULL, records.count, hw_record_size(&records)));
-    struct hw_records sorted = records;
-    sorted.at = room;
-    gather(&records, keys, &sorted);
-    memcpy(records.at, room, sorted.count * hw_record_size(&records));
-    *count = sorted.count;
+    struct hw_records dealt = records, group = records;
+    dealt.at = room;
+    deal(&records, ranking, &dealt, ends);
+    records.count = 0;
+    for (size_t rank = 0, first = 0; rank < ranking->funcs.count; first = ends[rank++]) {
+        group.at = hw_record_places(&dealt, first);
+        group.count = ends[rank] - first;
+        HW_TRY(sort_group(&group));
+        collect(&group, ranking, &records);
+    }
+    *count = records.count;
     return NULL;
 }
 
 hw_error *hw_profile_settle(struct hw_profile *profile)
 {
-    HW_SCOPED(hw_vec_free) hw_u32_vec ranks = {0};
-    HW_TRY(hw_profile_rank_names(profile, &ranks));
-    HW_TRY(settle(hw_records_of(profile, HW_BRANCH_RECORDS), &ranks, &profile->branches.count));
-    HW_TRY(settle(hw_records_of(profile, HW_SAMPLE_RECORDS), &ranks, &profile->samples.count));
-    return settle(hw_records_of(profile, HW_MEMORY_RECORDS), &ranks, &profile->memory.count);
+    HW_SCOPED(ranking_free) struct ranking ranking = {0};
+    HW_TRY(hw_profile_rank_names(profile, &ranking.ranks));
+    HW_TRY(hw_vec_resize(&ranking.funcs, ranking.ranks.count + 1));
+    ranking.funcs.at[0] = HW_NONE;
+    for (uint32_t func = 0; func < ranking.ranks.count; func++)
+        ranking.funcs.at[ranking.ranks.at[func]] = func;
+    HW_TRY(settle(hw_records_of(profile, HW_BRANCH_RECORDS), &ranking, &profile->branches.count));
+    HW_TRY(settle(hw_records_of(profile, HW_SAMPLE_RECORDS), &ranking, &profile->samples.count));
+    return settle(hw_records_of(profile, HW_MEMORY_RECORDS), &ranking, &profile->memory.count);
 }
 
 int hw_outline_probe_compare(const void *a, const void *b)
