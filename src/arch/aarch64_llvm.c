@@ -81,11 +81,11 @@ static bool decode(struct hw_code func, size_t offset, __attribute__((unused)) b
     insn->operand_count = hw_llvm_read_operands(tables, &tables->forms[insn->opcode->form],
                                                 &(uint64_t){word}, insn->operands);
     HW_EACH_OF (operand, insn->operands, insn->operand_count) {
-        if (operand->role == HW_LLVM_ADDRESS && starts_table_jump(func, offset))
-            operand->role = HW_LLVM_PLAIN;
-        else if (operand->role >= HW_LLVM_ADDRESS)
+        if (operand->role >= HW_LLVM_ADDRESS)
             insn->target =
                 insn->address + (uint64_t)operand->value * (is_adr(word) ? 1 : INSN_SIZE);
+        if (operand->role == HW_LLVM_ADDRESS && starts_table_jump(func, offset))
+            operand->role = HW_LLVM_PLAIN;
     }
     return true;
 }

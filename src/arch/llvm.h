@@ -18,7 +18,7 @@ struct hw_llvm_insn {
     const struct hw_llvm_opcode *opcode;
     const uint8_t *bytes;
     uint64_t address;
-    uint64_t target;     // of its ADDRESS or TARGET operand
+    uint64_t target;     // of its PC-relative operand, if it has one
     bool ignores_relocs; // BOLT does that in indirect calls and jumps
     uint8_t size;
     uint8_t operand_count;

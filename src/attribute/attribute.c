@@ -2,22 +2,6 @@
 // events.
 #include "attribute/attribution.h"
 
-// The traces being attributed, by as many workers as there are threads.
-struct crew {
-    struct hw_attribution *work;
-    struct hw_attribution_worker *workers;
-    size_t count;
-};
-
-static void crew_free(struct crew *crew)
-{
-    HW_EACH_OF (worker, crew->workers, crew->count) {
-        hw_vec_free(&worker->records);
-        hw_vec_free(&worker->fall_throughs);
-    }
-    free(crew->workers);
-}
-
 static void attribution_free(struct hw_attribution *work)
 {
     hw_namer_free(&work->namer);
@@ -126,68 +110,6 @@ static hw_error *attribute_samples(struct hw_attribution *work)
     return NULL;
 }
 
-// The first tasks take one function's ranges each, and the others a run of branches.
-static hw_error *attribute_part(void *context, size_t index, unsigned worker_id)
-{
-    const struct crew *crew = context;
-    const struct hw_attribution *work = crew->work;
-    struct hw_attribution_worker *worker = &crew->workers[worker_id];
-    if (index < work->tallies.count)
-        return hw_attribute_ranges(work, worker, &work->tallies.at[index]);
-    size_t first = (index - work->tallies.count) * HW_TRACES_AT_A_TIME;
-    return hw_attribute_branches(work, worker, first,
-                                 HW_MIN(first + HW_TRACES_AT_A_TIME, work->traces->traces.count));
-}
-
-static hw_error *gather(struct hw_attribution *work, struct hw_attribution_worker *worker)
-{
-    hw_add(&work->stats->ranges, worker->stats.ranges);
-    hw_add(&work->stats->mismatching, worker->stats.mismatching);
-    hw_add(&work->stats->out_of_range, worker->stats.out_of_range);
-    HW_EACH (record, &worker->records) {
-        if (record->from.func != HW_NONE)
-            hw_add(&hw_tally_of(work, record->from.func)->weight, record->count);
-        HW_TRY(hw_namer_add_branch(&work->namer, *record));
-    }
-    hw_vec_free(&worker->records);
-    return NULL;
-}
-
-// In address order, so that their numbers do not depend on which thread met them first.
-static hw_error *enter_names(const struct crew *crew)
-{
-    struct hw_attribution *work = crew->work;
-    size_t func_count = work->binary->funcs.count, record_count = 0;
-    HW_AUTO(free) uint64_t *named = HW_NEED(calloc(hw_bit_words(func_count), sizeof *named));
-    HW_EACH_OF (worker, crew->workers, crew->count) {
-        record_count += worker->records.count;
-        HW_EACH (record, &worker->records) {
-            hw_bit_set(named, HW_MIN(record->from.func, func_count));
-            hw_bit_set(named, HW_MIN(record->to.func, func_count));
-        }
-    }
-    for (uint32_t func = 0, unused;
-         (func = (uint32_t)hw_bit_next(named, func, func_count)) < func_count; func++)
-        HW_TRY(hw_namer_enter(&work->namer, func, &unused));
-    return hw_vec_reserve(&work->namer.profile->branches, record_count);
-}
-
-static hw_error *attribute_traces(struct hw_attribution *work)
-{
-    HW_EACH (sample, &work->traces->samples)
-        hw_add(&work->stats->unused_samples, sample->count);
-
-    HW_SCOPED(crew_free) struct crew crew = {work};
-    crew.workers = HW_NEED(hw_new_workers(work->env, sizeof *crew.workers));
-    crew.count = hw_thread_count(work->env);
-    size_t task_count = work->tallies.count + work->traces->traces.count / HW_TRACES_AT_A_TIME + 1;
-    HW_TRY(hw_parallel_for(work->env, task_count, attribute_part, &crew));
-    HW_TRY(enter_names(&crew));
-    HW_EACH_OF (worker, crew.workers, crew.count)
-        HW_TRY(gather(work, worker));
-    return NULL;
-}
-
 hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
                        const struct hw_traces *traces, const struct hw_attribute_options *options,
                        const struct hw_env *env, struct hw_profile *profile,
@@ -202,7 +124,7 @@ hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
     HW_TRY(hw_find_touched(&work, profile->kind));
     HW_EACH (event, &traces->memory)
         HW_TRY(attribute_memory_event(&work, event));
-    HW_TRY(of_samples ? attribute_samples(&work) : attribute_traces(&work));
+    HW_TRY(of_samples ? attribute_samples(&work) : hw_attribute_traces(&work));
     HW_TRY(measure_density(&work));
     hw_stage_done(env, "attribute");
     HW_TRY(hw_profile_settle(profile));

@@ -4,8 +4,6 @@
 #include "attribute/attribute.h"
 #include "attribute/namer.h"
 
-enum { HW_TRACES_AT_A_TIME = 4096 }; // in one task
-
 // One function that the traces touch. Each is attributed on its own, by one thread.
 struct hw_tally {
     uint64_t address;
@@ -13,7 +11,8 @@ struct hw_tally {
     uint32_t origin; // the function that the profile names for it: itself, or its BAT parent
     const struct hw_bat_fragment *fragment; // NULL unless it has been moved
     uint32_t first_arrival, arrival_count;  // the traces whose target it holds, in `arrivals`
-    uint64_t weight;
+    uint32_t first_departure; // the first trace whose branch is at or above its address
+    uint64_t weight;          // the counts that start in it
     double executed_bytes;
 };
 
@@ -21,6 +20,7 @@ struct hw_tally {
 struct hw_attribution_worker {
     HW_VEC(struct hw_branch_record) records;
     hw_u64_vec fall_throughs; // out of each block of the function at hand
+    hw_u64_vec named;         // the set of the functions that the records name
     struct hw_attribute_stats stats;
 } HW_OWN_CACHE_LINES;
 
@@ -70,6 +70,9 @@ static inline struct hw_place hw_translate(const struct hw_attribution *work, st
 
 // Fills `tallies` and the indices after it, and builds the CFGs.
 hw_error *hw_find_touched(struct hw_attribution *work, enum hw_profile_kind kind);
+
+// Adds the records of all traces to the profile.
+hw_error *hw_attribute_traces(struct hw_attribution *work);
 
 // The two parts of traces: the branches of a run of them, and the ranges in one function.
 hw_error *hw_attribute_branches(const struct hw_attribution *work,

@@ -155,7 +155,7 @@ hw_error *hw_counts_from_paired_outlines(struct hw_counts *counts, struct hw_cfg
     HW_EACH (outline, &profile->outlines)
         HW_TRY(place_outline(&placer, outline));
     guess_indirect_entries(counts, &placer.calls);
-    return hw_finish_placing(counts, &placer.calls);
+    return hw_finish_placing(counts, &placer.calls, env);
 }
 
 hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,

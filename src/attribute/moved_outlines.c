@@ -15,6 +15,7 @@ struct edge_draft {
 
 struct mover {
     struct hw_outliner *outliner;
+    struct hw_namer *namer;
     const struct hw_cfgs *cfgs;
     hw_u32_vec funcs;         // of the binary, by name of the profile
     hw_u32_vec next_fragment; // links each hot fragment and then its cold ones
@@ -114,16 +115,6 @@ static hw_error *find_block(const struct hw_outliner *outliner, struct hw_place 
         outliner->binary->path, place.offset, hw_profile_name(outliner->profile, place.func));
 }
 
-static uint32_t entry_number(const struct mover *mover, struct hw_place target)
-{
-    uint32_t callee = target.func == HW_NONE ? HW_NONE : mover->funcs.at[target.func];
-    if (callee == HW_NONE)
-        return 0;
-    uint32_t number = hw_outliner_moved_entry(mover->outliner, callee, target.offset);
-    return number != HW_NONE ? number
-                             : hw_entry_number(mover->cfgs->by_func[callee], target.offset);
-}
-
 static hw_error *draft_branch(struct mover *mover, const struct hw_branch_record *record)
 {
     struct hw_outliner *outliner = mover->outliner;
@@ -137,11 +128,11 @@ static hw_error *draft_branch(struct mover *mover, const struct hw_branch_record
             &mover->edges,
             {{outliner->blocks.at[to].block.id, record->count, record->mispredicts}, from});
     }
-    bool is_known = record->to.func != HW_NONE && mover->funcs.at[record->to.func] != HW_NONE;
+    uint32_t callee = record->to.func == HW_NONE ? HW_NONE : mover->funcs.at[record->to.func];
     struct hw_outline_call call = {
         .offset = (uint32_t)record->from.offset - source->offset,
-        .callee = is_known ? record->to.func : HW_NONE,
-        .entry = entry_number(mover, record->to),
+        .callee = callee == HW_NONE ? HW_NONE : record->to.func,
+        .entry = hw_outliner_entry(outliner, mover->cfgs, callee, record->to.offset),
         .count = record->count,
         .mispredicts = record->mispredicts,
     };
@@ -165,7 +156,7 @@ static hw_error *draft_records(struct mover *mover, uint32_t name)
         HW_TRY(draft_branch(mover, &profile->branches.at[i]));
 
     struct hw_outline_edge *next =
-        HW_NEED(hw_arena_new(&profile->arena, struct hw_outline_edge, mover->edges.count));
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_edge, mover->edges.count));
     HW_EACH (draft, &mover->edges) { // in the order of their sources, as the records are
         struct hw_outline_block *source = &outliner->blocks.at[draft->block].block;
         if (source->edge_count++ == 0)
@@ -223,17 +214,20 @@ static hw_error *outline_func(struct mover *mover, uint32_t name)
     if (outliner->probes)
         HW_TRY(draft_probes(mover, hot));
     const struct hw_bat_fragment *fragment = &outliner->bat->fragments.at[hot];
-    struct hw_outline outline = {.func = func,
+    struct hw_outline outline = {.number = outliner->binary->funcs.at[func].number,
                                  .hash = fragment->hash,
                                  .entered = arrivals_at(mover, func, 0),
                                  .cfg_block_count = fragment->block_count};
-    HW_TRY(hw_outliner_add(outliner, outline));
-    return check_numbering(outliner, hw_vec_last(&outliner->profile->outlines));
+    HW_TRY(hw_namer_enter(mover->namer, func, &outline.func));
+    HW_TRY(hw_outliner_finish(outliner, &outline));
+    HW_TRY(check_numbering(outliner, &outline));
+    return hw_vec_push(&outliner->profile->outlines, outline);
 }
 
-hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, const struct hw_cfgs *cfgs)
+hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, struct hw_namer *namer,
+                                 const struct hw_cfgs *cfgs)
 {
-    HW_SCOPED(mover_free) struct mover mover = {outliner, cfgs};
+    HW_SCOPED(mover_free) struct mover mover = {outliner, namer, cfgs};
     HW_SCOPED(hw_vec_free) hw_u32_vec ranks = {0}, by_name = {0};
     HW_TRY(hw_find_named_funcs(outliner->binary, outliner->profile, &mover.funcs));
     HW_TRY(link_fragments(&mover));

@@ -7,25 +7,15 @@ hw_error *hw_namer_init(struct hw_namer *namer, const struct hw_binary *binary,
     return hw_vec_resize(&namer->known, binary->funcs.count);
 }
 
-hw_error *hw_namer_enter(struct hw_namer *namer, uint32_t func, uint32_t *index)
+hw_error *hw_namer_enter_new(struct hw_namer *namer, uint32_t func)
 {
-    if (func == HW_NONE || namer->known.at[func]) {
-        *index = func == HW_NONE ? HW_NONE : namer->known.at[func] - 1;
-        return NULL;
-    }
+    uint32_t index;
     namer->name.size = 0;
     hw_put_func_name(&namer->name, namer->binary, func);
     HW_TRY(hw_buf_check(&namer->name));
-    HW_TRY(hw_strings_add(&namer->profile->funcs, namer->name.data, namer->name.size, index));
-    namer->known.at[func] = *index + 1;
+    HW_TRY(hw_strings_add(&namer->profile->funcs, namer->name.data, namer->name.size, &index));
+    namer->known.at[func] = index + 1;
     return NULL;
-}
-
-hw_error *hw_namer_add_branch(struct hw_namer *namer, struct hw_branch_record record)
-{
-    HW_TRY(hw_namer_enter(namer, record.from.func, &record.from.func));
-    HW_TRY(hw_namer_enter(namer, record.to.func, &record.to.func));
-    return hw_vec_push(&namer->profile->branches, record);
 }
 
 void hw_namer_free(struct hw_namer *namer)

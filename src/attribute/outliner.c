@@ -1,31 +1,23 @@
 // Puts the calls and probes of one function into its blocks, and the blocks into an outline.
 #include "attribute/outliner.h"
 
-hw_error *hw_outliner_init(struct hw_outliner *outliner, const struct hw_binary *binary,
-                           const struct hw_outline_options *options, struct hw_profile *profile)
-{
-    *outliner = (struct hw_outliner){binary, options->bat, profile};
-    HW_TRY(hw_namer_init(&outliner->namer, binary, profile));
-    return options->with_probes ? hw_probes_open(binary, &outliner->probes) : NULL;
-}
-
 void hw_outliner_free(struct hw_outliner *outliner)
 {
-    hw_namer_free(&outliner->namer);
-    hw_probes_close(outliner->probes);
+    hw_arena_adopt(&outliner->profile->arena, &outliner->arena);
     hw_vec_free(&outliner->blocks);
     hw_vec_free(&outliner->calls);
     hw_func_probes_free(&outliner->func_probes);
 }
 
-uint32_t hw_outliner_moved_entry(const struct hw_outliner *outliner, uint32_t func, uint64_t offset)
+uint32_t hw_outliner_entry(const struct hw_outliner *outliner, const struct hw_cfgs *cfgs,
+                           uint32_t func, uint64_t offset)
 {
-    const struct hw_bat *bat = outliner->bat;
-    uint32_t index =
-        bat ? hw_bat_fragment_at(bat, outliner->binary->funcs.at[func].address) : HW_NONE;
-    if (index == HW_NONE)
-        return HW_NONE;
-    const struct hw_bat_fragment *fragment = &bat->fragments.at[index];
+    if (func == HW_NONE)
+        return 0;
+    const struct hw_bat_fragment *fragment =
+        hw_bat_fragment_of(outliner->bat, &outliner->binary->funcs.at[func]);
+    if (!fragment)
+        return hw_entry_number(cfgs->by_func[func], offset);
     for (uint32_t i = 0; i < fragment->secondary_count; i++)
         if (fragment->secondaries[i] == offset)
             return i + 1;
@@ -63,8 +55,8 @@ static hw_error *attach_call_probe(struct hw_outliner *outliner, size_t real_cou
 static hw_error *attach_probes(struct hw_outliner *outliner)
 {
     const struct hw_func_probes *probes = &outliner->func_probes;
-    struct hw_outline_probe *next = HW_NEED(
-        hw_arena_new(&outliner->profile->arena, struct hw_outline_probe, probes->sites.count));
+    struct hw_outline_probe *next =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_probe, probes->sites.count));
     size_t real_calls = outliner->calls.count;
     HW_EACH (site, &probes->sites) {
         size_t rank = hw_rank(outliner->blocks.at, outliner->blocks.count, offset, site->address);
@@ -80,16 +72,14 @@ static hw_error *attach_probes(struct hw_outliner *outliner)
         *next++ = (struct hw_outline_probe){site->node, site->index, HW_PROBE_BLOCK};
     }
     HW_EACH (draft, &outliner->blocks)
-        if (draft->block.probe_count > 1)
-            qsort(draft->block.probes, draft->block.probe_count, sizeof *next,
-                  hw_outline_probe_compare);
+        hw_outline_probes_sort(draft->block.probes, draft->block.probe_count);
     return hw_sort_by(&outliner->calls, block);
 }
 
 static hw_error *attach_calls(struct hw_outliner *outliner)
 {
-    struct hw_outline_call *next = HW_NEED(
-        hw_arena_new(&outliner->profile->arena, struct hw_outline_call, outliner->calls.count));
+    struct hw_outline_call *next =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_call, outliner->calls.count));
     HW_EACH (draft, &outliner->calls) {
         struct hw_outline_block *block = &outliner->blocks.at[draft->block].block;
         if (block->call_count++ == 0)
@@ -99,29 +89,24 @@ static hw_error *attach_calls(struct hw_outliner *outliner)
     return NULL;
 }
 
-hw_error *hw_outliner_add(struct hw_outliner *outliner, struct hw_outline outline)
+hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_outline *outline)
 {
-    struct hw_arena *arena = &outliner->profile->arena;
-    outline.number = outliner->binary->funcs.at[outline.func].number;
-    HW_TRY(hw_namer_enter(&outliner->namer, outline.func, &outline.func));
     if (outliner->func_probes.tree.count) {
         HW_TRY(attach_probes(outliner));
-        outline.nodes = HW_NEED(hw_arena_copy_vec(arena, &outliner->func_probes.tree));
-        outline.node_count = (uint32_t)outliner->func_probes.tree.count;
+        outline->nodes = HW_NEED(hw_arena_copy_vec(&outliner->arena, &outliner->func_probes.tree));
+        outline->node_count = (uint32_t)outliner->func_probes.tree.count;
     }
     HW_TRY(attach_calls(outliner));
 
     HW_EACH (draft, &outliner->blocks)
-        outline.block_count += draft->is_listed;
-    struct hw_outline_block *next = outline.blocks =
-        HW_NEED(hw_arena_new(arena, struct hw_outline_block, outline.block_count));
+        outline->block_count += draft->is_listed;
+    struct hw_outline_block *next = outline->blocks =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_block, outline->block_count));
     HW_EACH (draft, &outliner->blocks)
         if (draft->is_listed)
             *next++ = draft->block;
-    HW_TRY(hw_radix_sort(outline.blocks, outline.block_count, sizeof *next,
-                         offsetof(struct hw_outline_block, id), sizeof next->id));
 
     outliner->blocks.count = outliner->calls.count = 0;
     outliner->func_probes.tree.count = outliner->func_probes.sites.count = 0;
-    return hw_vec_push(&outliner->profile->outlines, outline);
+    return hw_sort_array_by(outline->blocks, outline->block_count, id);
 }

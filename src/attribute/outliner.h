@@ -17,12 +17,13 @@ struct hw_call_draft {
     uint32_t block; // an index in `blocks`
 };
 
+// Serves one thread. It starts out zeroed but for the first four, which it borrows.
 struct hw_outliner {
     const struct hw_binary *binary;
     const struct hw_bat *bat; // NULL unless the binary was rewritten
     struct hw_profile *profile;
-    struct hw_namer namer;
-    struct hw_probes *probes; // NULL unless they are wanted, and there
+    const struct hw_probes *probes; // NULL unless they are wanted, and there
+    struct hw_arena arena;          // for the outlines' arrays
 
     // The function at hand. The blocks are in address order; their edges are final.
     HW_VEC(struct hw_block_draft) blocks;
@@ -30,16 +31,16 @@ struct hw_outliner {
     struct hw_func_probes func_probes; // by the function's offsets, not by address
 };
 
-hw_error *hw_outliner_init(struct hw_outliner *outliner, const struct hw_binary *binary,
-                           const struct hw_outline_options *options, struct hw_profile *profile);
+// Hands the arena to the profile.
 void hw_outliner_free(struct hw_outliner *outliner);
 
-// Which of the entry points that the BAT lists for `func` is at `offset`; HW_NONE if it lists none.
-uint32_t hw_outliner_moved_entry(const struct hw_outliner *outliner, uint32_t func,
-                                 uint64_t offset);
+// Which of the entry points of `func` is at `offset`, by the BAT if that lists it, else by its CFG.
+uint32_t hw_outliner_entry(const struct hw_outliner *outliner, const struct hw_cfgs *cfgs,
+                           uint32_t func, uint64_t offset);
 
-// Completes `outline`, whose `func` is one of the binary, from the drafts, and adds it.
-hw_error *hw_outliner_add(struct hw_outliner *outliner, struct hw_outline outline);
+// Gives `outline` its blocks and its inline tree, and empties the drafts.
+hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_outline *outline);
 
 // Adds the outlines of the functions that the BAT lists, from the profile's records.
-hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, const struct hw_cfgs *cfgs);
+hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, struct hw_namer *namer,
+                                 const struct hw_cfgs *cfgs);

@@ -55,7 +55,15 @@ static bool fold_call(struct hw_placed_call *sum, const struct hw_placed_call *r
     return true;
 }
 
-hw_error *hw_finish_placing(struct hw_counts *counts, hw_placed_call_vec *calls)
+static hw_error *derive(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct hw_counts *counts = context;
+    hw_counts_derive(&counts->funcs.at[index]);
+    return NULL;
+}
+
+hw_error *hw_finish_placing(struct hw_counts *counts, hw_placed_call_vec *calls,
+                            const struct hw_env *env)
 {
     HW_TRY(hw_sort_by(calls, func));
     hw_sort_ties(calls, func, compare_calls);
@@ -68,7 +76,5 @@ hw_error *hw_finish_placing(struct hw_counts *counts, hw_placed_call_vec *calls)
             func->calls = next;
         *next++ = placed->call;
     }
-    HW_EACH (func, &counts->funcs)
-        hw_counts_derive(func);
-    return NULL;
+    return hw_parallel_for_many(env, counts->funcs.count, derive, counts);
 }

@@ -18,4 +18,5 @@ bool hw_place_edge(struct hw_func_counts *counts, uint32_t from, uint32_t to,
 bool hw_can_leave_at(const struct hw_cfg *cfg, uint64_t offset);
 
 // Hands each function its calls, and derives the blocks' counts.
-hw_error *hw_finish_placing(struct hw_counts *counts, hw_placed_call_vec *calls);
+hw_error *hw_finish_placing(struct hw_counts *counts, hw_placed_call_vec *calls,
+                            const struct hw_env *env);

@@ -182,6 +182,8 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
                         work->cfgs->by_func[tally->func]};
     if (tally->fragment)
         HW_TRY(study_copy(&walk));
+    else
+        hw_cfg_prefetch(walk.cfg);
     hw_u64_vec *counts = &worker->fall_throughs;
     counts->count = 0;
     HW_TRY(hw_vec_resize(counts, tally->fragment ? 0 : walk.cfg->block_count));

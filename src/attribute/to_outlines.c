@@ -1,25 +1,40 @@
 // Describes counts block by block, as perf2bolt does in its YAML.
 #include "attribute/outliner.h"
 
-struct describer {
+// What the threads share.
+struct description {
     const struct hw_counts *counts;
-    struct hw_outliner outliner;
+    const struct hw_env *env;
+    struct hw_namer namer;
     struct hw_hashes hashes;
-    hw_u32_vec order, ids; // the current function's blocks by id, and their ids by block
+    hw_u32_vec funcs; // of the binary: those that have not been moved, one for each outline
+    struct describer *describers;
 };
 
-static void describer_free(struct describer *describer)
+struct describer {
+    const struct description *shared;
+    struct hw_outliner outliner;
+    hw_u32_vec order, ids; // the current function's blocks by id, and their ids by block
+} HW_OWN_CACHE_LINES;
+
+static void description_free(struct description *description)
 {
-    hw_outliner_free(&describer->outliner);
-    hw_hashes_free(&describer->hashes);
-    hw_vec_free(&describer->order);
-    hw_vec_free(&describer->ids);
+    HW_EACH_OF (describer, description->describers,
+                description->describers ? hw_thread_count(description->env) : 0) {
+        hw_outliner_free(&describer->outliner);
+        hw_vec_free(&describer->order);
+        hw_vec_free(&describer->ids);
+    }
+    free(description->describers);
+    hw_namer_free(&description->namer);
+    hw_hashes_free(&description->hashes);
+    hw_vec_free(&description->funcs);
 }
 
 // A block that the depth-first walk does not reach has no id.
 static hw_error *number_blocks(struct describer *describer, const struct hw_cfg *cfg)
 {
-    bool is_dfs = describer->hashes.dfs_order;
+    bool is_dfs = describer->shared->hashes.dfs_order;
     HW_TRY(hw_vec_resize(&describer->ids, cfg->block_count));
     for (uint32_t block = 0; block < cfg->block_count; block++)
         describer->ids.at[block] = is_dfs ? HW_NONE : block;
@@ -43,7 +58,7 @@ static hw_error *draft_blocks(struct describer *describer, const struct hw_func_
 {
     const struct hw_cfg *cfg = func->cfg;
     struct hw_outliner *outliner = &describer->outliner;
-    bool has_edges = describer->counts->kind != HW_PROFILE_SAMPLES;
+    bool has_edges = describer->shared->counts->kind != HW_PROFILE_SAMPLES;
     HW_TRY(hw_vec_resize(&outliner->blocks, cfg->block_count));
     for (uint32_t i = 0; i < cfg->block_count; i++) {
         const struct hw_block *block = &cfg->blocks[i];
@@ -52,7 +67,7 @@ static hw_error *draft_blocks(struct describer *describer, const struct hw_func_
         draft->block = (struct hw_outline_block){
             .id = describer->ids.at[i],
             .insn_count = block->insn_count,
-            .hash = describer->hashes.by_func[func->func].blocks[i],
+            .hash = describer->shared->hashes.by_func[func->func].blocks[i],
             .entered = func->blocks[i].entered,
             .samples = func->blocks[i].samples,
         };
@@ -72,11 +87,10 @@ static hw_error *draft_edges(struct describer *describer, const struct hw_func_c
     for (uint32_t i = 0; i < cfg->block_count; i++) {
         struct hw_block_draft *draft = &outliner->blocks.at[i];
         draft->is_listed &= draft->block.id != HW_NONE;
-        if (!draft->is_listed || describer->counts->kind == HW_PROFILE_SAMPLES)
+        if (!draft->is_listed || describer->shared->counts->kind == HW_PROFILE_SAMPLES)
             continue;
         uint32_t first = cfg->blocks[i].first_edge, count = cfg->blocks[i].edge_count;
-        draft->block.edges =
-            HW_NEED(hw_arena_new(&outliner->profile->arena, struct hw_outline_edge, count));
+        draft->block.edges = HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_edge, count));
         for (uint32_t edge = first; edge < first + count; edge++) {
             struct hw_edge_count taken = listed_count(func, edge);
             draft->block.edges[draft->block.edge_count++] = (struct hw_outline_edge){
@@ -86,15 +100,10 @@ static hw_error *draft_edges(struct describer *describer, const struct hw_func_c
     return NULL;
 }
 
-static uint32_t entry_number(const struct describer *describer, const struct hw_call_count *call)
+// A transfer that stays in its function, such as a computed goto, is no call to YAML.
+static bool is_listed_call(const struct hw_func_counts *func, const struct hw_call_count *call)
 {
-    if (call->callee == HW_NONE || call->callee_offset == 0)
-        return 0;
-    uint32_t number =
-        hw_outliner_moved_entry(&describer->outliner, call->callee, call->callee_offset);
-    return number != HW_NONE ? number
-                             : hw_entry_number(describer->counts->cfgs->by_func[call->callee],
-                                               call->callee_offset);
+    return call->count && !(call->callee == func->func && call->callee_offset);
 }
 
 static int compare_targets(const void *left, const void *right, void *profile)
@@ -118,11 +127,14 @@ static hw_error *draft_call(struct describer *describer, const struct hw_func_co
         block->exit == HW_EXIT_BRANCH_TAIL_CALL && call->offset == block->last_offset;
     struct hw_outline_call item = {
         .offset = call->offset - block->offset,
-        .entry = is_direct ? entry_number(describer, call) : 0,
+        .callee = hw_namer_index(&describer->shared->namer, call->callee),
+        .entry = is_direct && call->callee_offset
+                     ? hw_outliner_entry(outliner, describer->shared->counts->cfgs, call->callee,
+                                         call->callee_offset)
+                     : 0,
         .count = call->count,
         .mispredicts = is_direct && !is_conditional ? 0 : call->mispredicts,
     };
-    HW_TRY(hw_namer_enter(&outliner->namer, call->callee, &item.callee));
     outliner->blocks.at[id].is_listed = true;
     return hw_vec_push(&outliner->calls, {item, id});
 }
@@ -136,7 +148,7 @@ static hw_error *draft_calls(struct describer *describer, const struct hw_func_c
              end < func->call_count && func->calls[end].offset == func->calls[first].offset;
              end++) {
             const struct hw_call_count *call = &func->calls[end];
-            if (call->count && !(call->callee == func->func && call->callee_offset))
+            if (is_listed_call(func, call))
                 HW_TRY(draft_call(describer, func, call));
         }
         if (outliner->calls.count - drafted > 1)
@@ -156,21 +168,26 @@ static hw_error *draft_probes(struct hw_outliner *outliner, uint32_t func)
     return NULL;
 }
 
-static hw_error *describe(struct describer *describer, const struct hw_func_counts *func)
+static hw_error *describe(void *context, size_t index, unsigned worker)
 {
-    struct hw_outline outline = {.func = func->func,
-                                 .entered = func->entered,
-                                 .entered_from_outside = func->entered_from_outside};
+    const struct description *shared = context;
+    struct describer *describer = &shared->describers[worker];
+    const struct hw_func_counts *func = hw_counts_of(shared->counts, shared->funcs.at[index]);
+    struct hw_outline *outline = &shared->namer.profile->outlines.at[index];
+    *outline = (struct hw_outline){.func = hw_namer_index(&shared->namer, func->func),
+                                   .number = shared->namer.binary->funcs.at[func->func].number,
+                                   .entered = func->entered,
+                                   .entered_from_outside = func->entered_from_outside};
     if (hw_cfg_known_to_bolt(func->cfg)) {
-        outline.hash = describer->hashes.by_func[func->func].function;
-        outline.cfg_block_count = func->cfg->block_count;
+        outline->hash = shared->hashes.by_func[func->func].function;
+        outline->cfg_block_count = func->cfg->block_count;
         HW_TRY(number_blocks(describer, func->cfg));
         HW_TRY(draft_blocks(describer, func));
         HW_TRY(draft_calls(describer, func));
         HW_TRY(draft_edges(describer, func));
         HW_TRY(draft_probes(&describer->outliner, func->func));
     }
-    return hw_outliner_add(&describer->outliner, outline);
+    return hw_outliner_finish(&describer->outliner, outline);
 }
 
 static hw_error *write_header(const struct hw_binary *binary,
@@ -188,30 +205,42 @@ static hw_error *write_header(const struct hw_binary *binary,
     return NULL;
 }
 
-static bool is_moved(const struct describer *describer, uint32_t func)
+// Lists the functions to describe, and enters all names, so that the threads only look them up.
+static hw_error *choose_funcs(struct description *description, const struct hw_bat *bat)
 {
-    return hw_outliner_moved_entry(&describer->outliner, func, 0) != HW_NONE;
+    struct hw_namer *namer = &description->namer;
+    uint32_t unused;
+    HW_EACH (func, &description->counts->funcs) {
+        if (hw_bat_fragment_of(bat, &namer->binary->funcs.at[func->func]))
+            continue;
+        HW_EACH_OF (call, func->calls, hw_cfg_known_to_bolt(func->cfg) ? func->call_count : 0)
+            if (is_listed_call(func, call))
+                HW_TRY(hw_namer_enter(namer, call->callee, &unused));
+        HW_TRY(hw_namer_enter(namer, func->func, &unused));
+        HW_TRY(hw_vec_push(&description->funcs, func->func));
+    }
+    return hw_vec_resize(&namer->profile->outlines, description->funcs.count);
 }
 
-static hw_error *compute_hashes(struct describer *describer, const struct hw_env *env)
+static hw_error *compute_hashes(struct description *description)
 {
+    const struct hw_cfgs *cfgs = description->counts->cfgs;
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_EACH (func, &describer->counts->funcs)
-        if (hw_cfg_known_to_bolt(func->cfg) && !is_moved(describer, func->func))
-            HW_TRY(hw_vec_push(&funcs, func->func));
-    struct hw_hashes *hashes = &describer->hashes;
-    const struct hw_hashes *known = &describer->counts->hashes;
+    HW_EACH (func, &description->funcs)
+        if (hw_cfg_known_to_bolt(cfgs->by_func[*func]))
+            HW_TRY(hw_vec_push(&funcs, *func));
+    struct hw_hashes *hashes = &description->hashes;
+    const struct hw_hashes *known = &description->counts->hashes;
     if (known->by_func && known->dfs_order == hashes->dfs_order && !known->unknown_insns)
-        hashes->by_func =
-            HW_NEED(hw_arena_copy(&hashes->arena, known->by_func,
-                                  describer->outliner.binary->funcs.count, sizeof *known->by_func));
-    HW_TRY(hw_hashes_compute(hashes, describer->counts->cfgs, funcs.at, funcs.count, env));
+        hashes->by_func = HW_NEED(hw_arena_copy(&hashes->arena, known->by_func,
+                                                cfgs->binary->funcs.count, sizeof *known->by_func));
+    HW_TRY(hw_hashes_compute(hashes, cfgs, funcs.at, funcs.count, description->env));
     if (hashes->unknown_insns)
-        hw_warn(env,
+        hw_warn(description->env,
                 "%s: %" PRIu64 " instructions, the first at 0x%" PRIx64
                 ", are missing from the tables of LLVM's names; llvm-bolt will take their "
                 "functions for stale",
-                describer->outliner.binary->path, hashes->unknown_insns, hashes->first_unknown);
+                cfgs->binary->path, hashes->unknown_insns, hashes->first_unknown);
     return NULL;
 }
 
@@ -220,18 +249,25 @@ hw_error *hw_counts_to_outlines(const struct hw_counts *counts,
                                 struct hw_profile *profile)
 {
     const struct hw_binary *binary = counts->cfgs->binary;
-    HW_SCOPED(describer_free) struct describer describer = {counts};
+    HW_AUTO(hw_probes_close) struct hw_probes *probes = NULL;
+    HW_SCOPED(description_free) struct description description = {counts, env};
     HW_TRY(write_header(binary, options, profile));
     profile->kind = counts->kind;
-    describer.hashes.dfs_order = profile->dfs_order;
-    HW_TRY(hw_outliner_init(&describer.outliner, binary, options, profile));
-    HW_TRY(compute_hashes(&describer, env));
+    description.hashes.dfs_order = profile->dfs_order;
+    if (options->with_probes)
+        HW_TRY(hw_probes_open(binary, &probes));
+    HW_TRY(hw_namer_init(&description.namer, binary, profile));
+    HW_TRY(choose_funcs(&description, options->bat));
+    HW_TRY(compute_hashes(&description));
     hw_stage_done(env, "hash");
-    HW_EACH (func, &counts->funcs)
-        if (!is_moved(&describer, func->func))
-            HW_TRY(describe(&describer, func));
+
+    description.describers = HW_NEED(hw_new_workers(env, sizeof *description.describers));
+    HW_EACH_OF (describer, description.describers, hw_thread_count(env))
+        *describer = (struct describer){&description, {binary, options->bat, profile, probes}};
+    HW_TRY(hw_parallel_for_many(env, description.funcs.count, describe, &description));
     if (options->bat)
-        HW_TRY(hw_outline_moved_funcs(&describer.outliner, counts->cfgs));
+        HW_TRY(hw_outline_moved_funcs(&description.describers->outliner, &description.namer,
+                                      counts->cfgs));
     hw_stage_done(env, "outline");
     return NULL;
 }

@@ -46,9 +46,7 @@ static hw_error *record_transfers(struct recorder *recorder, const struct hw_fun
             if ((count.count | count.mispredicts) == 0 ||
                 (cfg->refusal && edge == hw_fall_through_edge(block)))
                 continue;
-            uint32_t source = nth ? block->last_offset
-                                  : hw_branch_offset(recorder->namer.binary, cfg,
-                                                     (uint32_t)(block - cfg->blocks));
+            uint32_t source = nth ? block->last_offset : hw_branch_offset(cfg, block);
             struct hw_place from = {func->func, source},
                             to = {func->func, cfg->blocks[cfg->edges[edge]].offset};
             HW_TRY(add_record(recorder,

@@ -2,11 +2,13 @@
 // function that they lead into.
 #include "attribute/attribution.h"
 
+enum { TRACES_AT_A_TIME = 4096 };
+
 static hw_error *find_owners(void *context, size_t chunk, HW_UNUSED unsigned worker)
 {
     struct hw_attribution *work = context;
-    size_t end = HW_MIN((chunk + 1) * HW_TRACES_AT_A_TIME, work->sources.count);
-    for (size_t i = chunk * HW_TRACES_AT_A_TIME; i < end; i++) {
+    size_t end = HW_MIN((chunk + 1) * TRACES_AT_A_TIME, work->sources.count);
+    for (size_t i = chunk * TRACES_AT_A_TIME; i < end; i++) {
         work->sources.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].branch);
         work->targets.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].from);
     }
@@ -24,7 +26,7 @@ static hw_error *touch_by_traces(struct hw_attribution *work, uint64_t *touched)
     size_t count = work->traces->traces.count;
     HW_TRY(hw_vec_resize(&work->sources, count));
     HW_TRY(hw_vec_resize(&work->targets, count));
-    HW_TRY(hw_parallel_for(work->env, count / HW_TRACES_AT_A_TIME + 1, find_owners, work));
+    HW_TRY(hw_parallel_for(work->env, count / TRACES_AT_A_TIME + 1, find_owners, work));
     for (size_t i = 0; i < count; i++) {
         touch(touched, work->sources.at[i]);
         touch(touched, work->targets.at[i]);
@@ -34,16 +36,10 @@ static hw_error *touch_by_traces(struct hw_attribution *work, uint64_t *touched)
     return NULL;
 }
 
-static const struct hw_bat_fragment *fragment_of(const struct hw_attribution *work, uint32_t func)
-{
-    uint32_t index =
-        work->bat ? hw_bat_fragment_at(work->bat, work->binary->funcs.at[func].address) : HW_NONE;
-    return index == HW_NONE ? NULL : &work->bat->fragments.at[index];
-}
-
 static hw_error *find_origin(const struct hw_attribution *work, uint32_t func, uint32_t *origin)
 {
-    const struct hw_bat_fragment *fragment = fragment_of(work, func);
+    const struct hw_bat_fragment *fragment =
+        hw_bat_fragment_of(work->bat, &work->binary->funcs.at[func]);
     *origin = func;
     if (!fragment || fragment->parent == HW_NONE)
         return NULL;
@@ -71,8 +67,8 @@ static hw_error *start_tallies(struct hw_attribution *work, uint64_t *touched)
         const struct hw_func *func = &work->binary->funcs.at[id];
         HW_TRY(find_origin(work, id, &origin));
         work->tally_ids.at[id] = (uint32_t)work->tallies.count;
-        HW_TRY(hw_vec_push(&work->tallies,
-                           {func->address, id, func->max_size, origin, fragment_of(work, id)}));
+        HW_TRY(hw_vec_push(&work->tallies, {func->address, id, func->max_size, origin,
+                                            hw_bat_fragment_of(work->bat, func)}));
     }
     return NULL;
 }
@@ -111,6 +107,17 @@ static hw_error *group_arrivals(struct hw_attribution *work)
     return NULL;
 }
 
+static void group_departures(struct hw_attribution *work)
+{
+    const struct hw_trace *traces = work->traces->traces.at;
+    uint32_t next = 0;
+    HW_EACH (tally, &work->tallies) {
+        while (next < work->sources.count && traces[next].branch < tally->address)
+            next++;
+        tally->first_departure = next;
+    }
+}
+
 hw_error *hw_find_touched(struct hw_attribution *work, enum hw_profile_kind kind)
 {
     HW_AUTO(free)
@@ -122,6 +129,7 @@ hw_error *hw_find_touched(struct hw_attribution *work, enum hw_profile_kind kind
             touch(touched, hw_func_at(work->binary, sample->address));
     HW_TRY(start_tallies(work, touched));
     HW_TRY(group_arrivals(work));
+    group_departures(work);
     hw_stage_done(work->env, "find the sampled functions");
     return build_cfgs(work);
 }

@@ -51,7 +51,7 @@ void *hw_new_workers(const struct hw_env *env, size_t worker_size)
 struct loop {
     hw_task *task;
     void *context;
-    size_t count;
+    size_t count, step;
     atomic_size_t next;
 };
 
@@ -67,12 +67,15 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct loop *loop = worker->loop;
-    for (size_t index; (index = atomic_fetch_add(&loop->next, 1)) < loop->count;) {
-        hw_error *error = loop->task(loop->context, index, worker->id);
-        if (error) {
-            worker->error = error;
-            worker->failed_index = index;
-            atomic_store(&loop->next, loop->count);
+    for (size_t first; (first = atomic_fetch_add(&loop->next, loop->step)) < loop->count;) {
+        for (size_t index = first; index < HW_MIN(first + loop->step, loop->count); index++) {
+            hw_error *error = loop->task(loop->context, index, worker->id);
+            if (error) {
+                worker->error = error;
+                worker->failed_index = index;
+                atomic_store(&loop->next, loop->count);
+                return NULL;
+            }
         }
     }
     return NULL;
@@ -92,15 +95,14 @@ static hw_error *keep_first_error(struct worker *workers, unsigned count)
     return first->error;
 }
 
-hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context)
+static hw_error *run(const struct hw_env *env, struct loop *loop)
 {
-    struct loop loop = {.task = task, .context = context, .count = count};
     struct worker workers[HW_MAX_THREADS];
     size_t wanted = hw_thread_count(env);
     unsigned started = 1;
-    workers[0] = (struct worker){.loop = &loop};
-    for (; started < HW_MIN(wanted, count); started++) {
-        workers[started] = (struct worker){.loop = &loop, .id = started};
+    workers[0] = (struct worker){.loop = loop};
+    for (; started < HW_MIN(wanted, loop->count); started++) {
+        workers[started] = (struct worker){.loop = loop, .id = started};
         if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
             break; // those that did start share the work
     }
@@ -108,6 +110,18 @@ hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task,
     for (unsigned i = 1; i < started; i++)
         pthread_join(workers[i].thread, NULL);
     return keep_first_error(workers, started);
+}
+
+hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context)
+{
+    return run(env, &(struct loop){task, context, count, 1});
+}
+
+hw_error *hw_parallel_for_many(const struct hw_env *env, size_t count, hw_task *task, void *context)
+{
+    enum { SHARES_PER_THREAD = 128 };
+    size_t step = count / ((size_t)hw_thread_count(env) * SHARES_PER_THREAD) + 1;
+    return run(env, &(struct loop){task, context, count, step});
 }
 
 struct pair {

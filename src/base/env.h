@@ -38,6 +38,11 @@ typedef hw_error *hw_task(void *context, size_t index, unsigned worker);
 // lowest index that failed, so that the outcome does not depend on the number of threads.
 hw_error *hw_parallel_for(const struct hw_env *env, size_t count, hw_task *task, void *context);
 
+// The same for small tasks, such as one for each function. A thread takes several in a row, because
+// their data lies side by side. So no task may wait for another.
+hw_error *hw_parallel_for_many(const struct hw_env *env, size_t count, hw_task *task,
+                               void *context);
+
 typedef hw_error *hw_chore(void *context);
 
 // Runs two different pieces of work, at the same time if there are threads for that. If both fail,

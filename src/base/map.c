@@ -15,7 +15,7 @@ uint64_t hw_hash(const void *data, size_t size)
 
 static size_t home_of(const struct hw_map *map, uint64_t key)
 {
-    return (key ^ key >> 32) * 0x9e3779b97f4a7c15 >> (64 - __builtin_ctzll(map->capacity));
+    return hw_scatter(key, (unsigned)__builtin_ctzll(map->capacity));
 }
 
 void hw_map_prefetch(const struct hw_map *map, uint64_t key)

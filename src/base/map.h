@@ -46,5 +46,11 @@ hw_error *hw_strings_add(struct hw_strings *strings, const char *text, size_t si
 
 void hw_strings_free(struct hw_strings *strings);
 
+// A number of 1 to 63 `bits` that depends on all of `key`.
+static inline size_t hw_scatter(uint64_t key, unsigned bits)
+{
+    return (key ^ key >> 32) * 0x9e3779b97f4a7c15 >> (64 - bits);
+}
+
 // XXH3, the hash of BOLT's formats too.
 uint64_t hw_hash(const void *data, size_t size);

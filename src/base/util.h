@@ -82,6 +82,14 @@ static inline bool hw_ends_with(const char *text, const char *suffix)
     return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
+// Asks for the start of an array that is about to be read. The hardware's own prefetcher has barely
+// started when a short one ends.
+static inline void hw_prefetch(const void *data, size_t size)
+{
+    for (size_t at = 0; at < HW_MIN(size, 1024); at += 64)
+        __builtin_prefetch((const char *)data + at);
+}
+
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read in the host's byte order");
 
 #define HW_DEFINE_LOAD(bits)                                                                       \

@@ -46,6 +46,14 @@ void hw_bat_free(struct hw_bat *bat);
 // The index of the fragment that starts at `address`, or HW_NONE.
 uint32_t hw_bat_fragment_at(const struct hw_bat *bat, uint64_t address);
 
+// The fragment that `func` is, or NULL. `bat` may be NULL.
+static inline const struct hw_bat_fragment *hw_bat_fragment_of(const struct hw_bat *bat,
+                                                               const struct hw_func *func)
+{
+    uint32_t index = bat ? hw_bat_fragment_at(bat, func->address) : HW_NONE;
+    return index == HW_NONE ? NULL : &bat->fragments.at[index];
+}
+
 // The input offset of a branch's source, and of a target or sampled instruction.
 uint32_t hw_bat_source(const struct hw_bat_fragment *fragment, uint32_t output_offset);
 uint32_t hw_bat_target(const struct hw_bat_fragment *fragment, uint32_t output_offset);

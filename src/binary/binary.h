@@ -189,6 +189,19 @@ bool hw_in_island(const struct hw_binary *binary, uint64_t address, uint64_t *en
 // The last symbol that starts at or before `address` and is the first at its own address, or NULL.
 const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address);
 
+// Points `item` at each of the symbols that name `func`.
+#define HW_EACH_NAME(item, binary, func)                                                           \
+    for (const struct hw_symbol *item = hw_name_at(binary, func, (func)->symbol); item;            \
+         item = hw_name_at(binary, func, (size_t)(item - (binary)->symbols.at) + 1))
+
+static inline const struct hw_symbol *hw_name_at(const struct hw_binary *binary,
+                                                 const struct hw_func *func, size_t symbol)
+{
+    bool names_it =
+        symbol < binary->symbols.count && binary->symbols.at[symbol].address == func->address;
+    return names_it ? &binary->symbols.at[symbol] : NULL;
+}
+
 // The raw entry of .symtab and its name. NULL if `index` is out of range.
 const Elf64_Sym *hw_symtab_entry(const struct hw_binary *binary, uint32_t index, const char **name);
 

@@ -39,12 +39,9 @@ typedef hw_error *name_visitor(struct linker *linker, uint32_t func,
 static hw_error *visit_names(struct linker *linker, name_visitor *visit)
 {
     const struct hw_binary *binary = linker->binary;
-    for (uint32_t id = 0; id < binary->funcs.count; id++) {
-        const struct hw_func *func = &binary->funcs.at[id];
-        for (size_t i = func->symbol;
-             i < binary->symbols.count && binary->symbols.at[i].address == func->address; i++)
-            HW_TRY(visit(linker, id, &binary->symbols.at[i]));
-    }
+    for (uint32_t id = 0; id < binary->funcs.count; id++)
+        HW_EACH_NAME (symbol, binary, &binary->funcs.at[id])
+            HW_TRY(visit(linker, id, symbol));
     return NULL;
 }
 

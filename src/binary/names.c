@@ -54,10 +54,9 @@ static void put_name_with_file(struct hw_buf *buf, const struct hw_binary *binar
 static const struct hw_symbol *symbol_with_file(const struct hw_binary *binary,
                                                 const struct hw_func *func)
 {
-    for (size_t i = func->symbol;
-         i < binary->symbols.count && binary->symbols.at[i].address == func->address; i++)
-        if (binary->symbols.at[i].file)
-            return &binary->symbols.at[i];
+    HW_EACH_NAME (symbol, binary, func)
+        if (symbol->file)
+            return symbol;
     return NULL;
 }
 
@@ -86,25 +85,44 @@ static uint64_t chain_key(const char *name)
                    hw_starts_with(name, "ANONYMOUS.") ? 0 : (size_t)(strchrnul(name, '/') - name));
 }
 
-static hw_error *add_link(struct hw_name_index *index, const char *name, uint32_t func,
-                          uint32_t symbol)
+static const char *name_of(const struct hw_binary *binary, const struct hw_name_link *link)
 {
-    uint64_t key = chain_key(name);
-    HW_TRY(hw_vec_push(&index->links, {func, symbol, hw_map_get(&index->by_hash, key)}));
-    return hw_map_set(&index->by_hash, key, (uint32_t)index->links.count - 1);
+    return link->symbol == HW_NONE ? binary->funcs.at[link->func].name
+                                   : binary->symbols.at[link->symbol].name;
 }
 
-hw_error *hw_name_index_build(const struct hw_binary *binary, struct hw_name_index *index)
+static hw_error *list_names(struct hw_name_index *index)
 {
-    *index = (struct hw_name_index){.binary = binary};
-    HW_TRY(hw_map_reserve(&index->by_hash, binary->funcs.count));
+    const struct hw_binary *binary = index->binary;
+    HW_TRY(hw_vec_reserve(&index->links, binary->funcs.count));
     for (uint32_t id = (uint32_t)binary->funcs.count; id-- > 0;) { // so that chains ascend
         const struct hw_func *func = &binary->funcs.at[id];
         if (func->symbol == HW_NONE && func->kind != HW_FUNC_UNNAMED)
-            HW_TRY(add_link(index, func->name, id, HW_NONE));
-        for (uint32_t i = func->symbol;
-             i < binary->symbols.count && binary->symbols.at[i].address == func->address; i++)
-            HW_TRY(add_link(index, binary->symbols.at[i].name, id, i));
+            HW_TRY(hw_vec_push(&index->links, {id, HW_NONE}));
+        HW_EACH_NAME (symbol, binary, func)
+            HW_TRY(hw_vec_push(&index->links, {id, (uint32_t)(symbol - binary->symbols.at)}));
+    }
+    return NULL;
+}
+
+// Each name and each slot of the map is a cache miss, so both are asked for well ahead.
+hw_error *hw_name_index_build(const struct hw_binary *binary, struct hw_name_index *index)
+{
+    enum { AHEAD = 12 };
+    *index = (struct hw_name_index){.binary = binary};
+    HW_TRY(list_names(index));
+    struct hw_name_link *links = index->links.at;
+    size_t count = index->links.count;
+    HW_AUTO(free) uint64_t *keys = HW_NEED(calloc(count + AHEAD, sizeof *keys));
+    for (size_t i = 0; i < count; i++) {
+        hw_prefetch(name_of(binary, &links[HW_MIN(i + AHEAD, count - 1)]), 128);
+        keys[i] = chain_key(name_of(binary, &links[i]));
+    }
+    HW_TRY(hw_map_reserve(&index->by_hash, count));
+    for (uint32_t i = 0; i < count; i++) {
+        hw_map_prefetch(&index->by_hash, keys[i + AHEAD]);
+        links[i].next = hw_map_get(&index->by_hash, keys[i]);
+        HW_TRY(hw_map_set(&index->by_hash, keys[i], i));
     }
     return NULL;
 }

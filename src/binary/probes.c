@@ -168,12 +168,9 @@ static hw_error *index_symbol(struct hw_probes *probes, uint32_t func, const cha
 static hw_error *index_symbols(struct hw_probes *probes)
 {
     const struct hw_binary *binary = probes->binary;
-    for (uint32_t id = 0; id < binary->funcs.count; id++) {
-        const struct hw_func *func = &binary->funcs.at[id];
-        for (size_t i = func->symbol;
-             i < binary->symbols.count && binary->symbols.at[i].address == func->address; i++)
-            HW_TRY(index_symbol(probes, id, binary->symbols.at[i].name));
-    }
+    for (uint32_t id = 0; id < binary->funcs.count; id++)
+        HW_EACH_NAME (symbol, binary, &binary->funcs.at[id])
+            HW_TRY(index_symbol(probes, id, symbol->name));
     return NULL;
 }
 

@@ -126,6 +126,8 @@ struct hw_relocs hw_static_relocs(const struct hw_binary *binary, uint64_t start
     }
     struct hw_relocs all = table->relocs;
     size_t first = hw_lower_bound(all.at, all.count, r_offset, start);
-    return (struct hw_relocs){all.at + first,
-                              hw_lower_bound(all.at, all.count, r_offset, end) - first};
+    size_t past = first;
+    while (past < all.count && all.at[past].r_offset < end)
+        past++;
+    return (struct hw_relocs){all.at + first, past - first};
 }

@@ -2,6 +2,8 @@
 #include "base/map.h"
 #include "binary/internal.h"
 
+enum { AHEAD = 12 }; // how far prefetching runs ahead
+
 // A symbol on its way to being sorted. Moving these is cheaper than moving whole symbols.
 struct candidate {
     uint64_t order; // the address, then a rank among the symbols there
@@ -102,14 +104,13 @@ static struct hw_symbol make_symbol(const struct hw_binary *binary,
 // miss, so both are asked for well ahead.
 static hw_error *number_locals(struct hw_binary *binary)
 {
-    enum { AHEAD = 12 };
     struct hw_symbol *symbols = binary->symbols.at;
     size_t count = binary->symbols.count;
     HW_SCOPED(hw_map_free) struct hw_map latest = {0};
     HW_AUTO(free) uint64_t *hashes = HW_NEED(calloc(count + AHEAD, sizeof *hashes));
     HW_TRY(hw_map_reserve(&latest, count));
     for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(symbols[HW_MIN(i + AHEAD, count - 1)].name);
+        hw_prefetch(symbols[HW_MIN(i + AHEAD, count - 1)].name, 128);
         if (symbols[i].is_local)
             hashes[i] = hw_hash(symbols[i].name, strlen(symbols[i].name));
     }
@@ -155,8 +156,11 @@ hw_error *hw_read_symbols(struct hw_binary *binary)
     HW_TRY(select_symbols(binary, &candidates, &markers));
     HW_TRY(hw_sort_by(&candidates, order));
     HW_TRY(hw_vec_reserve(&binary->symbols, candidates.count));
-    HW_EACH (candidate, &candidates)
-        binary->symbols.at[binary->symbols.count++] = make_symbol(binary, candidate);
+    for (size_t i = 0; i < candidates.count; i++) {
+        uint32_t ahead = candidates.at[HW_MIN(i + AHEAD, candidates.count - 1)].index;
+        __builtin_prefetch(&binary->private->symtab.entries[ahead]);
+        binary->symbols.at[binary->symbols.count++] = make_symbol(binary, &candidates.at[i]);
+    }
     HW_TRY(number_locals(binary));
     return find_islands(binary, &markers);
 }

@@ -152,30 +152,33 @@ static hw_error *form_block(struct former *former, uint32_t *offset)
     const struct hw_draft *draft = former->draft;
     struct hw_cfg_worker *worker = former->worker;
     uint32_t limit = (uint32_t)hw_bit_next(draft->labels, *offset + 1, draft->end);
-    struct hw_block block = {
+    HW_TRY(hw_vec_reserve(&worker->blocks, 1));
+    struct hw_block *block = &worker->blocks.at[worker->blocks.count];
+    *block = (struct hw_block){
         .offset = *offset,
         .size = limit - *offset,
         .first_edge = (uint32_t)worker->edges.count,
         .is_entry = *offset == 0 || hw_bit(draft->entries, *offset),
     };
-    HW_TRY(take_transfers(former, &block, limit));
+    HW_TRY(take_transfers(former, block, limit));
 
-    uint32_t end = block.offset + block.size;
-    block.last_offset = (uint32_t)hw_bit_previous(draft->starts, end);
-    block.insn_count = (uint32_t)hw_bit_count(draft->starts, block.offset, end);
+    uint32_t end = block->offset + block->size;
+    block->last_offset = (uint32_t)hw_bit_previous(draft->starts, end);
+    block->insn_count = (uint32_t)hw_bit_count(draft->starts, block->offset, end);
     // An island may follow the last instruction.
-    block.size = HW_MIN(end, block.last_offset + former->builder->binary->arch->max_insn_size) -
-                 block.offset;
-    bool falls = block.exit == HW_EXIT_FALL || block.exit == HW_EXIT_BRANCH ||
-                 block.exit == HW_EXIT_BRANCH_TAIL_CALL;
-    block.ends_in_call =
-        falls && worker->sites.count && hw_vec_last(&worker->sites)->offset == block.last_offset;
+    block->size = HW_MIN(end, block->last_offset + former->builder->binary->arch->max_insn_size) -
+                  block->offset;
+    bool falls = block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH ||
+                 block->exit == HW_EXIT_BRANCH_TAIL_CALL;
+    block->ends_in_call =
+        falls && worker->sites.count && hw_vec_last(&worker->sites)->offset == block->last_offset;
 
     *offset = (uint32_t)hw_bit_next(draft->starts, end, draft->end);
     if (falls && *offset < draft->end)
         HW_TRY(hw_vec_push(&worker->edges, *offset));
-    block.edge_count = (uint32_t)worker->edges.count - block.first_edge;
-    return hw_vec_push(&worker->blocks, block);
+    block->edge_count = (uint32_t)worker->edges.count - block->first_edge;
+    worker->blocks.count++;
+    return NULL;
 }
 
 // `block_ids` is valid only where a block starts, so it is never cleared.
@@ -255,8 +258,10 @@ hw_error *hw_form_blocks(void *context, size_t index, unsigned worker_id)
     struct hw_draft *draft = &builder->drafts.at[index];
     hw_review_draft(builder->binary, draft);
     struct hw_cfg *cfg = HW_NEED(hw_arena_new(&worker->results, struct hw_cfg, 1));
-    *cfg =
-        (struct hw_cfg){.func = draft->id, .max_size = draft->max_size, .refusal = draft->refusal};
+    *cfg = (struct hw_cfg){.func = draft->id,
+                           .starts = draft->starts,
+                           .max_size = draft->max_size,
+                           .refusal = draft->refusal};
     HW_TRY(list_entries(worker, draft, cfg));
     if (!draft->is_broken && draft->refusal != HW_REFUSAL_PLT) {
         struct former former = {builder,

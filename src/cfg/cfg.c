@@ -122,13 +122,13 @@ hw_error *hw_cfgs_build(struct hw_cfgs *cfgs, const uint32_t *funcs, size_t coun
         return NULL;
     HW_TRY(start_workers(&builder));
     HW_TRY(hw_refuse_by_name(&builder));
-    HW_TRY(hw_parallel_for(env, builder.drafts.count, hw_sweep_draft, &builder));
+    HW_TRY(hw_parallel_for_many(env, builder.drafts.count, hw_sweep_draft, &builder));
     hw_stage_done(env, "decode the sampled code");
     HW_TRY(hw_scan_other_code(&builder));
     hw_stage_done(env, "search the other code");
     HW_TRY(apply_references(&builder));
     HW_TRY(hw_read_tables(&builder));
-    HW_TRY(hw_parallel_for(env, builder.drafts.count, hw_form_blocks, &builder));
+    HW_TRY(hw_parallel_for_many(env, builder.drafts.count, hw_form_blocks, &builder));
     hw_stage_done(env, "form blocks");
     return NULL;
 }
@@ -137,18 +137,4 @@ uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset)
 {
     size_t rank = cfg ? hw_rank_sized(cfg->entries, cfg->entry_count, 4, 0, 4, offset) : 0;
     return rank && cfg->entries[rank - 1] == offset ? (uint32_t)rank : 0;
-}
-
-uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id)
-{
-    const struct hw_block *block = &cfg->blocks[id];
-    if (block->exit != HW_EXIT_BRANCH_JUMP)
-        return block->last_offset;
-    struct hw_code code = hw_func_code(binary, cfg->func);
-    uint32_t offset = block->offset;
-    struct hw_insn insn;
-    while (binary->arch->decode(code.bytes + offset, code.size - offset, 0, &insn) &&
-           offset + insn.size < block->last_offset)
-        offset += insn.size;
-    return offset;
 }

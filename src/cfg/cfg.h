@@ -63,6 +63,7 @@ struct hw_cfg {
     const struct hw_throw *throws; // by block
     const struct hw_jump_table *tables;
     const uint32_t *entries; // the offsets of the secondary entry points, even without blocks
+    const uint64_t *starts;  // a set of the offsets of its instructions
     uint32_t max_size;       // the function's, or only its size if what follows is not its padding
     uint8_t refusal;         // enum hw_refusal; the blocks may be sound although BOLT gives up
     bool is_simple;          // BOLT would optimize the function
@@ -102,6 +103,13 @@ static inline bool hw_cfg_known_to_bolt(const struct hw_cfg *cfg)
 // The function that owns `address` now that the CFGs say what is padding, or HW_NONE.
 uint32_t hw_cfgs_owner(const struct hw_cfgs *cfgs, uint64_t address);
 
+// For a CFG that is about to be searched, and is unlikely to be in the cache.
+static inline void hw_cfg_prefetch(const struct hw_cfg *cfg)
+{
+    hw_prefetch(cfg->blocks, cfg->block_count * sizeof *cfg->blocks);
+    hw_prefetch(cfg->edges, cfg->edge_count * sizeof *cfg->edges);
+}
+
 // The block that holds `offset`, or HW_NONE.
 static inline uint32_t hw_block_at(const struct hw_cfg *cfg, uint64_t offset)
 {
@@ -140,7 +148,12 @@ static inline uint32_t hw_fall_through_edge(const struct hw_block *block)
 
 // The offset of the instruction from which a block's first edge leaves: its last, unless a jump
 // follows a branch.
-uint32_t hw_branch_offset(const struct hw_binary *binary, const struct hw_cfg *cfg, uint32_t id);
+static inline uint32_t hw_branch_offset(const struct hw_cfg *cfg, const struct hw_block *block)
+{
+    return block->exit == HW_EXIT_BRANCH_JUMP
+               ? (uint32_t)hw_bit_previous(cfg->starts, block->last_offset)
+               : block->last_offset;
+}
 
 // The site at `offset`, or NULL.
 static inline const struct hw_site *hw_site_at(const struct hw_cfg *cfg, uint64_t offset)

@@ -131,7 +131,7 @@ static hw_error *run(struct job *job, const struct hw_binary *binary, const stru
     job->workers = HW_NEED(hw_new_workers(env, sizeof *job->workers));
     for (; job->worker_count < count; job->worker_count++)
         job->workers[job->worker_count] = (struct worker){.speller.symbolizer = &job->symbolizer};
-    HW_TRY(hw_parallel_for(env, job->tasks.count, hash_func, job));
+    HW_TRY(hw_parallel_for_many(env, job->tasks.count, hash_func, job));
 
     struct hw_hashes *hashes = job->hashes;
     HW_EACH_OF (worker, job->workers, count) {

@@ -126,5 +126,5 @@ hw_error *hw_scan_other_code(struct hw_cfg_builder *builder)
     HW_SCOPED(scan_free) struct scan scan = {.builder = builder};
     HW_TRY(gather_interiors(&scan));
     HW_TRY(gather_runs(&scan));
-    return hw_parallel_for(builder->env, scan.runs.count, scan_run, &scan);
+    return hw_parallel_for_many(builder->env, scan.runs.count, scan_run, &scan);
 }

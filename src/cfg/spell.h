@@ -16,7 +16,9 @@ struct hw_speller {
 
     struct hw_code func;
     struct hw_insn_context context;
-    hw_u32_vec mnemonics;
+    hw_u32_vec mnemonics; // of the block so far, without repeats
+    uint64_t has_mnemonic[(UINT16_MAX + 1) / 64];
+    struct hw_spelling *recent;
 };
 
 hw_error *hw_speller_start(struct hw_speller *speller, const struct hw_cfg *cfg);

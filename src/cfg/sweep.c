@@ -178,27 +178,20 @@ static hw_error *sweep_between_islands(struct sweep *sweep)
     return NULL;
 }
 
-// The hardware's own prefetcher has barely started when a short function ends.
-static void prefetch_start(struct hw_code code)
-{
-    for (size_t at = 0; at < HW_MIN(code.size, 1024); at += 64)
-        __builtin_prefetch(code.bytes + at);
-}
-
 hw_error *hw_sweep_draft(void *context, size_t index, unsigned worker_id)
 {
     struct hw_cfg_builder *builder = context;
     struct hw_cfg_worker *worker = &builder->workers[worker_id];
     struct hw_draft *draft = &builder->drafts.at[index];
-    prefetch_start(hw_func_code(builder->binary, draft->id));
+    struct hw_code code = hw_func_code(builder->binary, draft->id);
+    hw_prefetch(code.bytes, code.size);
     size_t words = hw_bit_words(draft->func->size);
-    draft->starts = HW_NEED(hw_arena_new(&worker->drafts, uint64_t, 4 * words));
-    draft->labels = draft->starts + words;
+    draft->starts = HW_NEED(hw_arena_new(&worker->results, uint64_t, words));
+    draft->labels = HW_NEED(hw_arena_new(&worker->drafts, uint64_t, 3 * words));
     draft->entries = draft->labels + words;
     draft->cases = draft->entries + words;
 
-    struct sweep sweep = {builder->binary, &builder->cfgs->options, worker, draft,
-                          hw_func_code(builder->binary, draft->id)};
+    struct sweep sweep = {builder->binary, &builder->cfgs->options, worker, draft, code};
     worker->transfers.count = worker->indirect_jumps.count = 0;
     HW_TRY(sweep_between_islands(&sweep));
     draft->is_broken |= !hw_bit(draft->starts, 0);

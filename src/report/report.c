@@ -97,8 +97,8 @@ static hw_error *add_mispredicted_edges(struct hw_report *report, struct hw_hot_
         HW_EACH_OF (edge, counts->edges + block->first_edge, block->edge_count)
             hw_add(&mispredicts, edge->mispredicts);
         if (mispredicts)
-            HW_TRY(add_branch(report, hot, hw_branch_offset(report->job->binary, counts->cfg, id),
-                              mispredicts, counts->blocks[id].executed));
+            HW_TRY(add_branch(report, hot, hw_branch_offset(counts->cfg, block), mispredicts,
+                              counts->blocks[id].executed));
     }
     return NULL;
 }
