@@ -28,18 +28,19 @@ enum {
     BUDGET_PER_ARC = 100,
 };
 
-// One way along an arc. Move 2i raises the flow of arc i, and move 2i + 1 lowers it.
+// One way along an arc. The move with the id 2i raises the flow of arc i, and 2i + 1 lowers it.
 struct move {
     double cost;
     int64_t room; // how far the flow can go at this cost
-    uint32_t to, next;
+    uint32_t to, id;
 };
 
 struct node {
     double potential, distance;
     int64_t surplus;
-    uint32_t first_move, reached_by;
-    uint32_t search; // the last one that reached it
+    uint32_t first_move, move_count;
+    uint32_t reached_by; // the id of a move
+    uint32_t search;     // the last one that reached it
     bool is_settled, is_connected;
 };
 
@@ -50,12 +51,13 @@ struct queued {
 
 struct solver {
     struct hw_arc *arcs;
-    struct move *moves;
+    struct move *moves;   // those from one node lie together
+    uint32_t *move_index; // in `moves`, by id
     struct node *nodes;
     struct queued *heap;
     uint32_t *settled;
-    size_t heap_size, settled_count,
-        expanded_count; // the settled nodes wait in line to be expanded
+    size_t heap_size, settled_count;
+    size_t expanded_count; // the settled nodes wait in line to be expanded
     uint32_t search;
     int64_t budget;     // of nodes to settle
     int64_t least_flow; // of an arc that a quick search may go back along
@@ -67,10 +69,15 @@ static int64_t piece_end(const struct hw_arc *arc, size_t piece)
                                         : INT64_MAX;
 }
 
+static struct move *move_of(const struct solver *solver, size_t id)
+{
+    return &solver->moves[solver->move_index[id]];
+}
+
 static void set_flow(struct solver *solver, size_t index, int64_t flow)
 {
     struct hw_arc *arc = &solver->arcs[index];
-    struct move *up = &solver->moves[2 * index], *down = up + 1;
+    struct move *up = move_of(solver, 2 * index), *down = move_of(solver, 2 * index + 1);
     arc->flow = flow;
 
     if (arc->observed.count == 0) {
@@ -143,31 +150,31 @@ static inline void reach(struct solver *solver, uint32_t id, double from, double
 }
 
 // The length of a move, or a negative number if it is barred.
-typedef double move_length(const struct solver *solver, const struct node *from, uint32_t move);
+typedef double move_length(const struct solver *solver, const struct node *from,
+                           const struct move *move);
 
-static double reduced_cost(const struct solver *solver, const struct node *from, uint32_t id)
+static double reduced_cost(const struct solver *solver, const struct node *from,
+                           const struct move *move)
 {
-    const struct move *move = &solver->moves[id];
     double cost = move->cost + from->potential - solver->nodes[move->to].potential;
     bool is_free = cost <= ROUNDING * (fabs(from->potential) + fabs(move->cost));
     return !move->room ? -1 : is_free ? 0 : cost;
 }
 
 static double plain_cost(const struct solver *solver, HW_UNUSED const struct node *from,
-                         uint32_t id)
+                         const struct move *move)
 {
-    const struct move *move = &solver->moves[id];
-    const struct hw_arc *arc = &solver->arcs[id / 2];
-    if (id % 2 && arc->flow < solver->least_flow)
+    const struct hw_arc *arc = &solver->arcs[move->id / 2];
+    if (move->id % 2 && arc->flow < solver->least_flow)
         return -1;
     return HW_MAX(move->cost, 0) + arc->observed.weight / 8;
 }
 
 static double cost_of_opening(const struct solver *solver, HW_UNUSED const struct node *from,
-                              uint32_t id)
+                              const struct move *move)
 {
-    const struct hw_arc *arc = &solver->arcs[id / 2];
-    if (id % 2)
+    const struct hw_arc *arc = &solver->arcs[move->id / 2];
+    if (move->id % 2)
         return -1;
     return arc->flow ? 0 : arc->observed.weight;
 }
@@ -196,10 +203,10 @@ static inline uint32_t find_shortage(struct solver *solver, move_length *length)
 {
     for (uint32_t id; (id = next_nearest(solver)) != HW_NONE;) {
         const struct node *node = &solver->nodes[id];
-        for (uint32_t move = node->first_move; move != HW_NONE; move = solver->moves[move].next) {
+        HW_EACH_OF (move, solver->moves + node->first_move, node->move_count) {
             double step = length(solver, node, move);
             if (step >= 0)
-                reach(solver, solver->moves[move].to, node->distance, step, move);
+                reach(solver, move->to, node->distance, step, move->id);
         }
         if (node->surplus < 0)
             return id;
@@ -209,7 +216,7 @@ static inline uint32_t find_shortage(struct solver *solver, move_length *length)
 
 #define EACH_MOVE_TO(move, solver, end)                                                            \
     for (uint32_t move = (solver)->nodes[end].reached_by; move != HW_NONE;                         \
-         move = (solver)->nodes[(solver)->moves[move ^ 1].to].reached_by)
+         move = (solver)->nodes[move_of(solver, move ^ 1)->to].reached_by)
 
 static void send(struct solver *solver, uint32_t end, int64_t amount)
 {
@@ -224,7 +231,7 @@ static void supply(struct solver *solver, uint32_t start, uint32_t end, bool wit
     int64_t amount = HW_MIN(source->surplus, -sink->surplus);
     EACH_MOVE_TO (move, solver, end)
         if (within_pieces)
-            amount = HW_MIN(amount, solver->moves[move].room);
+            amount = HW_MIN(amount, move_of(solver, move)->room);
         else if (move % 2)
             amount = HW_MIN(amount, solver->arcs[move / 2].flow);
     send(solver, end, amount);
@@ -263,11 +270,10 @@ static void connect_from(struct solver *solver, uint32_t start)
     solver->nodes[stack[depth++] = start].is_connected = true;
     while (depth) {
         const struct node *node = &solver->nodes[stack[--depth]];
-        for (uint32_t move = node->first_move; move != HW_NONE; move = solver->moves[move].next) {
-            uint32_t to = solver->moves[move].to;
-            if (move % 2 == 0 && solver->arcs[move / 2].flow && !solver->nodes[to].is_connected)
-                solver->nodes[stack[depth++] = to].is_connected = true;
-        }
+        HW_EACH_OF (move, solver->moves + node->first_move, node->move_count)
+            if (move->id % 2 == 0 && solver->arcs[move->id / 2].flow &&
+                !solver->nodes[move->to].is_connected)
+                solver->nodes[stack[depth++] = move->to].is_connected = true;
     }
 }
 
@@ -298,8 +304,29 @@ static void connect_cycles(struct solver *solver, size_t arc_count)
 
 static void add_move(struct solver *solver, uint32_t id, uint32_t from, uint32_t to)
 {
-    solver->moves[id] = (struct move){.to = to, .next = solver->nodes[from].first_move};
-    solver->nodes[from].first_move = id;
+    solver->move_index[id] = --solver->nodes[from].first_move;
+    *move_of(solver, id) = (struct move){.to = to, .id = id};
+}
+
+// Starts each arc at its observed count. A node's moves are filled in from their end.
+static void add_arcs(struct solver *solver, size_t arc_count, uint32_t node_count)
+{
+    HW_EACH_OF (arc, solver->arcs, arc_count) {
+        solver->nodes[arc->from].move_count++;
+        solver->nodes[arc->to].move_count++;
+    }
+    uint32_t end = 0;
+    HW_EACH_OF (node, solver->nodes, node_count)
+        node->first_move = end += node->move_count;
+    for (uint32_t i = 0; i < arc_count; i++) {
+        struct hw_arc *arc = &solver->arcs[i];
+        arc->observed.count = HW_MIN(arc->observed.count, HW_MAX_OBSERVED);
+        add_move(solver, 2 * i, arc->from, arc->to);
+        add_move(solver, 2 * i + 1, arc->to, arc->from);
+        set_flow(solver, i, (int64_t)(arc->observed.count + 0.5));
+        solver->nodes[arc->from].surplus -= arc->flow;
+        solver->nodes[arc->to].surplus += arc->flow;
+    }
 }
 
 hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_count)
@@ -307,21 +334,11 @@ hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_coun
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
     struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 1000)};
     solver.moves = HW_NEED(hw_arena_new(&arena, struct move, 2 * arc_count));
+    solver.move_index = HW_NEED(hw_arena_new(&arena, uint32_t, 2 * arc_count));
     solver.nodes = HW_NEED(hw_arena_new(&arena, struct node, node_count));
     solver.heap = HW_NEED(hw_arena_new(&arena, struct queued, 2 * arc_count + 1));
     solver.settled = HW_NEED(hw_arena_new(&arena, uint32_t, node_count));
-
-    HW_EACH_OF (node, solver.nodes, node_count)
-        node->first_move = HW_NONE;
-    for (uint32_t i = 0; i < arc_count; i++) {
-        struct hw_arc *arc = &arcs[i];
-        arc->observed.count = HW_MIN(arc->observed.count, HW_MAX_OBSERVED);
-        add_move(&solver, 2 * i, arc->from, arc->to);
-        add_move(&solver, 2 * i + 1, arc->to, arc->from);
-        set_flow(&solver, i, (int64_t)(arc->observed.count + 0.5));
-        solver.nodes[arc->from].surplus -= arc->flow;
-        solver.nodes[arc->to].surplus += arc->flow;
-    }
+    add_arcs(&solver, arc_count, node_count);
 
     // A stride through the nodes, so that no surplus is swept along a whole chain of blocks.
     for (uint32_t stride = 1; stride <= node_count; stride *= 2)
