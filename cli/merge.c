@@ -7,7 +7,6 @@
 #include "trace/preagg.h"
 
 enum listing { LIST_NONE, LIST_BY_ENTRIES, LIST_BY_BRANCHES };
-enum { ENCODING_AS_READ = HW_PROBES_BITMASK + 1 };
 
 struct request {
     const char *output, *build_id;
@@ -40,17 +39,6 @@ static hw_error *find_inputs(const struct cli *cli, const struct request *reques
     return NULL;
 }
 
-static enum hw_probe_encoding encoding_for(struct cli *cli, const struct request *request,
-                                           const struct hw_profile *profile)
-{
-    if (request->probe_encoding == ENCODING_AS_READ)
-        return profile->needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22;
-    if (request->probe_encoding == HW_PROBES_LLVM22 && profile->needs_bitmask)
-        hw_warn(&cli->env, "call probes that came without offsets are left out: LLVM 22's encoding "
-                           "has no place for them");
-    return request->probe_encoding;
-}
-
 static hw_error *save(struct cli *cli, const struct request *request, const struct hw_merge *merge)
 {
     // merge-fdata's -q keeps YAML, though not fdata, off standard output.
@@ -60,7 +48,7 @@ static hw_error *save(struct cli *cli, const struct request *request, const stru
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open_text(request->output, &text, &output));
-    HW_TRY(hw_merge_write(merge, encoding_for(cli, request, &merge->profile), &cli->env, &text));
+    HW_TRY(hw_merge_write(merge, request->probe_encoding, &cli->env, &text));
     HW_TRY(hw_output_finish_text(output, &text));
     return hw_output_commit(output);
 }
@@ -113,11 +101,6 @@ static hw_error *warn_of_respelling(struct cli *cli, const struct hw_merge *merg
 static void summarize(struct cli *cli, const struct hw_merge *merge)
 {
     const struct hw_profile *profile = &merge->profile;
-    if (profile->warning)
-        hw_warn(&cli->env, "%s", profile->warning);
-    if (hw_merge_is_saturated(merge))
-        hw_warn(&cli->env, "some counts are saturated: they stop at 2^63 - 1, the most that BOLT "
-                           "reads; use --normalize or smaller weights");
     size_t size = profile->outlines.count + hw_profile_record_count(profile) +
                   merge->traces.traces.count + merge->traces.samples.count;
     if (size == 0)
@@ -130,7 +113,7 @@ static void summarize(struct cli *cli, const struct hw_merge *merge)
 static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(request_free)
-    struct request request = {.output = "-", .probe_encoding = ENCODING_AS_READ};
+    struct request request = {.output = "-", .probe_encoding = HW_PROBES_AS_READ};
     HW_SCOPED(hw_merge_free) struct hw_merge merge = {0};
     // clang-format off
     const struct cli_flag flags[] = {
@@ -157,7 +140,7 @@ static hw_error *run(struct cli *cli)
     HW_TRY(hw_merge_files(&merge, inputs.files.at, inputs.files.count, &cli->env));
     if (merge.skipped_count && merge.input_count == 0)
         return hw_fail(HW_ERR_FORMAT, "every input is damaged or unreadable");
-    HW_TRY(hw_merge_finish(&merge));
+    HW_TRY(hw_merge_finish(&merge, &cli->env));
     hw_stage_done(&cli->env, "merge");
     HW_TRY(save(cli, &request, &merge));
     hw_stage_done(&cli->env, "write");

@@ -59,25 +59,15 @@ hw_error *hotweld_merge_read_memory(struct hotweld_merge *merge, const char *nam
                                  ?: hw_merge_add_input(&merge->merge, input, weight));
 }
 
-static hw_error *finish(struct hotweld_merge *merge)
-{
-    merge->handle.stage = HW_HANDLE_WRITING;
-    HW_TRY(hw_handle_fail_on(&merge->handle, hw_merge_finish(&merge->merge)));
-    if (merge->merge.profile.warning)
-        hw_warn(&merge->handle.env, "%s", merge->merge.profile.warning);
-    if (hw_merge_is_saturated(&merge->merge))
-        hw_warn(&merge->handle.env, "some counts are saturated: they stop at 2^63 - 1");
-    return NULL;
-}
-
 static hw_error *format(struct hotweld_merge *merge, struct hw_buf *text, const char *call)
 {
-    if (merge->handle.stage == HW_HANDLE_READING)
-        HW_TRY(finish(merge));
+    if (merge->handle.stage == HW_HANDLE_READING) {
+        merge->handle.stage = HW_HANDLE_WRITING;
+        HW_TRY(
+            hw_handle_fail_on(&merge->handle, hw_merge_finish(&merge->merge, &merge->handle.env)));
+    }
     HW_TRY(hw_handle_expect(&merge->handle, HW_HANDLE_WRITING, call));
-    bool needs_bitmask = merge->merge.profile.needs_bitmask;
-    return hw_merge_write(&merge->merge, needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
-                          &merge->handle.env, text);
+    return hw_merge_write(&merge->merge, HW_PROBES_AS_READ, &merge->handle.env, text);
 }
 
 hw_error *hotweld_merge_write(struct hotweld_merge *merge, const char *path)

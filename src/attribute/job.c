@@ -207,11 +207,9 @@ hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const
 static hw_error *gather_profile(struct hw_job *job)
 {
     if (!hw_job_has_recording(job)) {
-        HW_TRY(hw_merge_finish(&job->merge));
+        HW_TRY(hw_merge_finish(&job->merge, job->env));
         job->profile = job->merge.profile;
         job->merge.profile = (struct hw_profile){0};
-        if (job->profile.warning)
-            hw_warn(job->env, "%s", job->profile.warning);
         return NULL;
     }
     HW_TRY(hw_traces_settle(&job->traces));
@@ -223,7 +221,7 @@ hw_error *hw_job_attribute(struct hw_job *job)
 {
     const struct hw_profile *profile = &job->profile;
     HW_TRY(gather_profile(job));
-    if (hw_profile_is_saturated(profile))
+    if (hw_job_has_recording(job) && hw_profile_is_saturated(profile))
         hw_warn(job->env, "some counts add up to more than 2^63 - 1, and have been held there");
     if (profile->branches.count || profile->samples.count || profile->outlines.count ||
         job->options.allow_empty)
@@ -250,10 +248,10 @@ hw_error *hw_job_count(struct hw_job *job)
     return NULL;
 }
 
-hw_error *hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts)
+void hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts)
 {
     HW_SCOPED(hw_profile_free) struct hw_profile old = job->profile;
-    job->profile = (struct hw_profile){0};
+    job->profile = (struct hw_profile){.kind = counts->kind};
     if (counts->kind == old.kind) {
         job->profile.events = old.events;
         old.events = (struct hw_strings){0};
@@ -263,5 +261,4 @@ hw_error *hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts)
     *counts = (struct hw_counts){0};
     job->format = HW_FORMAT_PERF; // like attributed records, these are made for this binary
     hw_traces_free(&job->traces);
-    return hw_counts_to_records(&job->counts, &job->profile);
 }

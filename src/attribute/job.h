@@ -71,7 +71,8 @@ hw_error *hw_job_attribute(struct hw_job *job);
 hw_error *hw_job_count(struct hw_job *job);
 
 // Makes `counts`, which were laid over the job's CFGs, its profile, and leaves them zeroed.
-hw_error *hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts);
+// Records and outlines are derived from them when they are written.
+void hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts);
 
 struct hw_write_options {
     enum hw_format format;

@@ -58,8 +58,7 @@ static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *o
 
 static hw_error *write_fdata(struct hw_job *job, struct hw_buf *text)
 {
-    if (job->format == HW_FORMAT_YAML && !job->profile.branches.count &&
-        !job->profile.samples.count)
+    if (job->counts.cfgs && !job->profile.branches.count && !job->profile.samples.count)
         HW_TRY(hw_counts_to_records(&job->counts, &job->profile));
     return hw_fdata_write(&job->profile, job->env, text);
 }

@@ -231,5 +231,6 @@ hw_error *hw_infer(struct hw_job *job, struct hw_infer_stats *stats)
     HW_SCOPED(hw_counts_free) struct hw_counts counts = {0};
     HW_TRY(infer_counts(job, stats, &counts));
     hw_stage_done(job->env, "infer the flow");
-    return hw_job_replace_counts(job, &counts);
+    hw_job_replace_counts(job, &counts);
+    return NULL;
 }

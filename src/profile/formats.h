@@ -37,7 +37,11 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *env,
                          struct hw_buf *text);
 
-enum hw_probe_encoding { HW_PROBES_LLVM22, HW_PROBES_BITMASK };
+enum hw_probe_encoding {
+    HW_PROBES_LLVM22,
+    HW_PROBES_BITMASK,
+    HW_PROBES_AS_READ, // only for hw_merge_write(): the one of those that loses nothing
+};
 
 // Appends the outlines, with whatever probes they have.
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,

@@ -47,11 +47,9 @@ struct hw_merge_file {
 hw_error *hw_merge_files(struct hw_merge *merge, const struct hw_merge_file *files, size_t count,
                          const struct hw_env *env);
 
-// Whether a sum of the result has stopped at HW_COUNT_MAX.
-bool hw_merge_is_saturated(const struct hw_merge *merge);
-
-// Ends the adding, and puts the result in its fixed order.
-hw_error *hw_merge_finish(struct hw_merge *merge);
+// Ends the adding, and puts the result in its fixed order. Warns of what the readers have passed
+// over, and of sums that have stopped at HW_COUNT_MAX.
+hw_error *hw_merge_finish(struct hw_merge *merge, const struct hw_env *env);
 
 // Appends the result in the format of the inputs.
 hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,

@@ -102,7 +102,6 @@ hw_error *hw_remap(struct hw_job *job, struct hw_job *old, struct hw_remap_stats
         HW_TRY(hw_strings_add(&job->profile.events, event->text, event->size, &(uint32_t){0}));
     }
     job->profile.kind = counts.kind;
-    HW_TRY(hw_job_replace_counts(job, &counts));
-    hw_stage_done(job->env, "make the records");
+    hw_job_replace_counts(job, &counts);
     return NULL;
 }

@@ -23,7 +23,7 @@ static inline hw_error *merge_with_itself(const uint8_t *data, size_t size)
         HW_TRY(hw_merge_add_input(&merge, input, weight));
     }
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    HW_TRY(hw_merge_finish(&merge));
+    HW_TRY(hw_merge_finish(&merge, &(struct hw_env){0}));
     return hw_merge_write(&merge, HW_PROBES_BITMASK, &(struct hw_env){.threads = 1}, &text);
 }
 

@@ -163,7 +163,7 @@ static uint32_t first_number(size_t copies)
         assert_ok(hw_input_from_memory("sample", SAMPLE, strlen(SAMPLE), &input));
         assert_ok(hw_merge_add_input(&merge, input, 1));
     }
-    assert_ok(hw_merge_finish(&merge));
+    assert_ok(hw_merge_finish(&merge, &(struct hw_env){0}));
     assert_int_equal(merge.profile.outlines.at[0].entered, 33 * copies);
     return merge.profile.outlines.at[0].number;
 }

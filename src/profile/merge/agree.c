@@ -3,27 +3,27 @@
 #include "base/sort.h"
 #include "profile/merge/state.h"
 
-const char *hw_merge_witness(struct hw_merge_state *state)
+const char *hw_merge_input_name(struct hw_merge_state *state)
 {
     if (!state->kept_name)
         state->kept_name = hw_arena_string(&state->arena, state->name, strlen(state->name));
     return state->kept_name;
 }
 
-// `dispute` is such as "are of different builds". `advice` is empty, or begins with a semicolon.
+// `difference` is such as "are of different builds". `advice` is empty, or begins with a semicolon.
 static hw_error *agree(struct hw_merge_state *state, struct hw_merge_fact *fact, const char *value,
-                       const char *dispute, const char *advice)
+                       const char *difference, const char *advice)
 {
     if (!value)
         return NULL;
-    if (!fact->witness) {
+    if (!fact->stated_by) {
         fact->value = HW_NEED(hw_arena_string(&state->arena, value, strlen(value)));
-        fact->witness = HW_NEED(hw_merge_witness(state));
+        fact->stated_by = HW_NEED(hw_merge_input_name(state));
     }
     if (strcmp(fact->value, value) == 0)
         return NULL;
-    return hw_fail(HW_ERR_MISMATCH, "%s and %s %s (%s, and %s)%s", fact->witness, state->name,
-                   dispute, fact->value, value, advice);
+    return hw_fail(HW_ERR_MISMATCH, "%s and %s %s (%s, and %s)%s", fact->stated_by, state->name,
+                   difference, fact->value, value, advice);
 }
 
 static hw_error *keep_greater(struct hw_arena *arena, const char **kept, const char *text)
@@ -37,7 +37,7 @@ hw_error *hw_merge_agree_on_format(struct hw_merge *merge, enum hw_format format
 {
     merge->format = format;
     return agree(merge->state, &merge->state->format, hw_format_name(format),
-                 "are in different formats", "; 'hotweld convert' turns one into the other");
+                 "are in different formats", "; `hotweld convert` turns one into the other");
 }
 
 static hw_error *agree_on_kind(struct hw_merge_state *state, enum hw_profile_kind kind)
@@ -45,7 +45,7 @@ static hw_error *agree_on_kind(struct hw_merge_state *state, enum hw_profile_kin
     static const char *const kinds[] = {
         [HW_PROFILE_BRANCHES] = "branches", [HW_PROFILE_SAMPLES] = "plain samples"};
     return agree(state, &state->kind, kinds[kind], "are of different kinds",
-                 "; 'hotweld convert --infer' turns samples into branches");
+                 "; `hotweld convert --infer` turns samples into branches");
 }
 
 static int compare_strings(const void *a, const void *b)
@@ -90,10 +90,10 @@ static hw_error *agree_on_yaml_header(struct hw_merge *merge, const struct hw_pr
     struct hw_profile *result = &merge->profile;
     if (!merge->options.ignore_build_id)
         HW_TRY(agree(state, &state->build, profile->build_id, "are of different builds",
-                     "; 'hotweld remap' carries a profile to another build. If both came through "
+                     "; `hotweld remap` carries a profile to another build. If both came through "
                      "BAT from one original, use --ignore-build-id"));
     HW_TRY(agree(state, &state->block_order, profile->dfs_order ? "depth first" : "by address",
-                 "number their blocks differently", "; 'hotweld convert' renumbers them"));
+                 "number their blocks differently", "; `hotweld convert` renumbers them"));
     HW_TRY(agree(state, &state->hash_function, profile->has_std_hashes ? "std-hash" : "xxh3",
                  "use different hash functions", ""));
     result->dfs_order = profile->dfs_order;
@@ -117,7 +117,7 @@ hw_error *hw_merge_agree_on_profile(struct hw_merge *merge, const struct hw_prof
         state, &state->translation,
         profile->is_translated ? "with 'boltedcollection'" : "without 'boltedcollection'",
         "are of different kinds",
-        "; make YAML of each with 'hotweld convert' and the original binary, and merge that");
+        "; make YAML of each with `hotweld convert` and the original binary, and merge that");
 }
 
 // Without a binary, nothing tells which of several objects in one file is meant.
@@ -155,5 +155,5 @@ hw_error *hw_merge_agree_on_traces(struct hw_merge *merge, const struct hw_trace
         return NULL;
     merge->build_id = *build_id;
     return agree(state, &state->build, hw_build_id_text(build_id).text, "are of different builds",
-                 "; convert each with its own binary, and use 'hotweld remap'");
+                 "; convert each with its own binary, and use `hotweld remap`");
 }

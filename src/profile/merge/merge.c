@@ -39,7 +39,7 @@ static hw_error *read_part(struct hw_input *input, const struct hw_merge_options
         return hw_traces_settle(&part->traces);
     case HW_FORMAT_PERF:
         return hw_fail(HW_ERR_MISMATCH,
-                       "%s is a perf recording; give it to 'hotweld convert' with its binary, "
+                       "%s is a perf recording; give it to `hotweld convert` with its binary, "
                        "which takes any number of them",
                        input->name);
     default:
@@ -111,7 +111,7 @@ static hw_error *add_traces(struct hw_merge *merge, const char *name, struct par
 static hw_error *hold_back(struct hw_merge *merge, const char *name, struct part *part)
 {
     HW_TRY(begin_input(merge, name, 1, 0));
-    merge->state->lone_name = HW_NEED(hw_merge_witness(merge->state));
+    merge->state->lone_name = HW_NEED(hw_merge_input_name(merge->state));
     merge->state->lone = part->profile;
     merge->format = part->format;
     part->profile = (struct hw_profile){0};
@@ -200,7 +200,7 @@ hw_error *hw_merge_files(struct hw_merge *merge, const struct hw_merge_file *fil
     return hw_parallel_for(&readers, count, merge_file, &queue);
 }
 
-hw_error *hw_merge_finish(struct hw_merge *merge)
+static hw_error *order_result(struct hw_merge *merge)
 {
     struct hw_merge_state *state = merge->state;
     if (!state) {
@@ -221,7 +221,7 @@ hw_error *hw_merge_finish(struct hw_merge *merge)
                                            : hw_profile_settle(&merge->profile);
 }
 
-bool hw_merge_is_saturated(const struct hw_merge *merge)
+static bool is_saturated(const struct hw_merge *merge)
 {
     HW_EACH (trace, &merge->traces.traces)
         if (trace->count == HW_COUNT_MAX || trace->mispredicts == HW_COUNT_MAX)
@@ -232,6 +232,28 @@ bool hw_merge_is_saturated(const struct hw_merge *merge)
     return hw_profile_is_saturated(&merge->profile);
 }
 
+hw_error *hw_merge_finish(struct hw_merge *merge, const struct hw_env *env)
+{
+    HW_TRY(order_result(merge));
+    if (merge->profile.warning)
+        hw_warn(env, "%s", merge->profile.warning);
+    if (is_saturated(merge))
+        hw_warn(env, "some counts are saturated: they stop at 2^63 - 1, the most that BOLT reads; "
+                     "merge the inputs normalized, or with smaller weights");
+    return NULL;
+}
+
+static hw_error *write_yaml(const struct hw_profile *profile, enum hw_probe_encoding encoding,
+                            const struct hw_env *env, struct hw_buf *text)
+{
+    if (encoding == HW_PROBES_AS_READ)
+        encoding = profile->needs_bitmask ? HW_PROBES_BITMASK : HW_PROBES_LLVM22;
+    if (encoding == HW_PROBES_LLVM22 && profile->needs_bitmask)
+        hw_warn(env, "call probes that came without offsets are left out: LLVM 22's encoding has "
+                     "no place for them");
+    return hw_yaml_write(profile, encoding, env, text);
+}
+
 hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding encoding,
                          const struct hw_env *env, struct hw_buf *text)
 {
@@ -240,7 +262,7 @@ hw_error *hw_merge_write(const struct hw_merge *merge, enum hw_probe_encoding en
     else if (merge->format == HW_FORMAT_PREAGG)
         hw_preagg_write(&merge->traces, &merge->build_id, text);
     else if (merge->format == HW_FORMAT_YAML)
-        HW_TRY(hw_yaml_write(&merge->profile, encoding, env, text));
+        HW_TRY(write_yaml(&merge->profile, encoding, env, text));
     return hw_buf_check(text);
 }
 
@@ -253,7 +275,7 @@ void hw_merge_free(struct hw_merge *merge)
         hw_profile_free(&state->lone);
         HW_EACH_OF (indices, state->record_indices, HW_RECORD_KINDS)
             hw_map_free(indices);
-        hw_vec_free(&state->witnesses);
+        hw_vec_free(&state->origins);
         hw_vec_free(&state->blocks);
         hw_vec_free(&state->edges);
         hw_vec_free(&state->calls);

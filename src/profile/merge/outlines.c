@@ -172,49 +172,49 @@ static hw_error *add_blocks(struct hw_merge *merge, struct hw_outline *sum,
     return STORE(merge, sum->blocks, sum->block_count, &state->blocks);
 }
 
-static hw_error *different_builds(const struct hw_merge *merge, const char *witness, uint32_t func,
-                                  const char *what)
+static hw_error *different_builds(const struct hw_merge *merge, const char *stated_by,
+                                  uint32_t func, const char *what)
 {
     return hw_fail(HW_ERR_MISMATCH,
-                   "%s and %s are of different builds: the %s of '%.200s' differs; 'hotweld remap' "
+                   "%s and %s are of different builds: the %s of '%.200s' differs; `hotweld remap` "
                    "carries a profile to another build",
-                   witness, merge->state->name, what, hw_profile_name(&merge->profile, func));
+                   stated_by, merge->state->name, what, hw_profile_name(&merge->profile, func));
 }
 
 // A function for which its writer had no CFG has neither a hash nor blocks, and fits any.
 static hw_error *agree_on_shape(struct hw_merge *merge, struct hw_outline *sum,
                                 const struct hw_outline *outline)
 {
-    const char **witness = &merge->state->witnesses.at[sum->func].shape;
+    const char **stated_by = &merge->state->origins.at[sum->func].shape;
     if (outline->hash == 0 && outline->cfg_block_count == 0)
         return NULL;
-    if (!*witness) {
-        *witness = HW_NEED(hw_merge_witness(merge->state));
+    if (!*stated_by) {
+        *stated_by = HW_NEED(hw_merge_input_name(merge->state));
         sum->hash = outline->hash;
         sum->cfg_block_count = outline->cfg_block_count;
     }
     if (sum->hash != outline->hash)
-        return different_builds(merge, *witness, sum->func, "hash");
+        return different_builds(merge, *stated_by, sum->func, "hash");
     if (sum->cfg_block_count != outline->cfg_block_count)
-        return different_builds(merge, *witness, sum->func, "number of blocks");
+        return different_builds(merge, *stated_by, sum->func, "number of blocks");
     return NULL;
 }
 
 static hw_error *agree_on_tree(struct hw_merge *merge, struct hw_outline *sum,
                                const struct hw_outline *outline)
 {
-    const char **witness = &merge->state->witnesses.at[sum->func].tree;
+    const char **stated_by = &merge->state->origins.at[sum->func].tree;
     if (outline->node_count == 0)
         return NULL;
-    if (!*witness) {
-        *witness = HW_NEED(hw_merge_witness(merge->state));
+    if (!*stated_by) {
+        *stated_by = HW_NEED(hw_merge_input_name(merge->state));
         sum->nodes = HW_NEED(hw_arena_copy(&merge->profile.arena, outline->nodes,
                                            outline->node_count, sizeof *outline->nodes));
         sum->node_count = outline->node_count;
     }
     if (sum->node_count != outline->node_count ||
         memcmp(sum->nodes, outline->nodes, sum->node_count * sizeof *sum->nodes) != 0)
-        return different_builds(merge, *witness, sum->func, "inline tree");
+        return different_builds(merge, *stated_by, sum->func, "inline tree");
     return NULL;
 }
 
@@ -234,7 +234,7 @@ static hw_error *map_funcs(struct hw_merge *merge, const struct hw_profile *inpu
         if (*func == result->outlines.count)
             HW_TRY(hw_vec_push(&result->outlines, {.func = *func}));
     }
-    return hw_vec_resize(&merge->state->witnesses, result->outlines.count);
+    return hw_vec_resize(&merge->state->origins, result->outlines.count);
 }
 
 hw_error *hw_merge_outlines(struct hw_merge *merge, const struct hw_profile *input)

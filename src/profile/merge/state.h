@@ -7,11 +7,11 @@
 
 // Something on which all inputs have to agree, as the first to state it did.
 struct hw_merge_fact {
-    const char *value, *witness; // the second is that input's name; NULL while none has stated it
+    const char *value, *stated_by; // an input's name; NULL while none has stated it
 };
 
 // The inputs that gave an outline its shape and its inline tree.
-struct hw_merge_witnesses {
+struct hw_merge_origins {
     const char *shape, *tree;
 };
 
@@ -32,8 +32,8 @@ struct hw_merge_state {
 
     struct hw_map record_indices[HW_RECORD_KINDS];
 
-    HW_VEC(struct hw_merge_witnesses) witnesses; // for each outline
-    HW_VEC(struct hw_outline_block) blocks;      // these four are scratch space
+    HW_VEC(struct hw_merge_origins) origins; // for each outline
+    HW_VEC(struct hw_outline_block) blocks;  // these four are scratch space
     HW_VEC(struct hw_outline_edge) edges;
     HW_VEC(struct hw_outline_call) calls;
     HW_VEC(struct hw_outline_probe) probes;
@@ -51,7 +51,7 @@ static inline uint64_t hw_merge_scale(const struct hw_merge_state *state, uint64
 // agree.c
 
 // The name of the input being added, in a copy that lasts. NULL if memory runs out.
-const char *hw_merge_witness(struct hw_merge_state *state);
+const char *hw_merge_input_name(struct hw_merge_state *state);
 
 // Each checks that the input being added fits those before it, and takes over what it says anew.
 hw_error *hw_merge_agree_on_format(struct hw_merge *merge, enum hw_format format);

@@ -108,7 +108,7 @@ static hw_error *advance(struct parser *parser)
         } else if (parser->raw.type == YAML_DOCUMENT_START_EVENT) {
             if (parser->has_begun)
                 return FAIL(parser, "a second YAML document begins; join profiles with "
-                                    "'hotweld merge', not with cat");
+                                    "`hotweld merge`, not with cat");
             parser->has_begun = true;
         } else if (parser->raw.type != YAML_STREAM_START_EVENT) {
             return NULL;

@@ -1,5 +1,4 @@
 // The schema of a YAML profile, from edges up to the document, and the choice of a source for it.
-#include "base/sort.h"
 #include "profile/formats.h"
 #include "profile/yaml/reader.h"
 
@@ -29,7 +28,7 @@ static inline hw_error *read_edge_entry(struct hw_yaml_reader *reader,
     struct hw_outline_edge *edge = target;
     switch (event->key) {
     case HW_KEY_BID:
-        return hw_yaml_id(reader, event, &reader->block_demand, &edge->target);
+        return hw_yaml_id(reader, event, &reader->block_ids, &edge->target);
     case HW_KEY_CNT:
         return hw_yaml_count(reader, event, &edge->count);
     case HW_KEY_MIS:
@@ -64,10 +63,10 @@ static inline hw_error *read_call_entry(struct hw_yaml_reader *reader,
     case HW_KEY_MIS:
         return hw_yaml_count(reader, event, &call->mispredicts);
     case HW_KEY_PP:
-        hw_yaml_demand(&reader->node_demand, 0, event->line);
+        hw_yaml_note_id(&reader->node_ids, 0, event->line);
         return hw_yaml_u32(reader, event, &call->probe);
     case HW_KEY_PPN:
-        return hw_yaml_id(reader, event, &reader->node_demand, &call->probe_node);
+        return hw_yaml_id(reader, event, &reader->node_ids, &call->probe_node);
     case HW_KEY_IND:
         return hw_yaml_bool(reader, event, &call->probe_is_indirect);
     default:
@@ -89,7 +88,7 @@ static inline hw_error *read_block_entry(struct hw_yaml_reader *reader,
     struct hw_outline_block *block = target;
     switch (event->key) {
     case HW_KEY_BID:
-        return hw_yaml_id(reader, event, &reader->block_demand, &block->id);
+        return hw_yaml_id(reader, event, &reader->block_ids, &block->id);
     case HW_KEY_INSNS:
         return hw_yaml_u32(reader, event, &block->insn_count);
     case HW_KEY_HASH:
@@ -177,11 +176,11 @@ static hw_error *read_function_entry(struct hw_yaml_reader *reader,
 static hw_error *finish_blocks(struct hw_yaml_reader *reader, struct hw_outline *outline,
                                uint32_t line)
 {
-    if (reader->block_demand.count > outline->cfg_block_count)
-        return HW_YAML_FAIL(reader, reader->block_demand.line,
+    if (reader->block_ids.count > outline->cfg_block_count)
+        return HW_YAML_FAIL(reader, reader->block_ids.line,
                             "there is no block %" PRIu64 ": the function's 'nblocks' is %" PRIu32,
-                            reader->block_demand.count - 1, outline->cfg_block_count);
-    reader->block_demand = (struct hw_yaml_demand){0};
+                            reader->block_ids.count - 1, outline->cfg_block_count);
+    reader->block_ids = (struct hw_yaml_id_bound){0};
     HW_TRY(hw_sort_by(&reader->blocks, id));
     for (size_t i = 1; i < reader->blocks.count; i++)
         if (reader->blocks.at[i].id == reader->blocks.at[i - 1].id)

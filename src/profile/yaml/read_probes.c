@@ -45,7 +45,7 @@ static inline hw_error *read_item_node(struct hw_yaml_reader *reader,
                                        const struct hw_yaml_event *event, HW_UNUSED void *target)
 {
     uint32_t node;
-    HW_TRY(hw_yaml_id(reader, event, &reader->node_demand, &node));
+    HW_TRY(hw_yaml_id(reader, event, &reader->node_ids, &node));
     return hw_vec_push(&reader->item_nodes, node);
 }
 
@@ -101,7 +101,7 @@ static inline hw_error *read_item(struct hw_yaml_reader *reader, const struct hw
     HW_TRY(hw_yaml_mapping(reader, event, 0, read_item_entry, NULL));
     if (reader->probes.count == first)
         HW_TRY(hw_vec_push(&reader->probes, {0, 1, HW_PROBE_BLOCK}));
-    hw_yaml_demand(&reader->node_demand, 0, line);
+    hw_yaml_note_id(&reader->node_ids, 0, line);
     return reader->item_nodes.count ? spread_over_nodes(reader, first, line) : NULL;
 }
 
@@ -143,7 +143,7 @@ static hw_error *read_old_probe_entry(struct hw_yaml_reader *reader,
         old->probe.kind = (uint8_t)kind;
         return NULL;
     case HW_KEY_NODE_ID:
-        return hw_yaml_id(reader, event, &reader->node_demand, &old->probe.node);
+        return hw_yaml_id(reader, event, &reader->node_ids, &old->probe.node);
     case HW_KEY_OFFSET:
         return hw_yaml_u32(reader, event, &old->offset);
     default:
@@ -159,7 +159,7 @@ static hw_error *read_old_probe(struct hw_yaml_reader *reader, const struct hw_y
     HW_TRY(hw_yaml_mapping(reader, event, HW_KEY_BIT(ID) | HW_KEY_BIT(TYPE), read_old_probe_entry,
                            &old));
     if (!old.is_flat)
-        hw_yaml_demand(&reader->node_demand, 0, line);
+        hw_yaml_note_id(&reader->node_ids, 0, line);
     reader->profile->needs_bitmask |= old.is_flat && old.probe.kind != HW_PROBE_BLOCK;
     if (old.is_flat || old.probe.kind == HW_PROBE_BLOCK)
         return hw_vec_push(&reader->probes, old.probe);
@@ -299,17 +299,17 @@ static hw_error *make_flat_tree(struct hw_yaml_reader *reader)
 hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_outline *outline,
                               uint32_t line)
 {
-    if (reader->flat_guids.count && (reader->nodes.count || reader->node_demand.count))
+    if (reader->flat_guids.count && (reader->nodes.count || reader->node_ids.count))
         return HW_YAML_FAIL(reader, line, "the function mixes flat probes with another encoding");
-    if (reader->node_demand.count > reader->nodes.count)
-        return HW_YAML_FAIL(reader, reader->node_demand.line,
+    if (reader->node_ids.count > reader->nodes.count)
+        return HW_YAML_FAIL(reader, reader->node_ids.line,
                             "a probe is in inline node %" PRIu64
                             ", but the function's 'inline_tree' has %zu nodes",
-                            reader->node_demand.count - 1, reader->nodes.count);
+                            reader->node_ids.count - 1, reader->nodes.count);
     if (reader->flat_guids.count || (reader->flat_root.guid && reader->nodes.count == 0))
         HW_TRY(make_flat_tree(reader));
     HW_TRY(HW_YAML_KEEP(reader, &reader->nodes, outline->nodes, outline->node_count));
-    reader->node_demand = (struct hw_yaml_demand){0};
+    reader->node_ids = (struct hw_yaml_id_bound){0};
     reader->flat_root = (struct hw_inline_node){0};
     reader->flat_guids.count = 0;
     hw_map_free(&reader->flat_nodes);

@@ -10,7 +10,7 @@
 enum { HW_YAML_MAX_BLOCKS = 1 << 22 };
 
 // The largest number that a function has used as an id of something, plus one, and where.
-struct hw_yaml_demand {
+struct hw_yaml_id_bound {
     uint64_t count;
     uint32_t line;
 };
@@ -34,7 +34,7 @@ struct hw_yaml_reader {
     // The function being read.
     HW_VEC(struct hw_outline_block) blocks;
     HW_VEC(struct hw_inline_node) nodes;
-    struct hw_yaml_demand block_demand, node_demand;
+    struct hw_yaml_id_bound block_ids, node_ids;
     struct hw_map flat_nodes; // in the flat form, from a GUID to its index in `flat_guids`
     hw_u64_vec flat_guids;
     struct hw_inline_node flat_root;
@@ -152,19 +152,19 @@ static inline hw_error *hw_yaml_u32(const struct hw_yaml_reader *reader,
     return NULL;
 }
 
-static inline void hw_yaml_demand(struct hw_yaml_demand *demand, uint32_t id, uint32_t line)
+static inline void hw_yaml_note_id(struct hw_yaml_id_bound *bound, uint32_t id, uint32_t line)
 {
-    if (id >= demand->count)
-        *demand = (struct hw_yaml_demand){(uint64_t)id + 1, line};
+    if (id >= bound->count)
+        *bound = (struct hw_yaml_id_bound){(uint64_t)id + 1, line};
 }
 
 // The id of a block or an inline node, which the function has to have.
 static inline hw_error *hw_yaml_id(const struct hw_yaml_reader *reader,
-                                   const struct hw_yaml_event *event, struct hw_yaml_demand *demand,
-                                   uint32_t *id)
+                                   const struct hw_yaml_event *event,
+                                   struct hw_yaml_id_bound *bound, uint32_t *id)
 {
     HW_TRY(hw_yaml_u32(reader, event, id));
-    hw_yaml_demand(demand, *id, event->line);
+    hw_yaml_note_id(bound, *id, event->line);
     return NULL;
 }
 
