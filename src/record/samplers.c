@@ -23,7 +23,7 @@ struct sampler {
     _Atomic pid_t request; // a thread, FREE or QUIT
     pid_t process;         // of that thread
     unsigned seed;
-    struct hw_emulator *emulator;
+    struct hw_emulator *emulator; // made on first use: most samplers never get work
     struct hw_taken_branch *branches;
     struct hw_record_tally counts;
     hw_error *error;
@@ -71,6 +71,8 @@ static void *serve(void *argument)
     if ((sampler->error = hw_tracer_open(&tracer)))
         return NULL;
     while (TEMP_FAILURE_RETRY(sem_wait(&sampler->wake)) == 0 && sampler->request != QUIT) {
+        if (!sampler->emulator && (sampler->error = hw_emulator_new(&sampler->emulator)))
+            break;
         sample(sampler, &tracer, sampler->request);
         if (tracer.is_attached)
             break;
@@ -108,7 +110,6 @@ hw_error *hw_samplers_start(unsigned count, unsigned burst, int64_t allowance,
         sampler->pool = pool;
         sampler->seed = (unsigned)hw_monotonic_time();
         sampler->branches = HW_NEED(calloc(burst, sizeof *sampler->branches));
-        HW_TRY(hw_emulator_new(&sampler->emulator));
         sem_init(&sampler->wake, false, 0);
         if ((errno = pthread_create(&sampler->keeper, NULL, keep_serving, sampler)))
             return hw_fail_errno("cannot start a thread");

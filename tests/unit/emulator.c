@@ -6,6 +6,7 @@
 // instructions with a rule and without one.
 #include "record/registers.h"
 #include "record/x86/access.h"
+#include "record/x86/common.h"
 #include "unit.h"
 
 #ifdef __x86_64__
@@ -19,15 +20,18 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
-enum { CASES_PER_MNEMONIC = 60, ENCODINGS = 1500000, TRAP_FLAG = 0x100 };
+enum { CASES_PER_MNEMONIC = 60, ENCODINGS = 1500000, COMMON_ENCODINGS = 30000, TRAP_FLAG = 0x100 };
 enum { SSE_DEFAULT = 0x1f80, X87_DEFAULT = 0x37f };
-enum { DATA_SIZE = 3 * HW_PAGE_SIZE, CODE_AT = HW_PAGE_SIZE - 20, AREA_SIZE = 832 };
+enum { DATA_SIZE = 3 * HW_PAGE_SIZE, AREA_SIZE = 832 };
+// Near the end of a page, even a common instruction goes the general way.
+enum { MID_PAGE = 64, PAGE_END = HW_PAGE_SIZE - 20 };
 
 static const int context_registers[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                         REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                         REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
 
 static uint8_t *code, *data; // low addresses, so that 32-bit ones reach them too
+static uint8_t *start;       // of the instruction, in `code`
 static uint64_t seed = 7;
 
 // Shared with the signal handler.
@@ -68,7 +72,7 @@ static void leave_state(mcontext_t *context)
 static void on_trap(int signal_number, siginfo_t *info, void *user_context)
 {
     mcontext_t *context = &((ucontext_t *)user_context)->uc_mcontext;
-    bool is_repeating = (uint8_t *)context->gregs[REG_RIP] == code + CODE_AT;
+    bool is_repeating = (uint8_t *)context->gregs[REG_RIP] == start;
     (void)info;
     if (!real.is_stepping)
         enter_state(context);
@@ -139,6 +143,10 @@ static void random_encoding(uint8_t *bytes)
         *at++ = kind ? 0xc4 : 0x62;
         *at = (*at & (kind ? 0xe0 : 0xf0)) | (1 + map % 3);
         at[1] |= pick(2) ? 0x78 : 0; // many take no extra register
+        if (!kind && pick(4)) {      // EVEX: the bit that is always set, and no rounding
+            at[1] |= 0x04;
+            at[2] = (at[2] & 0xa7) | 0x08;
+        }
         return;
     }
     if (pick(2))
@@ -183,7 +191,8 @@ static struct hw_cpu random_state(const ZydisDisassembledInstruction *insn)
     struct hw_cpu cpu = {.sse_control = SSE_DEFAULT, .x87_control = X87_DEFAULT};
     cpu.flags = next_random(&seed) & (HW_STATUS_FLAGS | HW_DF);
     fill(cpu.registers, 16 * sizeof *cpu.registers);
-    cpu.registers[HW_RIP] = (uint64_t)code + CODE_AT;
+    cpu.registers[HW_RIP] = (uint64_t)start;
+    cpu.registers[HW_FS_BASE] = (uint64_t)__builtin_thread_pointer();
     for (unsigned i = 0; i < HW_VECTOR_COUNT; i++) {
         fill(cpu.vectors[i].bytes, i < 16 ? 32 : 0);
         cpu.vectors[i].unknown = i < 16 ? ~hw_ones(32) : UINT64_MAX;
@@ -262,15 +271,15 @@ static void try_instruction(struct hw_emulator *emu, const ZydisDisassembledInst
 {
     real.cpu = random_state(insn);
     hw_emulator_start(emu, &real.cpu, getpid());
-    hw_view_page(&emu->view, (uint64_t)data); // as they are before the CPU writes to them
-    hw_view_page(&emu->view, (uint64_t)data + HW_PAGE_SIZE);
+    hw_view_word(&emu->view, (uint64_t)data); // as they are before the CPU writes to them
+    hw_view_word(&emu->view, (uint64_t)data + HW_PAGE_SIZE);
     if (pick(3) == 0)
         forget_some(emu);
     struct hw_taken_branch branch;
     size_t taken;
     do
         taken = hw_emulator_run(emu, 1, &branch);
-    while (!taken && !emu->halt && emu->cpu.registers[HW_RIP] == (uint64_t)code + CODE_AT);
+    while (!taken && !emu->halt && emu->cpu.registers[HW_RIP] == (uint64_t)start);
     if (emu->halt || (taken && branch.to == branch.from))
         return;
     raise(SIGTRAP);
@@ -280,8 +289,7 @@ static void try_instruction(struct hw_emulator *emu, const ZydisDisassembledInst
         fail_msg("%s: the division traps", insn->text);
     if (real.signal_number != SIGTRAP) // misaligned, or not for this CPU
         return;
-    assert_true(taken ||
-                real.cpu.registers[HW_RIP] == (uint64_t)code + CODE_AT + insn->info.length);
+    assert_true(taken || real.cpu.registers[HW_RIP] == (uint64_t)start + insn->info.length);
     tally->compared++;
     tally->fully_known += compare(emu, insn->text);
 }
@@ -308,16 +316,16 @@ TEST(each_instruction_does_what_the_cpu_does)
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     for (unsigned i = 0; i < ENCODINGS; i++) {
         ZydisDisassembledInstruction insn;
-        random_encoding(code + CODE_AT);
-        if (ZYAN_FAILED(
-                ZydisDecoderDecodeInstruction(&decoder, NULL, code + CODE_AT, 15, &insn.info)))
+        start = code + (pick(2) ? MID_PAGE : PAGE_END);
+        random_encoding(start);
+        if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, start, 15, &insn.info)))
             continue;
         struct tally *tally = &tallies[insn.info.mnemonic];
-        bool is_common = insn.info.meta.isa_ext == ZYDIS_ISA_EXT_BASE; // with many forms
-        if (tally->tried >= CASES_PER_MNEMONIC * (is_common ? 5 : 1) ||
+        bool has_many_forms = insn.info.meta.isa_ext == ZYDIS_ISA_EXT_BASE;
+        if (tally->tried >= CASES_PER_MNEMONIC * (has_many_forms ? 5 : 1) ||
             (tally->undefined > 3 && !tally->compared))
             continue;
-        ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, 0, code + CODE_AT, 15, &insn);
+        ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, 0, start, 15, &insn);
         tally->tried++;
         if (is_safe(&insn))
             try_instruction(emu, &insn, tally);
@@ -328,6 +336,63 @@ TEST(each_instruction_does_what_the_cpu_does)
                                             hw_floating_rules}),
                 7)
         expect_coverage(*rules, tallies);
+}
+
+// Random bytes seldom hit the one form of a common instruction that has a fault, so these are
+// dense: every opcode that the short cut takes, with and without REX, and the two with prefixes.
+static void common_encoding(uint8_t *bytes)
+{
+    uint64_t random[2] = {next_random(&seed), pick(2) ? next_random(&seed) : 0};
+    memcpy(bytes, random, sizeof random);
+    if (pick(200) == 0) {
+        const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa},
+                      canary[] = {0x64, 0x48 | 4 * pick(2), 0x8b, 4 | 8 * pick(8), 0x25, 0x28, 0, 0,
+                                  0};
+        if (pick(2))
+            memcpy(bytes, endbr64, sizeof endbr64);
+        else
+            memcpy(bytes, canary, sizeof canary);
+        return;
+    }
+    if (pick(3))
+        *bytes++ = 0x40 + pick(16);
+    if (pick(5) == 0)
+        *bytes++ = 0x0f;
+    else if (pick(3) == 0) // the groups, where ModRM chooses the instruction
+        *bytes = (uint8_t[]){0x80, 0x81, 0x83, 0xc1, 0xc1, 0xc6, 0xc7, 0xf6, 0xf7, 0xff}[pick(10)];
+    bytes[1] |= pick(3) ? 0 : 0xc0;
+    bytes[2] %= pick(2) ? 256 : 65; // a count for a shift
+}
+
+static bool is_common(struct hw_emulator *emu, const ZydisDisassembledInstruction *insn)
+{
+    struct hw_cpu cpu = random_state(insn);
+    struct hw_taken_branch branch;
+    hw_emulator_start(emu, &cpu, getpid());
+    emu->steps_left = 1;
+    emu->next_branch = &branch;
+    hw_run_common(emu);
+    return !emu->steps_left;
+}
+
+TEST(the_short_cut_does_what_the_cpu_does)
+{
+    if (!__builtin_cpu_supports("avx"))
+        skip();
+    HW_AUTO(hw_emulator_free) struct hw_emulator *emu = NULL;
+    assert_ok(hw_emulator_new(&emu));
+    catch_traps();
+    start = code + MID_PAGE;
+    struct tally tally = {0};
+    for (unsigned i = 0; i < COMMON_ENCODINGS; i++) {
+        ZydisDisassembledInstruction insn;
+        common_encoding(start);
+        if (ZYAN_SUCCESS(ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, 0, start, 15, &insn)) &&
+            is_common(emu, &insn))
+            try_instruction(emu, &insn, &tally);
+    }
+    assert_int_equal(tally.undefined, 0);
+    assert_in_range(tally.fully_known, COMMON_ENCODINGS / 6, COMMON_ENCODINGS);
 }
 
 static int compare_words(const void *a, const void *b)
@@ -407,6 +472,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_burst_takes_the_path_that_the_cpu_takes),
         cmocka_unit_test(each_instruction_does_what_the_cpu_does),
+        cmocka_unit_test(the_short_cut_does_what_the_cpu_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,7 +19,7 @@ static void store(struct hw_emulator *emu, const struct hw_operand *operand, con
 static inline uint8_t *plain_word(struct hw_emulator *emu, const struct hw_operand *operand)
 {
     uint64_t address = hw_address(emu, operand);
-    return emu->halt ? NULL : hw_view_plain(&emu->view, address, sizeof(uint64_t));
+    return emu->halt ? NULL : hw_view_word(&emu->view, address);
 }
 
 uint64_t hw_get_memory(struct hw_emulator *emu, const struct hw_operand *operand)

@@ -100,13 +100,6 @@ static inline void hw_put_flags(struct hw_emulator *emu, uint32_t which, uint32_
     emu->cpu.unknown_flags = (emu->cpu.unknown_flags & ~which) | (emu->tainted ? which : 0);
 }
 
-// ZF, SF and PF, as a result of `size` bytes sets them.
-static inline uint32_t hw_result_flags(uint64_t result, unsigned size)
-{
-    return HW_ZF * !hw_unsigned(result, size) | HW_SF * hw_sign(result, size) |
-           HW_PF * !__builtin_parity(result & 0xff);
-}
-
 // Any operand but an immediate as a vector, padded with zeros. It keeps its unknown bytes, and
 // does not taint the instruction.
 struct hw_vector hw_peek_vector(struct hw_emulator *emu, const struct hw_operand *operand);

@@ -1,5 +1,5 @@
 // Moves, sums, logic, products and quotients of the general registers.
-#include "record/x86/access.h"
+#include "record/x86/flags.h"
 
 static void move(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
@@ -36,9 +36,7 @@ static uint64_t add(struct hw_emulator *emu, uint64_t a, uint64_t b, bool carry,
                     uint32_t flags)
 {
     uint64_t sum = a + b + carry;
-    hw_put_flags(emu, flags,
-                 hw_result_flags(sum, size) | HW_CF * hw_sign((a & b) | ((a | b) & ~sum), size) |
-                     HW_OF * hw_sign((a ^ sum) & (b ^ sum), size));
+    hw_put_flags(emu, flags, hw_result_flags(sum, size) | hw_carry_flags(a, b, sum, size));
     return sum;
 }
 
@@ -46,9 +44,7 @@ static uint64_t subtract(struct hw_emulator *emu, uint64_t a, uint64_t b, bool b
                          unsigned size, uint32_t flags)
 {
     uint64_t rest = a - b - borrow;
-    hw_put_flags(emu, flags,
-                 hw_result_flags(rest, size) | HW_CF * hw_sign((~a & b) | ((~a | b) & rest), size) |
-                     HW_OF * hw_sign((a ^ b) & (a ^ rest), size));
+    hw_put_flags(emu, flags, hw_result_flags(rest, size) | hw_borrow_flags(a, b, rest, size));
     return rest;
 }
 

@@ -1,5 +1,5 @@
 // Shifts, rotations, bit tests, bit counts and the BMI instructions.
-#include "record/x86/access.h"
+#include "record/x86/flags.h"
 
 enum { LEFT, RIGHT, RIGHT_SIGNED, ROTATE_LEFT, ROTATE_RIGHT };
 

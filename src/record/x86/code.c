@@ -3,6 +3,12 @@
 #include "base/sort.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
+
+enum {
+    BATCH = 16,        // pages that are confirmed with one system call
+    READY_PAGES = 128, // more than most bursts add
+};
 
 void hw_code_prepare(struct hw_code_cache *cache, pid_t pid, pid_t tid)
 {
@@ -11,6 +17,10 @@ void hw_code_prepare(struct hw_code_cache *cache, pid_t pid, pid_t tid)
         cache->page_count = 0;
     }
     cache->tid = tid;
+    // Fresh memory takes a long page fault, which should not fall in the burst.
+    if (cache->page_count + READY_PAGES < HW_CODE_PAGES)
+        cache->pages[cache->page_count + READY_PAGES][0] = 0;
+    memset(&cache->recent, 0, sizeof cache->recent);
     if (pid == cache->pid && !cache->is_outdated)
         return;
     cache->pid = pid;
@@ -28,7 +38,7 @@ static uint32_t add_page(struct hw_code_cache *cache, uint64_t place, uint64_t a
     return error ? HW_NONE : cache->page_count++;
 }
 
-const uint8_t *hw_code_page(struct hw_code_cache *cache, uint64_t address)
+uint8_t *hw_code_find_page(struct hw_code_cache *cache, uint64_t address)
 {
     size_t rank = hw_rank(cache->mappings.list.at, cache->mappings.list.count, start, address);
     const struct hw_mapping *mapping = rank ? &cache->mappings.list.at[rank - 1] : NULL;
@@ -50,17 +60,30 @@ const uint8_t *hw_code_page(struct hw_code_cache *cache, uint64_t address)
     return cache->used_at[page] == address ? cache->pages[page] : NULL;
 }
 
-// A page that cannot be read any more belongs to a process that has just ended.
+// A page that cannot be read any more has just been unmapped, or its process has ended.
+static bool used_pages_are_current(const struct hw_code_cache *cache)
+{
+    uint8_t now[BATCH][HW_PAGE_SIZE];
+    struct iovec local = {now, sizeof now}, remote[BATCH];
+    for (unsigned done = 0; done < cache->used_count;) {
+        const uint16_t *pages = cache->used + done;
+        unsigned count = HW_MIN(BATCH, cache->used_count - done);
+        for (unsigned i = 0; i < count; i++)
+            remote[i] = (struct iovec){(void *)cache->used_at[pages[i]], HW_PAGE_SIZE};
+        ssize_t copied = process_vm_readv(cache->tid, &local, 1, remote, count, 0) / HW_PAGE_SIZE;
+        for (ssize_t i = 0; i < copied; i++)
+            if (memcmp(now[i], cache->pages[pages[i]], HW_PAGE_SIZE) != 0)
+                return false;
+        done += HW_MAX(copied, 1);
+    }
+    return true;
+}
+
 bool hw_code_confirm(struct hw_code_cache *cache)
 {
-    bool is_current = true;
-    HW_EACH_OF (page, cache->used, cache->used_count) {
-        uint8_t now[HW_PAGE_SIZE];
-        if (hw_read_page(cache->tid, cache->used_at[*page], now) &&
-            memcmp(now, cache->pages[*page], sizeof now) != 0)
-            is_current = false;
+    bool is_current = used_pages_are_current(cache);
+    HW_EACH_OF (page, cache->used, cache->used_count)
         cache->used_at[*page] = 0;
-    }
     cache->used_count = 0;
     if (!is_current) {
         cache->is_outdated = true;

@@ -1,20 +1,9 @@
 // Branches, conditions and the stack.
-#include "record/x86/access.h"
-
-// A condition code is one of these, times two, plus one for its opposite.
-enum { OVERFLOW, BELOW, EQUAL, BELOW_OR_EQUAL, SIGN, PARITY, LESS, LESS_OR_EQUAL };
+#include "record/x86/flags.h"
 
 static bool holds(struct hw_emulator *emu, unsigned code)
 {
-    static const uint16_t tested[] = {
-        [OVERFLOW] = HW_OF,     [BELOW] = HW_CF,
-        [EQUAL] = HW_ZF,        [BELOW_OR_EQUAL] = HW_CF | HW_ZF,
-        [SIGN] = HW_SF,         [PARITY] = HW_PF,
-        [LESS] = HW_SF | HW_OF, [LESS_OR_EQUAL] = HW_SF | HW_OF | HW_ZF,
-    };
-    uint32_t flags = hw_get_flags(emu, tested[code / 2]);
-    bool result = code / 2 < LESS ? flags : flags & HW_ZF || !(flags & HW_SF) != !(flags & HW_OF);
-    return result != code % 2;
+    return hw_condition_holds(code, hw_get_flags(emu, hw_tested_flags(code)));
 }
 
 static uint64_t branch_target(struct hw_emulator *emu, const struct hw_emu_op *op)
@@ -125,14 +114,14 @@ static void set_direction(struct hw_emulator *emu, const struct hw_emu_op *op)
 // clang-format on
 
 const struct hw_rule hw_control_rules[] = {
-    CONDITIONS(O, OVERFLOW),
-    CONDITIONS(B, BELOW),
-    CONDITIONS(Z, EQUAL),
-    CONDITIONS(BE, BELOW_OR_EQUAL),
-    CONDITIONS(S, SIGN),
-    CONDITIONS(P, PARITY),
-    CONDITIONS(L, LESS),
-    CONDITIONS(LE, LESS_OR_EQUAL),
+    CONDITIONS(O, HW_OVERFLOW),
+    CONDITIONS(B, HW_BELOW),
+    CONDITIONS(Z, HW_EQUAL),
+    CONDITIONS(BE, HW_BELOW_OR_EQUAL),
+    CONDITIONS(S, HW_SIGN),
+    CONDITIONS(P, HW_PARITY),
+    CONDITIONS(L, HW_LESS),
+    CONDITIONS(LE, HW_LESS_OR_EQUAL),
     HW_RULE(JMP, jump),
     HW_RULE(JECXZ, jump_if_no_count, 4),
     HW_RULE(JRCXZ, jump_if_no_count, 8),

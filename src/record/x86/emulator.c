@@ -1,5 +1,6 @@
 #include "record/x86/access.h"
-#include "record/x86/shapes.h"
+#include "record/x86/common.h"
+#include "record/x86/fetch.h"
 
 #include <sys/mman.h>
 
@@ -64,25 +65,9 @@ void hw_emulator_start(struct hw_emulator *emulator, const struct hw_cpu *cpu, p
     hw_view_reset(&emulator->view, pid);
 }
 
-// The code from an address on, of which at least HW_FETCH_SIZE bytes may be read.
-struct window {
-    const uint8_t *code;
-    size_t size;
-};
-
-// Calls and returns go back and forth among a few pages.
-enum { RECENT_PAGES = 64 };
-
-struct fetcher {
-    struct recent_page {
-        uint64_t number;
-        const uint8_t *bytes; // NULL if it is not in the code cache
-    } recent[RECENT_PAGES];
-    uint8_t pieced[HW_FETCH_SIZE];
-};
-
-// For code near the end of a page, where the next may be unreadable, or beside unknown bytes.
-static struct window piece_together(struct hw_emulator *emu, uint8_t *code, uint64_t address)
+// Copies the bytes that may belong to the instruction at `address`, and returns how many there are.
+// The next page may be unreadable, and bytes may be unknown.
+static unsigned piece_together(struct hw_emulator *emu, uint64_t address, uint8_t *code)
 {
     unsigned size = 0;
     for (unsigned part; size < HW_LONGEST_INSTRUCTION; size += part) {
@@ -94,60 +79,49 @@ static struct window piece_together(struct hw_emulator *emu, uint8_t *code, uint
         else if (!hw_view_read(&emu->view, at, code + size, part, &unknown) || unknown)
             break;
     }
-    return (struct window){code, size};
+    return size;
 }
 
-static struct window fetch(struct hw_emulator *emu, struct fetcher *fetcher, uint64_t address)
+// NULL if there is no instruction at `address`.
+static const struct hw_emu_op *fetch_op(struct hw_emulator *emu, uint64_t address)
 {
-    uint64_t number = address / HW_PAGE_SIZE, offset = address % HW_PAGE_SIZE;
-    struct recent_page *page = &fetcher->recent[number % RECENT_PAGES];
-    if (page->number != number)
-        *page = (struct recent_page){number, hw_code_page(&emu->code, address - offset)};
-    struct window window = {
-        page->bytes ? page->bytes + offset : hw_view_plain(&emu->view, address, 1),
-        HW_PAGE_SIZE - offset,
-    };
-    return window.code && window.size >= HW_FETCH_SIZE
-               ? window
-               : piece_together(emu, fetcher->pieced, address);
+    const uint8_t *page = hw_fetch_page(emu, address);
+    if (page && address % HW_PAGE_SIZE <= HW_PAGE_SIZE - HW_FETCH_SIZE)
+        return hw_shapes_op_at(emu->shapes, page + address % HW_PAGE_SIZE);
+    uint8_t code[HW_FETCH_SIZE] = {0};
+    unsigned size = piece_together(emu, address, code);
+    const struct hw_emu_op *op = hw_shapes_op_at(emu->shapes, code);
+    return op && op->length <= size ? op : NULL;
 }
 
-// Runs up to a taken branch or the end of the window. Returns the last instruction's address.
-static uint64_t run_straight(struct hw_emulator *emu, struct window window, size_t *steps)
+// The general way to run an instruction.
+static void run_any(struct hw_emulator *emu)
 {
-    uint64_t *rip = &emu->cpu.registers[HW_RIP];
-    struct hw_emu_op *peeked = hw_peek_op(emu->shapes, window.code);
-    emu->jumped = false;
-    for (uint64_t address = *rip, next;; address = next) {
-        const struct hw_emu_op *op = hw_shapes_op_at(emu->shapes, window.code, peeked);
-        if (!op || op->length > window.size) {
-            hw_halt(emu, HW_HALT_FAULT);
-            return address;
-        }
-        window.code += op->length;
-        window.size -= op->length;
-        peeked = hw_peek_op(emu->shapes, window.code);
-        *rip = next = address + op->length;
-        emu->tainted = false;
-        op->action(emu, op);
-        emu->cpu.unknown_flags |= op->spoiled_flags;
-        if (--*steps == 0 || emu->halt || emu->jumped || *rip != next ||
-            window.size < HW_FETCH_SIZE)
-            return address;
+    uint64_t *rip = &emu->cpu.registers[HW_RIP], address = *rip;
+    const struct hw_emu_op *op = fetch_op(emu, address);
+    if (!op) {
+        hw_halt(emu, HW_HALT_FAULT);
+        return;
     }
+    *rip += op->length;
+    emu->steps_left--;
+    emu->tainted = emu->jumped = false;
+    op->action(emu, op);
+    emu->cpu.unknown_flags |= op->spoiled_flags;
+    if (emu->halt)
+        *rip = address;
+    else if (emu->jumped)
+        *emu->next_branch++ = (struct hw_taken_branch){address, *rip};
 }
 
 size_t hw_emulator_run(struct hw_emulator *emulator, size_t steps, struct hw_taken_branch *branches)
 {
-    uint64_t *rip = &emulator->cpu.registers[HW_RIP];
-    struct fetcher fetcher = {0};
-    size_t count = 0;
-    while (steps && !emulator->halt) {
-        uint64_t last = run_straight(emulator, fetch(emulator, &fetcher, *rip), &steps);
-        if (emulator->halt)
-            *rip = last;
-        else if (emulator->jumped)
-            branches[count++] = (struct hw_taken_branch){last, *rip};
+    emulator->steps_left = steps;
+    emulator->next_branch = branches;
+    while (emulator->steps_left && !emulator->halt) {
+        hw_run_common(emulator);
+        if (emulator->steps_left)
+            run_any(emulator);
     }
-    return count;
+    return emulator->next_branch - branches;
 }

@@ -65,18 +65,20 @@ enum hw_halt {
     HW_HALT_COUNT
 };
 
+struct hw_taken_branch {
+    uint64_t from, to;
+};
+
 struct hw_emulator {
     struct hw_cpu cpu;
+    size_t steps_left;
+    struct hw_taken_branch *next_branch;
     enum hw_halt halt;
     bool tainted; // the current instruction has read something unknown
     bool jumped;  // it is a taken branch
     struct hw_shapes *shapes;
     struct hw_view view;
     struct hw_code_cache code;
-};
-
-struct hw_taken_branch {
-    uint64_t from, to;
 };
 
 hw_error *hw_emulator_new(struct hw_emulator **emulator);

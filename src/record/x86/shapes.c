@@ -20,17 +20,24 @@ void hw_shapes_free(struct hw_shapes *shapes)
 
 void hw_shapes_warm(const struct hw_shapes *shapes)
 {
-    enum { SLOTS_PER_LINE = 8, COMMON_OPS = 3000 }; // common shapes are among the first to be seen
-    for (size_t i = 0; i < HW_MIN(shapes->op_count, COMMON_OPS); i++)
+    enum { SLOTS_PER_LINE = 8, FREQUENT_OPS = 1000 }; // frequent shapes are seen early
+    for (size_t i = 0; i < HW_MIN(shapes->op_count, FREQUENT_OPS); i++)
         __builtin_prefetch(&shapes->ops[i]);
     for (size_t i = 0; i < HW_SHAPE_SLOTS; i += SLOTS_PER_LINE)
         __builtin_prefetch(&shapes->slots[i]);
 }
 
+// The first `length` bytes of `code`, below a bit that marks their end.
+static uint64_t key_of(const uint8_t *code, unsigned length)
+{
+    uint64_t end = (uint64_t)1 << 8 * length;
+    return (hw_load64(code) & (end - 1)) | end;
+}
+
 // The slot that has `key`, or else the empty one where it belongs.
 static uint64_t *find_slot(struct hw_shapes *shapes, uint64_t key)
 {
-    size_t at = hw_shape_slot(key);
+    size_t at = key * 0x9e3779b97f4a7c15 >> (64 - HW_SHAPE_BITS);
     while (shapes->slots[at] && shapes->slots[at] / HW_SHAPE_SLOTS != key)
         at = (at + 1) % HW_SHAPE_SLOTS;
     return &shapes->slots[at];
@@ -47,22 +54,36 @@ static struct hw_emu_op *learn(struct hw_shapes *shapes, const uint8_t *code)
         return NULL;
     if (op->shape_length > HW_LONGEST_SHAPE)
         return op;
-    unsigned rex = (code[0] & 0xf0) == 0x40, escape = code[rex] == 0x0f;
-    shapes->has_modrm[escape][code[rex + escape]] = op->shape_length > rex + escape + 1;
-    uint64_t key = hw_shape_key(hw_load64(code), op->shape_length);
+    uint64_t key = key_of(code, op->shape_length);
     *find_slot(shapes, key) = key * HW_SHAPE_SLOTS + shapes->op_count++;
     return op;
 }
 
 // No shape is the start of another, so the first that is found is the instruction's.
-struct hw_emu_op *hw_shapes_search(struct hw_shapes *shapes, const uint8_t *code)
+static struct hw_emu_op *find_op(struct hw_shapes *shapes, const uint8_t *code)
 {
-    uint64_t word = hw_load64(code);
-    for (unsigned length = hw_guess_shape_length(shapes, word); length <= HW_LONGEST_SHAPE;
-         length++) {
-        uint64_t slot = *find_slot(shapes, hw_shape_key(word, length));
+    for (unsigned length = 1; length <= HW_LONGEST_SHAPE; length++) {
+        uint64_t slot = *find_slot(shapes, key_of(code, length));
         if (slot)
             return &shapes->ops[slot % HW_SHAPE_SLOTS];
     }
     return learn(shapes, code);
+}
+
+static void fill_field(struct hw_emu_op *op, struct hw_field field, const uint8_t *code)
+{
+    uint64_t bits = hw_load64(code + field.offset) << field.unused_bits;
+    uint64_t extended = (uint64_t)((int64_t)bits >> field.unused_bits);
+    extended &= UINT64_MAX >> field.cleared_bits;
+    memcpy((char *)op + field.kept_at, &extended, sizeof extended);
+}
+
+const struct hw_emu_op *hw_shapes_op_at(struct hw_shapes *shapes, const uint8_t *code)
+{
+    struct hw_emu_op *op = find_op(shapes, code);
+    if (op) {
+        fill_field(op, op->displacement, code);
+        fill_field(op, op->immediate, code);
+    }
+    return op;
 }

@@ -12,20 +12,40 @@ void hw_view_reset(struct hw_view *view, pid_t pid)
 {
     view->pid = pid;
     view->page_count = 0;
+    memset(&view->recent, 0, sizeof view->recent);
     memset(view->slots, 0, sizeof view->slots);
 }
 
-struct hw_page *hw_view_copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
+static uint32_t copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
 {
-    if (view->page_count == HW_VIEW_PAGES)
-        return NULL;
-    struct hw_page *page = &view->pages[view->page_count];
-    if (!hw_read_page(view->pid, address, page->bytes))
-        return NULL;
-    page->address = address;
-    page->has_unknown = false;
+    uint32_t page = view->page_count;
+    if (page == HW_VIEW_PAGES || !hw_read_page(view->pid, address, view->bytes[page]))
+        return HW_NONE;
+    view->pages[page] = (struct hw_page){address};
     *slot = (uint16_t)++view->page_count;
     return page;
+}
+
+static uint32_t find_page(struct hw_view *view, uint64_t address)
+{
+    address -= address % HW_PAGE_SIZE;
+    for (uint64_t probe = address * 0x9e3779b97f4a7c15 >> 48;; probe++) {
+        uint16_t *slot = &view->slots[probe % HW_VIEW_SLOTS];
+        if (!*slot)
+            return copy_in(view, address, slot);
+        if (view->pages[*slot - 1].address == address)
+            return *slot - 1;
+    }
+}
+
+uint8_t *hw_view_find_word(struct hw_view *view, uint64_t address)
+{
+    uint32_t page = find_page(view, address), offset = address % HW_PAGE_SIZE;
+    if (page == HW_NONE || view->pages[page].has_unknown || offset + 8 > HW_PAGE_SIZE)
+        return NULL;
+    *hw_recent_page(&view->recent, address) =
+        (struct hw_recent_page){hw_last_in_page(address), view->bytes[page]};
+    return view->bytes[page] + offset;
 }
 
 bool hw_view_read(struct hw_view *view, uint64_t address, void *data, unsigned size,
@@ -33,14 +53,14 @@ bool hw_view_read(struct hw_view *view, uint64_t address, void *data, unsigned s
 {
     *unknown = 0;
     for (unsigned done = 0, part; done < size; done += part) {
-        const struct hw_page *page = hw_view_page(view, address + done);
-        if (!page)
+        uint32_t page = find_page(view, address + done);
+        if (page == HW_NONE)
             return false;
         unsigned offset = (address + done) % HW_PAGE_SIZE;
         part = HW_MIN(size - done, HW_PAGE_SIZE - offset);
-        memcpy((char *)data + done, page->bytes + offset, part);
-        for (unsigned i = 0; page->has_unknown && i < part; i++)
-            *unknown |= (uint64_t)view->unknown[page - view->pages][offset + i] << (done + i);
+        memcpy((char *)data + done, view->bytes[page] + offset, part);
+        for (unsigned i = 0; view->pages[page].has_unknown && i < part; i++)
+            *unknown |= (uint64_t)view->unknown[page][offset + i] << (done + i);
     }
     return true;
 }
@@ -49,18 +69,19 @@ bool hw_view_write(struct hw_view *view, uint64_t address, const void *data, uns
                    uint64_t unknown)
 {
     for (unsigned done = 0, part; done < size; done += part) {
-        struct hw_page *page = hw_view_page(view, address + done);
-        if (!page)
+        uint32_t page = find_page(view, address + done);
+        if (page == HW_NONE)
             return false;
         unsigned offset = (address + done) % HW_PAGE_SIZE;
         part = HW_MIN(size - done, HW_PAGE_SIZE - offset);
-        memcpy(page->bytes + offset, (const char *)data + done, part);
-        bool *marks = view->unknown[page - view->pages];
-        if (unknown && !page->has_unknown) {
+        memcpy(view->bytes[page] + offset, (const char *)data + done, part);
+        bool *marks = view->unknown[page];
+        if (unknown && !view->pages[page].has_unknown) {
             memset(marks, false, HW_PAGE_SIZE);
-            page->has_unknown = true;
+            view->pages[page].has_unknown = true;
+            *hw_recent_page(&view->recent, address + done) = (struct hw_recent_page){0};
         }
-        for (unsigned i = 0; page->has_unknown && i < part; i++)
+        for (unsigned i = 0; view->pages[page].has_unknown && i < part; i++)
             marks[offset + i] = unknown >> (done + i) & 1;
     }
     return true;

@@ -12,17 +12,36 @@ enum {
     HW_VIEW_SLOTS = 2 * HW_VIEW_PAGES,
 };
 
+// Remembers where the copies of some pages are, by their low address bits.
+struct hw_recent_pages {
+    struct hw_recent_page {
+        uint64_t last_address; // of the page, so that a zeroed entry matches none
+        uint8_t *bytes;
+    } at[256];
+};
+
+static inline struct hw_recent_page *hw_recent_page(struct hw_recent_pages *pages, uint64_t address)
+{
+    return &pages->at[address / HW_PAGE_SIZE % HW_COUNT(pages->at)];
+}
+
+static inline uint64_t hw_last_in_page(uint64_t address)
+{
+    return address | (HW_PAGE_SIZE - 1);
+}
+
 struct hw_page {
     uint64_t address;
     bool has_unknown; // the page's row of `unknown` means nothing until this is set
-    uint8_t bytes[HW_PAGE_SIZE];
 };
 
 struct hw_view {
     pid_t pid;
     unsigned page_count;
+    struct hw_recent_pages recent; // only pages that are all known
     uint16_t slots[HW_VIEW_SLOTS]; // a hash table of indices into `pages`, plus one
     struct hw_page pages[HW_VIEW_PAGES];
+    _Alignas(64) uint8_t bytes[HW_VIEW_PAGES][HW_PAGE_SIZE];
     bool unknown[HW_VIEW_PAGES][HW_PAGE_SIZE];
 };
 
@@ -38,25 +57,13 @@ bool hw_view_read(struct hw_view *view, uint64_t address, void *data, unsigned s
 bool hw_view_write(struct hw_view *view, uint64_t address, const void *data, unsigned size,
                    uint64_t unknown);
 
-struct hw_page *hw_view_copy_in(struct hw_view *view, uint64_t address, uint16_t *slot);
+uint8_t *hw_view_find_word(struct hw_view *view, uint64_t address);
 
-static inline struct hw_page *hw_view_page(struct hw_view *view, uint64_t address)
+// The fast way: 8 bytes to read or write in place, if they lie in one page that is all known.
+static inline uint8_t *hw_view_word(struct hw_view *view, uint64_t address)
 {
-    address -= address % HW_PAGE_SIZE;
-    for (uint64_t probe = address * 0x9e3779b97f4a7c15 >> 48;; probe++) {
-        uint16_t *slot = &view->slots[probe % HW_VIEW_SLOTS];
-        if (!*slot)
-            return hw_view_copy_in(view, address, slot);
-        if (view->pages[*slot - 1].address == address)
-            return &view->pages[*slot - 1];
-    }
-}
-
-// The fast path: `size` bytes to read or write in place, if they lie in one page that is all known.
-static inline uint8_t *hw_view_plain(struct hw_view *view, uint64_t address, unsigned size)
-{
-    struct hw_page *page = hw_view_page(view, address);
-    unsigned offset = address % HW_PAGE_SIZE;
-    return page && !page->has_unknown && offset + size <= HW_PAGE_SIZE ? page->bytes + offset
-                                                                       : NULL;
+    const struct hw_recent_page *page = hw_recent_page(&view->recent, address);
+    return __builtin_expect(page->last_address == hw_last_in_page(address + 7), true)
+               ? page->bytes + address % HW_PAGE_SIZE
+               : hw_view_find_word(view, address);
 }
