@@ -10,10 +10,10 @@
 #include "record/x86/emulator.h"
 
 enum {
-    HW_DEFAULT_RATE = 160,
-    HW_DEFAULT_BUDGET = 11,
+    HW_DEFAULT_RATE = 60,
+    HW_DEFAULT_BUDGET = 10,
     HW_MAX_RATE = 5000,
-    HW_DEFAULT_BURST = 16000,
+    HW_DEFAULT_BURST = 32000,
     HW_MAX_BURST = 1000000,
 };
 
