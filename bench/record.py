@@ -6,14 +6,13 @@ usage: bench/record.py [--pairs N] [--exact PROFILE] [--rate N] BINARY [-- COMMA
 The command, by default BINARY itself, runs alone and recorded in turns. perf2bolt-22 reads the last
 recording. With the exact counts of the same run as an fdata file, their overlap is given too.
 """
-import argparse
 import re
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from measure import HOTWELD, cost, run
+from measure import HOTWELD, argument_parser, cost, run
 
 
 def figure(pattern: str, text: str) -> int:
@@ -32,8 +31,7 @@ def shares(fdata: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, usage=argparse.SUPPRESS,
-                                     formatter_class=argparse.RawTextHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("command", nargs="*")
     parser.add_argument("--pairs", type=int, default=7)

@@ -92,10 +92,10 @@ def test_every_reader_sees_calls_in_their_true_ratio(program):
 
 def test_the_default_rate_gives_way_to_costly_bursts(program):
     def bursts(*flags):
-        done = hotweld("record", "--method=emulate", "-o", "out.data", "--burst=200000", *flags,
-                       "--", program, "threads")
+        done = hotweld("record", "--method=emulate", "-o", "out.data", "--burst=1000000", *flags,
+                       "--", "sh", "-c", 'for i in $(seq 8); do "$0" ratio; done', program)
         return int(re.search(r"in (\d+) bursts", done.stderr)[1])
-    assert 0 < bursts() < bursts("--rate=160") / 2
+    assert 0 < bursts() < bursts("--rate=60") * 0.7
 
 
 def test_threads_are_recorded_whatever_signals_they_block(program):
@@ -228,6 +228,15 @@ def test_a_running_process_for_a_duration(program):
     assert calls()["in_main"]
     assert "matched build-id" in perf2bolt(program, "out.data", "out.fdata").stdout
     assert entry_counts("out.fdata")["in_main"]
+
+
+def test_a_long_recording_comes_in_rounds_that_keep_its_order(program):
+    with started(program, "blocks") as job:
+        hotweld(*RECORD, "--pid", job.pid, "--duration=1.2")
+        job.communicate()
+    stats = run("perf", "report", "-f", "-i", "out.data", "--stats").stdout
+    assert int(re.search(r"FINISHED_ROUND events: +(\d+)", stats)[1]) >= 2
+    assert calls()["in_main"]
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "exit"])

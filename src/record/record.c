@@ -18,6 +18,7 @@ enum {
     SECOND = 1000000000,
     MILLISECOND = 1000000,
     LONGEST_NAP = 50 * MILLISECOND, // between looks at whether the command has stopped
+    ROUND = SECOND / 2,             // far longer than any record takes to reach the writer
 };
 
 // The process's signal state as the caller had it.
@@ -35,7 +36,7 @@ struct session {
     struct hw_writer *writer;
     struct hw_samplers *samplers;
     int process; // a pidfd, which polls as readable when the program has ended
-    uint64_t lost_records;
+    uint64_t lost_records, round_start;
     bool is_over;
 };
 
@@ -172,6 +173,15 @@ static void follow_job_control(struct session *session)
     }
 }
 
+static void end_round_if_due(struct session *session)
+{
+    uint64_t now = hw_monotonic_time();
+    if (now - session->round_start < ROUND)
+        return;
+    hw_writer_end_round(session->writer);
+    session->round_start = now;
+}
+
 static hw_error *watch(struct session *session)
 {
     enum { PROCESS, SIGNALS };
@@ -188,6 +198,7 @@ static hw_error *watch(struct session *session)
             return hw_fail_errno("cannot wait for events");
         session->is_over = polled.at[PROCESS].revents;
         HW_TRY(hw_ticker_drain(&session->ticker, take_record, session));
+        end_round_if_due(session);
         if (polled.at[SIGNALS].revents)
             take_signals(session);
         follow_job_control(session);

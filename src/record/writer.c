@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "binary/binary.h"
 #include "record/proc.h"
+#include "trace/perf/sideband.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -161,6 +162,12 @@ void hw_writer_add_record(struct hw_writer *writer, const struct perf_event_head
     if (record->type == PERF_RECORD_MMAP2)
         note_file(writer, (const struct mapping *)record);
     unlock(writer);
+}
+
+void hw_writer_end_round(struct hw_writer *writer)
+{
+    const struct perf_event_header round = {HW_RECORD_FINISHED_ROUND, .size = sizeof round};
+    hw_writer_add_record(writer, &round);
 }
 
 // `start` is a record up to its name. With a time of 0, it comes before all that the kernel made.

@@ -22,4 +22,8 @@ hw_error *hw_writer_add_process(struct hw_writer *writer, pid_t pid, const hw_u3
 void hw_writer_add_burst(struct hw_writer *writer, struct hw_stamp stamp,
                          const struct hw_taken_branch *branches, size_t count);
 
+// Tells readers that no record to come is older than those before the previous round. Without
+// rounds, they would have to hold the whole recording in order to sort it.
+void hw_writer_end_round(struct hw_writer *writer);
+
 hw_error *hw_writer_commit(struct hw_writer *writer);
