@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BAD_USAGE, compile_program, hotweld, lines, refusal, run
+from harness import BAD_USAGE, assemble, compile_program, hotweld, lines, refusal, run
 from releases import (AARCH64, X86_64, Call, If, Loop, Release, Work, assert_conserved, blocks,
                       edge_overlap, edges, edited, random_statements)
 from synthetic import exhaustive_profile, shapes
@@ -73,6 +73,24 @@ def test_fdata_alone_is_matched_by_calls_and_sizes():
     summary = remap(old, new, "fdata")
     assert "--old-binary" in summary
     assert lines("out.fdata") == lines(new.fdata)
+
+
+def test_fdata_alone_keeps_the_counts_behind_a_computed_goto():
+    handlers = "".join(f".L{op}: call {op}; jmp .Lnext\n" for op in "abc")
+    callees = "".join(f"func {op}; ret; end {op}\n" for op in "abc")
+    new = assemble("new", f"""
+        func run; inc %ecx; inc %edx; .Lnext: lodsb; jmp *(%rbx,%rax,8)
+        {handlers}.Lstop: ret; end run
+        {callees}.data; .quad .La, .Lb, .Lc, .Lstop""", "-pie")
+    # The old build lacked `inc %edx`.
+    records = ["0 [unknown] 0 1 run 0 0 10", "1 run 0 1 run 2 0 10", "1 run 3 1 run 1b 0 10"]
+    for op, start, count in (("a", 6, 100), ("b", 13, 2000), ("c", 20, 30)):
+        records += [f"1 run 3 1 run {start:x} 0 {count}", f"1 run {start:x} 1 {op} 0 0 {count}",
+                    f"1 run {start + 5:x} 1 run 2 0 {count}"]
+    Path("old.fdata").write_text("\n".join(records))
+    hotweld("remap", new, "-p", "old.fdata", "-o", "out.fdata")
+    assert {"1 run 8 1 a 0 0 100", "1 run f 1 b 0 0 2000", "1 run 16 1 c 0 0 30"} <= \
+        set(lines("out.fdata"))
 
 
 @pytest.mark.parametrize("old_name, new_name, helper, method", [

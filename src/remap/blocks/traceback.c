@@ -89,7 +89,7 @@ static uint32_t find_entry(const struct aligner *aligner, uint32_t old)
 {
     if (aligner->old->has_samples)
         return HW_NONE;
-    if (aligner->old->blocks[old].position == 0)
+    if (old == 0 && aligner->old->blocks[old].position == 0) // in fdata, positions are coarse
         return 0;
     const struct row *row = &aligner->rows[old];
     uint32_t entry = row->best;

@@ -76,6 +76,9 @@ hw_error *hw_shape_from_fdata(uint32_t func, const struct hw_branch_record *reco
                               size_t record_count, const struct hw_sample_record *entries,
                               size_t entry_count, struct hw_arena *arena, struct hw_shape *shape);
 
+// For a shape from fdata whose new version has computed gotos. The original blocks are not changed.
+hw_error *hw_shape_open_gotos(struct hw_shape *shape, struct hw_arena *arena);
+
 // Finishes an old shape whose `prob` fields are still counts, and whose `runs` are samples if
 // anything.
 hw_error *hw_shape_normalize(struct hw_shape *shape, struct hw_arena *arena);
