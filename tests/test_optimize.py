@@ -322,6 +322,6 @@ def test_a_failed_run_changes_nothing():
     refusal("optimize", program, "-p", "small.preagg", "-o", "no/folder", status=SYSTEM)
     refusal("optimize", program, "-p", "small.preagg", status=BAD_USAGE)
     refusal("optimize", program, "-o", "saved", status=BAD_USAGE)
-    assert "no function that can be moved" in refusal(
+    assert "can be moved; the hottest is among those that were excluded by name" in refusal(
         "optimize", program, "-p", "small.preagg", "-o", "saved", "--skip-funcs=.*")
     assert program.read_bytes() == Path("saved").read_bytes()

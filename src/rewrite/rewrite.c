@@ -98,6 +98,17 @@ static hw_error *write_tables(struct hw_plan *plan)
     return NULL;
 }
 
+static hw_error *nothing_moves(const struct hw_plan *plan, const struct hw_layout *layout)
+{
+    const struct hw_body *heaviest = NULL;
+    HW_EACH_OF (body, plan->bodies.at, layout->funcs.count)
+        if (!heaviest || body->layout->counts->weight > heaviest->layout->counts->weight)
+            heaviest = body;
+    return hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved%s%s",
+                   plan->binary->path, heaviest ? "; the hottest is among those that " : "",
+                   heaviest ? hw_skip_reason(heaviest->skip) : "");
+}
+
 hw_error *hw_plan_run(struct hw_plan *plan, const struct hw_layout *layout,
                       struct hw_rewritten *result)
 {
@@ -109,10 +120,7 @@ hw_error *hw_plan_run(struct hw_plan *plan, const struct hw_layout *layout,
         result->hot_size += body->size;
         result->new_addresses += hw_body_moves(body) && !body->keeps_address;
     }
-    if (result->hot_size == 0)
-        return hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved",
-                       plan->binary->path);
-    return write_tables(plan);
+    return result->hot_size ? write_tables(plan) : nothing_moves(plan, layout);
 }
 
 struct writing {
