@@ -34,8 +34,8 @@ static void summarize(struct cli *cli, const struct hw_remap_stats *stats)
 #undef X
     say_shares(cli, "functions, matched by", stats->funcs, func_matches, HW_FUNC_MATCH_COUNT);
     say_shares(cli, "blocks, matched by", stats->blocks, block_matches, HW_BLOCK_MATCH_COUNT);
-    if (stats->adopted)
-        cli_say(cli, "%" PRIu64 " new functions got counts from their callers", stats->adopted);
+    if (stats->new_callees)
+        cli_say(cli, "%" PRIu64 " new functions got counts from their callers", stats->new_callees);
     say_losses(cli, stats->losses);
 }
 

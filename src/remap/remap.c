@@ -44,7 +44,7 @@ static hw_error *run_stages(struct hw_remapping *remapping, struct hw_job *old,
     HW_TRY(hw_transfer_changed(remapping));
     HW_TRY(hw_solve_estimates(remapping));
     hw_stage_done(env, "balance the flow");
-    HW_TRY(hw_estimate_new_callees(remapping, &stats->adopted));
+    HW_TRY(hw_estimate_new_callees(remapping, &stats->new_callees));
     hw_stage_done(env, "fill in new callees");
     hw_summarize_remapping(remapping, stats);
     return NULL;

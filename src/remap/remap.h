@@ -40,8 +40,8 @@ struct hw_remap_stats {
     struct hw_remap_share funcs[HW_FUNC_MATCH_COUNT];
     struct hw_remap_share blocks[HW_BLOCK_MATCH_COUNT];
     struct hw_remap_loss losses[HW_REMAP_LOSSES]; // the heaviest first; unused ones weigh 0
-    uint64_t adopted;   // new functions that got counts from their callers
-    bool lacked_hashes; // the profile was fdata, without its binary
+    uint64_t new_callees; // new functions that got counts from their callers
+    bool lacked_hashes;   // the profile was fdata, without its binary
 };
 
 // Gives `job` a profile that fits its binary. The stale one is that of `old`, a job on the binary

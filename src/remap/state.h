@@ -21,7 +21,7 @@ struct hw_old_func {
     uint32_t number;     // its `fid`, or 0
     double weight;       // hw_shape_weight()
     enum hw_func_match match;
-    bool is_unchanged;    // it has not changed
+    bool is_unchanged;
     double inlined;       // how many of its calls are no longer made
     double found_inlined; // the runs of its blocks that were matched in its callers
 

@@ -1,17 +1,7 @@
 // Calls that only one of the two versions of a function makes: signs of inlining or outlining.
 #pragma once
 
-#include "remap/blocks/align.h"
-#include "remap/state.h"
-
-// Two shapes and the steps that join them.
-struct hw_alignment {
-    struct hw_remapping *remapping;
-    const struct hw_shape *old, *new;
-    struct hw_arena *scratch;
-    struct hw_scorer scorer;
-    hw_path_step_vec steps;
-};
+#include "remap/counts/alignment.h"
 
 struct hw_unmatched_call {
     struct hw_inline_site site; // without the callee's shape

@@ -13,11 +13,10 @@ static bool is_in_text(const struct hw_binary *binary, const struct hw_func *fun
 }
 
 // V8 finds the stack maps of its builtins by return address, and KCFI's type hashes are data that
-// poses as a function. Neither has the unwind record that compiled code of such a name would have.
+// poses as a function.
 static bool is_generated(const struct hw_func *func)
 {
-    return func->fde == HW_NONE &&
-           (hw_starts_with(func->name, "Builtins_") || hw_starts_with(func->name, "__cfi_"));
+    return hw_starts_with(func->name, "Builtins_") || hw_starts_with(func->name, "__cfi_");
 }
 
 static enum hw_skip check_op(const struct hw_plan *plan, const struct hw_body *body,

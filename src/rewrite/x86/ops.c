@@ -30,8 +30,7 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
     case ZYDIS_MNEMONIC_SYSCALL: // thread cancellation and seccomp filters look at its address
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_INT:
-        return HW_OP_IMMOVABLE;
-    case ZYDIS_MNEMONIC_STC: // what linkers make of the following, to call code with fixed stacks
+    case ZYDIS_MNEMONIC_STC: // linkers turn a split-stack check into this
         return HW_OP_IMMOVABLE;
     case ZYDIS_MNEMONIC_CMP: // -fsplit-stack: __morestack resumes one byte past its return address
         return insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX &&
