@@ -13,9 +13,10 @@ struct hw_bucket {
 enum {
     KEYS_PER_BUCKET = 3, // on average, at most
     FIRST_BUCKETS = 1 << 10,
-    LOOKAHEAD = 48,       // buckets that are on their way into the cache
-    SPILL_FROM = 1 << 15, // two counts below this can be added
-    KEPT = 1 << 12,       // of a count that spills, so that its key stays at home
+    MANY_BUCKETS = 1 << 16, // up to here a table grows fourfold, since a full one is slow
+    LOOKAHEAD = 96,         // buckets that are on their way into the cache
+    SPILL_FROM = 1 << 15,   // two counts below this can be added
+    KEPT = 1 << 12,         // of a count that spills, so that its key stays at home
 };
 
 static struct hw_trace widen(uint64_t branch, uint64_t from, uint64_t to, uint32_t counts)
@@ -176,7 +177,8 @@ static void free_buckets(struct hw_counter *counter)
 
 static hw_error *grow(struct hw_counter *counter)
 {
-    size_t count = HW_MAX(2 * counter->bucket_count, FIRST_BUCKETS);
+    size_t count = HW_MAX((counter->bucket_count < MANY_BUCKETS ? 4 : 2) * counter->bucket_count,
+                          FIRST_BUCKETS);
     size_t size = count * sizeof *counter->buckets;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)

@@ -21,10 +21,10 @@ enum { HW_ONCE = 1, HW_MISPREDICTED = 1 << 16 };
 // Keys that fit in 32 bits, waiting to be counted: many at a time are much quicker.
 enum { HW_QUEUE_SIZE = 1024 };
 struct hw_queue {
+    uint32_t branch[HW_QUEUE_SIZE], from[HW_QUEUE_SIZE], to[HW_QUEUE_SIZE], counts[HW_QUEUE_SIZE];
     struct hw_counter *counter;
     size_t count;
-    uint32_t branch[HW_QUEUE_SIZE], from[HW_QUEUE_SIZE], to[HW_QUEUE_SIZE], counts[HW_QUEUE_SIZE];
-};
+} __attribute__((aligned(16)));
 
 static inline void hw_queue_init(struct hw_queue *queue, struct hw_counter *counter)
 {

@@ -14,8 +14,8 @@ struct hw_inflater {
     uint8_t storage[HW_SCAN_HEADROOM + INFLATE_SIZE];
 };
 
-static hw_error *add_sample(struct hw_scanner *scanner, struct hw_sample *sample, uint32_t event,
-                            struct hw_batch *batch)
+// Accounts for a sample of `event`, and tells whether it is to be counted.
+static bool admit(struct hw_scanner *scanner, struct hw_sample *sample, uint32_t event)
 {
     struct hw_recording *recording = scanner->recording;
     struct hw_totals *totals = &recording->totals;
@@ -24,16 +24,22 @@ static hw_error *add_sample(struct hw_scanner *scanner, struct hw_sample *sample
     totals->kernel_samples += sample->ip >> 63;
     if (event >= recording->events.all.count) {
         totals->dropped[HW_DROP_UNDECODABLE]++;
-        return NULL;
+        return false;
     }
     recording->events.all.at[event].samples++;
     if (recording->options.max_samples && totals->samples > recording->options.max_samples) {
         totals->dropped[HW_DROP_PAST_LIMIT]++;
-        return NULL;
+        return false;
     }
     sample->event = (uint16_t)event;
     sample->moment.order = scanner->order;
-    return hw_vec_push(&batch->samples, *sample);
+    return true;
+}
+
+static hw_error *add_sample(struct hw_scanner *scanner, struct hw_sample sample, uint32_t event,
+                            struct hw_batch *batch)
+{
+    return admit(scanner, &sample, event) ? hw_vec_push(&batch->samples, sample) : NULL;
 }
 
 static hw_error *copy_entries(struct hw_sample *sample, struct hw_batch *batch)
@@ -52,21 +58,25 @@ static hw_error *read_sample(struct hw_scanner *scanner, const uint8_t *record, 
     struct hw_events *events = &scanner->recording->events;
     uint32_t index = hw_sample_event(events, record, size);
     if (index == HW_NONE)
-        return add_sample(scanner, &(struct hw_sample){0}, index, batch);
+        return add_sample(scanner, (struct hw_sample){0}, index, batch);
 
     const struct hw_event *event = &events->all.at[index];
-    struct hw_sample sample;
+    HW_TRY(hw_vec_reserve(&batch->samples, 1)); // parsing in place is much quicker than a copy
+    struct hw_sample *sample = &batch->samples.at[batch->samples.count];
     struct hw_cursor counters;
-    if (!hw_sample_parse(event, record, size, &sample, &counters))
+    if (!hw_sample_parse(event, record, size, sample, &counters))
         return hw_fail(HW_ERR_FORMAT, "a sample of %zu bytes is too short for its fields", size);
     if ((record[4] & PERF_RECORD_MISC_CPUMODE_MASK) >= PERF_RECORD_MISC_GUEST_KERNEL)
-        sample.owner = HW_NONE; // its addresses are a virtual machine's, and its pid the host's
+        sample->owner = HW_NONE; // its addresses are a virtual machine's, and its pid the host's
     if (is_transient)
-        HW_TRY(copy_entries(&sample, batch));
-    if (!(event->sample_type & PERF_SAMPLE_READ && event->read_format & PERF_FORMAT_ID))
-        return add_sample(scanner, &sample, index, batch);
-    while ((index = hw_next_moved_counter(events, event, &counters)) != HW_NONE)
-        HW_TRY(add_sample(scanner, &sample, index, batch));
+        HW_TRY(copy_entries(sample, batch));
+    if (!(event->sample_type & PERF_SAMPLE_READ && event->read_format & PERF_FORMAT_ID)) {
+        batch->samples.count += admit(scanner, sample, index);
+        return NULL;
+    }
+    for (struct hw_sample copy = *sample;
+         (index = hw_next_moved_counter(events, event, &counters)) != HW_NONE;)
+        HW_TRY(add_sample(scanner, copy, index, batch));
     return NULL;
 }
 
@@ -86,7 +96,7 @@ static hw_error *read_spe(struct hw_scanner *scanner, struct hw_cursor bytes,
             sample.owner_kind = HW_OWNER_THREAD;
         }
         HW_TRY(copy_entries(&sample, batch));
-        HW_TRY(add_sample(scanner, &sample, sample.event, batch));
+        HW_TRY(add_sample(scanner, sample, sample.event, batch));
     }
     return NULL;
 }
@@ -300,7 +310,7 @@ hw_error *hw_scan_place(struct hw_scanner *scanner, struct hw_batch *batch)
             HW_TRY(hw_spaces_process(spaces, pid, &process));
         spaces->processes.at[process].samples++;
 
-        HW_TRY(hw_space_at(spaces, process, sample->moment, &space));
+        HW_TRY(hw_space_at(spaces, process, &sample->moment, &space));
         if (space != space_of_run)
             end_run(space_of_run, &run);
         space_of_run = space;

@@ -127,11 +127,11 @@ static hw_error *publish(struct hw_spaces *spaces, uint32_t program, struct hw_s
     return hw_vec_push(&spaces->all, *space);
 }
 
-static size_t look_back(struct hw_process *process, struct hw_moment moment)
+static size_t look_back(struct hw_process *process, const struct hw_moment *moment)
 {
-    if (hw_moment_before(process->needed_until, moment))
-        process->needed_until = moment;
-    return changes_before(process, moment);
+    if (hw_moment_before(process->needed_until, *moment))
+        process->needed_until = *moment;
+    return changes_before(process, *moment);
 }
 
 // Walks back from the first `count` changes of a process, through its ancestors, to a space that is
@@ -148,7 +148,7 @@ static hw_error *find_pending(struct hw_spaces *spaces, struct hw_process *proce
             break;
         if (change->kind == HW_CHANGE_FORK) {
             process = &spaces->processes.at[change->parent];
-            count = look_back(process, change->moment);
+            count = look_back(process, &change->moment);
         }
     }
     return NULL;
@@ -175,7 +175,7 @@ static hw_error *replay(struct hw_spaces *spaces, struct hw_process *process, si
     return NULL;
 }
 
-hw_error *hw_space_at(struct hw_spaces *spaces, uint32_t process, struct hw_moment moment,
+hw_error *hw_space_at(struct hw_spaces *spaces, uint32_t process, const struct hw_moment *moment,
                       struct hw_space **space)
 {
     struct hw_process *owner = &spaces->processes.at[process];

@@ -76,7 +76,7 @@ hw_error *hw_spaces_rename(struct hw_spaces *spaces, uint32_t process, uint64_t 
                            struct hw_string name);
 
 hw_error *hw_spaces_change(struct hw_spaces *spaces, uint32_t process, struct hw_change change);
-hw_error *hw_space_at(struct hw_spaces *spaces, uint32_t process, struct hw_moment moment,
+hw_error *hw_space_at(struct hw_spaces *spaces, uint32_t process, const struct hw_moment *moment,
                       struct hw_space **space);
 
 // Forgets the spaces and all counts of samples, but keeps the histories.
