@@ -61,6 +61,7 @@ static hw_error *add_symbol_funcs(struct hw_binary *binary)
         if (starts_function(previous, symbol)) {
             struct hw_func func =
                 hw_func_new(HW_FUNC_SYMBOL, symbol->address, symbol->name, symbol->section);
+            func.number = (uint32_t)binary->funcs.count + 1;
             func.size = (uint32_t)symbol->size;
             func.symbol = (uint32_t)(symbol - binary->symbols.at);
             consult_fdes(binary, &next_fde, &func);
@@ -74,13 +75,23 @@ static hw_error *add_symbol_funcs(struct hw_binary *binary)
     return NULL;
 }
 
-// Numbers the functions that were added since the last call, and puts them in their places.
-static hw_error *admit_new_funcs(struct hw_binary *binary)
+// Numbers the functions that `append` finds, and merges them in among the others.
+static hw_error *add_funcs(struct hw_binary *binary, hw_error *(*append)(struct hw_binary *))
 {
-    for (uint32_t i = 0; i < binary->funcs.count; i++)
-        if (binary->funcs.at[i].number == 0)
-            binary->funcs.at[i].number = i + 1;
-    return hw_sort_by(&binary->funcs, address);
+    size_t known = binary->funcs.count;
+    HW_TRY(append(binary));
+    struct hw_func *funcs = binary->funcs.at;
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_func) added = {0};
+    for (size_t i = known; i < binary->funcs.count; i++) {
+        funcs[i].number = (uint32_t)i + 1;
+        HW_TRY(hw_vec_push(&added, funcs[i]));
+    }
+    HW_TRY(hw_sort_by(&added, address));
+    for (size_t end = binary->funcs.count; added.count;) {
+        bool is_old = known && funcs[known - 1].address > hw_vec_last(&added)->address;
+        funcs[--end] = is_old ? funcs[--known] : added.at[--added.count];
+    }
+    return NULL;
 }
 
 static hw_error *add_unnamed_funcs(struct hw_binary *binary)
@@ -201,10 +212,8 @@ static void refuse_static_init(struct hw_binary *binary)
 hw_error *hw_find_funcs(struct hw_binary *binary)
 {
     HW_TRY(add_symbol_funcs(binary));
-    HW_TRY(hw_add_plt_funcs(binary));
-    HW_TRY(admit_new_funcs(binary));
-    HW_TRY(add_unnamed_funcs(binary));
-    HW_TRY(admit_new_funcs(binary));
+    HW_TRY(add_funcs(binary, hw_add_plt_funcs));
+    HW_TRY(add_funcs(binary, add_unnamed_funcs));
     HW_TRY(set_sizes(binary));
     HW_TRY(index_funcs(binary));
     refuse_static_init(binary);
