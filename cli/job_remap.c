@@ -28,10 +28,8 @@ static void say_losses(struct cli *cli, const struct hw_remap_loss *losses)
 
 static void summarize(struct cli *cli, const struct hw_remap_stats *stats)
 {
-#define X(name, text) text,
-    static const char *const func_matches[] = {HW_FUNC_MATCHES(X)};
-    static const char *const block_matches[] = {HW_BLOCK_MATCHES(X)};
-#undef X
+    static const char *const func_matches[] = {HW_FUNC_MATCHES(HW_TEXT_OF)};
+    static const char *const block_matches[] = {HW_BLOCK_MATCHES(HW_TEXT_OF)};
     say_shares(cli, "functions, matched by", stats->funcs, func_matches, HW_FUNC_MATCH_COUNT);
     say_shares(cli, "blocks, matched by", stats->blocks, block_matches, HW_BLOCK_MATCH_COUNT);
     if (stats->new_callees)

@@ -3,11 +3,7 @@
 
 static void summarize_reading(struct cli *cli, const struct hw_read_stats *read)
 {
-    static const char *const reasons[] = {
-#define X(name, reason) reason,
-        HW_DROPS(X)
-#undef X
-    };
+    static const char *const reasons[] = {HW_DROPS(HW_TEXT_OF)};
     if (read->records)
         cli_say(cli, "read %" PRIu64 " pre-aggregated records", read->records);
     if (read->samples == 0)

@@ -64,7 +64,7 @@ static bool starts_table_jump(struct hw_code func, size_t offset)
            words[2] == (0xd61f0000 | (words[1] & 31) << 5) && !loads_through_adr(func, offset);
 }
 
-static bool decode(struct hw_code func, size_t offset, __attribute__((unused)) bool is_tail_call,
+static bool decode(struct hw_code func, size_t offset, HW_UNUSED bool is_tail_call,
                    struct hw_llvm_insn *insn)
 {
     const struct hw_llvm_tables *tables = &hw_llvm_aarch64_tables;

@@ -1,5 +1,17 @@
 #include "attribute/counts.h"
 
+hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg *cfg,
+                              struct hw_arena *arena)
+{
+    *counts = (struct hw_func_counts){
+        .func = cfg->func,
+        .cfg = cfg,
+        .blocks = HW_NEED(hw_arena_new(arena, struct hw_block_count, cfg->block_count)),
+        .edges = HW_NEED(hw_arena_new(arena, struct hw_edge_count, cfg->edge_count)),
+    };
+    return NULL;
+}
+
 hw_error *hw_counts_init(struct hw_counts *counts, struct hw_cfgs *cfgs, const uint32_t *funcs,
                          size_t func_count, const struct hw_env *env)
 {
@@ -15,12 +27,8 @@ hw_error *hw_counts_init(struct hw_counts *counts, struct hw_cfgs *cfgs, const u
     counts->index_of = HW_NEED(hw_arena_new(arena, uint32_t, cfgs->binary->funcs.count));
     HW_TRY(hw_vec_resize(&counts->funcs, distinct.count));
     for (uint32_t i = 0; i < distinct.count; i++) {
-        struct hw_func_counts *func = &counts->funcs.at[i];
-        func->func = distinct.at[i];
-        func->cfg = cfgs->by_func[func->func];
-        func->blocks = HW_NEED(hw_arena_new(arena, struct hw_block_count, func->cfg->block_count));
-        func->edges = HW_NEED(hw_arena_new(arena, struct hw_edge_count, func->cfg->edge_count));
-        counts->index_of[func->func] = i;
+        HW_TRY(hw_func_counts_init(&counts->funcs.at[i], cfgs->by_func[distinct.at[i]], arena));
+        counts->index_of[distinct.at[i]] = i;
     }
     return NULL;
 }

@@ -52,6 +52,10 @@ struct hw_counts {
     struct hw_arena arena;
 };
 
+// Zero counts for a function whose CFG has been built.
+hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg *cfg,
+                              struct hw_arena *arena);
+
 // Each of these three fills zeroed `counts`, and builds the CFGs that it needs.
 
 // Zero counts for each of `funcs`, which may repeat.

@@ -35,18 +35,14 @@ static void mover_free(struct mover *mover)
     hw_vec_free(&mover->pieces);
 }
 
-static bool is_inner(const struct hw_branch_record *record)
-{
-    return record->from.func == record->to.func && record->to.offset != 0;
-}
-
 static hw_error *index_records(struct mover *mover)
 {
     const struct hw_profile *profile = mover->outliner->profile;
     for (uint32_t i = 0; i < profile->branches.count; i++) {
         const struct hw_branch_record *record = &profile->branches.at[i];
         HW_TRY(hw_map_add(&mover->first_record, record->from.func, &(uint32_t){i}));
-        if (record->to.func != HW_NONE && !is_inner(record) && record->to.offset <= UINT32_MAX)
+        if (record->to.func != HW_NONE && !hw_branch_is_inner(record) &&
+            record->to.offset <= UINT32_MAX)
             HW_TRY(hw_vec_push(&mover->arrivals, {(uint64_t)mover->funcs.at[record->to.func] << 32 |
                                                       record->to.offset,
                                                   record->count}));
@@ -122,7 +118,7 @@ static hw_error *draft_branch(struct mover *mover, const struct hw_branch_record
     HW_TRY(find_block(outliner, record->from, &from));
     struct hw_block_draft *source = &outliner->blocks.at[from];
     source->is_listed |= record->count > 0;
-    if (is_inner(record)) {
+    if (hw_branch_is_inner(record)) {
         HW_TRY(find_block(outliner, record->to, &to));
         return hw_vec_push(
             &mover->edges,

@@ -25,8 +25,7 @@ static hw_error *add_record(struct recorder *recorder, struct hw_branch_record r
 {
     if (record.count == 0 && record.mispredicts == 0)
         return NULL;
-    if (record.to.func != HW_NONE &&
-        (record.to.func != record.from.func || record.to.offset == 0)) {
+    if (record.to.func != HW_NONE && !hw_branch_is_inner(&record)) {
         uint32_t id = (uint32_t)recorder->arrived.count;
         HW_TRY(hw_map_add(&recorder->entry_ids, place_key(record.to), &id));
         if (id == recorder->arrived.count)

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
-enum { READ_SIZE = 128 << 10, FREE_EXPANSION = 64 << 20 };
+enum { READ_SIZE = 128 << 10 };
 
 struct hw_unzstd {
     ZSTD_DCtx *context;
@@ -14,6 +14,11 @@ struct hw_unzstd {
     uint64_t produced;
     char storage[READ_SIZE];
 };
+
+static hw_error *shrank(const struct hw_input *input)
+{
+    return hw_fail(HW_ERR_SYSTEM, "%s: the file shrank while it was being read", input->name);
+}
 
 // Reads some of the bytes as they are stored; none only at the end.
 static hw_error *read_raw(struct hw_input *input, void *data, size_t size, size_t *got)
@@ -30,7 +35,7 @@ static hw_error *read_raw(struct hw_input *input, void *data, size_t size, size_
     }
     input->raw_read += *got;
     if (*got == 0 && input->raw_read < input->size)
-        return hw_fail(HW_ERR_SYSTEM, "%s: the file shrank while it was being read", input->name);
+        return shrank(input);
     return NULL;
 }
 
@@ -57,7 +62,7 @@ static hw_error *read_compressed(struct hw_input *input, void *data, size_t size
                        input->name, input->raw_read);
     *got = out.pos;
     z->produced += out.pos;
-    if (z->produced > FREE_EXPANSION + input->raw_read * HW_MAX_EXPANSION)
+    if (hw_expands_too_much(input->raw_read, z->produced))
         return hw_fail(HW_ERR_FORMAT,
                        "%s: the zstd data expands more than %d times, the limit; if that is "
                        "right, decompress it first",
@@ -99,6 +104,24 @@ hw_error *hw_input_read(struct hw_input *input, void *data, size_t size, size_t 
     input->next += *got;
     for (size_t more = 0; *got < size && !input->at_end; *got += more)
         HW_TRY(read_some(input, (char *)data + *got, size - *got, &more));
+    return NULL;
+}
+
+hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size)
+{
+    if (input->fd < 0) {
+        memcpy(data, input->memory + offset, size);
+        return NULL;
+    }
+    for (size_t done = 0; done < size;) {
+        ssize_t got = TEMP_FAILURE_RETRY(
+            pread(input->fd, (char *)data + done, size - done, (off_t)(offset + done)));
+        if (got < 0)
+            return hw_fail_errno("%s: offset %" PRIu64, input->name, offset + done);
+        if (got == 0)
+            return shrank(input);
+        done += (size_t)got;
+    }
     return NULL;
 }
 

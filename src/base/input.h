@@ -25,6 +25,11 @@ struct hw_input {
 // The most that a compressed input may expand to, as a multiple of its size, past its first 64 MiB.
 enum { HW_MAX_EXPANSION = 1000 };
 
+static inline bool hw_expands_too_much(uint64_t compressed, uint64_t expanded)
+{
+    return expanded > (64 << 20) + compressed * HW_MAX_EXPANSION;
+}
+
 // The path "-" is standard input.
 hw_error *hw_input_open(const char *path, struct hw_input **input);
 // The input takes over `fd`, also if it fails.
@@ -39,6 +44,15 @@ static inline size_t hw_input_available(const struct hw_input *input)
 {
     return (size_t)(input->end - input->next);
 }
+
+// Whether any offset can be read, and again. Otherwise the input is a stream.
+static inline bool hw_input_is_stored(const struct hw_input *input)
+{
+    return input->seekable || (input->memory && !input->unzstd);
+}
+
+// Reads bytes that a stored input had when it was opened.
+hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size);
 
 // Reads until the window holds `size` bytes or the input ends; SIZE_MAX reads all. The window may
 // move. A NUL byte follows it.

@@ -1,21 +1,6 @@
 #include "base/json.h"
 
-size_t hw_utf8_sequence(const char *text)
-{
-    const uint8_t *bytes = (const uint8_t *)text;
-    if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
-        return 0;
-    size_t size = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    uint32_t code = bytes[0] & (0x7f >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    bool overlong = (size == 3 && code < 0x800) || (size == 4 && code < 0x10000);
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return overlong || surrogate || code > 0x10ffff ? 0 : size;
-}
+#include "base/text.h"
 
 void hw_json_string(struct hw_buf *buf, const char *text)
 {

@@ -71,5 +71,8 @@ hw_error *hw_line_finish(struct hw_line *line);
 // The Levenshtein distance between two strings, or `limit` if it is that or more.
 size_t hw_edit_distance(const char *a, const char *b, size_t limit);
 
+// The length of the valid UTF-8 sequence of two to four bytes that `text` starts with, or 0.
+size_t hw_utf8_sequence(const char *text);
+
 // Appends text from an input so that it stays on its line and cannot steer a terminal.
 void hw_put_printable(struct hw_buf *buf, const char *text);

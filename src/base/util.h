@@ -20,6 +20,9 @@
 #define HW_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define HW_UNUSED __attribute__((unused))
 
+// For a list of X(name, text): static const char *const texts[] = {LIST(HW_TEXT_OF)};
+#define HW_TEXT_OF(name, text) text,
+
 // Releases a struct when its scope ends: HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
 #define HW_SCOPED(release) __attribute__((cleanup(release)))
 
@@ -57,6 +60,13 @@ static inline void hw_fd_close(int *fd)
 static inline void hw_add(uint64_t *sum, uint64_t count)
 {
     *sum = HW_MIN(*sum + count, HW_COUNT_MAX);
+}
+
+// A product of counts, which stops at HW_COUNT_MAX.
+static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? HW_COUNT_MAX : HW_MIN(product, HW_COUNT_MAX);
 }
 
 // `part` as a percentage of `whole`; 0 of nothing.

@@ -5,11 +5,7 @@
 
 const char *hw_refusal_reason(enum hw_refusal refusal)
 {
-    static const char *const reasons[] = {
-#define X(name, reason) reason,
-        HW_REFUSALS(X)
-#undef X
-    };
+    static const char *const reasons[] = {HW_REFUSALS(HW_TEXT_OF)};
     return reasons[refusal];
 }
 

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/buf.h"
 #include "base/env.h"
+#include "base/map.h"
 
 #include <elf.h>
 #include <sys/types.h>
@@ -157,12 +158,17 @@ struct hw_identity {
     bool has_symbols;
 };
 hw_error *hw_identify(const char *path, struct hw_identity *identity);
+// The same for a path that may lead to anything. All zeros, unless that is a regular ELF file.
+struct hw_identity hw_identity_on_disk(const char *path);
 
 // Lower-case hex, as a C string.
 struct hw_build_id_text {
     char text[2 * HW_MAX_BUILD_ID + 1];
 };
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id);
+
+// Whether `word` is a build-id in hex.
+bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id);
 
 enum { HW_RECORDED_ID_SIZE = 20 }; // of a build-id in perf.data
 

@@ -1,4 +1,5 @@
 // Build-ids as text, and as perf records them.
+#include "base/text.h"
 #include "binary/binary.h"
 
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
@@ -9,6 +10,20 @@ struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
         hex.text[2 * i + 1] = "0123456789abcdef"[id->bytes[i] & 15];
     }
     return hex;
+}
+
+bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id)
+{
+    if (word.size == 0 || word.size % 2 || word.size / 2 > HW_MAX_BUILD_ID)
+        return false;
+    *id = (struct hw_build_id){.size = (uint8_t)(word.size / 2)};
+    for (size_t i = 0; i < id->size; i++) {
+        uint64_t byte;
+        if (!hw_parse_hex((struct hw_string){word.text + 2 * i, 2}, &byte))
+            return false;
+        id->bytes[i] = (uint8_t)byte;
+    }
+    return true;
 }
 
 bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded)

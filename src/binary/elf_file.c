@@ -233,3 +233,12 @@ hw_error *hw_identify(const char *path, struct hw_identity *identity)
     };
     return NULL;
 }
+
+struct hw_identity hw_identity_on_disk(const char *path)
+{
+    struct stat status;
+    struct hw_identity identity = {0};
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) // opening a device may disturb it
+        hw_error_free(hw_identify(path, &identity));
+    return identity;
+}

@@ -109,15 +109,3 @@ hw_error *hw_balance(const struct hw_observations *observed, struct hw_func_coun
     counts->entered = cfg->block_count ? counts->blocks[0].entered : 0;
     return NULL;
 }
-
-hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg *cfg,
-                              struct hw_arena *arena)
-{
-    *counts = (struct hw_func_counts){
-        .func = cfg->func,
-        .cfg = cfg,
-        .blocks = HW_NEED(hw_arena_new(arena, struct hw_block_count, cfg->block_count)),
-        .edges = HW_NEED(hw_arena_new(arena, struct hw_edge_count, cfg->edge_count)),
-    };
-    return NULL;
-}

@@ -24,10 +24,6 @@ hw_error *hw_observations_init(struct hw_observations *observed, const struct hw
 hw_error *hw_balance(const struct hw_observations *observed, struct hw_func_counts *counts,
                      struct hw_arena *scratch);
 
-// Zero counts for a function whose CFG has been built.
-hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg *cfg,
-                              struct hw_arena *arena);
-
 // The nearest count to an estimate.
 static inline uint64_t hw_whole_count(double amount)
 {

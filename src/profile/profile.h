@@ -26,6 +26,12 @@ struct hw_branch_record {
     uint64_t count, mispredicts;
 };
 
+// Whether a branch stays inside its function. One to the function's start enters it anew.
+static inline bool hw_branch_is_inner(const struct hw_branch_record *record)
+{
+    return record->to.func == record->from.func && record->to.offset != 0;
+}
+
 struct hw_sample_record {
     struct hw_place at;
     uint64_t count;

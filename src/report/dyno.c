@@ -188,11 +188,7 @@ void hw_dyno_merge(struct hw_dyno *sum, const struct hw_dyno *part)
 
 const char *hw_dyno_label(enum hw_dyno_stat stat)
 {
-    static const char *const labels[] = {
-#define X(name, label) label,
-        HW_DYNO_STATS(X)
-#undef X
-    };
+    static const char *const labels[] = {HW_DYNO_STATS(HW_TEXT_OF)};
     return labels[stat];
 }
 

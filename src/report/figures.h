@@ -3,13 +3,6 @@
 
 #include "base/sort.h"
 
-// A product of counts, which stops at HW_COUNT_MAX.
-static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
-{
-    uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? HW_COUNT_MAX : HW_MIN(product, HW_COUNT_MAX);
-}
-
 // Sorts a vector by a count, highest first. Equal items keep their order.
 #define hw_sort_falling(vec, field)                                                                \
     ({                                                                                             \

@@ -3,11 +3,7 @@
 
 const char *hw_skip_reason(enum hw_skip skip)
 {
-    static const char *const reasons[] = {
-#define X(name, reason) reason,
-        HW_SKIPS(X)
-#undef X
-    };
+    static const char *const reasons[] = {HW_SKIPS(HW_TEXT_OF)};
     return reasons[skip];
 }
 

@@ -11,20 +11,6 @@ struct reader {
     bool named_own, has_bare_addresses;
 };
 
-bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id)
-{
-    if (word.size == 0 || word.size % 2 || word.size / 2 > HW_MAX_BUILD_ID)
-        return false;
-    *id = (struct hw_build_id){.size = (uint8_t)(word.size / 2)};
-    for (size_t i = 0; i < id->size; i++) {
-        uint64_t byte;
-        if (!hw_parse_hex((struct hw_string){word.text + 2 * i, 2}, &byte))
-            return false;
-        id->bytes[i] = (uint8_t)byte;
-    }
-    return true;
-}
-
 // Whether the text before the colon of a location names the binary.
 static hw_error *read_owner(struct reader *reader, struct hw_string owner, bool *is_own)
 {

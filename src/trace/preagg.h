@@ -11,9 +11,6 @@
 hw_error *hw_preagg_read(struct hw_input *input, struct hw_build_id *build_id,
                          struct hw_traces *traces);
 
-// Whether `word` is a build-id in hex.
-bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id);
-
 // Appends settled traces in a form that perf2bolt 22 reads. They name `build_id` if it has a size.
 void hw_preagg_write(const struct hw_traces *traces, const struct hw_build_id *build_id,
                      struct hw_buf *text);

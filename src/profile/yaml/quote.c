@@ -2,7 +2,7 @@
 // ASCII, and otherwise in double quotes, the only style that has escapes.
 #include "profile/yaml/quote.h"
 
-#include "base/json.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 #define DIGITS "0123456789"

@@ -5,19 +5,13 @@
 
 enum { USUAL_BLOCK_SIZE = 20, USUAL_BRANCH_SIZE = 3, MAX_BRANCH_SIZE = 6 };
 
-// A branch to the function's own start is far more often a recursive call than a loop.
-static bool is_edge(const struct hw_branch_record *record)
-{
-    return record->to.func == record->from.func && record->to.offset != 0;
-}
-
 static hw_error *find_starts(const struct hw_branch_record *records, size_t record_count,
                              const struct hw_sample_record *entries, size_t entry_count,
                              hw_u64_vec *starts)
 {
     HW_TRY(hw_vec_push(starts, 0));
     HW_EACH_OF (record, records, record_count)
-        if (is_edge(record))
+        if (hw_branch_is_inner(record))
             HW_TRY(hw_vec_push(starts, record->to.offset));
     HW_EACH_OF (entry, entries, entry_count)
         HW_TRY(hw_vec_push(starts, entry->at.offset));
@@ -35,7 +29,7 @@ static void add_record(const struct hw_branch_record *record, const hw_u64_vec *
 {
     uint32_t offset = (uint32_t)(record->from.offset - starts->at[block->id]);
     float count = (float)record->count, mispredicts = (float)record->mispredicts;
-    if (!is_edge(record)) {
+    if (!hw_branch_is_inner(record)) {
         block->calls[block->call_count++] =
             (struct hw_shape_call){offset, record->to.func, count, mispredicts};
         return;

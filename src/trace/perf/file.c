@@ -2,8 +2,6 @@
 
 #include "trace/perf/features.h"
 
-#include <errno.h>
-
 enum {
     PIPE_HEADER_SIZE = 16,
     OLD_HEADER_SIZE = 72, // without features
@@ -26,25 +24,6 @@ static struct span read_span(struct hw_cursor *cursor)
 static uint64_t end_of(struct span span)
 {
     return span.size > UINT64_MAX - span.offset ? UINT64_MAX : span.offset + span.size;
-}
-
-hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size)
-{
-    if (input->fd < 0) {
-        memcpy(data, input->memory + offset, size);
-        return NULL;
-    }
-    for (size_t done = 0; done < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(
-            pread(input->fd, (char *)data + done, size - done, (off_t)(offset + done)));
-        if (got < 0)
-            return hw_fail_errno("%s: offset %" PRIu64, input->name, offset + done);
-        if (got == 0)
-            return hw_fail(HW_ERR_SYSTEM, "%s: the file shrank while it was being read",
-                           input->name);
-        done += (size_t)got;
-    }
-    return NULL;
 }
 
 static hw_error *fail_at(const struct hw_perf_file *file, uint64_t offset, hw_error *cause)

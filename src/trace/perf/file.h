@@ -23,15 +23,6 @@ struct hw_perf_file {
     uint64_t end;         // of all that the file is known to have had
 };
 
-// Whether any offset can be read, and again. Otherwise the input is a stream.
-static inline bool hw_input_is_stored(const struct hw_input *input)
-{
-    return input->seekable || (input->memory && !input->unzstd);
-}
-
-// Reads bytes that a stored input had when it was opened.
-hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size);
-
 // Reads all that can be read before the records. A stream is left at the first of them.
 hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
                              struct hw_recording *recording);

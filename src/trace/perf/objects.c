@@ -103,16 +103,6 @@ bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binar
     return strcmp(name, basename(binary->path)) == 0 || (real && strcmp(name, basename(real)) == 0);
 }
 
-struct hw_identity hw_identity_on_disk(const char *path)
-{
-    struct stat status;
-    struct hw_identity identity = {0};
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return identity;
-    HW_AUTO(hw_error_free) hw_error *error = hw_identify(path, &identity);
-    return error ? (struct hw_identity){0} : identity;
-}
-
 // Without a build-id, only a difference in size tells namesakes apart.
 static enum hw_resemblance resemblance_of_namesake(const char *path, const struct hw_binary *binary)
 {

@@ -68,9 +68,6 @@ hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t
 // Gives the objects that lack a build-id the one that the table has for their path.
 void hw_objects_name(struct hw_objects *objects);
 
-// What the file now at `path` says of itself; nothing, unless it is a regular ELF file.
-struct hw_identity hw_identity_on_disk(const char *path);
-
 bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binary *binary);
 
 // What speaks for an object being a binary, from nothing to proof.

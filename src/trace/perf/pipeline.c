@@ -221,7 +221,7 @@ static hw_error *count_blocks(struct run *run, struct worker *worker, struct blo
     return error;
 }
 
-static hw_error *work(void *context, size_t index, __attribute__((unused)) unsigned thread)
+static hw_error *work(void *context, size_t index, HW_UNUSED unsigned thread)
 {
     struct run *run = context;
     struct worker *worker = &run->workers[index];
@@ -258,7 +258,7 @@ struct pairing {
     size_t distance;
 };
 
-static hw_error *merge_pair(void *context, size_t index, __attribute__((unused)) unsigned thread)
+static hw_error *merge_pair(void *context, size_t index, HW_UNUSED unsigned thread)
 {
     const struct pairing *pairing = context;
     struct worker *first = &pairing->workers[index];

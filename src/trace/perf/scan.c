@@ -5,7 +5,7 @@
 #include <linux/perf_event.h>
 #include <zstd.h>
 
-enum { HEADER_SIZE = 8, INFLATE_SIZE = 256 << 10, FREE_EXPANSION = 64 << 20 };
+enum { HEADER_SIZE = 8, INFLATE_SIZE = 256 << 10 };
 
 // The compressed records of a file are pieces of one zstd stream, which is never closed.
 struct hw_inflater {
@@ -141,8 +141,7 @@ static hw_error *inflate(struct hw_scanner *scanner, struct hw_cursor packed,
         size_t status = ZSTD_decompressStream(inflater->context, &out, &in);
         if (ZSTD_isError(status))
             return hw_fail(HW_ERR_FORMAT, "damaged zstd data: %s", ZSTD_getErrorName(status));
-        if (scanner->inflated.offset >
-            FREE_EXPANSION + (inflater->consumed + in.pos) * HW_MAX_EXPANSION)
+        if (hw_expands_too_much(inflater->consumed + in.pos, scanner->inflated.offset))
             return hw_fail(HW_ERR_FORMAT, "the zstd data expands more than %d times, the limit",
                            HW_MAX_EXPANSION);
         HW_TRY(hw_error_within(frame(scanner, &scanner->inflated, out.dst, out.pos, batch),
