@@ -147,14 +147,14 @@ static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, 
 }
 
 static hw_error *find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_lead_vec *leads)
+                            hw_u64_vec *leads)
 {
     struct hw_insn insn;
     for (size_t offset = -code.address % INSN_SIZE; offset + INSN_SIZE <= code.size;
          offset += INSN_SIZE)
         if (decode(code.bytes + offset, INSN_SIZE, code.address + offset, &insn) &&
             hw_address_set_has(targets, insn.target))
-            HW_TRY(hw_vec_push(leads, {code.address + offset, insn.target}));
+            HW_TRY(hw_vec_push(leads, code.address + offset));
     return NULL;
 }
 

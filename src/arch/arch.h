@@ -53,12 +53,6 @@ struct hw_dispatch {
     uint32_t start; // the offset of the earliest instruction that takes part
 };
 
-// A place whose bytes read as a direct call, branch or jump, whether or not they are one.
-struct hw_lead {
-    uint64_t source, target;
-};
-typedef HW_VEC(struct hw_lead) hw_lead_vec;
-
 // A set of addresses, one bit for each, from `start` on.
 struct hw_address_set {
     uint64_t start, size;
@@ -83,10 +77,8 @@ struct hw_arch {
     uint32_t reloc_relative, reloc_irelative;
     bool hides_indirect_tail_calls; // BOLT's dyno-stats count them as calls, but not as indirect
     bool has_islands;               // $d and $x symbols mark data among the code
-    bool
-        splits_addresses; // code adds an offset to a page, so even a PIE's has absolute relocations
-    bool
-        bolt_decodes_all; // BOLT has no lite mode here: unsampled code is decoded, not just scanned
+    bool splits_addresses;          // code adds to a page, so even PIEs have absolute relocations
+    bool bolt_decodes_all;          // BOLT has no lite mode: it decodes unsampled code too
 
     // Decodes the instruction at `address`, whose bytes are the first of `size`.
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
@@ -106,9 +98,10 @@ struct hw_arch {
     size_t (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset,
                              uint64_t *slot);
 
-    // Searches undecoded code, which has none of `targets`, for the places that would lead to one.
+    // Searches undecoded code, which has none of `targets`, for leads: the addresses whose bytes
+    // read as a direct call, branch or jump to one, whether or not they are an instruction.
     hw_error *(*find_leads)(struct hw_code code, const struct hw_address_set *targets,
-                            hw_lead_vec *leads);
+                            hw_u64_vec *leads);
 
     // Appends the assembly text of the one instruction that `code` is, with absolute addresses.
     void (*format)(struct hw_code code, struct hw_buf *text);

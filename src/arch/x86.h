@@ -19,4 +19,4 @@ struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *sta
                                         uint32_t offset);
 
 hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_lead_vec *leads);
+                            hw_u64_vec *leads);

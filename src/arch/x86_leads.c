@@ -42,16 +42,16 @@ static inline uint64_t find_near_opcodes(const uint8_t *at)
 }
 
 static inline hw_error *try_near(struct hw_code code, size_t offset,
-                                 const struct hw_address_set *targets, hw_lead_vec *leads)
+                                 const struct hw_address_set *targets, hw_u64_vec *leads)
 {
     uint64_t source = code.address + offset;
     uint64_t target = source + NEAR_SIZE + (int32_t)hw_load32(code.bytes + offset + 1);
-    return hw_address_set_has(targets, target) ? hw_vec_push(leads, {source, target}) : NULL;
+    return hw_address_set_has(targets, target) ? hw_vec_push(leads, source) : NULL;
 }
 
 // The plain search, for both sizes of branch.
 static hw_error *search_bytes(struct hw_code code, size_t start, size_t end,
-                              const struct hw_address_set *targets, hw_lead_vec *leads)
+                              const struct hw_address_set *targets, hw_u64_vec *leads)
 {
     for (size_t offset = start; offset < end && offset + SHORT_SIZE <= code.size; offset++) {
         const uint8_t *at = code.bytes + offset;
@@ -62,13 +62,13 @@ static hw_error *search_bytes(struct hw_code code, size_t start, size_t end,
             continue;
         uint64_t source = code.address + offset, target = source + SHORT_SIZE + (int8_t)at[1];
         if (hw_address_set_has(targets, target))
-            HW_TRY(hw_vec_push(leads, {source, target}));
+            HW_TRY(hw_vec_push(leads, source));
     }
     return NULL;
 }
 
 hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_lead_vec *leads)
+                            hw_u64_vec *leads)
 {
     // Only near its two ends can a short branch leave the code.
     size_t offset = HW_MIN(code.size, SHORT_REACH);

@@ -60,9 +60,14 @@ static hw_error *open_debug_file(struct hw_binary *binary, const char *path)
     return NULL;
 }
 
-static hw_error *read_table(void *binary, size_t index, HW_UNUSED unsigned worker)
+static hw_error *read_symbols(void *binary)
 {
-    return index == 0 ? hw_read_symbols(binary) : hw_read_fdes(binary);
+    return hw_read_symbols(binary);
+}
+
+static hw_error *read_fdes(void *binary)
+{
+    return hw_read_fdes(binary);
 }
 
 static hw_error *read_headers(struct hw_binary *binary, const struct hw_binary_options *options)
@@ -80,7 +85,7 @@ static hw_error *read_headers(struct hw_binary *binary, const struct hw_binary_o
 
 hw_error *hw_binary_analyse(struct hw_binary *binary, const struct hw_env *env)
 {
-    HW_TRY(hw_parallel_for(env, 2, read_table, binary));
+    HW_TRY(hw_side_by_side(env, read_symbols, read_fdes, binary));
     HW_TRY(hw_find_funcs(binary));
     return hw_read_relocs(binary);
 }
@@ -180,16 +185,19 @@ struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func)
                             found->size};
 }
 
-bool hw_in_island(const struct hw_binary *binary, uint64_t address, uint64_t *end)
+bool hw_in_island(const struct hw_binary *binary, uint64_t address)
+{
+    size_t rank = hw_rank(binary->islands.at, binary->islands.count, address, address);
+    return rank && address < binary->islands.at[rank - 1].end;
+}
+
+uint64_t hw_next_shore(const struct hw_binary *binary, uint64_t address)
 {
     const struct hw_island *islands = binary->islands.at;
     size_t rank = hw_rank(islands, binary->islands.count, address, address);
-    bool inside = rank && address < islands[rank - 1].end;
-    if (inside)
-        *end = islands[rank - 1].end;
-    else
-        *end = rank < binary->islands.count ? islands[rank].address : UINT64_MAX;
-    return inside;
+    if (rank && address < islands[rank - 1].end)
+        return islands[rank - 1].end;
+    return rank < binary->islands.count ? islands[rank].address : UINT64_MAX;
 }
 
 const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address)

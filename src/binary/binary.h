@@ -189,8 +189,9 @@ uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
 uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address);
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
 
-// Whether `address` is data among code. Sets `*end` to where that changes, which may be UINT64_MAX.
-bool hw_in_island(const struct hw_binary *binary, uint64_t address, uint64_t *end);
+// Whether `address` is data among code, and the address at which that changes, or UINT64_MAX.
+bool hw_in_island(const struct hw_binary *binary, uint64_t address);
+uint64_t hw_next_shore(const struct hw_binary *binary, uint64_t address);
 
 // The last symbol that starts at or before `address` and is the first at its own address, or NULL.
 const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address);

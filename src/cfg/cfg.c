@@ -80,10 +80,10 @@ static void apply_reference(struct hw_cfg_builder *builder, const struct hw_refe
                     *to = builder->draft_of[reference->to];
     if (!to || to->is_broken)
         return;
-    uint64_t offset = reference->target - to->func->address, unused;
+    uint64_t offset = reference->target - to->func->address;
     if (reference->is_counting_branch)
         hw_draft_refuse(to, HW_REFUSAL_COUNTING_BRANCH);
-    if (hw_in_island(builder->binary, reference->target, &unused))
+    if (hw_in_island(builder->binary, reference->target))
         return;
     if (offset >= to->func->size) {
         to->max_size = to->func->size; // what is referred to is no padding

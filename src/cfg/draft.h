@@ -64,7 +64,7 @@ struct hw_cfg_worker {
     // Scratch space for one function.
     HW_VEC(struct hw_transfer) transfers;
     HW_VEC(struct hw_indirect_jump) indirect_jumps;
-    hw_lead_vec leads;
+    hw_u64_vec leads;
     struct hw_lsda lsda;
     HW_VEC(struct hw_block) blocks;
     hw_u32_vec edges, cases, block_ids;

@@ -7,10 +7,10 @@ static void apply_marks(const struct hw_binary *binary, struct hw_draft *draft)
     for (size_t i = hw_rank(binary->marks.at, binary->marks.count, address, func->address);
          i < binary->marks.count; i++) {
         const struct hw_mark *mark = &binary->marks.at[i];
-        uint64_t offset = mark->address - func->address, unused;
+        uint64_t offset = mark->address - func->address;
         if (offset >= func->size)
             break;
-        if (hw_in_island(binary, mark->address, &unused))
+        if (hw_in_island(binary, mark->address))
             continue;
         hw_bit_set(draft->labels, offset);
         if (mark->kind >= HW_MARK_ENTRY)
@@ -33,14 +33,14 @@ static bool labels_are_instructions(const struct hw_draft *draft)
 static bool has_sound_padding(const struct hw_binary *binary, const struct hw_draft *draft)
 {
     struct hw_code code = hw_func_code(binary, draft->id);
-    uint64_t at = code.size, end = draft->max_size, island_end;
+    uint64_t at = code.size, end = draft->max_size;
     while (at < end && code.bytes[at] == binary->arch->trap_byte)
         at++;
     for (struct hw_insn insn; at < end;) {
         if (code.bytes[at] == 0) {
             at++;
-        } else if (hw_in_island(binary, code.address + at, &island_end)) {
-            at = island_end - code.address;
+        } else if (hw_in_island(binary, code.address + at)) {
+            at = hw_next_shore(binary, code.address + at) - code.address;
         } else if (binary->arch->decode(code.bytes + at, end - at, code.address + at, &insn)) {
             at += insn.size;
             uint64_t landing = insn.target - code.address;

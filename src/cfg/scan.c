@@ -89,12 +89,11 @@ static hw_error *confirm_leads(const struct scan *scan, struct hw_cfg_worker *wo
     struct hw_code code = hw_func_code(binary, func);
     struct hw_insn insn;
     for (size_t at = 0; at < code.size && code.address + at <= last; at += insn.size) {
-        uint64_t unused;
         if (!binary->arch->decode(code.bytes + at, code.size - at, code.address + at, &insn))
             break;
         bool counts = hw_flow_is_direct(insn.flow) || binary->arch->bolt_decodes_all;
         if (!counts || insn.target - code.address < code.size ||
-            hw_in_island(binary, code.address + at, &unused))
+            hw_in_island(binary, code.address + at))
             continue;
         if (hw_address_set_has(&scan->interiors, insn.target))
             HW_TRY(hw_note_reference(binary, worker, func, &insn));
@@ -113,7 +112,7 @@ static hw_error *scan_run(void *context, size_t index, unsigned worker_id)
     HW_TRY(binary->arch->find_leads(scan->runs.at[index], &scan->interiors, &worker->leads));
     uint32_t confirmed = HW_NONE;
     for (size_t i = worker->leads.count; i-- > 0;) { // a function's last lead stands for all
-        uint64_t source = worker->leads.at[i].source;
+        uint64_t source = worker->leads.at[i];
         uint32_t func = hw_func_at(binary, source);
         if (func != HW_NONE && func != confirmed)
             HW_TRY(confirm_leads(scan, worker, confirmed = func, source));

@@ -49,9 +49,9 @@ static hw_error *note_operand(struct sweep *sweep, const struct hw_insn *insn)
 {
     const struct hw_binary *binary = sweep->binary;
     struct hw_draft *draft = sweep->draft;
-    uint64_t offset = insn->target - sweep->code.address, unused;
+    uint64_t offset = insn->target - sweep->code.address;
     if (offset < sweep->code.size) {
-        if (offset > 0 && !hw_in_island(binary, insn->target, &unused)) {
+        if (offset > 0 && !hw_in_island(binary, insn->target)) {
             hw_draft_add_entry(draft, offset);
             draft->is_simple = false;
         }
@@ -170,9 +170,8 @@ static hw_error *sweep_between_islands(struct sweep *sweep)
 {
     const struct hw_code code = sweep->code;
     for (uint64_t offset = 0, end; offset < code.size && !sweep->draft->is_broken; offset = end) {
-        bool is_data = hw_in_island(sweep->binary, code.address + offset, &end);
-        end = HW_MIN(end - code.address, code.size);
-        if (!is_data)
+        end = HW_MIN(hw_next_shore(sweep->binary, code.address + offset) - code.address, code.size);
+        if (!hw_in_island(sweep->binary, code.address + offset))
             HW_TRY(sweep_range(sweep, (uint32_t)offset, (uint32_t)end));
     }
     return NULL;

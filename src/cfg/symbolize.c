@@ -52,11 +52,6 @@ static bool is_jump_table(const struct hw_binary *binary, const struct hw_cfg *c
                                            hw_is_table(binary, cfg->func, address, true));
 }
 
-static bool in_island(const struct hw_binary *binary, uint64_t address)
-{
-    return hw_in_island(binary, address, &(uint64_t){0});
-}
-
 static bool is_plt(const struct hw_func *func)
 {
     return func->kind == HW_FUNC_PLT || func->kind == HW_FUNC_PLT_START;
@@ -66,7 +61,7 @@ static bool is_plt(const struct hw_func *func)
 static const struct hw_func *code_at(const struct hw_binary *binary, uint64_t address)
 {
     uint32_t id = hw_func_at(binary, address);
-    if (id == HW_NONE || in_island(binary, address))
+    if (id == HW_NONE || hw_in_island(binary, address))
         return NULL;
     const struct hw_func *func = &binary->funcs.at[id];
     bool is_padding = address - func->address >= HW_MAX(func->size, 1);
@@ -108,7 +103,7 @@ static struct hw_expression from_address(const struct hw_symbolizer *symbolizer,
                                          const struct hw_cfg *cfg, uint64_t address)
 {
     const struct hw_binary *binary = symbolizer->binary;
-    if (in_island(binary, address))
+    if (hw_in_island(binary, address))
         return (struct hw_expression){.symbol = address};
     const struct hw_func *func = code_at(binary, address);
     if (!func)

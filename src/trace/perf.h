@@ -4,6 +4,7 @@
 //   file       the header, with its events (events) and features (features)
 //   pipeline   hands blocks to threads, and holds samples back until they can be explained
 //   scan       cuts blocks into records: samples, Arm SPE data (spe), and the others (sideband)
+//   schedule   the process of an SPE sample, which names only a thread or a CPU
 //   spaces     each process's address space over time, in places of mapped files (objects)
 //   census     turns samples into keys of places, and counts them (counter)
 //   recording  the result, for all objects; `inspect` and `convert --all` (locate) start here

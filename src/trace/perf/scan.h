@@ -3,6 +3,7 @@
 #pragma once
 
 #include "trace/perf/file.h"
+#include "trace/perf/schedule.h"
 #include "trace/perf/spe.h"
 
 // The free space that must precede the bytes to scan, for a record that began in earlier ones.
