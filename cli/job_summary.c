@@ -50,14 +50,6 @@ void cli_job_summarize(struct cli *cli, const struct hw_job *job)
                 stats->samples - stats->samples_out_of_range, stats->samples);
         say_outside(cli, stats->samples_out_of_range, stats->samples);
     }
-    if (stats->unused_samples)
-        hw_warn(&cli->env,
-                "%" PRIu64 " plain samples are left out, because a profile has either those or "
-                "branches; --ba takes them instead",
-                stats->unused_samples);
-    if (stats->unused_traces)
-        hw_warn(&cli->env, "%" PRIu64 " branches are left out, because --ba asks for plain samples",
-                stats->unused_traces);
 }
 
 void cli_job_judge_density(struct cli *cli, const struct hw_job *job, double enough)

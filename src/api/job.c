@@ -60,14 +60,7 @@ static hw_error *attribute(struct hotweld_job *job)
 {
     if (hw_job_has_collected(job))
         HW_TRY(hw_job_add_traces(&job->job, "what was added from memory", &job->collected));
-    HW_TRY(hw_job_attribute(&job->job));
-    const struct hw_attribute_stats *stats = &job->job.stats;
-    if (stats->unused_samples || stats->unused_traces)
-        hw_warn(&job->handle.env,
-                "%" PRIu64 " %s are left out: a profile has only one kind of count",
-                stats->unused_samples + stats->unused_traces,
-                stats->unused_samples ? "plain samples" : "branches");
-    return NULL;
+    return hw_job_attribute(&job->job);
 }
 
 hw_error *hotweld_job_attribute(struct hotweld_job *job)

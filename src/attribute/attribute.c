@@ -2,6 +2,8 @@
 // events.
 #include "attribute/attribution.h"
 
+#include "attribute/density.h"
+
 static void attribution_free(struct hw_attribution *work)
 {
     hw_namer_free(&work->namer);
@@ -71,30 +73,15 @@ static hw_error *attribute_memory_event(struct hw_attribution *work,
 
 static hw_error *measure_density(struct hw_attribution *work)
 {
-    struct dense {
-        union {
-            double density;
-            uint64_t order; // positive doubles sort as their bits do
-        };
-        uint64_t weight;
-    };
-    HW_SCOPED(hw_vec_free) HW_VEC(struct dense) funcs = {0};
-    double total = 0;
+    HW_SCOPED(hw_vec_free) hw_density_vec funcs = {0};
     HW_EACH (tally, &work->tallies) {
         const struct hw_cfg *cfg = work->cfgs->by_func[tally->func];
         uint32_t size = work->binary->funcs.at[tally->func].size;
         if ((cfg && !cfg->is_simple) || tally->weight == 0 || size == 0)
             continue;
-        HW_TRY(hw_vec_push(&funcs, {{tally->executed_bytes / size}, tally->weight}));
-        total += (double)tally->weight;
+        HW_TRY(hw_vec_push(&funcs, {tally->executed_bytes / size, (double)tally->weight}));
     }
-    HW_TRY(hw_sort_by(&funcs, order));
-    uint64_t per_million = work->options->hot_per_million;
-    double covered = 0, hot = total * (per_million ? (double)per_million / 1e6 : 0.99);
-    for (size_t i = funcs.count; i-- > 0 && covered < hot;) {
-        covered += (double)funcs.at[i].weight;
-        work->stats->density = funcs.at[i].density;
-    }
+    work->stats->density = hw_hot_density(&funcs, work->options->hot_per_million);
     return NULL;
 }
 

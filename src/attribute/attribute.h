@@ -23,12 +23,13 @@ struct hw_attribute_stats {
     uint64_t samples, samples_out_of_range;
     uint64_t unused_traces, unused_samples; // of the kind that the profile is not
 
-    // Executed bytes for each byte of code, in the least dense of the functions that hold most of
-    // the counts.
-    double density;
+    double density; // see density.h
 };
 
-// Refuses settled traces that cannot have come from the binary. `name` is that of their input.
+// These refuse settled traces that cannot have come from the binary: those of which none lies in
+// its code, and those that do not fit its instructions. `name` is that of their input.
+hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces *traces,
+                         const char *name);
 hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *traces,
                        const char *name);
 

@@ -1,4 +1,5 @@
-// Tells a rebuilt binary from the right one when no build-id can.
+// Tells whether traces belong to a binary, and a rebuilt binary from the right one when no build-id
+// can.
 //
 // The share of mismatching ranges is no guide: sound hardware profiles reach a third. But in the
 // right binary every branch source is a branch instruction, and in another build about a tenth are.
@@ -75,4 +76,50 @@ hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *t
         name, binary->path, hw_percent(verdict.sound, verdict.tried),
         has_branches ? "branch sources are branch instructions"
                      : "sampled addresses start an instruction");
+}
+
+static bool touches_code(const struct hw_binary *binary, const struct hw_traces *traces)
+{
+    HW_EACH (trace, &traces->traces)
+        if (hw_func_at(binary, trace->branch) != HW_NONE ||
+            hw_func_at(binary, trace->from) != HW_NONE)
+            return true;
+    HW_EACH (sample, &traces->samples)
+        if (hw_func_at(binary, sample->address) != HW_NONE)
+            return true;
+    return false;
+}
+
+// The first address that is not marked as foreign, or HW_OUTSIDE.
+static uint64_t some_address(const struct hw_traces *traces)
+{
+    HW_EACH (trace, &traces->traces)
+        if (hw_is_address(trace->from))
+            return trace->from;
+    HW_EACH (sample, &traces->samples)
+        if (hw_is_address(sample->address))
+            return sample->address;
+    return HW_OUTSIDE;
+}
+
+hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces *traces,
+                         const char *name)
+{
+    if (touches_code(binary, traces))
+        return NULL;
+    uint64_t address = some_address(traces);
+    if (address == HW_OUTSIDE && traces->other_builds.items.count)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s is for build-id %s, but %s has build-id '%s'; use the binary that ran",
+                       name, traces->other_builds.items.at[0].text, binary->path,
+                       hw_build_id_text(&binary->build_id).text);
+    if (address == HW_OUTSIDE)
+        return NULL; // it is sound but says nothing, which matters only if all inputs do
+    return hw_fail(HW_ERR_MISMATCH,
+                   "no address in %s, such as 0x%" PRIx64 ", lies in the code of %s: %s", name,
+                   address, binary->path,
+                   binary->is_pic && address > UINT32_MAX
+                       ? "it is position-independent and these look like run-time addresses; "
+                         "subtract the load address from them"
+                       : "is it the program that was profiled?");
 }

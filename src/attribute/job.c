@@ -71,56 +71,12 @@ static hw_error *note_input(struct hw_job *job, const char *name, enum hw_format
         job->first_input, name);
 }
 
-static bool touches_code(const struct hw_binary *binary, const struct hw_traces *traces)
-{
-    HW_EACH (trace, &traces->traces)
-        if (hw_func_at(binary, trace->branch) != HW_NONE ||
-            hw_func_at(binary, trace->from) != HW_NONE)
-            return true;
-    HW_EACH (sample, &traces->samples)
-        if (hw_func_at(binary, sample->address) != HW_NONE)
-            return true;
-    return false;
-}
-
-// The first address that is not marked as foreign, or HW_OUTSIDE.
-static uint64_t some_address(const struct hw_traces *traces)
-{
-    HW_EACH (trace, &traces->traces)
-        if (hw_is_address(trace->from))
-            return trace->from;
-    HW_EACH (sample, &traces->samples)
-        if (hw_is_address(sample->address))
-            return sample->address;
-    return HW_OUTSIDE;
-}
-
-static hw_error *misses_binary(const struct hw_binary *binary, const struct hw_traces *traces,
-                               const char *name)
-{
-    uint64_t address = some_address(traces);
-    if (address == HW_OUTSIDE && traces->other_builds.items.count)
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%s is for build-id %s, but %s has build-id '%s'; use the binary that ran",
-                       name, traces->other_builds.items.at[0].text, binary->path,
-                       hw_build_id_text(&binary->build_id).text);
-    if (address == HW_OUTSIDE)
-        return NULL; // it is sound but says nothing, which matters only if all inputs do
-    return hw_fail(HW_ERR_MISMATCH,
-                   "no address in %s, such as 0x%" PRIx64 ", lies in the code of %s: %s", name,
-                   address, binary->path,
-                   binary->is_pic && address > UINT32_MAX
-                       ? "it is position-independent and these look like run-time addresses; "
-                         "subtract the load address from them"
-                       : "is it the program that was profiled?");
-}
-
 hw_error *hw_job_add_traces(struct hw_job *job, const char *name, struct hw_traces *part)
 {
     HW_TRY(note_input(job, name, HW_FORMAT_PERF));
     HW_TRY(hw_traces_settle(part));
-    if (!job->options.allow_empty && !touches_code(job->binary, part))
-        HW_TRY(misses_binary(job->binary, part, name));
+    if (!job->options.allow_empty)
+        HW_TRY(hw_check_reach(job->binary, part, name));
     if (!part->vouched_for && !job->options.perf.ignore_build_id)
         HW_TRY(hw_check_fit(job->binary, part, name));
     return hw_traces_absorb(&job->traces, part);
@@ -160,8 +116,9 @@ static hw_error *read_content(struct reading *reading, struct hw_input *input)
     return hw_traces_settle(&reading->traces);
 }
 
-static hw_error *read_path(struct reading *reading)
+static hw_error *read_path(void *context)
 {
+    struct reading *reading = context;
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
     HW_TRY(hw_perf_open(reading->path, &input));
     return read_content(reading, input);
@@ -189,10 +146,9 @@ hw_error *hw_job_read(struct hw_job *job, const char *path)
     return finish_reading(&reading);
 }
 
-static hw_error *analyse_or_read(void *context, size_t index, HW_UNUSED unsigned worker)
+static hw_error *analyse_meanwhile(void *reading)
 {
-    struct reading *reading = context;
-    return index == 0 ? analyse_binary(reading->job) : read_path(reading);
+    return analyse_binary(((struct reading *)reading)->job);
 }
 
 hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const char *profile_path,
@@ -200,7 +156,7 @@ hw_error *hw_job_open_reading(struct hw_job *job, const char *binary_path, const
 {
     HW_SCOPED(reading_free) struct reading reading = {job, profile_path};
     HW_TRY(open_headers(job, binary_path, options, env));
-    HW_TRY(hw_parallel_for(env, 2, analyse_or_read, &reading));
+    HW_TRY(hw_side_by_side(env, analyse_meanwhile, read_path, &reading));
     return finish_reading(&reading);
 }
 
@@ -217,20 +173,47 @@ static hw_error *gather_profile(struct hw_job *job)
                         job->env, &job->profile, &job->stats);
 }
 
+static void warn_of_losses(const struct hw_job *job)
+{
+    const struct hw_attribute_stats *stats = &job->stats;
+    if (hw_profile_is_saturated(&job->profile))
+        hw_warn(job->env, "some counts add up to more than 2^63 - 1, and have been held there");
+    if (stats->unused_samples)
+        hw_warn(job->env,
+                "%" PRIu64 " plain samples are left out, because a profile has either those or "
+                "branches; --ba takes them instead",
+                stats->unused_samples);
+    if (stats->unused_traces)
+        hw_warn(job->env, "%" PRIu64 " branches are left out, because --ba asks for plain samples",
+                stats->unused_traces);
+}
+
+static hw_error *refuse_empty(const struct hw_job *job)
+{
+    const struct hw_traces *traces = &job->traces;
+    const char *input = job->first_input ? job->first_input : "the profile";
+    const char *way_out = "To go on all the same, convert and report take --allow-empty";
+    if (job->format == HW_FORMAT_PERF && !traces->stats.samples && !traces->stats.records &&
+        !traces->traces.count && !traces->samples.count)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s has no samples at all: record for longer, or sample more often. %s",
+                       input, way_out);
+    return hw_fail(HW_ERR_MISMATCH,
+                   "%s has no %s in the code of %s. If the time goes to a library, name that: "
+                   "`hotweld inspect` lists them. %s",
+                   input, job->stats.unused_traces ? "plain samples" : "counts", job->binary->path,
+                   way_out);
+}
+
 hw_error *hw_job_attribute(struct hw_job *job)
 {
     const struct hw_profile *profile = &job->profile;
     HW_TRY(gather_profile(job));
-    if (hw_job_has_recording(job) && hw_profile_is_saturated(profile))
-        hw_warn(job->env, "some counts add up to more than 2^63 - 1, and have been held there");
-    if (profile->branches.count || profile->samples.count || profile->outlines.count ||
-        job->options.allow_empty)
-        return NULL;
-    const char *kind = job->stats.unused_traces ? "plain samples" : "counts";
-    return hw_fail(HW_ERR_MISMATCH,
-                   "%s has no %s in the code of %s. If the time goes to a library, name that: "
-                   "`hotweld inspect` lists them. To convert it all the same, use --allow-empty",
-                   job->first_input ? job->first_input : "the profile", kind, job->binary->path);
+    if (!profile->branches.count && !profile->samples.count && !profile->outlines.count &&
+        !job->options.allow_empty)
+        return refuse_empty(job);
+    warn_of_losses(job);
+    return NULL;
 }
 
 hw_error *hw_job_count(struct hw_job *job)

@@ -1,11 +1,10 @@
 #include "report/report.h"
 
+#include "attribute/density.h"
 #include "report/figures.h"
 #include "report/sites.h"
 
 enum { FUNCS_PER_TASK = 64 };
-
-static const double DENSITY_COVERAGE = 0.99;
 
 static const struct hw_func *func_of(const struct hw_report *report, uint32_t func)
 {
@@ -208,16 +207,6 @@ static hw_error *count_dyno(struct hw_report *report)
     return NULL;
 }
 
-struct func_density {
-    double density, weight;
-};
-
-static int compare_densities(const void *a, const void *b)
-{
-    return HW_COMPARE(((const struct func_density *)b)->density,
-                      ((const struct func_density *)a)->density);
-}
-
 // What an optimizer has set aside as cold, which is thin however long it is recorded.
 static bool is_set_aside(const struct hw_report *report, uint32_t id)
 {
@@ -230,8 +219,7 @@ static bool is_set_aside(const struct hw_report *report, uint32_t id)
 // there are none of either, whole blocks stand in for fall-through ranges.
 static hw_error *estimate_density(struct hw_report *report)
 {
-    HW_SCOPED(hw_vec_free) HW_VEC(struct func_density) funcs = {0};
-    double total = 0;
+    HW_SCOPED(hw_vec_free) hw_density_vec funcs = {0};
     HW_EACH (counts, &report->job->counts.funcs) {
         if (!hw_is_measurable(&report->job->counts, counts) || is_set_aside(report, counts->func))
             continue;
@@ -243,14 +231,8 @@ static hw_error *estimate_density(struct hw_report *report)
         }
         HW_TRY(hw_vec_push(&funcs,
                            {bytes / func_of(report, counts->func)->size, (double)counts->weight}));
-        total += (double)counts->weight;
     }
-    hw_sort_with(&funcs, compare_densities);
-    double covered = 0;
-    for (size_t i = 0; i < funcs.count && covered < DENSITY_COVERAGE * total; i++) {
-        covered += funcs.at[i].weight;
-        report->density = funcs.at[i].density;
-    }
+    report->density = hw_hot_density(&funcs, 0);
     return NULL;
 }
 
