@@ -4,14 +4,32 @@
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
-// Binaries are the only inputs that are mapped, and a mapping can report its end in no other way.
-static void on_bus_error(int signal_number)
+// The path of the file that is mapped at `address`, or NULL.
+static const char *mapped_file(uintptr_t address)
 {
-    static const char message[] = "hotweld: error: the binary shrank while it was being read\n";
-    (void)signal_number;
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char *line = NULL;
+    for (size_t size = 0; maps && getline(&line, &size, maps) > 0;) {
+        char *rest;
+        if (strtoull(line, &rest, 16) <= address && address < strtoull(rest + 1, NULL, 16))
+            return strchr(strsep(&line, "\n"), '/');
+    }
+    return NULL;
+}
+
+// Binaries are the only inputs that are mapped, and a mapping can report its end in no other way.
+// The signal comes where one is being read, so not inside the allocator. Only one thread speaks.
+static void on_bus_error(HW_UNUSED int signal_number, siginfo_t *fault, HW_UNUSED void *context)
+{
+    static atomic_flag is_said = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&is_said))
+        pause();
+    dprintf(STDERR_FILENO, "hotweld: error: %s: the file shrank while it was being read\n",
+            mapped_file((uintptr_t)fault->si_addr) ?: "a binary");
     _exit(CLI_SYSTEM);
 }
 
@@ -41,6 +59,7 @@ static void tune_heap(void)
 void cli_process_init(void)
 {
     tune_heap();
-    signal(SIGBUS, on_bus_error);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
+              NULL);
     signal(SIGXFSZ, on_file_too_large);
 }

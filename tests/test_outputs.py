@@ -166,5 +166,5 @@ def test_binary_that_shrinks(command):
             os.truncate("loop", 0)
             pipe.write(Path("loop.preagg").read_text())
         assert process.wait() == SYSTEM
-        assert "shrank while it was being read" in process.stderr.read()
+        assert "/loop: the file shrank while it was being read\n" in process.stderr.read()
     assert_untouched()
