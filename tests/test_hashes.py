@@ -207,6 +207,21 @@ def test_odd_aarch64_instructions(tmp_path, relocations):
     assert_equal_to_bolt(binary, "--profile-use-dfs", functions=["branches"])
 
 
+@pytest.mark.parametrize("relocations", [True, False])
+def test_same_bytes_that_mean_different_things(tmp_path, relocations):
+    """Each instruction comes first where it is plain, and then where it is not."""
+    binary = assemble(tmp_path / "a", """
+        .macro tail; movabs $1, %rax; ret; .endm
+        func plain; mov $0x502004, %eax; mov table(,%rdi,8), %rax; je 1f; tail; 1: ret; end plain
+        func relocated; mov $var+4, %eax; tail; end relocated
+        func switch; mov table(,%rdi,8), %rax; jmp *%rax; 2: tail; 3: tail; end switch
+        func unreachable; je 1f; tail; 1: end unreachable; .skip 8, 0x90
+        .section .rodata; table: .quad 2b, 3b
+        .data; var: .quad 0; .size var, 8""", "-Wl,-Tdata=0x502000", relocations=relocations)
+    assert_equal_to_bolt(binary, "--thread-count=1",
+                         functions=["plain", "relocated", "switch", "unreachable"])
+
+
 def test_compare_and_branch_and_returns_with_a_label_end_blocks(tmp_path):
     binary = assemble(tmp_path / "a", """
         func f; .inst 0x74010060; nop; .inst 0x5500005f; ret; end f""", compiler=ARM)

@@ -266,6 +266,14 @@ def test_limits(pie):
                            "bad.data", "-o", "out", "--threads=1", status=1, timeout=20).stderr
 
 
+def test_a_recording_without_samples(pie):
+    recording = Recording()
+    recording.load(pie)
+    recording.save()
+    message = refusal("convert", pie, "-p", "perf.data", "-o", "out")
+    assert "perf.data has no samples at all: record for longer" in message
+
+
 def test_a_recording_that_shrinks(pie):
     """A preloaded pread cuts the file once the reading of its records is under way."""
     recorded(pie, samples=5000).save()
