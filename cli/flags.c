@@ -225,7 +225,7 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
         HW_TRY(hw_vec_push(&all, *flags));
     HW_TRY(hw_vec_append(&all, common, HW_COUNT(common)));
     HW_TRY(take_arguments(cli, &all));
-    cli->env.threads = (unsigned)HW_MIN(threads, HW_MAX_THREADS);
+    cli->env.threads = hw_choose_threads(threads);
     if (wants_help)
         print_help(cli->command, &all);
     else if (wants_version)

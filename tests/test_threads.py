@@ -5,7 +5,7 @@
 from pathlib import Path
 
 import pytest
-from harness import hotweld
+from harness import HOTWELD, hotweld, run
 from perfdata import Recording
 from synthetic import disassemble, shapes
 
@@ -60,3 +60,20 @@ def test_same_bytes(inputs, command):
                 Path("out").absolute(), f"-j{threads}", cwd=inputs)
         outputs.append(Path("out").read_bytes())
     assert outputs[0] and outputs[0] == outputs[1]
+
+
+def test_cores_that_come_and_go(inputs):
+    """`taskset -p` and resized containers change them. Here every look finds another number."""
+    Path("cores.c").write_text("""
+        #define _GNU_SOURCE
+        #include <sched.h>
+        int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *set) {
+            static _Atomic int looks;
+            CPU_ZERO_S(size, set);
+            for (int i = ++looks % 60; i >= 0; i--) CPU_SET_S(i, size, set);
+            return 0;
+        }""")
+    run("gcc", "-shared", "-fPIC", "cores.c", "-o", "cores.so")
+    run("env", "LD_PRELOAD=./cores.so", "ASAN_OPTIONS=verify_asan_link_order=0", HOTWELD, "convert",
+        inputs / "program", "-p", inputs / "perf.data", "-o", "out")
+    assert Path("out").read_bytes() == (inputs / "a.fdata").read_bytes()

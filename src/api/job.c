@@ -15,7 +15,8 @@ hw_error *hotweld_job_open(const char *path, const struct hotweld_job_opts *opts
                             HOTWELD_JOB_ALLOW_EMPTY));
     HW_AUTO(hotweld_job_close) struct hotweld_job *opened = HW_NEED(calloc(1, sizeof *opened));
     struct hw_handle *handle = &opened->handle;
-    handle->env = (struct hw_env){.threads = own.threads, .user = own.user, .warn = own.warn};
+    handle->env = (struct hw_env){
+        .threads = hw_choose_threads(own.threads), .user = own.user, .warn = own.warn};
     HW_TRY(hw_handle_keep_path(handle, &path));
     if (own.debug_file)
         HW_TRY(hw_handle_keep_path(handle, &own.debug_file));

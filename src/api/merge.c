@@ -16,7 +16,8 @@ hw_error *hotweld_merge_open(const struct hotweld_merge_opts *opts, struct hotwe
     struct hotweld_merge_opts own;
     HW_TRY(hw_opts_copy(&own, opts, HOTWELD_MERGE_NORMALIZE | HOTWELD_MERGE_IGNORE_BUILD_ID));
     struct hotweld_merge *opened = HW_NEED(calloc(1, sizeof *opened));
-    opened->handle.env = (struct hw_env){.user = own.user, .warn = own.warn};
+    opened->handle.env =
+        (struct hw_env){.threads = hw_choose_threads(0), .user = own.user, .warn = own.warn};
     opened->merge.options.normalize = own.flags & HOTWELD_MERGE_NORMALIZE;
     opened->merge.options.ignore_build_id = own.flags & HOTWELD_MERGE_IGNORE_BUILD_ID;
     *merge = opened;

@@ -32,13 +32,12 @@ void hw_stage_done(const struct hw_env *env, const char *stage)
         env->stage_done(env->user, stage);
 }
 
-unsigned hw_thread_count(const struct hw_env *env)
+unsigned hw_choose_threads(uint64_t wanted)
 {
-    unsigned count = env->threads;
     cpu_set_t cores;
-    if (count == 0)
-        count = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (unsigned)CPU_COUNT(&cores);
-    return HW_MIN(count, HW_MAX_THREADS);
+    if (wanted == 0)
+        wanted = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (uint64_t)CPU_COUNT(&cores);
+    return (unsigned)HW_MIN(wanted, HW_MAX_THREADS);
 }
 
 void *hw_new_workers(const struct hw_env *env, size_t worker_size)

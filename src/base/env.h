@@ -1,11 +1,11 @@
 // What the library borrows from its caller: threads, and somewhere to say things. A zeroed
-// environment uses every core and is silent.
+// environment uses one thread and is silent.
 #pragma once
 
 #include "base/error.h"
 
 struct hw_env {
-    unsigned threads; // 0: one for each core that the process may use
+    unsigned threads; // from hw_choose_threads()
     void *user;       // passed to the callbacks, each of which may be NULL
 
     // Something that the user should know, though the work goes on.
@@ -23,7 +23,14 @@ void hw_stage_done(const struct hw_env *env, const char *stage);
 
 enum { HW_MAX_THREADS = 256 };
 
-unsigned hw_thread_count(const struct hw_env *env);
+// `wanted` within the limit, or for 0, the cores that the process may use now. That can change
+// while it runs, so it is asked only once for an environment.
+unsigned hw_choose_threads(uint64_t wanted);
+
+static inline unsigned hw_thread_count(const struct hw_env *env)
+{
+    return HW_MAX(env->threads, 1);
+}
 
 // For the struct that holds one worker's state, so that two workers never write to one cache line.
 #define HW_OWN_CACHE_LINES __attribute__((aligned(64)))

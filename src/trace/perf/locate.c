@@ -75,7 +75,8 @@ static hw_error *search_recording(const char *path, const struct hw_build_id *bu
     HW_TRY(hw_perf_open(path, &input));
     HW_SCOPED(hw_recording_free) struct hw_recording recording = {0};
     const struct hw_perf_options options = {.max_samples = 1};
-    hw_error_free(hw_recording_read(&recording, path, input, NULL, &options, &(struct hw_env){0}));
+    hw_error_free(hw_recording_read(&recording, path, input, NULL, &options,
+                                    &(struct hw_env){hw_choose_threads(0)}));
     HW_EACH (object, &recording.objects.all)
         if (object->build_id.size == 0 || hw_build_id_matches(build_id, &object->build_id))
             HW_TRY(search_path(object->path, build_id, symfs, located));
