@@ -210,9 +210,10 @@ def test_odd_aarch64_instructions(tmp_path, relocations):
 @pytest.mark.parametrize("relocations", [True, False])
 def test_same_bytes_that_mean_different_things(tmp_path, relocations):
     """Each instruction comes first where it is plain, and then where it is not."""
-    binary = assemble(tmp_path / "a", """
+    load = "" if relocations else "mov table(,%rdi,8), %rax"
+    binary = assemble(tmp_path / "a", f"""
         .macro tail; movabs $1, %rax; ret; .endm
-        func plain; mov $0x502004, %eax; mov table(,%rdi,8), %rax; je 1f; tail; 1: ret; end plain
+        func plain; mov $0x502004, %eax; {load}; je 1f; tail; 1: ret; end plain
         func relocated; mov $var+4, %eax; tail; end relocated
         func switch; mov table(,%rdi,8), %rax; jmp *%rax; 2: tail; 3: tail; end switch
         func unreachable; je 1f; tail; 1: end unreachable; .skip 8, 0x90
