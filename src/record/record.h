@@ -2,7 +2,8 @@
 //
 // The kernel's software clock says which threads use the CPU (ticker.h). Each tick sends a sampler
 // (samplers.h) to hold that thread for a moment (hold.h) and to emulate a burst of its next
-// instructions (x86/emulator.h). The branches taken on the way go to a perf.data file (writer.h).
+// instructions (burst.h, x86/emulator.h). The branches taken on the way go to a perf.data file
+// (writer.h).
 // A command that the recorder starts itself gets its signals through child.h.
 #pragma once
 

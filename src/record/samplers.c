@@ -1,5 +1,6 @@
 #include "record/samplers.h"
 
+#include "record/burst.h"
 #include "record/hold.h"
 
 #include <errno.h>
@@ -51,7 +52,7 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
     }
     struct hw_stamp stamp = {sampler->process, tid, hw_monotonic_time()};
     hw_emulator_start(sampler->emulator, &cpu, tid);
-    size_t count = hw_emulator_run(sampler->emulator, sampler->pool->burst, sampler->branches);
+    size_t count = hw_burst_run(sampler->emulator, sampler->pool->burst, sampler->branches);
     hw_release(tracer);
     sampler->pool->credit -= (int64_t)(hw_monotonic_time() - stamp.time);
     if (!hw_emulator_confirm(sampler->emulator)) {
