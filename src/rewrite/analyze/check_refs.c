@@ -7,15 +7,26 @@
 // counter, or read from, or bound code that gets copied. Such a function does not move at all.
 #include "rewrite/plan.h"
 
-// Whether the instruction at `place` may count the distances to other code from the function.
-static bool is_used_as_base(const struct hw_plan *plan, const struct hw_body *body, uint64_t place)
+// The code from the instruction on that holds `ref`. Nearly all are `lea f(%rip)` with a REX
+// prefix, whose start is known without decoding the function up to there.
+static struct hw_code code_from(const struct hw_plan *plan, const struct hw_ref *ref)
 {
-    uint32_t source = hw_func_at(plan->binary, place);
+    struct hw_code lea = hw_binary_bytes(plan->binary, ref->place - 3);
+    struct hw_insn insn;
+    return ref->base && lea.size && (lea.bytes[0] & 0xf8) == 0x48
+               ? lea
+               : hw_insn_around(plan, ref->place, &insn);
+}
+
+// Whether the instruction that holds `ref` may count the distances to other code from the function.
+static bool is_used_as_base(const struct hw_plan *plan, const struct hw_body *body,
+                            const struct hw_ref *ref)
+{
+    uint32_t source = hw_func_at(plan->binary, ref->place);
     if (source != HW_NONE &&
         (source == body->func || source == plan->binary->funcs.at[body->func].parent))
         return true;
-    struct hw_insn insn;
-    return hw_computes_with_constant(hw_insn_around(plan, place, &insn));
+    return hw_computes_with_constant(code_from(plan, ref));
 }
 
 static void check_ref(struct hw_plan *plan, const struct hw_ref *ref)
@@ -28,7 +39,7 @@ static void check_ref(struct hw_plan *plan, const struct hw_ref *ref)
         if (ref->kind == HW_REF_POINTER || hw_op_at(body, ref->target))
             hw_body_skip(body, HW_SKIP_LABEL);
     } else if (body && is_in_code) {
-        body->keeps_address = body->keeps_address || is_used_as_base(plan, body, ref->place);
+        body->keeps_address = body->keeps_address || is_used_as_base(plan, body, ref);
     } else if (is_in_code && hw_func_holding(plan->binary, ref->target) == HW_NONE) {
         hw_skip_at(plan, ref->target - 1, HW_SKIP_LABEL); // the end of a range
     }
