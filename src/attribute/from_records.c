@@ -16,9 +16,8 @@ struct placer {
     struct hw_counts *counts;
     const struct hw_profile *profile;
     const struct hw_env *env;
-    hw_u32_vec funcs; // of the binary, by name of the profile
-    HW_VEC(struct run)
-        runs; // by function, which has several if the profile has several names for it
+    hw_u32_vec funcs;        // of the binary, by name of the profile
+    HW_VEC(struct run) runs; // by function; one with several names has several
     struct worker *workers;
 };
 
