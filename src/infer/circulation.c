@@ -59,7 +59,7 @@ struct solver {
     size_t heap_size, settled_count;
     size_t expanded_count; // the settled nodes wait in line to be expanded
     uint32_t search;
-    int64_t budget;     // of nodes to settle
+    int64_t budget;     // of moves to look at; a computed goto has hundreds from one node
     int64_t least_flow; // of an arc that a quick search may go back along
 };
 
@@ -244,9 +244,12 @@ static void drain_exactly(struct solver *solver, uint32_t start)
     start_search(solver, start);
     uint32_t end = find_shortage(solver, reduced_cost);
     assert(end != HW_NONE); // the surplus can always go back the way it came
-    HW_EACH_OF (id, solver->settled, solver->settled_count)
-        solver->nodes[*id].potential += solver->nodes[*id].distance - solver->nodes[end].distance;
-    solver->budget -= (int64_t)solver->settled_count;
+    double distance = solver->nodes[end].distance;
+    HW_EACH_OF (id, solver->settled, solver->settled_count) {
+        struct node *node = &solver->nodes[*id];
+        node->potential += node->distance - distance;
+        solver->budget -= node->move_count;
+    }
     supply(solver, start, end, true);
 }
 
