@@ -201,6 +201,14 @@ def test_profile_that_misses_the_binary(program):
     refuses(program, "in", "--allow-empty", "hotweld inspect")
 
 
+def test_stripped_code_without_unwind_tables():
+    program = assemble("program", "func f; jmp g; end f; func g; ret; end g", relocations=False)
+    at = symbols(program)
+    Path("in").write_text(f"T {at['f']:x} {at['g']:x} {at['g']:x} 9\n")
+    run("strip", program)
+    refuses(program, "in", "neither symbols nor unwind tables", "--debug-file")
+
+
 def test_rebuilt_binary(program, traces):
     rebuilt = shapes("rebuilt", "-O1")
     refuses(rebuilt, traces, "not recorded from this build", "hotweld remap")

@@ -115,6 +115,13 @@ hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces 
                        hw_build_id_text(&binary->build_id).text);
     if (address == HW_OUTSIDE)
         return NULL; // it is sound but says nothing, which matters only if all inputs do
+    const struct hw_section *section = hw_section_at(binary, address);
+    if (section && section->header->sh_flags & SHF_EXECINSTR)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s has addresses, such as 0x%" PRIx64
+                       ", only in code of %s that has neither "
+                       "symbols nor unwind tables; use the unstripped binary, or --debug-file",
+                       name, address, binary->path);
     return hw_fail(HW_ERR_MISMATCH,
                    "no address in %s, such as 0x%" PRIx64 ", lies in the code of %s: %s", name,
                    address, binary->path,
