@@ -2,6 +2,7 @@
 import struct
 from pathlib import Path
 
+import pytest
 from harness import assemble, refusal, run, symbols
 from loop import make_loop
 
@@ -21,12 +22,15 @@ def uleb(value):
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + uleb(value >> 7)
 
 
-def test_bat_that_gives_two_blocks_one_number():
+@pytest.mark.parametrize("block_count, step, clue", [
+    (3, 0, "gives two blocks of spin number 0"),
+    (1 << 40, 1, "gives spin more than 4194304 blocks"),
+])
+def test_bat_with_impossible_blocks(block_count, step, clue):
     make_loop()
-    block = bytes(8) + uleb(0)  # its hash, and the distance from the last block's number
-    table = (uleb(1) + uleb(symbols("loop")["spin"]) + bytes(8) + bytes([3, 0, 3, 3, 0]) +
-             uleb(0) + block + uleb(2) + block + uleb(2) + block + uleb(0))
+    block = bytes(8) + uleb(step)  # its hash, and the distance from the last block's number
+    table = (uleb(1) + uleb(symbols("loop")["spin"]) + bytes(8) + uleb(block_count) +
+             bytes([0, 3, 3, 0]) + uleb(0) + block + uleb(2) + block + uleb(2) + block + uleb(0))
     Path("bat").write_bytes(struct.pack("<III8s", 5, len(table), 1, b"BOLT") + table)
     run("llvm-objcopy-22", "--add-section=.note.bolt_bat=bat", "--no-verify-note-sections", "loop")
-    assert "gives two blocks of spin number 0" in refusal("convert", "loop", "-p", "loop.preagg",
-                                                          "-w", "out")
+    assert clue in refusal("convert", "loop", "-p", "loop.preagg", "-w", "out")

@@ -187,12 +187,16 @@ static hw_error *draft_probes(struct mover *mover, uint32_t hot)
 static hw_error *check_numbering(const struct hw_outliner *outliner,
                                  const struct hw_outline *outline)
 {
+    const char *path = outliner->binary->path;
+    const char *name = hw_profile_name(outliner->profile, outline->func);
+    if (outline->cfg_block_count > HW_MAX_OUTLINE_BLOCKS)
+        return hw_fail(HW_ERR_FORMAT,
+                       "%s: " HW_BAT_SECTION " gives %s more than %d blocks, the limit", path, name,
+                       HW_MAX_OUTLINE_BLOCKS);
     for (uint32_t i = 1; i < outline->block_count; i++)
         if (outline->blocks[i].id == outline->blocks[i - 1].id)
             return hw_fail(HW_ERR_FORMAT, "%s: " HW_BAT_SECTION " gives two blocks of %s number %u",
-                           outliner->binary->path,
-                           hw_profile_name(outliner->profile, outline->func),
-                           outline->blocks[i].id);
+                           path, name, outline->blocks[i].id);
     return NULL;
 }
 

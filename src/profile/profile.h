@@ -101,6 +101,8 @@ struct hw_outline_block {
     struct hw_outline_probe *probes; // by node, kind and index, with repeats
 };
 
+enum { HW_MAX_OUTLINE_BLOCKS = 1 << 22 }; // the most for `cfg_block_count`
+
 // One function as YAML lists it. Its arrays live in the profile's arena.
 struct hw_outline {
     uint32_t func;   // an index in `funcs`

@@ -157,7 +157,7 @@ static hw_error *read_function_entry(struct hw_yaml_reader *reader,
     case HW_KEY_EXTERN:
         return hw_yaml_count(reader, event, &outline->entered_from_outside);
     case HW_KEY_NBLOCKS:
-        HW_TRY(hw_yaml_u64(reader, event, HW_YAML_MAX_BLOCKS, &count));
+        HW_TRY(hw_yaml_u64(reader, event, HW_MAX_OUTLINE_BLOCKS, &count));
         outline->cfg_block_count = (uint32_t)count;
         return NULL;
     case HW_KEY_BLOCKS:

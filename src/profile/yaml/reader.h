@@ -7,8 +7,6 @@
 #include "profile/profile.h"
 #include "profile/yaml/events.h"
 
-enum { HW_YAML_MAX_BLOCKS = 1 << 22 };
-
 // The largest number that a function has used as an id of something, plus one, and where.
 struct hw_yaml_id_bound {
     uint64_t count;
