@@ -1,5 +1,7 @@
 #include "record/x86/shapes.h"
 
+#include "base/map.h"
+
 hw_error *hw_shapes_new(struct hw_shapes **shapes)
 {
     HW_AUTO(free) struct hw_shapes *created = NULL;
@@ -37,7 +39,7 @@ static uint64_t key_of(const uint8_t *code, unsigned length)
 // The slot that has `key`, or else the empty one where it belongs.
 static uint64_t *find_slot(struct hw_shapes *shapes, uint64_t key)
 {
-    size_t at = key * 0x9e3779b97f4a7c15 >> (64 - HW_SHAPE_BITS);
+    size_t at = hw_scatter(key, HW_SHAPE_BITS);
     while (shapes->slots[at] && shapes->slots[at] / HW_SHAPE_SLOTS != key)
         at = (at + 1) % HW_SHAPE_SLOTS;
     return &shapes->slots[at];

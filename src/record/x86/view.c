@@ -1,5 +1,7 @@
 #include "record/x86/view.h"
 
+#include "base/map.h"
+
 #include <sys/uio.h>
 
 bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE])
@@ -29,7 +31,7 @@ static uint32_t copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
 static uint32_t find_page(struct hw_view *view, uint64_t address)
 {
     address -= address % HW_PAGE_SIZE;
-    for (uint64_t probe = address * 0x9e3779b97f4a7c15 >> 48;; probe++) {
+    for (size_t probe = hw_scatter(address, 16);; probe++) {
         uint16_t *slot = &view->slots[probe % HW_VIEW_SLOTS];
         if (!*slot)
             return copy_in(view, address, slot);
