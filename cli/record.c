@@ -122,8 +122,7 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
         .command = request->pid ? NULL : cli->operands.at,
         .pid = (pid_t)request->pid,
         .duration = request->duration,
-        .rate = request->rate == NOT_GIVEN ? HW_DEFAULT_RATE : (unsigned)request->rate,
-        .budget = request->rate == NOT_GIVEN ? HW_DEFAULT_BUDGET : 0,
+        .rate = request->rate == NOT_GIVEN ? 0 : (unsigned)request->rate,
         .burst = (unsigned)request->burst,
     };
     struct hw_record_outcome outcome;
@@ -149,7 +148,7 @@ static hw_error *run(struct cli *cli)
         CLI_NUMBER("p pid", "N", &request.pid, "record a running process instead of a command"),
         CLI_REAL("duration", "SECONDS", &request.duration, "with --pid: stop after this time"),
         CLI_NUMBER("F rate", "N", &request.rate,
-                   "bursts for each second of CPU (default: up to 60)"),
+                   "bursts for each second of CPU (default: by their cost)"),
         CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: 32000)"),
         CLI_CHOICE("method", "auto|hardware|emulate", &request.method,
                    "auto uses branch hardware where there is some"),

@@ -95,7 +95,15 @@ def test_the_default_rate_gives_way_to_costly_bursts(program):
         done = hotweld("record", "--method=emulate", "-o", "out.data", "--burst=1000000", *flags,
                        "--", "sh", "-c", 'for i in $(seq 8); do "$0" ratio; done', program)
         return int(re.search(r"in (\d+) bursts", done.stderr)[1])
-    assert 0 < bursts() < bursts("--rate=60") * 0.7
+    assert 0 < bursts() < bursts("--rate=100") * 0.7
+
+
+@pytest.mark.parametrize("flags", [[], ["--rate=50"]])
+def test_the_periods_of_the_samples_add_up_to_the_time_in_user_code(program, flags):
+    done = hotweld("record", "-q", "--method=emulate", "-o", "out.data", *flags, "--", "bash", "-c",
+                   'TIMEFORMAT=%U; time for i in $(seq 20); do "$0" ratio; done', program)
+    periods = run("perf", "script", "-i", "out.data", "-F", "period").stdout.split()
+    assert sum(map(int, periods)) / 1e9 == pytest.approx(float(done.stderr), rel=0.3)
 
 
 def test_threads_are_recorded_whatever_signals_they_block(program):

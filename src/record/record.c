@@ -111,7 +111,7 @@ static hw_error *follow_running(struct session *session, pid_t pid)
 static hw_error *prepare(struct session *session, const struct hw_env *env)
 {
     const struct hw_record_options *options = session->options;
-    uint64_t period = SECOND / options->rate;
+    uint64_t period = hw_tick_period(options);
     if (options->command)
         HW_TRY(hw_child_create(&session->child, options->command, &session->signals.mask));
     pid_t pid = options->command ? session->child.pid : options->pid;
@@ -125,9 +125,8 @@ static hw_error *prepare(struct session *session, const struct hw_env *env)
     HW_TRY(hw_writer_open(options->output, period, &session->writer));
     HW_TRY(hw_ticker_open(&session->ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.
-    HW_TRY(hw_samplers_start(2 * hw_thread_count(env), options->burst,
-                             (int64_t)(period * options->budget / 100), session->writer,
-                             &session->samplers));
+    HW_TRY(
+        hw_samplers_start(2 * hw_thread_count(env), options, session->writer, &session->samplers));
     return options->command ? hw_ticker_follow(&session->ticker, pid, true)
                             : follow_running(session, pid);
 }

@@ -11,8 +11,7 @@
 #include "record/x86/emulator.h"
 
 enum {
-    HW_DEFAULT_RATE = 60,
-    HW_DEFAULT_BUDGET = 10,
+    HW_MAX_PACED_RATE = 100,
     HW_MAX_RATE = 5000,
     HW_DEFAULT_BURST = 32000,
     HW_MAX_BURST = 1000000,
@@ -23,10 +22,15 @@ struct hw_record_options {
     const char *const *command; // ends with NULL; or is NULL, to record `pid`
     pid_t pid;
     double duration; // for `pid`, in seconds; 0: until it ends, or SIGINT, SIGTERM or SIGHUP
-    unsigned rate;   // bursts for each second that a thread computes
-    unsigned budget; // fewer, if they hold threads for more than this percentage of that time; or 0
+    unsigned rate;   // bursts for each second that a thread computes; 0: as pace.h allows
     unsigned burst;  // instructions in a burst
 };
+
+// The nanoseconds that a thread computes from one tick to the next.
+static inline uint64_t hw_tick_period(const struct hw_record_options *options)
+{
+    return 1000000000 / (options->rate ? options->rate : HW_MAX_PACED_RATE);
+}
 
 // Why a tick led to no burst.
 enum hw_miss {

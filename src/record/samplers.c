@@ -2,6 +2,7 @@
 
 #include "record/burst.h"
 #include "record/hold.h"
+#include "record/pace.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -12,9 +13,6 @@
 // step with the program's own rhythm, and away from the place where it last woke up.
 enum { LEAST_DELAY = 20000, DELAY_SPREAD = 130000 };
 
-// The most unspent allowance that is kept, in nanoseconds.
-enum { MOST_CREDIT = 5000000 };
-
 enum { FREE = 0, QUIT = -1 };
 
 struct sampler {
@@ -23,6 +21,7 @@ struct sampler {
     sem_t wake;
     _Atomic pid_t request; // a thread, FREE or QUIT
     pid_t process;         // of that thread
+    uint64_t period;       // the CPU time that its burst stands for
     unsigned seed;
     struct hw_emulator *emulator; // made on first use: most samplers never get work
     struct hw_taken_branch *branches;
@@ -34,8 +33,7 @@ struct hw_samplers {
     struct hw_writer *writer;
     unsigned burst, count, started;
     uint64_t dropped;
-    int64_t allowance;      // see hw_samplers_start()
-    _Atomic int64_t credit; // the allowances so far, less the time for which threads were held
+    struct hw_pace pace;
     struct sampler at[];
 };
 
@@ -54,14 +52,15 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
     hw_emulator_start(sampler->emulator, &cpu, tid);
     size_t count = hw_burst_run(sampler->emulator, sampler->pool->burst, sampler->branches);
     hw_release(tracer);
-    sampler->pool->credit -= (int64_t)(hw_monotonic_time() - stamp.time);
+    hw_pace_note_burst(&sampler->pool->pace, hw_monotonic_time() - stamp.time, sampler->branches,
+                       count);
     if (!hw_emulator_confirm(sampler->emulator)) {
         sampler->counts.misses[HW_MISS_CHANGED]++;
         return;
     }
     sampler->counts.bursts[sampler->emulator->halt]++;
     sampler->counts.branches += count;
-    hw_writer_add_burst(sampler->pool->writer, stamp, sampler->branches, count);
+    hw_writer_add_burst(sampler->pool->writer, stamp, sampler->period, sampler->branches, count);
 }
 
 // Serves requests until it is told to quit, or has to end in order to detach.
@@ -100,17 +99,19 @@ static void *keep_serving(void *argument)
     return NULL;
 }
 
-hw_error *hw_samplers_start(unsigned count, unsigned burst, int64_t allowance,
+hw_error *hw_samplers_start(unsigned count, const struct hw_record_options *options,
                             struct hw_writer *writer, struct hw_samplers **samplers)
 {
     HW_AUTO(hw_samplers_free) struct hw_samplers *pool = NULL;
     pool = HW_NEED(calloc(1, sizeof *pool + count * sizeof *pool->at));
-    *pool = (struct hw_samplers){
-        .writer = writer, .burst = burst, .count = count, .allowance = allowance};
+    pool->writer = writer;
+    pool->burst = options->burst;
+    pool->count = count;
+    hw_pace_init(&pool->pace, hw_tick_period(options), options->rate);
     HW_EACH_OF (sampler, pool->at, count) {
         sampler->pool = pool;
         sampler->seed = (unsigned)hw_monotonic_time();
-        sampler->branches = HW_NEED(calloc(burst, sizeof *sampler->branches));
+        sampler->branches = HW_NEED(calloc(pool->burst, sizeof *sampler->branches));
         sem_init(&sampler->wake, false, 0);
         if ((errno = pthread_create(&sampler->keeper, NULL, keep_serving, sampler)))
             return hw_fail_errno("cannot start a thread");
@@ -120,18 +121,12 @@ hw_error *hw_samplers_start(unsigned count, unsigned burst, int64_t allowance,
     return NULL;
 }
 
-static bool can_afford_burst(struct hw_samplers *samplers)
-{
-    if (samplers->credit < MOST_CREDIT)
-        samplers->credit += samplers->allowance;
-    return samplers->allowance == 0 || samplers->credit > 0;
-}
-
 // The first free sampler gets the work: its caches are the warmest.
 void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
 {
     struct sampler *chosen = NULL;
-    if (!can_afford_burst(samplers))
+    uint64_t period = hw_pace_tick(&samplers->pace);
+    if (!period)
         return;
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
         pid_t request = sampler->request;
@@ -145,6 +140,7 @@ void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
         return;
     }
     chosen->process = pid;
+    chosen->period = period;
     sem_post(&chosen->wake);
 }
 

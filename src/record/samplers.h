@@ -7,12 +7,11 @@
 
 struct hw_samplers;
 
-// `allowance` is the mean time, in nanoseconds, for which a request may hold a thread. Requests are
-// passed over to keep to it, unless it is 0.
-hw_error *hw_samplers_start(unsigned count, unsigned burst, int64_t allowance,
+hw_error *hw_samplers_start(unsigned count, const struct hw_record_options *options,
                             struct hw_writer *writer, struct hw_samplers **samplers);
 
-// Asks for a burst from a thread. Only one thread may call this and the next two.
+// Asks for a burst from a thread that has ticked, if the pace allows one (pace.h). Only one thread
+// may call this and the next two.
 void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid);
 
 // Returns when no thread of the program is held.

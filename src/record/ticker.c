@@ -14,8 +14,8 @@ enum { RING_SIZE = 256 << 10 }; // half of what any user may lock for each CPU
 
 // A new thread's clock starts from zero, so the time before its first tick is never sampled, and
 // identical short runs would be sampled at the same places. Hence the clock runs faster than is
-// asked for, and only every fifth tick on a CPU counts, whichever thread it is from.
-enum { TICKS_PER_PERIOD = 5 };
+// asked for, and only every third tick on a CPU counts, whichever thread it is from.
+enum { TICKS_PER_PERIOD = 3 };
 
 static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 {

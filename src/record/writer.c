@@ -253,13 +253,13 @@ static void put_stack(struct hw_buf *buf, struct hw_stamp stamp, uint64_t period
 }
 
 // The stacks of a burst share its period, so that `perf report` shows where the time goes.
-void hw_writer_add_burst(struct hw_writer *writer, struct hw_stamp stamp,
+void hw_writer_add_burst(struct hw_writer *writer, struct hw_stamp stamp, uint64_t period,
                          const struct hw_taken_branch *branches, size_t count)
 {
     pthread_mutex_lock(&writer->lock);
     for (size_t done = 0, depth; done < count; done += depth) {
         depth = HW_MIN(count - done, STACK_DEPTH);
-        put_stack(&writer->pending, stamp, writer->period * depth / count, branches + done, depth);
+        put_stack(&writer->pending, stamp, period * depth / count, branches + done, depth);
     }
     unlock(writer);
 }

@@ -1,0 +1,84 @@
+#include "record/pace.h"
+
+#include "base/map.h"
+
+#include <math.h>
+
+static const double USUAL_SLOWDOWN = 0.05, MOST_SLOWDOWN = 0.11;
+static const double WANTED_YIELD = 170000 / 1e9; // branches in a nanosecond
+
+enum {
+    // Means are over this many bursts. If the rate followed the cost closely, a phase of the
+    // program whose bursts are cheap would get more of them, and so count for more.
+    MEMORY = 256,
+    FIRST_COST = 1000000, // a guess
+    // A cost counts for at most this many times the mean. A higher one was a stall of the machine,
+    // and should not leave the rest of the recording empty.
+    OUTLIER = 3,
+    // A recording is thin if it has more than so many distinct branches, and has seen them fewer
+    // than so many times on average.
+    MANY_BRANCHES = 4000,
+    AMPLE_REPEATS = 25,
+};
+
+void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
+{
+    *pace = (struct hw_pace){.period = (int64_t)period,
+                             .is_fixed = is_fixed,
+                             .interval = (int64_t)period,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .mean_cost = FIRST_COST};
+}
+
+// The credit that it takes to have a burst is random, or else two threads that tick in turns could
+// see every burst go to the same one.
+uint64_t hw_pace_tick(struct hw_pace *pace)
+{
+    int64_t interval = pace->interval, time = pace->time_since_burst + pace->period;
+    pace->credit += pace->period;
+    bool is_due = pace->credit > rand_r(&pace->seed) % interval;
+    pace->credit -= is_due * interval;
+    pace->time_since_burst = is_due ? 0 : time;
+    return is_due ? time : 0;
+}
+
+// A branch is known by the parts of its addresses that are the same wherever its file is mapped.
+static void note_branch(struct hw_pace *pace, const struct hw_taken_branch *branch)
+{
+    uint64_t key = branch->from % HW_PAGE_SIZE * HW_PAGE_SIZE + branch->to % HW_PAGE_SIZE;
+    size_t place = hw_scatter(key, HW_SEEN_BITS);
+    pace->distinct_branches += !(pace->seen[place / 8] >> place % 8 & 1);
+    pace->seen[place / 8] |= 1 << place % 8;
+    pace->branches++;
+}
+
+static void update_means(struct hw_pace *pace, double cost, double yield)
+{
+    pace->bursts++;
+    double weight = 1.0 / (double)HW_MIN(pace->bursts, MEMORY);
+    pace->mean_cost += weight * (HW_MIN(cost, OUTLIER * pace->mean_cost) - pace->mean_cost);
+    pace->mean_yield += weight * (yield - pace->mean_yield);
+}
+
+static int64_t best_interval(const struct hw_pace *pace)
+{
+    bool is_thin = pace->distinct_branches > MANY_BRANCHES &&
+                   pace->branches < AMPLE_REPEATS * pace->distinct_branches;
+    double wanted = is_thin ? 0 : pace->mean_yield / WANTED_YIELD;
+    double shortest = pace->mean_cost / MOST_SLOWDOWN, longest = pace->mean_cost / USUAL_SLOWDOWN;
+    int64_t interval = (int64_t)fmin(fmax(wanted, shortest), longest);
+    return HW_MAX(interval, pace->period);
+}
+
+void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, const struct hw_taken_branch *branches,
+                        size_t count)
+{
+    if (pace->is_fixed)
+        return;
+    pthread_mutex_lock(&pace->lock);
+    HW_EACH_OF (branch, branches, count)
+        note_branch(pace, branch);
+    update_means(pace, (double)(held + HW_STOP_COST), (double)count);
+    pace->interval = best_interval(pace);
+    pthread_mutex_unlock(&pace->lock);
+}
