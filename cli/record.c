@@ -12,7 +12,7 @@
 enum method { AUTOMATIC, HARDWARE, EMULATION };
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 }; // a shell's exit statuses
 
-static const uint64_t NOT_GIVEN = UINT64_MAX; // perf has a default rate of its own
+static const uint64_t NOT_GIVEN = UINT64_MAX;
 
 struct request {
     const char *output;
@@ -36,7 +36,7 @@ static hw_error *check_request(const struct cli *cli, const struct request *requ
         return hw_fail(HW_ERR_USAGE, "--duration must be a positive number of seconds");
     if (request->rate != NOT_GIVEN && (!request->rate || request->rate > HW_MAX_RATE))
         return hw_fail(HW_ERR_USAGE, "--rate must be between 1 and %d", HW_MAX_RATE);
-    if (!request->burst || request->burst > HW_MAX_BURST)
+    if (request->burst != NOT_GIVEN && (!request->burst || request->burst > HW_MAX_BURST))
         return hw_fail(HW_ERR_USAGE, "--burst must be between 1 and %d", HW_MAX_BURST);
     return request->pid ? NULL : hw_output_check_distinct(request->output, cli->operands.at[0]);
 }
@@ -123,7 +123,7 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
         .pid = (pid_t)request->pid,
         .duration = request->duration,
         .rate = request->rate == NOT_GIVEN ? 0 : (unsigned)request->rate,
-        .burst = (unsigned)request->burst,
+        .burst = request->burst == NOT_GIVEN ? 0 : (unsigned)request->burst,
     };
     struct hw_record_outcome outcome;
     HW_AUTO(hw_error_free) hw_error *error = hw_record(&options, &cli->env, &outcome);
@@ -142,14 +142,14 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
 
 static hw_error *run(struct cli *cli)
 {
-    struct request request = {.output = "perf.data", .rate = NOT_GIVEN, .burst = HW_DEFAULT_BURST};
+    struct request request = {.output = "perf.data", .rate = NOT_GIVEN, .burst = NOT_GIVEN};
     const struct cli_flag flags[] = {
         CLI_TEXT("o output", "FILE", &request.output, "the recording (default: perf.data)"),
         CLI_NUMBER("p pid", "N", &request.pid, "record a running process instead of a command"),
         CLI_REAL("duration", "SECONDS", &request.duration, "with --pid: stop after this time"),
         CLI_NUMBER("F rate", "N", &request.rate,
                    "bursts for each second of CPU (default: by their cost)"),
-        CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: 32000)"),
+        CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: about 32000)"),
         CLI_CHOICE("method", "auto|hardware|emulate", &request.method,
                    "auto uses branch hardware where there is some"),
         {0},

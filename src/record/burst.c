@@ -6,6 +6,7 @@ enum {
     STEPS_PER_MISPREDICTION = 64,
     STEPS_PER_PAGE = 128,
     FIRST_PAGES = 64, // what even a short burst needs
+    STEPS_PER_NEW_BRANCH = 80,
     FORECAST_BITS = 12,
 };
 
@@ -30,12 +31,19 @@ static void predict(struct predictor *predictor, const struct hw_taken_branch *b
     predictor->history = history << 8 ^ next;
 }
 
-size_t hw_burst_run(struct hw_emulator *emulator, size_t steps, struct hw_taken_branch *branches)
+size_t hw_burst_run(struct hw_emulator *emulator, size_t steps, struct hw_coverage *coverage,
+                    struct hw_taken_branch *branches)
 {
+    bool seeks_new_code = !steps && hw_coverage_is_thin(coverage);
+    if (!steps)
+        steps = seeks_new_code ? HW_USUAL_BURST / 2 : HW_USUAL_BURST;
     struct predictor predictor = {0};
     size_t count = 0;
     for (size_t done = 0; done < steps && !emulator->halt; done += SLICE) {
         size_t taken = hw_emulator_run(emulator, HW_MIN(SLICE, steps - done), branches + count);
+        size_t new_count = hw_coverage_add(coverage, branches + count, taken);
+        if (seeks_new_code)
+            steps = HW_MIN(steps + new_count * STEPS_PER_NEW_BRANCH, HW_LONGEST_FREE_BURST);
         for (; taken; taken--)
             predict(&predictor, &branches[count++]);
         if (predictor.mispredictions > steps / STEPS_PER_MISPREDICTION ||

@@ -1,7 +1,5 @@
 #include "record/pace.h"
 
-#include "base/map.h"
-
 #include <math.h>
 
 static const double USUAL_SLOWDOWN = 0.05, MOST_SLOWDOWN = 0.11;
@@ -15,10 +13,6 @@ enum {
     // A cost counts for at most this many times the mean. A higher one was a stall of the machine,
     // and should not leave the rest of the recording empty.
     OUTLIER = 3,
-    // A recording is thin if it has more than so many distinct branches, and has seen them fewer
-    // than so many times on average.
-    MANY_BRANCHES = 4000,
-    AMPLE_REPEATS = 25,
 };
 
 void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
@@ -42,16 +36,6 @@ uint64_t hw_pace_tick(struct hw_pace *pace)
     return is_due ? time : 0;
 }
 
-// A branch is known by the parts of its addresses that are the same wherever its file is mapped.
-static void note_branch(struct hw_pace *pace, const struct hw_taken_branch *branch)
-{
-    uint64_t key = branch->from % HW_PAGE_SIZE * HW_PAGE_SIZE + branch->to % HW_PAGE_SIZE;
-    size_t place = hw_scatter(key, HW_SEEN_BITS);
-    pace->distinct_branches += !(pace->seen[place / 8] >> place % 8 & 1);
-    pace->seen[place / 8] |= 1 << place % 8;
-    pace->branches++;
-}
-
 static void update_means(struct hw_pace *pace, double cost, double yield)
 {
     pace->bursts++;
@@ -60,25 +44,20 @@ static void update_means(struct hw_pace *pace, double cost, double yield)
     pace->mean_yield += weight * (yield - pace->mean_yield);
 }
 
-static int64_t best_interval(const struct hw_pace *pace)
+static int64_t best_interval(const struct hw_pace *pace, bool is_thin)
 {
-    bool is_thin = pace->distinct_branches > MANY_BRANCHES &&
-                   pace->branches < AMPLE_REPEATS * pace->distinct_branches;
     double wanted = is_thin ? 0 : pace->mean_yield / WANTED_YIELD;
     double shortest = pace->mean_cost / MOST_SLOWDOWN, longest = pace->mean_cost / USUAL_SLOWDOWN;
     int64_t interval = (int64_t)fmin(fmax(wanted, shortest), longest);
     return HW_MAX(interval, pace->period);
 }
 
-void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, const struct hw_taken_branch *branches,
-                        size_t count)
+void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, size_t branches, bool is_thin)
 {
     if (pace->is_fixed)
         return;
     pthread_mutex_lock(&pace->lock);
-    HW_EACH_OF (branch, branches, count)
-        note_branch(pace, branch);
-    update_means(pace, (double)(held + HW_STOP_COST), (double)count);
-    pace->interval = best_interval(pace);
+    update_means(pace, (double)(held + HW_STOP_COST), (double)branches);
+    pace->interval = best_interval(pace, is_thin);
     pthread_mutex_unlock(&pace->lock);
 }

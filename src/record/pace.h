@@ -2,19 +2,16 @@
 //
 // Bursts come as often as their cost allows, so the slow-down is about the same whatever the
 // program and the machine. It may be larger where the recording would be of little use: if bursts
-// yield few branches, or for as long as a large program keeps showing new code.
+// yield few branches, or for as long as it is thin (coverage.h).
 #pragma once
 
-#include "record/x86/emulator.h"
+#include "base/util.h"
 
 #include <pthread.h>
 
-enum {
-    // What a burst costs besides its hold, as measured in a virtual machine: interrupts, wake-ups
-    // and refilling the program's caches.
-    HW_STOP_COST = 300000,
-    HW_SEEN_BITS = 20,
-};
+// What a burst costs besides its hold, as measured in a virtual machine: interrupts, wake-ups and
+// refilling the program's caches.
+enum { HW_STOP_COST = 300000 };
 
 // Times are nanoseconds in user code.
 struct hw_pace {
@@ -26,8 +23,7 @@ struct hw_pace {
 
     pthread_mutex_t lock;         // of the rest
     double mean_cost, mean_yield; // of recent bursts
-    uint64_t bursts, branches, distinct_branches;
-    uint8_t seen[(1 << HW_SEEN_BITS) / 8];
+    uint64_t bursts;
 };
 
 void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed);
@@ -37,5 +33,4 @@ void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed);
 uint64_t hw_pace_tick(struct hw_pace *pace);
 
 // Tells of a burst that has held its thread for `held`. Any thread may call this.
-void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, const struct hw_taken_branch *branches,
-                        size_t count);
+void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, size_t branches, bool is_thin);

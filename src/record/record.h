@@ -1,10 +1,9 @@
 // Branch profiles of unmodified programs, on machines without branch hardware.
 //
-// The kernel's software clock says which threads use the CPU (ticker.h). Each tick sends a sampler
-// (samplers.h) to hold that thread for a moment (hold.h) and to emulate a burst of its next
-// instructions (burst.h, x86/emulator.h). The branches taken on the way go to a perf.data file
-// (writer.h).
-// A command that the recorder starts itself gets its signals through child.h.
+// The kernel's software clock says which threads use the CPU (ticker.h). Some ticks (pace.h)
+// send a sampler (samplers.h) to hold that thread for a moment (hold.h) and to emulate a burst of
+// its next instructions (burst.h, x86/emulator.h). The branches taken on the way go to a perf.data
+// file (writer.h). A command that the recorder starts itself gets its signals through child.h.
 #pragma once
 
 #include "base/env.h"
@@ -13,7 +12,6 @@
 enum {
     HW_MAX_PACED_RATE = 100,
     HW_MAX_RATE = 5000,
-    HW_DEFAULT_BURST = 32000,
     HW_MAX_BURST = 1000000,
 };
 
@@ -23,7 +21,8 @@ struct hw_record_options {
     pid_t pid;
     double duration; // for `pid`, in seconds; 0: until it ends, or SIGINT, SIGTERM or SIGHUP
     unsigned rate;   // bursts for each second that a thread computes; 0: as pace.h allows
-    unsigned burst;  // instructions in a burst
+    unsigned
+        burst; // instructions in a burst; 0: the usual, or without a rate as burst.h finds best
 };
 
 // The nanoseconds that a thread computes from one tick to the next.

@@ -34,11 +34,13 @@ struct hw_samplers {
     unsigned burst, count, started;
     uint64_t dropped;
     struct hw_pace pace;
+    struct hw_coverage coverage;
     struct sampler at[];
 };
 
 static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
 {
+    struct hw_samplers *pool = sampler->pool;
     struct hw_cpu cpu;
     hw_emulator_prepare(sampler->emulator, sampler->process, tid);
     enum hw_miss miss =
@@ -50,17 +52,17 @@ static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
     }
     struct hw_stamp stamp = {sampler->process, tid, hw_monotonic_time()};
     hw_emulator_start(sampler->emulator, &cpu, tid);
-    size_t count = hw_burst_run(sampler->emulator, sampler->pool->burst, sampler->branches);
+    size_t count = hw_burst_run(sampler->emulator, pool->burst, &pool->coverage, sampler->branches);
     hw_release(tracer);
-    hw_pace_note_burst(&sampler->pool->pace, hw_monotonic_time() - stamp.time, sampler->branches,
-                       count);
+    hw_pace_note_burst(&pool->pace, hw_monotonic_time() - stamp.time, count,
+                       hw_coverage_is_thin(&pool->coverage));
     if (!hw_emulator_confirm(sampler->emulator)) {
         sampler->counts.misses[HW_MISS_CHANGED]++;
         return;
     }
     sampler->counts.bursts[sampler->emulator->halt]++;
     sampler->counts.branches += count;
-    hw_writer_add_burst(sampler->pool->writer, stamp, sampler->period, sampler->branches, count);
+    hw_writer_add_burst(pool->writer, stamp, sampler->period, sampler->branches, count);
 }
 
 // Serves requests until it is told to quit, or has to end in order to detach.
@@ -105,13 +107,14 @@ hw_error *hw_samplers_start(unsigned count, const struct hw_record_options *opti
     HW_AUTO(hw_samplers_free) struct hw_samplers *pool = NULL;
     pool = HW_NEED(calloc(1, sizeof *pool + count * sizeof *pool->at));
     pool->writer = writer;
-    pool->burst = options->burst;
+    pool->burst = options->burst ?: options->rate ? HW_USUAL_BURST : 0;
     pool->count = count;
     hw_pace_init(&pool->pace, hw_tick_period(options), options->rate);
     HW_EACH_OF (sampler, pool->at, count) {
         sampler->pool = pool;
         sampler->seed = (unsigned)hw_monotonic_time();
-        sampler->branches = HW_NEED(calloc(pool->burst, sizeof *sampler->branches));
+        sampler->branches =
+            HW_NEED(calloc(pool->burst ?: HW_LONGEST_FREE_BURST, sizeof *sampler->branches));
         sem_init(&sampler->wake, false, 0);
         if ((errno = pthread_create(&sampler->keeper, NULL, keep_serving, sampler)))
             return hw_fail_errno("cannot start a thread");

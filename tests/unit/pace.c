@@ -1,32 +1,25 @@
 #include "record/pace.h"
 #include "unit.h"
 
-enum { PERIOD = 10000000, MILLISECOND = 1000000, MOST_BRANCHES = 40000 };
+enum { PERIOD = 10000000, MILLISECOND = 1000000 };
 
 static struct hw_pace pace;
-static uint64_t seed = 11;
 
 struct program {
-    uint64_t cost;       // of each burst
-    uint64_t code_size;  // as a number of branches
-    unsigned yield;      // of each burst; 0: ample for its cost
+    uint64_t cost;  // of each burst
+    unsigned yield; // of each burst; 0: ample for its cost
+    bool is_thin;
     unsigned bursts;     // that it has got
     uint64_t stands_for; // the sum of their times
 };
 
-// Each burst is in a new process, whose code is mapped somewhere else.
 static void tick(struct program *program)
 {
-    static struct hw_taken_branch branches[MOST_BRANCHES];
-    uint64_t time = hw_pace_tick(&pace), base = next_random(&seed) * HW_PAGE_SIZE;
+    uint64_t time = hw_pace_tick(&pace);
     if (!time)
         return;
-    size_t count = program->yield ?: program->cost / 250;
-    HW_EACH_OF (branch, branches, count) {
-        uint64_t which = next_random(&seed) % program->code_size, place = next_random(&which);
-        *branch = (struct hw_taken_branch){base + (uint32_t)place, base + (place >> 32)};
-    }
-    hw_pace_note_burst(&pace, program->cost - HW_STOP_COST, branches, count);
+    hw_pace_note_burst(&pace, program->cost - HW_STOP_COST, program->yield ?: program->cost / 250,
+                       program->is_thin);
     program->bursts++;
     program->stands_for += time;
 }
@@ -43,7 +36,7 @@ static uint64_t run(struct program *program, unsigned ticks)
 TEST(the_slow_down_does_not_depend_on_the_cost_of_a_burst)
 {
     for (uint64_t cost = MILLISECOND; cost <= 9 * MILLISECOND; cost *= 3) {
-        struct program program = {cost, 500};
+        struct program program = {cost};
         hw_pace_init(&pace, PERIOD, false);
         run(&program, 500);
         assert_in_range(run(&program, 1000), 48, 52);
@@ -51,18 +44,18 @@ TEST(the_slow_down_does_not_depend_on_the_cost_of_a_burst)
     }
 }
 
-TEST(a_large_program_gets_more_until_its_code_is_known)
+TEST(a_recording_gets_more_for_as_long_as_it_is_thin)
 {
-    struct program program = {2 * MILLISECOND, 80000};
+    struct program program = {2 * MILLISECOND, .is_thin = true};
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&program, 400), 106, 112);
-    run(&program, 100);
+    program.is_thin = false;
     assert_in_range(run(&program, 400), 48, 52);
 }
 
 TEST(bursts_that_yield_little_come_more_often_up_to_a_limit)
 {
-    struct program sparse = {2 * MILLISECOND, 500, 4250}, barren = {2 * MILLISECOND, 500, 10};
+    struct program sparse = {2 * MILLISECOND, 4250}, barren = {2 * MILLISECOND, 10};
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&sparse, 1000), 78, 82); // 40 bursts and 170,000 branches a second
     hw_pace_init(&pace, PERIOD, false);
@@ -71,7 +64,7 @@ TEST(bursts_that_yield_little_come_more_often_up_to_a_limit)
 
 TEST(a_phase_with_cheap_bursts_gets_hardly_more_of_them)
 {
-    struct program dear = {2 * MILLISECOND, 500}, cheap = {MILLISECOND / 2, 500};
+    struct program dear = {2 * MILLISECOND}, cheap = {MILLISECOND / 2};
     hw_pace_init(&pace, PERIOD, false);
     for (unsigned i = 0; i < 20; i++) {
         run(&dear, 50);
@@ -83,7 +76,7 @@ TEST(a_phase_with_cheap_bursts_gets_hardly_more_of_them)
 // Exactly every other tick can be afforded.
 TEST(threads_that_tick_in_turns_get_equal_shares)
 {
-    struct program first = {MILLISECOND, 500}, second = first;
+    struct program first = {MILLISECOND}, second = first;
     hw_pace_init(&pace, PERIOD, false);
     for (unsigned i = 0; i < 1000; i++) {
         tick(&first);
@@ -94,7 +87,7 @@ TEST(threads_that_tick_in_turns_get_equal_shares)
 
 TEST(cheap_bursts_save_up_no_credit)
 {
-    struct program program = {HW_STOP_COST, 500};
+    struct program program = {HW_STOP_COST};
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&program, 2000), 29, 30); // every tick
     program.cost = 4 * MILLISECOND;
@@ -104,15 +97,15 @@ TEST(cheap_bursts_save_up_no_credit)
 
 TEST(a_stall_in_the_first_burst_does_not_empty_the_recording)
 {
-    struct program program = {MILLISECOND, 500};
+    struct program program = {MILLISECOND};
     hw_pace_init(&pace, PERIOD, false);
-    hw_pace_note_burst(&pace, 500 * MILLISECOND, NULL, 0);
+    hw_pace_note_burst(&pace, 500 * MILLISECOND, 0, false);
     assert_in_range(run(&program, 300), 44, 52);
 }
 
 TEST(a_fixed_rate_takes_every_tick)
 {
-    struct program program = {9 * MILLISECOND, 500};
+    struct program program = {9 * MILLISECOND};
     hw_pace_init(&pace, PERIOD, true);
     run(&program, 100);
     assert_int_equal(program.bursts, 100);
@@ -123,7 +116,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_slow_down_does_not_depend_on_the_cost_of_a_burst),
-        cmocka_unit_test(a_large_program_gets_more_until_its_code_is_known),
+        cmocka_unit_test(a_recording_gets_more_for_as_long_as_it_is_thin),
         cmocka_unit_test(bursts_that_yield_little_come_more_often_up_to_a_limit),
         cmocka_unit_test(a_phase_with_cheap_bursts_gets_hardly_more_of_them),
         cmocka_unit_test(threads_that_tick_in_turns_get_equal_shares),
