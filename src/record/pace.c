@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-static const double USUAL_SLOWDOWN = 0.05, MOST_SLOWDOWN = 0.11;
-static const double WANTED_YIELD = 170000 / 1e9; // branches in a nanosecond
+static const double USUAL_SLOWDOWN = 0.05, MOST_SLOWDOWN = 0.12;
+static const double WANTED_YIELD = 150000 / 1e9; // branches in a nanosecond
 
 enum {
     // Means are over this many bursts. If the rate followed the cost closely, a phase of the

@@ -48,18 +48,18 @@ TEST(a_recording_gets_more_for_as_long_as_it_is_thin)
 {
     struct program program = {2 * MILLISECOND, .is_thin = true};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&program, 400), 106, 112);
+    assert_in_range(run(&program, 400), 116, 122);
     program.is_thin = false;
     assert_in_range(run(&program, 400), 48, 52);
 }
 
 TEST(bursts_that_yield_little_come_more_often_up_to_a_limit)
 {
-    struct program sparse = {2 * MILLISECOND, 4250}, barren = {2 * MILLISECOND, 10};
+    struct program sparse = {2 * MILLISECOND, 3750}, barren = {2 * MILLISECOND, 10};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&sparse, 1000), 78, 82); // 40 bursts and 170,000 branches a second
+    assert_in_range(run(&sparse, 1000), 78, 82); // 40 bursts and 150,000 branches a second
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&barren, 1000), 108, 112);
+    assert_in_range(run(&barren, 1000), 118, 122);
 }
 
 TEST(a_phase_with_cheap_bursts_gets_hardly_more_of_them)
@@ -89,7 +89,7 @@ TEST(cheap_bursts_save_up_no_credit)
 {
     struct program program = {HW_STOP_COST};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&program, 2000), 29, 30); // every tick
+    assert_in_range(run(&program, 2000), 49, 50); // every tick
     program.cost = 4 * MILLISECOND;
     run(&program, 2000);
     assert_in_range(run(&program, 2000), 48, 65);
