@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const double USUAL_SLOWDOWN = 0.05, MOST_SLOWDOWN = 0.12;
+static const double USUAL_SLOWDOWN = 0.05, LOW_YIELD_SLOWDOWN = 0.11, THIN_SLOWDOWN = 0.13;
 static const double WANTED_YIELD = 150000 / 1e9; // branches in a nanosecond
 
 enum {
@@ -44,12 +44,13 @@ static void update_means(struct hw_pace *pace, double cost, double yield)
     pace->mean_yield += weight * (yield - pace->mean_yield);
 }
 
-static int64_t best_interval(const struct hw_pace *pace, bool is_thin)
+static double best_interval(const struct hw_pace *pace, bool is_thin)
 {
-    double wanted = is_thin ? 0 : pace->mean_yield / WANTED_YIELD;
-    double shortest = pace->mean_cost / MOST_SLOWDOWN, longest = pace->mean_cost / USUAL_SLOWDOWN;
-    int64_t interval = (int64_t)fmin(fmax(wanted, shortest), longest);
-    return HW_MAX(interval, pace->period);
+    double cost = pace->mean_cost;
+    if (is_thin)
+        return cost / THIN_SLOWDOWN;
+    double wanted = pace->mean_yield / WANTED_YIELD;
+    return fmin(fmax(wanted, cost / LOW_YIELD_SLOWDOWN), cost / USUAL_SLOWDOWN);
 }
 
 void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, size_t branches, bool is_thin)
@@ -58,6 +59,6 @@ void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, size_t branches, bo
         return;
     pthread_mutex_lock(&pace->lock);
     update_means(pace, (double)(held + HW_STOP_COST), (double)branches);
-    pace->interval = best_interval(pace, is_thin);
+    pace->interval = HW_MAX((int64_t)best_interval(pace, is_thin), pace->period);
     pthread_mutex_unlock(&pace->lock);
 }

@@ -48,7 +48,7 @@ TEST(a_recording_gets_more_for_as_long_as_it_is_thin)
 {
     struct program program = {2 * MILLISECOND, .is_thin = true};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&program, 400), 116, 122);
+    assert_in_range(run(&program, 400), 126, 132);
     program.is_thin = false;
     assert_in_range(run(&program, 400), 48, 52);
 }
@@ -59,7 +59,7 @@ TEST(bursts_that_yield_little_come_more_often_up_to_a_limit)
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&sparse, 1000), 78, 82); // 40 bursts and 150,000 branches a second
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&barren, 1000), 118, 122);
+    assert_in_range(run(&barren, 1000), 108, 112);
 }
 
 TEST(a_phase_with_cheap_bursts_gets_hardly_more_of_them)
@@ -87,12 +87,12 @@ TEST(threads_that_tick_in_turns_get_equal_shares)
 
 TEST(cheap_bursts_save_up_no_credit)
 {
-    struct program program = {HW_STOP_COST};
+    struct program program = {HW_STOP_COST, .is_thin = true};
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&program, 2000), 49, 50); // every tick
     program.cost = 4 * MILLISECOND;
     run(&program, 2000);
-    assert_in_range(run(&program, 2000), 48, 65);
+    assert_in_range(run(&program, 2000), 128, 150);
 }
 
 TEST(a_stall_in_the_first_burst_does_not_empty_the_recording)
