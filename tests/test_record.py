@@ -98,6 +98,22 @@ def test_the_default_rate_gives_way_to_costly_bursts(program):
     assert 0 < bursts() < bursts("--rate=100") * 0.7
 
 
+@pytest.mark.parametrize("flags, longest", [([], 120000), (["--rate=100"], 32000),
+                                            (["--burst=5000"], 5000)])
+def test_new_code_gets_long_bursts_unless_a_flag_fixes_them(flags, longest):
+    gaps = random.Random(1).choices(range(30), k=100000)
+    jumps = "".join(f"jmp 1f; .skip {gap}; 1:\n" for gap in gaps)
+    Path("large.s").write_text(
+        f".globl main; main: mov $1000, %eax; 0: {jumps} dec %eax; jnz 0b; ret\n")
+    run("gcc", "large.s", "-z", "noexecstack", "-o", "large")
+    hotweld("record", "--method=emulate", "-o", "out.data", *flags, "--", "./large")
+    stacks = run("perf", "script", "-i", "out.data", "--ns", "-F", "time,brstack").stdout
+    bursts = collections.Counter()
+    for time_stamp, *branches in map(str.split, stacks.splitlines()):
+        bursts[time_stamp] += len(branches)
+    assert max(bursts.values()) == pytest.approx(longest, abs=2)
+
+
 @pytest.mark.parametrize("flags", [[], ["--rate=50"]])
 def test_the_periods_of_the_samples_add_up_to_the_time_in_user_code(program, flags):
     done = hotweld("record", "-q", "--method=emulate", "-o", "out.data", *flags, "--", "bash", "-c",
