@@ -36,7 +36,7 @@ size_t hw_burst_run(struct hw_emulator *emulator, size_t steps, struct hw_covera
 {
     bool seeks_new_code = !steps && hw_coverage_is_thin(coverage);
     if (!steps)
-        steps = seeks_new_code ? HW_USUAL_BURST / 4 : HW_USUAL_BURST;
+        steps = seeks_new_code ? HW_USUAL_BURST / 2 : HW_USUAL_BURST;
     struct predictor predictor = {0};
     size_t count = 0;
     for (size_t done = 0; done < steps && !emulator->halt; done += SLICE) {

@@ -3,7 +3,9 @@
 // The kernel's software clock says which threads use the CPU (ticker.h). Some ticks (pace.h)
 // send a sampler (samplers.h) to hold that thread for a moment (hold.h) and to emulate a burst of
 // its next instructions (burst.h, x86/emulator.h). The branches taken on the way go to a perf.data
-// file (writer.h). A command that the recorder starts itself gets its signals through child.h.
+// file (writer.h).
+//
+// A command that the recorder starts itself gets its signals through child.h.
 #pragma once
 
 #include "base/env.h"
@@ -21,8 +23,7 @@ struct hw_record_options {
     pid_t pid;
     double duration; // for `pid`, in seconds; 0: until it ends, or SIGINT, SIGTERM or SIGHUP
     unsigned rate;   // bursts for each second that a thread computes; 0: as pace.h allows
-    unsigned
-        burst; // instructions in a burst; 0: the usual, or without a rate as burst.h finds best
+    unsigned burst;  // instructions in a burst; 0: see burst.h, but with a rate the usual number
 };
 
 // The nanoseconds that a thread computes from one tick to the next.
