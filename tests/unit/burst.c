@@ -88,7 +88,7 @@ static size_t ring_burst_length(unsigned size, size_t steps)
 TEST(in_a_thin_recording_only_new_code_gets_a_long_burst)
 {
     cover(20000, 1);
-    assert_in_range(ring_burst_length(500, 0), 16000 + 480 * 80, 8000 + 500 * 80);
+    assert_in_range(ring_burst_length(500, 0), 16000 + 480 * 80, 16000 + 500 * 80);
     assert_int_equal(ring_burst_length(500, 0), 16000);
     assert_int_equal(ring_burst_length(2000, 0), HW_LONGEST_FREE_BURST);
 }
