@@ -49,16 +49,16 @@ $(SPARK_ENV)/bin/spark-submit:
 	micromamba create --yes --prefix $(abspath $(SPARK_ENV)) --channel conda-forge pyspark openjdk=17
 
 test-spark: all $(SPARK_ENV)/bin/spark-submit
-	SPARK_ENV=$(abspath $(SPARK_ENV)) pytest-3 tests/on_spark.py
+	SPARK_ENV=$(abspath $(SPARK_ENV)) pytest-3 tests/commands/on_spark.py
 
 test-tsan: build/tsan/build.ninja
 	cmake --build build/tsan
-	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/test_threads.py tests/test_library.py
+	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/commands/test_threads.py tests/library/test_library.py
 
 fuzzers: all build/fuzz/build.ninja
 	cmake --build build/fuzz --target fuzzers
 	mkdir -p build/fuzz/run
-	cd build/fuzz/run && PYTHONPATH=$(CURDIR)/tests python3 $(CURDIR)/tests/fuzz/seeds.py
+	cd build/fuzz/run && PYTHONPATH=$(CURDIR)/tests/support python3 $(CURDIR)/tests/fuzz/seeds.py
 
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 

@@ -1,7 +1,7 @@
 #include "convert_all.h"
 #include "job.h"
 
-#include "infer/infer.h"
+#include "counts/infer/infer.h"
 #include "report/report.h"
 
 struct convert_flags {

@@ -2,7 +2,7 @@
 #include "convert_all.h"
 
 #include "base/output.h"
-#include "infer/infer.h"
+#include "counts/infer/infer.h"
 #include "trace/perf/locate.h"
 #include "trace/perf/match.h"
 

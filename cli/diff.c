@@ -1,7 +1,7 @@
 #include "job.h"
 
 #include "base/output.h"
-#include "profile/spelling.h"
+#include "bolt/spelling.h"
 #include "report/diff.h"
 
 struct request {

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/input.h"
-#include "binary/binary.h"
+#include "program/binary.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
 // The flags and steps of every command that takes a binary and a profile.
 #pragma once
 
-#include "attribute/job.h"
 #include "cli.h"
+#include "counts/job.h"
 
 struct cli_job_flags {
     const char *binary;

@@ -1,9 +1,9 @@
 #include "base/output.h"
 #include "base/sort.h"
+#include "bolt/overlap.h"
+#include "bolt/spelling.h"
 #include "cli.h"
 #include "merge_inputs.h"
-#include "profile/overlap.h"
-#include "profile/spelling.h"
 #include "trace/preagg.h"
 
 enum listing { LIST_NONE, LIST_BY_ENTRIES, LIST_BY_BRANCHES };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "profile/merge.h"
+#include "bolt/merge.h"
 
 struct cli_inputs {
     HW_VEC(struct hw_merge_file) files;

@@ -1,8 +1,8 @@
 #include "job.h"
 
 #include "base/output.h"
-#include "binary/names.h"
-#include "infer/infer.h"
+#include "counts/infer/infer.h"
+#include "program/names.h"
 #include "report/report.h"
 #include "rewrite/rewrite.h"
 

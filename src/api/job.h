@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/handle.h"
-#include "attribute/job.h"
+#include "counts/job.h"
 
 struct hotweld_job {
     struct hw_handle handle;

@@ -1,5 +1,5 @@
 // The public merge.
-#include "profile/merge.h"
+#include "bolt/merge.h"
 
 #include "api/handle.h"
 #include "api/options.h"

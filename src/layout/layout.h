@@ -2,7 +2,7 @@
 // no binary.
 #pragma once
 
-#include "attribute/counts.h"
+#include "counts/counts.h"
 
 struct hw_func_layout {
     const struct hw_func_counts *counts;

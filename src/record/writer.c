@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/output.h"
-#include "binary/binary.h"
+#include "program/binary.h"
 #include "record/proc.h"
 #include "trace/perf/sideband.h"
 

@@ -1,8 +1,8 @@
 // Loads the old functions from the best source there is: the old binary, YAML, or fdata alone.
 #include "remap/state.h"
 
-#include "binary/names.h"
-#include "infer/calls.h"
+#include "counts/infer/calls.h"
+#include "program/names.h"
 
 static hw_error *make_room(struct hw_remapping *remapping)
 {

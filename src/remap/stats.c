@@ -1,5 +1,5 @@
 // Tells what became of the old profile's weight, by function and by block.
-#include "binary/demangle.h"
+#include "program/demangle.h"
 #include "remap/state.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "report/as_run.h"
 
-#include "attribute/namer.h"
+#include "counts/namer.h"
 #include "report/sites.h"
 
 const struct hw_job_options hw_job_as_run = {.attribute.beyond_bolt = true, .untranslated = true};

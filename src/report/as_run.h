@@ -3,7 +3,7 @@
 // through the BAT of a rewritten binary.
 #pragma once
 
-#include "attribute/job.h"
+#include "counts/job.h"
 
 // The options of a job to report on, or to optimize by.
 extern const struct hw_job_options hw_job_as_run;

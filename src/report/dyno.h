@@ -2,7 +2,7 @@
 // executed, in the code as it is or as a new order of its blocks would make it.
 #pragma once
 
-#include "attribute/counts.h"
+#include "counts/counts.h"
 
 // In the order in which BOLT prints them, with its labels.
 #define HW_DYNO_STATS(X)                                                                           \

@@ -2,7 +2,7 @@
 // name of a large program takes longer than all the rest of the command.
 #include "base/sort.h"
 #include "base/text.h"
-#include "binary/names.h"
+#include "program/names.h"
 #include "report/labels.h"
 
 enum { MAX_LISTED = 8, MAX_SHOWN_NAME = 120, FUNCS_PER_TASK = 1024 };

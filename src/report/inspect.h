@@ -2,7 +2,7 @@
 // spread over events, processes and objects.
 #pragma once
 
-#include "profile/formats.h"
+#include "bolt/formats.h"
 #include "trace/perf/recording.h"
 
 // An event, a process or an object.

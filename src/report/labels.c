@@ -1,6 +1,6 @@
 #include "report/labels.h"
 
-#include "binary/names.h"
+#include "program/names.h"
 
 hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
                          const char *debug_file)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
-#include "binary/exports.h"
-#include "binary/lines.h"
+#include "dwarf/lines.h"
+#include "program/exports.h"
 #include "report/readable.h"
 
 struct hw_labels {

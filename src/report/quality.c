@@ -1,7 +1,7 @@
 // As for the dyno-stats, a conditional tail call counts as an edge to a block of its own.
 #include "report/quality.h"
 
-#include "binary/unwind.h"
+#include "program/unwind.h"
 #include "report/as_run.h"
 #include "report/figures.h"
 #include "report/sites.h"

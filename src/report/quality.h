@@ -2,7 +2,7 @@
 // describing a possible execution. Each is a fraction, and 0 for a perfect profile.
 #pragma once
 
-#include "attribute/counts.h"
+#include "counts/counts.h"
 
 #define HW_QUALITY_METRICS(X)                                                                      \
     X(DISCONTINUITY, "cfg_discontinuity", "CFG discontinuity")                                     \

@@ -1,7 +1,7 @@
 // Symbol names for people: demangled, and without the parts that only a linker needs.
 #pragma once
 
-#include "binary/demangle.h"
+#include "program/demangle.h"
 
 // Appends `name` demangled, and without Clang's `.__uniq.NUMBER`.
 void hw_put_readable_name(struct hw_buf *buf, const char *name, enum hw_demangle_style style);

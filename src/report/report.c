@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-#include "attribute/density.h"
+#include "counts/density.h"
 #include "report/figures.h"
 #include "report/sites.h"
 

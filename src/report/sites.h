@@ -1,7 +1,7 @@
 // The places where control leaves a block, and what a profile has recorded there.
 #pragma once
 
-#include "attribute/counts.h"
+#include "counts/counts.h"
 
 // Whether `site` is the last instruction of a block that ends in the way `exit` says.
 static inline bool hw_site_ends(const struct hw_cfg *cfg, const struct hw_site *site,

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "binary/binary.h"
+#include "program/binary.h"
 #include "trace/traces.h"
 
 struct hw_perf_options {

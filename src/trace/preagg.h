@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "binary/binary.h"
+#include "program/binary.h"
 #include "trace/traces.h"
 
 // Adds the records of `input` to `traces`, unsettled. An address with a build-id in front belongs

@@ -1,7 +1,7 @@
 // ELF files, with the unwind tables, names, CFGs and hashes of all their functions.
-#include "binary/names.h"
-#include "binary/unwind.h"
 #include "fuzz.h"
+#include "program/names.h"
+#include "program/unwind.h"
 
 static void read_unwind_tables(const struct hw_binary *binary)
 {

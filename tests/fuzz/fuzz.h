@@ -2,7 +2,7 @@
 // it has parsed on to the code that trusts the parser. An input may be refused, and nothing more.
 #pragma once
 
-#include "attribute/job.h"
+#include "counts/job.h"
 
 #include <stdio.h>
 

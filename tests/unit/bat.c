@@ -1,4 +1,4 @@
-#include "binary/bat.h"
+#include "program/bat.h"
 #include "unit.h"
 
 enum { BLOCK_COUNT = 40 };

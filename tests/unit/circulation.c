@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "infer/balance.h"
+#include "counts/infer/balance.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "binary/demangle.h"
+#include "program/demangle.h"
 
 static void check(const char *name, const char *full, const char *brief)
 {

@@ -1,6 +1,6 @@
 // Settling against a plain sort, and the YAML scanner against libyaml.
-#include "profile/merge.h"
-#include "profile/yaml/reader.h"
+#include "bolt/merge.h"
+#include "bolt/yaml/reader.h"
 #include "unit.h"
 
 static const char SAMPLE[] =

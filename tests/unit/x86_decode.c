@@ -1,4 +1,4 @@
-#include "arch/x86.h"
+#include "arch/x86/x86.h"
 #include "unit.h"
 
 static void assert_decoders_agree(const uint8_t *bytes, size_t size)

@@ -1,7 +1,7 @@
 // Two ways around Zydis must give what Zydis gives, on every opcode and ModRM byte.
 #include "unit.h"
 
-#include "arch/x86.h"
+#include "arch/x86/x86.h"
 #include "rewrite/x86/ops.h"
 
 enum { ROOM = 14, IGNORED_PREFIX = 0x3e };

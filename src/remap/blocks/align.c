@@ -9,7 +9,7 @@
 // care.
 #include "remap/blocks/aligner.h"
 
-#include "infer/predict.h"
+#include "counts/infer/predict.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 // instance of its template. If none is, they are predicted from its code.
 #include "remap/funcs/candidates.h"
 
-#include "infer/predict.h"
+#include "counts/infer/predict.h"
 
 static const float LEAST_SIMILARITY = 0.9f;
 static const float GUESS_CONFIDENCE = 0.2f;

@@ -2,9 +2,9 @@
 // as the match behind it. Where alignment lost its way, branch prediction fills in the gaps.
 #include "remap/state.h"
 
-#include "infer/balance.h"
-#include "infer/calls.h"
-#include "infer/predict.h"
+#include "counts/infer/balance.h"
+#include "counts/infer/calls.h"
+#include "counts/infer/predict.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 // profile is simply laid over the new binary, and what fits is kept.
 #include "remap/state.h"
 
-#include "binary/names.h"
-#include "infer/calls.h"
+#include "counts/infer/calls.h"
+#include "program/names.h"
 
 static hw_error *rename_funcs(const struct hw_remapping *remapping, struct hw_strings *names)
 {

@@ -3,7 +3,7 @@
 // the name, what the matched callers now call, and what lies between the matched neighbours.
 #include "remap/funcs/candidates.h"
 
-#include "infer/calls.h"
+#include "counts/infer/calls.h"
 
 #include <math.h>
 

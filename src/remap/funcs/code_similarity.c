@@ -4,7 +4,7 @@
 #include "remap/state.h"
 
 #include "base/bits.h"
-#include "infer/calls.h"
+#include "counts/infer/calls.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 // pairs win. That goes in rounds, because every pair is evidence for its callees and neighbours.
 #include "remap/funcs/candidates.h"
 
-#include "binary/names.h"
+#include "program/names.h"
 
 static const float NAME_WEIGHT = 1.0f;
 static const float CODE_WEIGHT = 1.0f;

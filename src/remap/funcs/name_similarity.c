@@ -3,7 +3,7 @@
 #include "remap/funcs/name_similarity.h"
 
 #include "base/map.h"
-#include "binary/demangle.h"
+#include "program/demangle.h"
 
 static bool is_digit(char c)
 {

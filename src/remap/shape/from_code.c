@@ -1,7 +1,7 @@
 // Shapes from a binary: a new function's with predicted probabilities, an old one's with its
 // counts.
-#include "infer/calls.h"
-#include "infer/predict.h"
+#include "counts/infer/calls.h"
+#include "counts/infer/predict.h"
 #include "remap/shape/probe_keys.h"
 
 hw_error *hw_code_view_add(struct hw_code_view *view, const hw_u32_vec *funcs,

@@ -4,7 +4,7 @@
 // which lists only the blocks that ran, or from fdata, which has no hashes either.
 #pragma once
 
-#include "attribute/counts.h"
+#include "counts/counts.h"
 
 struct hw_shape_edge {
     uint32_t target; // HW_NONE if that block is not listed

@@ -1,6 +1,6 @@
 // A moved function's symbols go to its copy, and the original becomes `NAME.org.0`, as in BOLT.
 // In .dynsym a symbol is the function's identity, so there it moves only with all other references.
-#include "binary/names.h"
+#include "program/names.h"
 #include "rewrite/plan.h"
 
 struct symbol_writer {

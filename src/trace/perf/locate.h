@@ -1,7 +1,7 @@
 // Finds on this machine the files that a recording names.
 #pragma once
 
-#include "binary/binary.h"
+#include "program/binary.h"
 
 struct hw_located {
     struct hw_buf path; // empty if nothing was found

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/sort.h"
-#include "binary/binary.h"
+#include "program/binary.h"
 
 // A place is a number for a byte of an object. Unlike an address, it is the same in every process.
 // Places are handed out one after another, for each slice of an object that is mapped.

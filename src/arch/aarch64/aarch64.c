@@ -1,0 +1,179 @@
+// AArch64 by bit masks. Only branches and PC-relative operands are told apart; any other word
+// counts as an instruction, so code for later extensions decodes too.
+#include "arch/aarch64/aarch64.h"
+
+#include "arch/llvm.h"
+
+#include <elf.h>
+
+enum { INSN_SIZE = 4, STACK_POINTER = 31 };
+
+static const uint32_t NOP = 0xd503201f;
+
+static uint32_t field(uint32_t word, unsigned low, unsigned width)
+{
+    return word >> low & ((1U << width) - 1);
+}
+
+static uint64_t signed_field(uint32_t word, unsigned low, unsigned width)
+{
+    uint64_t sign = (uint64_t)1 << (width - 1);
+    return (field(word, low, width) ^ sign) - sign;
+}
+
+// The immediate of adr and adrp.
+static uint64_t address_immediate(uint32_t word)
+{
+    return signed_field(word, 5, 19) * 4 + field(word, 29, 2);
+}
+
+static enum hw_flow register_branch_flow(uint32_t word)
+{
+    switch (field(word, 21, 3)) {
+    case 0:
+        return HW_FLOW_INDIRECT_JUMP;
+    case 1:
+        return HW_FLOW_INDIRECT_CALL;
+    default:
+        return HW_FLOW_RETURN;
+    }
+}
+
+static void decode_branch(uint32_t word, uint64_t address, struct hw_insn *insn)
+{
+    bool is_flag_test = word >> 24 == 0x54;
+    if (field(word, 26, 5) == 0x05) { // b, bl
+        insn->flow = word >> 31 ? HW_FLOW_CALL : HW_FLOW_JUMP;
+        insn->target = address + signed_field(word, 0, 26) * 4;
+    } else if (is_flag_test || field(word, 25, 6) == 0x1a) { // b.cond, cbz, cbnz
+        insn->flow = HW_FLOW_BRANCH;
+        insn->target = address + signed_field(word, 5, 19) * 4;
+    } else if (field(word, 25, 6) == 0x1b) { // tbz, tbnz
+        insn->flow = HW_FLOW_BRANCH;
+        insn->target = address + signed_field(word, 5, 14) * 4;
+    } else if (field(word, 25, 6) == 0x3a) { // cb<cond>, which compares two operands
+        insn->flow = HW_FLOW_BRANCH;
+        insn->target = address + signed_field(word, 5, 9) * 4;
+    } else if ((word & 0xffc0001f) == 0x5500001f) { // retaasppc, retabsppc
+        insn->flow = HW_FLOW_RETURN;
+    } else if (word >> 25 == 0x6b) {
+        insn->flow = register_branch_flow(word);
+    } else if ((word & 0xffe0001f) == 0xd4200000) { // brk
+        insn->flow = HW_FLOW_TRAP;
+    } else if (word == NOP) {
+        insn->flow = HW_FLOW_NOP;
+    }
+    if ((word & 0x7d000000) == 0x35000000) // cbnz, tbnz
+        insn->flags = HW_INSN_DFS_SWAPS;
+}
+
+// A load from the stack that then moves the stack pointer.
+static bool releases_frame(uint32_t word)
+{
+    bool is_pair_pop = word >> 22 == 0x2a3, is_single_pop = (word & 0xffe00c00) == 0xf8400400;
+    return (is_pair_pop || is_single_pop) && field(word, 5, 5) == STACK_POINTER;
+}
+
+static bool decode(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn)
+{
+    if (size < INSN_SIZE)
+        return false;
+    uint32_t word = hw_load32(bytes);
+    *insn = (struct hw_insn){.size = INSN_SIZE};
+    if (field(word, 26, 3) == 5) {
+        decode_branch(word, address, insn);
+    } else if (word >> 16 == 0) { // udf
+        insn->flow = HW_FLOW_TRAP;
+    } else if ((word & 0x9f000000) == 0x10000000) { // adr
+        insn->flags = HW_INSN_REFERS;
+        insn->target = address + address_immediate(word);
+    } else if ((word & 0x3b000000) == 0x18000000) { // a load of a literal
+        insn->flags = HW_INSN_REFERS;
+        insn->target = address + signed_field(word, 5, 19) * 4;
+    } else if (releases_frame(word)) {
+        insn->flags = HW_INSN_POPS;
+    }
+    return true;
+}
+
+// BOLT knows the plain forms for one register or a pair, and exclusive stores. It leaves out
+// literal, ordered, atomic and vector-structure accesses.
+static struct hw_accesses count_accesses(const uint8_t *bytes, size_t size)
+{
+    struct hw_accesses accesses = {0};
+    for (size_t offset = 0; offset + INSN_SIZE <= size; offset += INSN_SIZE) {
+        uint32_t word = hw_load32(bytes + offset);
+        bool is_single = (word & 0x3b000000) == 0x39000000 || // with an unsigned offset
+                         (word & 0x3b200000) == 0x38000000 || // with a signed one
+                         (word & 0x3b200c00) == 0x38200800;   // with a register
+        bool is_prefetch = (word & 0xc4c00000) == 0xc0800000;
+        bool is_pair = (word & 0x3a000000) == 0x28000000;
+        bool is_exclusive_store =
+            (word & 0x3fe00000) == 0x08000000 || (word & 0xbfe00000) == 0x88200000;
+        bool extends_sign = is_single && (word & 0x04800000) == 0x00800000;
+        bool is_load = word >> 22 & 1 || extends_sign;
+        if ((is_single && !is_prefetch) || is_pair || is_exclusive_store) {
+            accesses.loads += is_load;
+            accesses.stores += !is_load;
+        }
+    }
+    return accesses;
+}
+
+static bool reloc_makes_label(uint32_t type)
+{
+    return type == R_AARCH64_ABS64 || type == R_AARCH64_ABS32 || type == R_AARCH64_PREL64 ||
+           type == R_AARCH64_PREL32 || type == R_AARCH64_ADD_ABS_LO12_NC;
+}
+
+// An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
+static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, size_t offset,
+                             uint64_t *slot)
+{
+    size_t at = offset;
+    uint64_t page = 0;
+    bool has_jumped = false;
+    for (*slot = 0; at + INSN_SIZE <= plt.size; at += INSN_SIZE) {
+        uint32_t word = hw_load32(plt.bytes + at);
+        if (has_jumped && word != NOP)
+            break;
+        if ((word & 0x9f000000) == 0x90000000)
+            page = ((plt.address + at) & ~(uint64_t)0xfff) + (address_immediate(word) << 12);
+        else if (word >> 22 == 0x3e5)
+            *slot = page + field(word, 10, 12) * 8;
+        has_jumped |= word >> 25 == 0x6b;
+    }
+    return HW_MAX(at - offset, INSN_SIZE);
+}
+
+static hw_error *find_leads(struct hw_code code, const struct hw_address_set *targets,
+                            hw_u64_vec *leads)
+{
+    struct hw_insn insn;
+    for (size_t offset = -code.address % INSN_SIZE; offset + INSN_SIZE <= code.size;
+         offset += INSN_SIZE)
+        if (decode(code.bytes + offset, INSN_SIZE, code.address + offset, &insn) &&
+            hw_address_set_has(targets, insn.target))
+            HW_TRY(hw_vec_push(leads, code.address + offset));
+    return NULL;
+}
+
+const struct hw_arch hw_arch_aarch64 = {
+    .name = "AArch64",
+    .machine = EM_AARCH64,
+    .max_insn_size = INSN_SIZE,
+    .trap_byte = 0xd4,
+    .reloc_relative = R_AARCH64_RELATIVE,
+    .reloc_irelative = R_AARCH64_IRELATIVE,
+    .hides_indirect_tail_calls = true,
+    .has_islands = true,
+    .splits_addresses = true,
+    .bolt_decodes_all = true,
+    .decode = decode,
+    .count_accesses = count_accesses,
+    .reloc_makes_label = reloc_makes_label,
+    .read_plt_entry = read_plt_entry,
+    .find_leads = find_leads,
+    .format = hw_aarch64_format,
+    .llvm = &hw_llvm_aarch64,
+};

@@ -1,0 +1,80 @@
+// Finds branches in code without decoding it: every e8, e9 and 0f 8x is taken for one, 64 bytes at
+// a time. Few of the false ones happen to lead to a wanted address, and the caller sorts those out.
+#include "arch/x86/x86.h"
+
+enum { STRIDE = 64, NEAR_SIZE = 5, SHORT_SIZE = 2, SHORT_REACH = 130 };
+
+typedef uint8_t lanes __attribute__((vector_size(16)));
+
+static inline lanes load_lanes(const uint8_t *at)
+{
+    lanes loaded;
+    memcpy(&loaded, at, sizeof loaded);
+    return loaded;
+}
+
+// A bit for each lane that is all ones.
+static inline uint64_t lane_bits(lanes matches)
+{
+#ifdef __SSE2__
+    typedef char signed_lanes __attribute__((vector_size(16)));
+    return (uint16_t)__builtin_ia32_pmovmskb128((signed_lanes)matches);
+#else
+    uint64_t halves[2], ones = 0x0101010101010101, gather = 0x0102040810204080;
+    memcpy(halves, &matches, sizeof halves);
+    return (halves[0] & ones) * gather >> 56 | (halves[1] & ones) * gather >> 56 << 8;
+#endif
+}
+
+// A bit for each of the STRIDE bytes at `at` that a 32-bit displacement would follow. Reads one
+// byte before them.
+static inline uint64_t find_near_opcodes(const uint8_t *at)
+{
+    uint64_t found = 0;
+#pragma GCC unroll 4
+    for (unsigned i = 0; i < STRIDE; i += sizeof(lanes)) {
+        lanes here = load_lanes(at + i), before = load_lanes(at + i - 1);
+        lanes matches =
+            (lanes)(((here & 0xfe) == 0xe8) | ((before == 0x0f) & ((here & 0xf0) == 0x80)));
+        found |= lane_bits(matches) << i;
+    }
+    return found;
+}
+
+static inline hw_error *try_near(struct hw_code code, size_t offset,
+                                 const struct hw_address_set *targets, hw_u64_vec *leads)
+{
+    uint64_t source = code.address + offset;
+    uint64_t target = source + NEAR_SIZE + (int32_t)hw_load32(code.bytes + offset + 1);
+    return hw_address_set_has(targets, target) ? hw_vec_push(leads, source) : NULL;
+}
+
+// The plain search, for both sizes of branch.
+static hw_error *search_bytes(struct hw_code code, size_t start, size_t end,
+                              const struct hw_address_set *targets, hw_u64_vec *leads)
+{
+    for (size_t offset = start; offset < end && offset + SHORT_SIZE <= code.size; offset++) {
+        const uint8_t *at = code.bytes + offset;
+        bool is_near = (at[0] & 0xfe) == 0xe8 || (offset && at[-1] == 0x0f && at[0] >> 4 == 8);
+        if (is_near && offset + NEAR_SIZE <= code.size)
+            HW_TRY(try_near(code, offset, targets, leads));
+        if (at[0] >> 4 != 7 && at[0] != 0xeb)
+            continue;
+        uint64_t source = code.address + offset, target = source + SHORT_SIZE + (int8_t)at[1];
+        if (hw_address_set_has(targets, target))
+            HW_TRY(hw_vec_push(leads, source));
+    }
+    return NULL;
+}
+
+hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
+                            hw_u64_vec *leads)
+{
+    // Only near its two ends can a short branch leave the code.
+    size_t offset = HW_MIN(code.size, SHORT_REACH);
+    HW_TRY(search_bytes(code, 0, offset, targets, leads));
+    for (; offset + STRIDE + SHORT_REACH <= code.size; offset += STRIDE)
+        for (uint64_t found = find_near_opcodes(code.bytes + offset); found; found &= found - 1)
+            HW_TRY(try_near(code, offset + (size_t)__builtin_ctzll(found), targets, leads));
+    return search_bytes(code, offset, code.size, targets, leads);
+}

@@ -1,0 +1,46 @@
+#include "arch/x86/x86.h"
+
+#include "arch/llvm.h"
+
+#include <elf.h>
+
+static bool reloc_makes_label(uint32_t type)
+{
+    return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
+}
+
+static size_t read_plt_entry(const char *section, struct hw_code plt, size_t offset, uint64_t *slot)
+{
+    const uint32_t endbr64 = 0xfa1e0ff3;
+    bool is_short = (strcmp(section, ".plt.got") == 0 || strcmp(section, ".plt.sec") == 0) &&
+                    (plt.size < 4 || hw_load32(plt.bytes) != endbr64);
+    size_t size = is_short ? 8 : 16, end = offset + size;
+    *slot = 0;
+    struct hw_insn insn;
+    for (; end <= plt.size && offset < end; offset += insn.size) {
+        if (!hw_x86_decode(plt.bytes + offset, end - offset, plt.address + offset, &insn))
+            break;
+        if (insn.flow == HW_FLOW_INDIRECT_JUMP) {
+            *slot = insn.target;
+            break;
+        }
+    }
+    return size;
+}
+
+const struct hw_arch hw_arch_x86_64 = {
+    .name = "x86-64",
+    .machine = EM_X86_64,
+    .max_insn_size = 15,
+    .trap_byte = 0xcc,
+    .reloc_relative = R_X86_64_RELATIVE,
+    .reloc_irelative = R_X86_64_IRELATIVE,
+    .decode = hw_x86_decode,
+    .count_accesses = hw_x86_count_accesses,
+    .reloc_makes_label = reloc_makes_label,
+    .find_dispatch = hw_x86_find_dispatch,
+    .read_plt_entry = read_plt_entry,
+    .find_leads = hw_x86_find_leads,
+    .format = hw_x86_format,
+    .llvm = &hw_llvm_x86_64,
+};

@@ -1,0 +1,171 @@
+// Control-flow graphs, built only for the functions that are asked for.
+//
+// Blocks and edges are those of BOLT, because its profiles number them. Offsets count from the
+// start of the function. A CFG never changes once it is built; counts live beside it.
+#pragma once
+
+#include "base/sort.h"
+#include "program/binary.h"
+
+// How a block ends, and so what its successors are, in order.
+enum hw_exit {
+    HW_EXIT_FALL,               // the next block, if any; the last instruction may be a call
+    HW_EXIT_BRANCH,             // the target, then the next block
+    HW_EXIT_BRANCH_JUMP,        // a branch, then a jump: their two targets
+    HW_EXIT_JUMP,               // the target
+    HW_EXIT_TABLE,              // the distinct targets of a jump table, by offset
+    HW_EXIT_BRANCH_TAIL_CALL,   // a conditional tail call: the next block
+    HW_EXIT_TAIL_CALL,          // none, as for all that follow
+    HW_EXIT_INDIRECT_TAIL_CALL, // an indirect jump that passes for one
+    HW_EXIT_INDIRECT_JUMP,      // one that is not understood
+    HW_EXIT_RETURN,
+    HW_EXIT_TRAP,
+};
+
+struct hw_block {
+    uint32_t offset, size;
+    uint32_t last_offset; // of its last instruction
+    uint32_t insn_count;
+    uint32_t first_edge, edge_count;
+    uint8_t exit; // enum hw_exit
+    bool is_entry : 1;
+    bool is_landing_pad : 1;
+    bool ends_in_call : 1; // its very last instruction is a call or a conditional tail call
+    bool dfs_swaps : 1;    // see HW_INSN_DFS_SWAPS
+};
+
+// An instruction that leaves the function, other than a return: a call, a tail call, or an indirect
+// jump without a table.
+struct hw_site {
+    uint64_t target; // 0 if it is indirect
+    uint32_t offset;
+    uint32_t block;
+};
+
+// A call in `block` may throw to the landing pad `pad`. That is no edge.
+struct hw_throw {
+    uint32_t block, pad;
+};
+
+struct hw_jump_table {
+    uint64_t address;
+    uint32_t entry_count;
+    uint32_t block;   // the block that jumps through it
+    bool is_relative; // 4-byte distances from `address`; else 8-byte addresses
+};
+
+struct hw_cfg {
+    uint32_t func;
+    uint32_t block_count, edge_count, site_count, throw_count, table_count, entry_count;
+    const struct hw_block *blocks; // in address order; none if the function cannot be decoded
+    const uint32_t *edges;         // each edge's target block
+    const struct hw_site *sites;   // by offset
+    const struct hw_throw *throws; // by block
+    const struct hw_jump_table *tables;
+    const uint32_t *entries; // the offsets of the secondary entry points, even without blocks
+    const uint64_t *starts;  // a set of the offsets of its instructions
+    uint32_t max_size;       // the function's, or only its size if what follows is not its padding
+    uint8_t refusal;         // enum hw_refusal; the blocks may be sound although BOLT gives up
+    bool is_simple;          // BOLT would optimize the function
+};
+
+struct hw_cfg_options {
+    bool trap_falls_through, halt_falls_through;
+    // Comma-separated regular expressions for names that are refused, or that alone are not.
+    const char *skip_funcs, *only_funcs;
+};
+
+// The CFGs of one binary.
+struct hw_cfgs {
+    const struct hw_binary *binary;
+    struct hw_cfg_options options;
+    const struct hw_cfg **by_func; // NULL where none has been asked for
+    struct hw_arena arena;
+};
+
+// `options` may be NULL.
+hw_error *hw_cfgs_init(struct hw_cfgs *cfgs, const struct hw_binary *binary,
+                       const struct hw_cfg_options *options);
+
+// Builds the missing CFGs among `funcs`, which may repeat, and those of their fragments and
+// parents. Each call searches all code once for branches into them, so ask for many at a time.
+hw_error *hw_cfgs_build(struct hw_cfgs *cfgs, const uint32_t *funcs, size_t count,
+                        const struct hw_env *env);
+
+void hw_cfgs_free(struct hw_cfgs *cfgs);
+
+// Whether BOLT has this CFG too. `cfg` may be NULL.
+static inline bool hw_cfg_known_to_bolt(const struct hw_cfg *cfg)
+{
+    return cfg && cfg->refusal == HW_REFUSAL_NONE;
+}
+
+// The function that owns `address` now that the CFGs say what is padding, or HW_NONE.
+uint32_t hw_cfgs_owner(const struct hw_cfgs *cfgs, uint64_t address);
+
+// For a CFG that is about to be searched, and is unlikely to be in the cache.
+static inline void hw_cfg_prefetch(const struct hw_cfg *cfg)
+{
+    hw_prefetch(cfg->blocks, cfg->block_count * sizeof *cfg->blocks);
+    hw_prefetch(cfg->edges, cfg->edge_count * sizeof *cfg->edges);
+}
+
+// The block that holds `offset`, or HW_NONE.
+static inline uint32_t hw_block_at(const struct hw_cfg *cfg, uint64_t offset)
+{
+    uint32_t block = (uint32_t)hw_rank(cfg->blocks, cfg->block_count, offset, offset) - 1;
+    bool holds = block != HW_NONE && offset - cfg->blocks[block].offset < cfg->blocks[block].size;
+    return holds ? block : HW_NONE;
+}
+
+// The block that starts at `offset`, or HW_NONE.
+static inline uint32_t hw_block_starting_at(const struct hw_cfg *cfg, uint64_t offset)
+{
+    uint32_t block = hw_block_at(cfg, offset);
+    return block != HW_NONE && cfg->blocks[block].offset == offset ? block : HW_NONE;
+}
+
+// Which entry point is at `offset`, counted by address; 0 if none is. `cfg` may be NULL.
+uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset);
+
+// The first edge between two blocks, or HW_NONE.
+static inline uint32_t hw_edge_between(const struct hw_cfg *cfg, uint32_t from, uint32_t to)
+{
+    const struct hw_block *block = &cfg->blocks[from];
+    for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count; edge++)
+        if (cfg->edges[edge] == to)
+            return edge;
+    return HW_NONE;
+}
+
+// The edge by which a block runs into the next one without a taken branch, or HW_NONE.
+static inline uint32_t hw_fall_through_edge(const struct hw_block *block)
+{
+    uint32_t nth = block->exit == HW_EXIT_BRANCH;
+    bool may_fall = nth || block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH_TAIL_CALL;
+    return may_fall && nth < block->edge_count ? block->first_edge + nth : HW_NONE;
+}
+
+// The offset of the instruction from which a block's first edge leaves: its last, unless a jump
+// follows a branch.
+static inline uint32_t hw_branch_offset(const struct hw_cfg *cfg, const struct hw_block *block)
+{
+    return block->exit == HW_EXIT_BRANCH_JUMP
+               ? (uint32_t)hw_bit_previous(cfg->starts, block->last_offset)
+               : block->last_offset;
+}
+
+// The site at `offset`, or NULL.
+static inline const struct hw_site *hw_site_at(const struct hw_cfg *cfg, uint64_t offset)
+{
+    size_t rank = hw_rank(cfg->sites, cfg->site_count, offset, offset);
+    return rank > 0 && cfg->sites[rank - 1].offset == offset ? &cfg->sites[rank - 1] : NULL;
+}
+
+// Decodes the instruction at `offset` as the CFG sees it: a branch or call to the padding just past
+// the function's end is a nop. Within a block this cannot fail.
+bool hw_cfg_decode(const struct hw_binary *binary, const struct hw_func *func, uint32_t offset,
+                   struct hw_insn *insn);
+
+// Fills `order`, which has room for all blocks, with those that BOLT's depth-first walk reaches.
+hw_error *hw_cfg_dfs_order(const struct hw_cfg *cfg, uint32_t *order, uint32_t *count);
