@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
 
-.PHONY: all setup install deb demo bench test test-plain test-asan test-tsan fuzzers fuzz test-spark lint format clean
+.PHONY: all setup install deb demo bench test test-plain test-asan test-tsan test-slow fuzzers fuzz test-spark lint format clean
 
 all: build/build.ninja
 	cmake --build build
@@ -41,6 +41,10 @@ test-plain: build/build.ninja
 test-asan: build/asan/build.ninja
 	cmake --build build/asan --target all unit-tests
 	HOTWELD_BUILD=build/asan pytest-3 $(PYTEST_FLAGS)
+
+test-slow: all
+	tools/install-packages --slow
+	pytest-3 $(PYTEST_FLAGS) tests/slow
 
 # Spark is large, so it is fetched, with micromamba, only for this target.
 SPARK_ENV ?= build/spark

@@ -5,15 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from command_line import COMMANDS, flags_of
 from harness import BAD_DATA, BAD_USAGE, HOTWELD, ROOT, SYSTEM, hotweld, refusal
 from loop import FDATA, is_loop_profile, make_loop
-
-COMMANDS = re.findall(r"^X\((\w+)\)", (ROOT / "cli/commands.def").read_text(), re.M)
-
-
-def flags_of(command):
-    rows = re.findall(r"^  (-.*?)(?:  |$)", hotweld(command, "--help").stdout, re.M)
-    return [name for row in rows for name in re.findall(r"(?:^| )(--?[\w-]+)", row)]
 
 
 def test_overview():

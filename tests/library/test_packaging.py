@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from command_line import COMMANDS, flags_of
 from harness import BUILD, HOTWELD, ROOT, SANITIZED, hotweld, run
 from installed import install
 from loop import is_loop_profile, make_loop
-from test_command_line import COMMANDS, flags_of
 
 plain_only = pytest.mark.skipif(SANITIZED, reason="it tests the build, not the code")
 
