@@ -34,9 +34,9 @@ static uint64_t own_address(const struct hotweld_job *job, uint64_t address, uin
 static hw_error *add_trace(struct hotweld_job *job, struct hotweld_trace given, uint64_t bias)
 {
     struct hw_trace trace = {
-        .branch = given.source ? own_address(job, given.source, bias) : HW_ABSENT,
-        .from = own_address(job, given.target, bias),
-        .to = given.end ? own_address(job, given.end, bias) : HW_ABSENT,
+        .source = given.source ? own_address(job, given.source, bias) : HW_ABSENT,
+        .target = own_address(job, given.target, bias),
+        .end = given.end ? own_address(job, given.end, bias) : HW_ABSENT,
         .count = given.count,
         .mispredicts = given.mispredicts,
     };

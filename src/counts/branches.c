@@ -11,7 +11,7 @@ enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_place place)
 
 bool hw_trace_returns(const struct hw_attribution *work, size_t index)
 {
-    uint64_t branch = work->traces->traces.at[index].branch;
+    uint64_t branch = work->traces->traces.at[index].source;
     if (branch == HW_RETURN_FROM_OUTSIDE || hw_sorted_has(&work->traces->returns, branch))
         return true;
     struct hw_place source = hw_locate(work, work->sources.at[index], branch);
@@ -39,9 +39,9 @@ static hw_error *attribute_branch(const struct hw_attribution *work,
                                   struct hw_attribution_worker *worker, size_t index)
 {
     const struct hw_trace *trace = &work->traces->traces.at[index];
-    struct hw_place source = hw_locate(work, work->sources.at[index], trace->branch);
-    struct hw_place target = hw_locate(work, work->targets.at[index], trace->from);
-    bool has_no_branch = trace->branch == HW_ABSENT || trace->branch == HW_FROM_OUTSIDE;
+    struct hw_place source = hw_locate(work, work->sources.at[index], trace->source);
+    struct hw_place target = hw_locate(work, work->targets.at[index], trace->target);
+    bool has_no_branch = trace->source == HW_ABSENT || trace->source == HW_FROM_OUTSIDE;
     if (has_no_branch || (source.func == HW_NONE && target.func == HW_NONE) ||
         hw_trace_returns(work, index))
         return NULL;
@@ -61,7 +61,7 @@ hw_error *hw_attribute_branches(const struct hw_attribution *work,
 {
     for (size_t i = first; i < end; i++) {
         const struct hw_trace *trace = &work->traces->traces.at[i];
-        if (i == 0 || trace[-1].branch != trace->branch || trace[-1].from != trace->from)
+        if (i == 0 || trace[-1].source != trace->source || trace[-1].target != trace->target)
             HW_TRY(attribute_branch(work, worker, i));
         if (work->targets.at[i] == HW_NONE && hw_range_end(work, i) != HW_ABSENT) {
             hw_add(&worker->stats.ranges, trace->count);

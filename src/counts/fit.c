@@ -28,7 +28,7 @@ static struct verdict try_sources(const struct hw_binary *binary, const struct h
     struct verdict verdict = {0};
     uint64_t previous = HW_OUTSIDE;
     for (size_t i = 0; i < traces->traces.count; i += traces->traces.count / MOST_TRIED + 1) {
-        uint64_t source = traces->traces.at[i].branch;
+        uint64_t source = traces->traces.at[i].source;
         uint32_t func = source == previous ? HW_NONE : hw_func_holding(binary, source);
         previous = source;
         verdict.tried += func != HW_NONE;
@@ -81,8 +81,8 @@ hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *t
 static bool touches_code(const struct hw_binary *binary, const struct hw_traces *traces)
 {
     HW_EACH (trace, &traces->traces)
-        if (hw_func_at(binary, trace->branch) != HW_NONE ||
-            hw_func_at(binary, trace->from) != HW_NONE)
+        if (hw_func_at(binary, trace->source) != HW_NONE ||
+            hw_func_at(binary, trace->target) != HW_NONE)
             return true;
     HW_EACH (sample, &traces->samples)
         if (hw_func_at(binary, sample->address) != HW_NONE)
@@ -94,8 +94,8 @@ static bool touches_code(const struct hw_binary *binary, const struct hw_traces 
 static uint64_t some_address(const struct hw_traces *traces)
 {
     HW_EACH (trace, &traces->traces)
-        if (hw_is_address(trace->from))
-            return trace->from;
+        if (hw_is_address(trace->target))
+            return trace->target;
     HW_EACH (sample, &traces->samples)
         if (hw_is_address(sample->address))
             return sample->address;

@@ -33,15 +33,15 @@ struct range {
 static uint64_t imputed_length(const struct hw_attribution *work, size_t index)
 {
     const struct hw_trace *traces = work->traces->traces.at, *last = &traces[index];
-    struct hw_place from = hw_locate(work, work->targets.at[index], last->from);
+    struct hw_place from = hw_locate(work, work->targets.at[index], last->target);
     if (from.func == HW_NONE)
         return 0;
     unsigned __int128 bytes = 0, count = 0;
-    while (index-- > 0 && traces[index].branch == last->branch &&
-           traces[index].from == last->from) {
-        if (traces[index].to >= last->from &&
-            hw_cfgs_owner(work->cfgs, traces[index].to) == from.func) {
-            bytes += (unsigned __int128)(traces[index].to - last->from) * traces[index].count;
+    while (index-- > 0 && traces[index].source == last->source &&
+           traces[index].target == last->target) {
+        if (traces[index].end >= last->target &&
+            hw_cfgs_owner(work->cfgs, traces[index].end) == from.func) {
+            bytes += (unsigned __int128)(traces[index].end - last->target) * traces[index].count;
             count += traces[index].count;
         }
     }
@@ -54,9 +54,9 @@ static uint64_t imputed_length(const struct hw_attribution *work, size_t index)
 uint64_t hw_range_end(const struct hw_attribution *work, size_t index)
 {
     const struct hw_trace *trace = &work->traces->traces.at[index];
-    bool imputes =
-        trace->to == HW_ABSENT && work->options->impute_fall_through && hw_is_address(trace->from);
-    return imputes ? trace->from + imputed_length(work, index) : trace->to;
+    bool imputes = trace->end == HW_ABSENT && work->options->impute_fall_through &&
+                   hw_is_address(trace->target);
+    return imputes ? trace->target + imputed_length(work, index) : trace->end;
 }
 
 static bool falls_into_next(const struct hw_cfg *cfg, uint32_t block)
@@ -69,7 +69,7 @@ static bool falls_into_next(const struct hw_cfg *cfg, uint32_t block)
 static bool continues_call(const struct walk *walk, const struct range *range, uint32_t first)
 {
     const struct hw_block *block = &walk->cfg->blocks[first];
-    uint64_t branch = walk->work->traces->traces.at[range->trace].branch;
+    uint64_t branch = walk->work->traces->traces.at[range->trace].source;
     bool comes_from_outside =
         branch != HW_ABSENT && branch - walk->func->address >= walk->func->size;
     return comes_from_outside && first > 0 && range->from == block->offset &&
@@ -120,9 +120,9 @@ static bool returns_to_copy(const struct walk *walk, const struct range *range)
 {
     const struct hw_trace *trace = &walk->work->traces->traces.at[range->trace];
     return walk->is_copy && range->from > 0 &&
-           (trace->branch == HW_OUTSIDE || hw_is_address(trace->branch)) &&
+           (trace->source == HW_OUTSIDE || hw_is_address(trace->source)) &&
            walk->work->sources.at[range->trace] == HW_NONE &&
-           !hw_sorted_has(&walk->pads, trace->from);
+           !hw_sorted_has(&walk->pads, trace->target);
 }
 
 // Moved code has no CFG. Its edges run between the input blocks that the BAT lists side by side.
@@ -158,7 +158,8 @@ static hw_error *attribute_range(const struct walk *walk, size_t index)
     uint64_t end = hw_range_end(walk->work, index);
     if (end == HW_ABSENT || trace->count == 0)
         return NULL;
-    struct range range = {index, trace->from - tally->address, end - tally->address, trace->count};
+    struct range range = {index, trace->target - tally->address, end - tally->address,
+                          trace->count};
     hw_add(&stats->ranges, range.count);
     if (range.from >= tally->max_size || range.to >= tally->max_size || range.from > range.to) {
         bool is_in_range =
@@ -189,7 +190,7 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
     HW_TRY(hw_vec_resize(counts, tally->fragment ? 0 : walk.cfg->block_count));
     for (size_t i = tally->first_arrival; i < tally->first_arrival + tally->arrival_count; i++) {
         size_t ahead = HW_MIN(i + PREFETCH_AHEAD, work->arrivals.count - 1);
-        __builtin_prefetch(&work->traces->traces.at[work->arrivals.at[ahead]].to);
+        __builtin_prefetch(&work->traces->traces.at[work->arrivals.at[ahead]].end);
         HW_TRY(attribute_range(&walk, work->arrivals.at[i]));
     }
     for (uint32_t block = 0; block < counts->count; block++)

@@ -9,8 +9,8 @@ static hw_error *find_owners(void *context, size_t chunk, HW_UNUSED unsigned wor
     struct hw_attribution *work = context;
     size_t end = HW_MIN((chunk + 1) * TRACES_AT_A_TIME, work->sources.count);
     for (size_t i = chunk * TRACES_AT_A_TIME; i < end; i++) {
-        work->sources.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].branch);
-        work->targets.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].from);
+        work->sources.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].source);
+        work->targets.at[i] = hw_func_at(work->binary, work->traces->traces.at[i].target);
     }
     return NULL;
 }
@@ -112,7 +112,7 @@ static void group_departures(struct hw_attribution *work)
     const struct hw_trace *traces = work->traces->traces.at;
     uint32_t next = 0;
     HW_EACH (tally, &work->tallies) {
-        while (next < work->sources.count && traces[next].branch < tally->address)
+        while (next < work->sources.count && traces[next].source < tally->address)
             next++;
         tally->first_departure = next;
     }

@@ -74,20 +74,20 @@ static hw_error *read_location(struct reader *reader, const char *what, uint64_t
 static hw_error *read_trace(struct reader *reader, char kind, struct hw_trace trace)
 {
     struct hw_line *line = &reader->line;
-    bool has_branch = trace.branch == HW_OUTSIDE;
+    bool has_branch = trace.source == HW_OUTSIDE;
     if (has_branch)
-        HW_TRY(read_location(reader, "branch source", &trace.branch));
-    HW_TRY(read_location(reader, has_branch ? "branch target" : "start", &trace.from));
-    if (trace.to == HW_OUTSIDE)
-        HW_TRY(read_location(reader, "end of the fall-through", &trace.to));
+        HW_TRY(read_location(reader, "branch source", &trace.source));
+    HW_TRY(read_location(reader, has_branch ? "branch target" : "start", &trace.target));
+    if (trace.end == HW_OUTSIDE)
+        HW_TRY(read_location(reader, "end of the fall-through", &trace.end));
     HW_TRY(hw_line_count(line, "count", &trace.count));
     if (kind == 'B' || (has_branch && !hw_line_done(line)))
         HW_TRY(hw_line_count(line, "misprediction count", &trace.mispredicts));
 
-    if (kind == 'R' && hw_is_address(trace.branch))
-        HW_TRY(hw_vec_push(&reader->traces->returns, trace.branch));
+    if (kind == 'R' && hw_is_address(trace.source))
+        HW_TRY(hw_vec_push(&reader->traces->returns, trace.source));
     else if (kind == 'R')
-        trace.branch = HW_RETURN_FROM_OUTSIDE;
+        trace.source = HW_RETURN_FROM_OUTSIDE;
     return hw_traces_add(reader->traces, trace);
 }
 
@@ -119,13 +119,13 @@ static hw_error *read_record(struct reader *reader)
     case 'R':
         return read_trace(reader, kind, (struct hw_trace){0});
     case 'B':
-        return read_trace(reader, kind, (struct hw_trace){.to = HW_ABSENT});
+        return read_trace(reader, kind, (struct hw_trace){.end = HW_ABSENT});
     case 'F':
-        return read_trace(reader, kind, (struct hw_trace){.branch = HW_ABSENT});
+        return read_trace(reader, kind, (struct hw_trace){.source = HW_ABSENT});
     case 'f':
-        return read_trace(reader, kind, (struct hw_trace){.branch = HW_FROM_OUTSIDE});
+        return read_trace(reader, kind, (struct hw_trace){.source = HW_FROM_OUTSIDE});
     case 'r':
-        return read_trace(reader, kind, (struct hw_trace){.branch = HW_RETURN_FROM_OUTSIDE});
+        return read_trace(reader, kind, (struct hw_trace){.source = HW_RETURN_FROM_OUTSIDE});
     case 'S':
         return read_sample(reader);
     case 'E':
@@ -183,15 +183,15 @@ static void put_count(const struct writer *writer, uint64_t count, char end)
 
 static char kind_of(const struct hw_traces *traces, const struct hw_trace *trace)
 {
-    if (trace->branch == HW_ABSENT)
+    if (trace->source == HW_ABSENT)
         return 'F';
-    if (trace->branch == HW_FROM_OUTSIDE)
+    if (trace->source == HW_FROM_OUTSIDE)
         return 'f';
-    if (trace->branch == HW_RETURN_FROM_OUTSIDE)
+    if (trace->source == HW_RETURN_FROM_OUTSIDE)
         return 'r';
-    if (hw_sorted_has(&traces->returns, trace->branch))
+    if (hw_sorted_has(&traces->returns, trace->source))
         return 'R';
-    return trace->to == HW_ABSENT ? 'B' : 'T';
+    return trace->end == HW_ABSENT ? 'B' : 'T';
 }
 
 // Writes the traces of one branch. perf2bolt 22 takes mispredictions only in a B record, so one of
@@ -204,22 +204,22 @@ static void put_branch(const struct writer *writer, const struct hw_traces *trac
         char kind = kind_of(traces, trace);
         hw_add(&mispredicts, trace->mispredicts);
         // Such a B record with a count of 0, once read, must not come back as another record.
-        if (kind == 'B' || (trace->to == HW_ABSENT && trace->count == 0)) {
+        if (kind == 'B' || (trace->end == HW_ABSENT && trace->count == 0)) {
             rangeless = trace->count;
             continue;
         }
         hw_buf_putc(writer->text, kind);
         if (kind == 'T' || kind == 'R')
-            put_location(writer, trace->branch);
-        put_location(writer, trace->from);
-        put_location(writer, trace->to);
+            put_location(writer, trace->source);
+        put_location(writer, trace->target);
+        put_location(writer, trace->end);
         put_count(writer, trace->count, '\n');
     }
     if (rangeless == 0 && mispredicts == 0)
         return;
     hw_buf_putc(writer->text, 'B');
-    put_location(writer, first->branch);
-    put_location(writer, first->from);
+    put_location(writer, first->source);
+    put_location(writer, first->target);
     put_count(writer, rangeless, '\0');
     put_count(writer, mispredicts, '\n');
 }

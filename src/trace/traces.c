@@ -72,9 +72,9 @@ hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
 static int compare_traces(const void *left, const void *right)
 {
     const struct hw_trace *a = left, *b = right;
-    if (a->branch != b->branch)
-        return HW_COMPARE(a->branch, b->branch);
-    return a->from != b->from ? HW_COMPARE(a->from, b->from) : HW_COMPARE(a->to, b->to);
+    if (a->source != b->source)
+        return HW_COMPARE(a->source, b->source);
+    return a->target != b->target ? HW_COMPARE(a->target, b->target) : HW_COMPARE(a->end, b->end);
 }
 
 static bool fold_trace(void *into, const void *repeat)
@@ -112,8 +112,8 @@ hw_error *hw_traces_settle(struct hw_traces *traces)
 {
     if (traces->settled == item_count(traces))
         return NULL;
-    HW_TRY(hw_sort_by(&traces->traces, branch));
-    hw_sort_ties(&traces->traces, branch, compare_traces);
+    HW_TRY(hw_sort_by(&traces->traces, source));
+    hw_sort_ties(&traces->traces, source, compare_traces);
     hw_fold(&traces->traces, fold_trace);
 
     HW_TRY(hw_sort_by(&traces->samples, address));
@@ -132,8 +132,8 @@ size_t hw_traces_branch_end(const struct hw_traces *traces, size_t first)
 {
     const struct hw_trace *all = traces->traces.at;
     size_t end = first + 1;
-    while (end < traces->traces.count && all[end].branch == all[first].branch &&
-           all[end].from == all[first].from)
+    while (end < traces->traces.count && all[end].source == all[first].source &&
+           all[end].target == all[first].target)
         end++;
     return end;
 }

@@ -14,9 +14,9 @@ static inline bool hw_is_address(uint64_t value)
     return value != HW_OUTSIDE && value < HW_RETURN_FROM_OUTSIDE;
 }
 
-// A branch was taken from `branch` to `from`, and execution ran straight on up to `to`.
+// A branch was taken from `source` to `target`, and execution ran straight on up to `end`.
 struct hw_trace {
-    uint64_t branch, from, to;
+    uint64_t source, target, end;
     uint64_t count, mispredicts;
 };
 

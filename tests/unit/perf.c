@@ -72,8 +72,8 @@ TEST(counters_add_up_exactly)
     assert_ok(hw_traces_settle(&sum.wide));
     uint64_t total = 0;
     HW_EACH_COUNT (item, &sum) {
-        assert_int_equal(item->count, expected[item->branch - 1].count);
-        assert_int_equal(item->mispredicts, expected[item->branch - 1].mispredicts);
+        assert_int_equal(item->count, expected[item->source - 1].count);
+        assert_int_equal(item->mispredicts, expected[item->source - 1].mispredicts);
         total += item->count;
     }
     assert_int_equal(total, DRAWS);

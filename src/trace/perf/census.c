@@ -103,9 +103,9 @@ static void take_many(struct hw_queue *queue, const struct hw_space *space, stru
             break;
         hw_lanes branch = hw_lanes_even(first, second);
         hw_lanes flags = hw_lanes_odd(flags_of_two(entry), flags_of_two(entry + 2 * HW_ENTRY_SIZE));
-        hw_lanes_store(&queue->branch[at], branch);
-        hw_lanes_store(&queue->from[at], hw_lanes_odd(first, second));
-        hw_lanes_store(&queue->to[at], __builtin_shufflevector(newer, branch, 3, 4, 5, 6));
+        hw_lanes_store(&queue->source[at], branch);
+        hw_lanes_store(&queue->target[at], hw_lanes_odd(first, second));
+        hw_lanes_store(&queue->end[at], __builtin_shufflevector(newer, branch, 3, 4, 5, 6));
         hw_lanes_store(&queue->counts[at], COUNTS_OF(flags));
         newer = branch;
     }

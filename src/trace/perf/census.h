@@ -12,7 +12,7 @@
 // The distance of data that cannot be in the same object as the instruction.
 #define HW_FAR_AWAY INT32_MIN
 
-// The `branch` of every key is a place. `from` and `to` are as noted.
+// The `source` of every key is a place. `target` and `end` are as noted.
 struct hw_census {
     struct hw_counter traces; // places too
     struct hw_counter places; // the event, and nothing

@@ -6,7 +6,7 @@
 
 // Four keys in a cache line. All are compared at once, so it costs nothing that they collide.
 struct hw_bucket {
-    hw_lanes branch, from, to;
+    hw_lanes source, target, end;
     hw_lanes counts; // 0 in a free lane
 };
 
@@ -19,9 +19,10 @@ enum {
     KEPT = 1 << 12,         // of a count that spills, so that its key stays at home
 };
 
-static struct hw_trace widen(uint64_t branch, uint64_t from, uint64_t to, uint32_t counts)
+static struct hw_trace widen(uint64_t source, uint64_t target, uint64_t end, uint32_t counts)
 {
-    return (struct hw_trace){branch, from, to, counts % HW_MISPREDICTED, counts / HW_MISPREDICTED};
+    return (struct hw_trace){source, target, end, counts % HW_MISPREDICTED,
+                             counts / HW_MISPREDICTED};
 }
 
 static uint32_t count_in(const struct hw_bucket *bucket, size_t lane)
@@ -44,9 +45,9 @@ static void bring_home(struct hw_bucket *home, struct hw_bucket *away, size_t la
         rarest = count_in(home, i) < count_in(home, rarest) ? i : rarest;
     if (count_in(home, rarest) >= count_in(away, lane))
         return;
-    swap_lanes(&home->branch, rarest, &away->branch, lane);
-    swap_lanes(&home->from, rarest, &away->from, lane);
-    swap_lanes(&home->to, rarest, &away->to, lane);
+    swap_lanes(&home->source, rarest, &away->source, lane);
+    swap_lanes(&home->target, rarest, &away->target, lane);
+    swap_lanes(&home->end, rarest, &away->end, lane);
     swap_lanes(&home->counts, rarest, &away->counts, lane);
 }
 
@@ -55,50 +56,50 @@ __attribute__((noinline)) static hw_error *add_slowly(const struct hw_queue *que
                                                       struct hw_bucket *home, uint32_t counts)
 {
     struct hw_counter *counter = queue->counter;
-    uint32_t branch = queue->branch[index], from = queue->from[index], to = queue->to[index];
+    uint32_t source = queue->source[index], target = queue->target[index], end = queue->end[index];
     struct hw_bucket *bucket = home;
     size_t lane = 0;
-    while (bucket->counts[lane] && (bucket->branch[lane] != branch || bucket->from[lane] != from ||
-                                    bucket->to[lane] != to)) {
+    while (bucket->counts[lane] && (bucket->source[lane] != source ||
+                                    bucket->target[lane] != target || bucket->end[lane] != end)) {
         lane = (lane + 1) % HW_LANES;
         if (lane == 0 && ++bucket == counter->buckets + counter->bucket_count)
             bucket = counter->buckets;
     }
     counter->room -= bucket->counts[lane] == 0;
-    bucket->branch[lane] = branch;
-    bucket->from[lane] = from;
-    bucket->to[lane] = to;
+    bucket->source[lane] = source;
+    bucket->target[lane] = target;
+    bucket->end[lane] = end;
     counts = bucket->counts[lane] += counts;
     if (counts & SPILL_FROM)
         bucket->counts[lane] = KEPT;
     if (bucket != home)
         bring_home(home, bucket, lane);
     if (counts & SPILL_FROM)
-        return hw_traces_add(&counter->wide, widen(branch, from, to, counts - KEPT));
+        return hw_traces_add(&counter->wide, widen(source, target, end, counts - KEPT));
     return NULL;
 }
 
 // Adds a key, given in every lane, if it is in `home`. Gives the lane where it was.
 static inline hw_lanes add_at_home(struct hw_bucket *home, struct hw_bucket key, hw_lanes *sums)
 {
-    hw_lanes found =
-        (hw_lanes)((home->branch == key.branch) & (home->from == key.from) & (home->to == key.to));
+    hw_lanes found = (hw_lanes)((home->source == key.source) & (home->target == key.target) &
+                                (home->end == key.end));
     home->counts += found & key.counts;
     *sums |= home->counts;
     return found;
 }
 
 #define KEY_IN(keys, lane)                                                                         \
-    ((struct hw_bucket){HW_LANES_ALL((keys).branch, lane), HW_LANES_ALL((keys).from, lane),        \
-                        HW_LANES_ALL((keys).to, lane), HW_LANES_ALL((keys).counts, lane)})
+    ((struct hw_bucket){HW_LANES_ALL((keys).source, lane), HW_LANES_ALL((keys).target, lane),      \
+                        HW_LANES_ALL((keys).end, lane), HW_LANES_ALL((keys).counts, lane)})
 
 // Adds the four keys from `first` on. It takes one branch to see that all of them were at home.
 static inline hw_error *add_four(const struct hw_queue *queue, size_t first,
                                  struct hw_bucket *buckets, const uint32_t *homes)
 {
-    struct hw_bucket keys = {hw_lanes_load(&queue->branch[first]),
-                             hw_lanes_load(&queue->from[first]), hw_lanes_load(&queue->to[first]),
-                             hw_lanes_load(&queue->counts[first])};
+    struct hw_bucket keys = {
+        hw_lanes_load(&queue->source[first]), hw_lanes_load(&queue->target[first]),
+        hw_lanes_load(&queue->end[first]), hw_lanes_load(&queue->counts[first])};
 #pragma GCC unroll 4
     for (size_t i = 0; i < HW_LANES; i++)
         __builtin_prefetch(&buckets[homes[first + LOOKAHEAD + i]]);
@@ -129,10 +130,10 @@ static hw_error *add_queue(struct hw_queue *queue)
 
     uint32_t homes[HW_QUEUE_SIZE + LOOKAHEAD];
     for (size_t i = count; i % HW_LANES; i++)
-        queue->branch[i] = queue->from[i] = queue->to[i] = 0;
+        queue->source[i] = queue->target[i] = queue->end[i] = 0;
     for (size_t i = 0; i < count; i += HW_LANES) {
-        hw_lanes hash = hw_lanes_load(&queue->branch[i]) * 0x85ebca77 +
-                        hw_lanes_load(&queue->from[i]) + (hw_lanes_load(&queue->to[i]) << 11);
+        hw_lanes hash = hw_lanes_load(&queue->source[i]) * 0x85ebca77 +
+                        hw_lanes_load(&queue->target[i]) + (hw_lanes_load(&queue->end[i]) << 11);
         hw_lanes_store(&homes[i], hash * 0x85ebca77 >> shift);
     }
     memset(&homes[count], 0, LOOKAHEAD * sizeof *homes);
@@ -156,9 +157,9 @@ static hw_error *add_counter(struct hw_counter *counter, const struct hw_counter
         const struct hw_bucket *bucket = &donor->buckets[step * 97 & (donor->bucket_count - 1)];
         for (size_t i = 0; i < HW_LANES; i++) {
             size_t at = queue.count;
-            queue.branch[at] = bucket->branch[i];
-            queue.from[at] = bucket->from[i];
-            queue.to[at] = bucket->to[i];
+            queue.source[at] = bucket->source[i];
+            queue.target[at] = bucket->target[i];
+            queue.end[at] = bucket->end[i];
             queue.counts[at] = bucket->counts[i];
             queue.count += bucket->counts[i] != 0;
         }
@@ -198,17 +199,17 @@ hw_error *hw_queue_drain(struct hw_queue *queue)
     return queue->count ? add_queue(queue) : NULL;
 }
 
-hw_error *hw_queue_add(struct hw_queue *queue, uint64_t branch, uint64_t from, uint64_t to,
+hw_error *hw_queue_add(struct hw_queue *queue, uint64_t source, uint64_t target, uint64_t end,
                        uint32_t counts)
 {
-    if ((branch | from | to) > UINT32_MAX)
-        return hw_traces_add(&queue->counter->wide, widen(branch, from, to, counts));
+    if ((source | target | end) > UINT32_MAX)
+        return hw_traces_add(&queue->counter->wide, widen(source, target, end, counts));
     if (queue->count == HW_QUEUE_SIZE)
         HW_TRY(hw_queue_drain(queue));
     size_t at = queue->count++;
-    queue->branch[at] = (uint32_t)branch;
-    queue->from[at] = (uint32_t)from;
-    queue->to[at] = (uint32_t)to;
+    queue->source[at] = (uint32_t)source;
+    queue->target[at] = (uint32_t)target;
+    queue->end[at] = (uint32_t)end;
     queue->counts[at] = counts;
     return NULL;
 }
@@ -231,8 +232,8 @@ hw_error *hw_counter_flush(struct hw_counter *counter)
     HW_TRY(hw_vec_reserve(&counter->wide.traces, keys));
     HW_EACH_OF (bucket, counter->buckets, counter->bucket_count)
         for (size_t i = 0; i < HW_LANES && bucket->counts[i]; i++)
-            HW_TRY(hw_vec_push(&counter->wide.traces, widen(bucket->branch[i], bucket->from[i],
-                                                            bucket->to[i], bucket->counts[i])));
+            HW_TRY(hw_vec_push(&counter->wide.traces, widen(bucket->source[i], bucket->target[i],
+                                                            bucket->end[i], bucket->counts[i])));
     free_buckets(counter);
     return NULL;
 }

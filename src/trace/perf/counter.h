@@ -1,5 +1,5 @@
 // Counts how often each key of three numbers occurs, and how often it is flagged as mispredicted.
-// The first number, `branch`, is never 0.
+// The first number, `source`, is never 0.
 //
 // Counting waits on the cache more than on anything else, so the hash table is as small as can be:
 // it is filled densely, with keys and counts of a size that will nearly always do. The rare key or
@@ -21,7 +21,8 @@ enum { HW_ONCE = 1, HW_MISPREDICTED = 1 << 16 };
 // Keys that fit in 32 bits, waiting to be counted: many at a time are much quicker.
 enum { HW_QUEUE_SIZE = 1024 };
 struct hw_queue {
-    uint32_t branch[HW_QUEUE_SIZE], from[HW_QUEUE_SIZE], to[HW_QUEUE_SIZE], counts[HW_QUEUE_SIZE];
+    uint32_t source[HW_QUEUE_SIZE], target[HW_QUEUE_SIZE], end[HW_QUEUE_SIZE],
+        counts[HW_QUEUE_SIZE];
     struct hw_counter *counter;
     size_t count;
 } __attribute__((aligned(16)));
@@ -33,7 +34,7 @@ static inline void hw_queue_init(struct hw_queue *queue, struct hw_counter *coun
 }
 
 // Takes a key of any size.
-hw_error *hw_queue_add(struct hw_queue *queue, uint64_t branch, uint64_t from, uint64_t to,
+hw_error *hw_queue_add(struct hw_queue *queue, uint64_t source, uint64_t target, uint64_t end,
                        uint32_t counts);
 hw_error *hw_queue_drain(struct hw_queue *queue);
 

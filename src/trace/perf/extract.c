@@ -42,15 +42,16 @@ static hw_error *extract_traces(struct extraction *extraction, uint64_t entries)
     uint64_t elsewhere = entries;
     HW_EACH_COUNT (item, &extraction->recording->census.traces) {
         struct hw_trace trace = *item;
-        trace.branch = address_of(extraction, item->branch & ~HW_MARKS);
-        trace.from = address_of(extraction, item->from);
-        trace.to = address_of(extraction, item->to);
-        if (!hw_is_address(trace.branch) && !hw_is_address(trace.from) && !hw_is_address(trace.to))
+        trace.source = address_of(extraction, item->source & ~HW_MARKS);
+        trace.target = address_of(extraction, item->target);
+        trace.end = address_of(extraction, item->end);
+        if (!hw_is_address(trace.source) && !hw_is_address(trace.target) &&
+            !hw_is_address(trace.end))
             continue;
         elsewhere -= trace.count;
-        if (cut && item->branch & HW_MARK_THIRD_NEWEST)
-            trace.to = HW_ABSENT;
-        if (!(cut && item->branch & HW_MARK_NEWEST_TWO))
+        if (cut && item->source & HW_MARK_THIRD_NEWEST)
+            trace.end = HW_ABSENT;
+        if (!(cut && item->source & HW_MARK_NEWEST_TWO))
             HW_TRY(hw_traces_add(extraction->traces, trace));
     }
     struct hw_trace outside = {HW_OUTSIDE, HW_OUTSIDE, HW_OUTSIDE, elsewhere};
@@ -76,11 +77,11 @@ static hw_error *extract_samples(struct extraction *extraction, uint64_t samples
     HW_TRY(hw_vec_resize(&is_sampled, events->all.count));
     uint64_t elsewhere = samples;
     HW_EACH_COUNT (item, &extraction->recording->census.places) {
-        uint64_t address = address_of(extraction, item->branch);
+        uint64_t address = address_of(extraction, item->source);
         if (address == HW_OUTSIDE)
             continue;
         elsewhere -= item->count;
-        is_sampled.at[item->from] = true;
+        is_sampled.at[item->target] = true;
         HW_TRY(hw_traces_add_sample(extraction->traces, address, item->count));
     }
     for (size_t i = 0; i < is_sampled.count; i++)
@@ -101,14 +102,14 @@ static hw_error *extract_memory_events(struct extraction *extraction)
 {
     const struct hw_recording *recording = extraction->recording;
     HW_EACH_COUNT (item, &recording->census.memory) {
-        uint64_t ip = address_of(extraction, item->branch);
+        uint64_t ip = address_of(extraction, item->source);
         if (ip == HW_OUTSIDE ||
-            !strstr(recording->events.all.at[item->from >> 32].name, "mem-loads"))
+            !strstr(recording->events.all.at[item->target >> 32].name, "mem-loads"))
             continue;
-        int32_t distance = (int32_t)item->from;
+        int32_t distance = (int32_t)item->target;
         uint64_t data = ip + (uint64_t)distance;
         if (distance == HW_FAR_AWAY || !is_loaded(extraction->binary, data))
-            data = item->to;
+            data = item->end;
         HW_TRY(hw_traces_add_memory(extraction->traces,
                                     (struct hw_memory_event){ip, data, item->count}));
     }
@@ -138,9 +139,9 @@ static hw_error *check_segments(const struct extraction *extraction)
     const struct hw_recording *recording = extraction->recording;
     struct strays strays = {0};
     HW_EACH_COUNT (item, &recording->census.traces)
-        look_for_stray(extraction, item->from, item->count, &strays);
+        look_for_stray(extraction, item->target, item->count, &strays);
     HW_EACH_COUNT (item, &recording->census.places)
-        look_for_stray(extraction, item->branch, item->count, &strays);
+        look_for_stray(extraction, item->source, item->count, &strays);
     double percent = hw_percent(strays.count, strays.total);
     if (strays.count < LEAST_STRAYS || percent <= MOST_STRAY_PERCENT)
         return NULL;

@@ -27,7 +27,7 @@ hw_error *hw_recording_shares(const struct hw_recording *recording, hw_share_vec
     HW_TRY(hw_vec_resize(&hits, recording->objects.all.count));
     bool by_branches = census->traces.wide.traces.count > 0;
     HW_EACH_COUNT (item, by_branches ? &census->traces : &census->places) {
-        uint64_t place = by_branches ? item->from : item->branch;
+        uint64_t place = by_branches ? item->target : item->source;
         const struct hw_slice *slice = hw_slice_at(&recording->objects.slices, place);
         if (slice)
             hits.at[slice->object] += item->count;
