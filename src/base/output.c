@@ -5,13 +5,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <zstd.h>
 
-enum { MAX_LINKS = 40 }; // as in the kernel
+enum {
+    MAX_LINKS = 40,       // as in the kernel
+    WRITE_SIZE = 4 << 20, // the disk starts on one such piece while the next is written
+};
 
 // With the last slash; 0 if there is none.
 static int folder_size(const char *path)
@@ -28,30 +33,85 @@ static char *beside(const char *path, const char *name)
     return asprintf(&joined, "%.*s%s", size, path, name) < 0 ? NULL : joined;
 }
 
-// Unlike realpath(), this also follows a link to a file that does not exist yet.
-static hw_error *find_target(struct hw_output *output, const char *path)
+// The rule of fs.protected_symlinks and fs.protected_fifos: in a folder like /tmp, a link or a pipe
+// is trusted only if it is our own or the folder's owner's.
+static hw_error *refuse_planted(const char *path, const struct stat *entry)
 {
-    output->target = HW_NEED(strdup(path));
-    for (unsigned links = 0; links < MAX_LINKS; links++) {
-        char link[PATH_MAX];
-        ssize_t size = readlink(output->target, link, sizeof link - 1);
-        if (size < 0)
-            return NULL;
-        link[size] = '\0';
-        char *next = HW_NEED(beside(output->target, link));
-        free(output->target);
-        output->target = next;
-    }
-    errno = ELOOP;
-    return hw_fail_errno("cannot write %s", path);
+    const mode_t shared = S_ISVTX | S_IWOTH;
+    if (entry->st_uid == geteuid() || !(S_ISLNK(entry->st_mode) || S_ISFIFO(entry->st_mode)))
+        return NULL;
+    HW_AUTO(free) char *name = HW_NEED(beside(path, "."));
+    struct stat folder;
+    if (stat(name, &folder) != 0)
+        return hw_fail_errno("%s", name);
+    if ((folder.st_mode & shared) != shared || folder.st_uid == entry->st_uid)
+        return NULL;
+    return hw_fail(HW_ERR_SYSTEM,
+                   "%s is a %s that another user (%u) put in a folder that all may write to", path,
+                   S_ISLNK(entry->st_mode) ? "symbolic link" : "pipe", entry->st_uid);
 }
 
-static hw_error *create_temporary(struct hw_output *output, const char *path, mode_t mode)
+// Links in /proc can lead to what has no name, such as a pipe. Only the kernel can follow those.
+static bool leads_to_nameless(const char *link, const char *next)
 {
-    HW_TRY(find_target(output, path));
+    struct statfs system;
+    struct stat status;
+    HW_AUTO(free) char *folder = beside(link, ".");
+    return folder && statfs(folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC &&
+           lstat(next, &status) != 0;
+}
+
+// Where a path leads.
+struct destination {
+    char *path;
+    struct stat status; // all 0 if nothing is there
+    unsigned links;     // that were followed
+};
+
+// Checks each name of `path` after the first `checked` bytes, and all that links lead through.
+// Unlike realpath(), this also follows a link to a file that does not exist yet.
+static hw_error *follow(const char *path, size_t checked, struct destination *found)
+{
+    for (size_t end = checked; path[end];) {
+        end += strspn(path + end, "/");
+        end += strcspn(path + end, "/");
+        HW_AUTO(free) char *entry = HW_NEED(strndup(path, end));
+        if (lstat(entry, &found->status) != 0) {
+            found->status = (struct stat){0};
+            break;
+        }
+        HW_TRY(refuse_planted(entry, &found->status));
+        if (!S_ISLNK(found->status.st_mode))
+            continue;
+        char link[PATH_MAX] = {0};
+        errno = ELOOP;
+        if (++found->links > MAX_LINKS || readlink(entry, link, sizeof link - 1) < 0)
+            return hw_fail_errno("%s", entry);
+        HW_AUTO(free) char *next = HW_NEED(beside(entry, link));
+        if (leads_to_nameless(entry, next))
+            continue;
+        HW_TRY(follow(next, strlen(next) - strlen(link), found));
+        if (!path[end])
+            return NULL;
+    }
+    free(found->path);
+    found->path = strdup(path);
+    return found->path ? NULL : hw_out_of_memory();
+}
+
+hw_error *hw_output_check_path(const char *path)
+{
+    struct destination found = {0};
+    hw_error *error = follow(path, 0, &found);
+    free(found.path);
+    return hw_error_within(error, "cannot write %s", path);
+}
+
+static hw_error *create_temporary(struct hw_output *output, mode_t mode)
+{
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0)
-        return hw_fail_errno("cannot write %s", path);
+        return hw_fail_errno("cannot write %s", output->name);
     char name[32];
     snprintf(name, sizeof name, ".hotweld-%" PRIx64, random);
     output->temporary = HW_NEED(beside(output->target, name));
@@ -83,22 +143,29 @@ static int descriptor_named(const char *path)
     return is_number && fd <= INT_MAX ? (int)fd : -1;
 }
 
+static hw_error *open_path(struct hw_output *output, const char *path, mode_t mode)
+{
+    struct destination found = {0};
+    hw_error *error = follow(path, 0, &found);
+    output->target = found.path;
+    HW_TRY(hw_error_within(error, "cannot write %s", path));
+    mode_t old = found.status.st_mode;
+    output->replaces_file = S_ISREG(old);
+    if (old == 0 || S_ISREG(old))
+        return create_temporary(output, old ? mode & (old | 0111) : mode); // private stays so
+    output->fd = open(output->target, O_WRONLY | O_CLOEXEC | (S_ISLNK(old) ? 0 : O_NOFOLLOW));
+    return NULL;
+}
+
 hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output)
 {
     HW_AUTO(hw_output_close) struct hw_output *opened = HW_NEED(calloc(1, sizeof *opened));
     int given = descriptor_named(path);
     *opened = (struct hw_output){given == STDOUT_FILENO ? "standard output" : path, .fd = -1};
-    struct stat old;
-    if (given >= 0) {
+    if (given >= 0)
         opened->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
-    } else if (stat(path, &old) != 0) {
-        HW_TRY(create_temporary(opened, path, mode));
-    } else if (S_ISREG(old.st_mode)) {
-        HW_TRY(create_temporary(opened, path, mode & (old.st_mode | 0111))); // private stays so
-        opened->replaces_file = true;
-    } else {
-        opened->fd = open(path, O_WRONLY | O_CLOEXEC);
-    }
+    else
+        HW_TRY(open_path(opened, path, mode));
     if (opened->fd < 0)
         return hw_fail_errno("cannot write %s", opened->name);
     *output = HW_TAKE(opened);
@@ -108,8 +175,10 @@ hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **outpu
 hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t written =
-            TEMP_FAILURE_RETRY(write(output->fd, (const char *)data + done, size - done));
+        if (done)
+            hw_output_write_behind(output);
+        ssize_t written = TEMP_FAILURE_RETRY(
+            write(output->fd, (const char *)data + done, HW_MIN(size - done, WRITE_SIZE)));
         if (written < 0)
             return hw_fail_errno("cannot write %s", output->name);
         done += (size_t)written;
@@ -150,6 +219,9 @@ static bool take_place(struct hw_output *output)
 
 hw_error *hw_output_commit(struct hw_output *output)
 {
+    // Otherwise a power failure could leave neither the old contents nor the new.
+    if (output->replaces_file && fsync(output->fd) != 0 && errno != EINVAL)
+        return hw_fail_errno("cannot write %s", output->name);
     sigset_t all, before; // no signal may end the process while the temporary name exists
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -158,6 +230,17 @@ hw_error *hw_output_commit(struct hw_output *output)
         unlink(output->temporary);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     free(HW_TAKE(output->temporary));
+    return error;
+}
+
+hw_error *hw_output_publish(struct hw_output *output)
+{
+    int kept = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
+    if (kept < 0)
+        return hw_fail_errno("cannot write %s", output->name);
+    hw_error *error = hw_output_commit(output);
+    hw_fd_close(&output->fd);
+    output->fd = kept;
     return error;
 }
 
@@ -202,8 +285,10 @@ hw_error *hw_output_open_text(const char *path, struct hw_buf *text, struct hw_o
 hw_error *hw_output_finish_text(struct hw_output *output, const struct hw_buf *text)
 {
     HW_TRY(hw_buf_check(text));
-    return is_compressed(output) ? write_compressed(output, text)
-                                 : hw_output_write(output, text->data, text->size);
+    HW_TRY(is_compressed(output) ? write_compressed(output, text)
+                                 : hw_output_write(output, text->data, text->size));
+    hw_output_write_behind(output);
+    return NULL;
 }
 
 hw_error *hw_output_save(const char *path, const struct hw_buf *text)

@@ -1,6 +1,6 @@
 // Output files that are replaced atomically: the bytes go to a temporary file beside the target,
 // which takes the target's name only when it is whole. Devices and pipes are written in place, and
-// the path "-" is standard output.
+// the path "-" is standard output. A link or a pipe that another user planted is refused.
 #pragma once
 
 #include "base/buf.h"
@@ -16,16 +16,21 @@ struct hw_output {
     bool is_nameless; // the file gets its temporary name only as it is committed
 };
 
-// `mode` is that of a new file, before the umask.
+enum { HW_OWNER_ONLY = 0600 };
+
+// `mode` is that of a new file, before the umask. One that replaces a file gets no more than that,
+// nor more than the old one had.
 hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **output);
 hw_error *hw_output_write(struct hw_output *output, const void *data, size_t size);
-// File systems send a file to the disk before they let it replace another. This starts on what has
+// A file is synced before it replaces another. This starts on what has
 // been written so far, while another thread may go on writing.
 void hw_output_write_behind(const struct hw_output *output);
 // Gives the output the mode bits of the file `model`, whatever the umask. Set-ID bits carry over
 // only if the owner and the group are the same.
 hw_error *hw_output_take_mode(struct hw_output *output, const char *model);
 hw_error *hw_output_commit(struct hw_output *output);
+// Commits what there is, and keeps the file open: what is written later outlives a crash too.
+hw_error *hw_output_publish(struct hw_output *output);
 
 // Discards what has not been committed.
 void hw_output_close(struct hw_output *output);
@@ -39,6 +44,9 @@ hw_error *hw_output_finish_text(struct hw_output *output, const struct hw_buf *t
 
 // Opens, finishes and commits.
 hw_error *hw_output_save(const char *path, const struct hw_buf *text);
+
+// For a folder of outputs: fails if `path` leads through a link that another user planted.
+hw_error *hw_output_check_path(const char *path);
 
 // Fails if writing `output` would replace `input`, under whatever name.
 hw_error *hw_output_check_distinct(const char *output, const char *input);

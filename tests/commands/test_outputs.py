@@ -1,6 +1,7 @@
 """Whatever stops a command, the old output stays whole and nothing else is left behind."""
 import contextlib
 import os
+import re
 import resource
 import signal
 import stat
@@ -142,6 +143,46 @@ def test_loop_of_symbolic_links():
     Path("self").symlink_to("self")
     assert "self: Too many levels" in refusal(*CONVERT, "self", status=SYSTEM)
     assert Path("self").is_symlink()
+
+
+def plant(name, owner, target=None):
+    """A link or a pipe of `owner`'s, in a folder like /tmp that belongs to user 60001."""
+    if os.geteuid():
+        pytest.skip("only root can make another user's files")
+    Path("tmp").mkdir()
+    os.chmod("tmp", 0o1777)
+    os.chown("tmp", 60001, 60001)
+    os.symlink(target, name) if target else os.mkfifo(name)
+    os.lchown(name, owner, owner)
+
+
+@pytest.mark.parametrize("target, output", [
+    ("../folder/out", "tmp/planted"), ("../folder/new", "tmp/planted"), ("../folder/out", "own"),
+    ("../folder", "tmp/planted/out"), ("../folder", "own/out"), (None, "tmp/planted")])
+def test_what_another_user_planted_is_refused(target, output):
+    plant("tmp/planted", 60002, target)
+    Path("own").symlink_to("tmp/planted")
+    assert "that another user (60002) put" in refusal(*CONVERT, output, status=SYSTEM, timeout=20)
+    assert_untouched()
+
+
+@pytest.mark.parametrize("owner", [0, 60001])
+def test_link_of_the_writer_or_the_folders_owner_is_followed(owner):
+    plant("tmp/link", owner, "../folder/out")
+    hotweld(*CONVERT, "tmp/link")
+    assert is_loop_profile(Path("folder/out").read_text())
+
+
+def test_link_to_a_pipe_without_a_name():
+    Path("link").symlink_to("/dev/stdout")
+    assert is_loop_profile(hotweld(*CONVERT, "link").stdout)
+
+
+@each_writer
+def test_output_is_synced_before_it_replaces_a_file(command):
+    run("strace", "-fo", "calls", "-e", "fsync,/rename", HOTWELD, *command, "folder/out",
+        env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})  # which needs ptrace itself
+    assert re.findall(r"(fsync|rename)\w*\(", Path("calls").read_text()) == ["fsync", "rename"]
 
 
 def test_private_output_stays_private():
