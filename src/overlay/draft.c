@@ -1,0 +1,272 @@
+#include "overlay/draft.h"
+
+#include "base/map.h"
+#include "overlay/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+enum { USUAL_DIR_MODE = 0755 };
+
+struct pending {
+    struct hw_overlay_file file;
+    const char *root; // what comes before the path where the installed tree can be read
+    struct hw_output *output;
+};
+
+struct hw_draft {
+    struct hw_overlay overlay; // gets its files in the commit
+    const char *staging;       // beside the directory; exists only in the commit
+    HW_VEC(struct pending) pending;
+    pthread_mutex_t lock;
+};
+
+#define TEXT(draft, ...) HW_NEED(hw_arena_printf(&(draft)->overlay.arena, __VA_ARGS__))
+
+// Like realpath(), but the last part need not exist.
+static hw_error *resolve_dir(struct hw_draft *draft, const char *dir)
+{
+    HW_AUTO(free) char *whole = realpath(dir, NULL);
+    if (whole) {
+        draft->overlay.dir = TEXT(draft, "%s", whole);
+        return NULL;
+    }
+    char *head = TEXT(draft, "%s", dir), *tail = TEXT(draft, "%s", dir);
+    HW_AUTO(free) char *parent = *dir && errno == ENOENT ? realpath(dirname(head), NULL) : NULL;
+    if (!parent)
+        return hw_fail_errno("cannot make %s", dir);
+    draft->overlay.dir = TEXT(draft, "%s/%s", parent[1] ? parent : "", basename(tail));
+    return NULL;
+}
+
+hw_error *hw_draft_begin(const char *dir, struct hw_draft **result)
+{
+    HW_AUTO(hw_draft_close) struct hw_draft *draft = HW_NEED(calloc(1, sizeof *draft));
+    pthread_mutex_init(&draft->lock, NULL);
+    draft->overlay.name = TEXT(draft, "%s", dir);
+    HW_TRY(hw_output_check_path(dir));
+    HW_TRY(resolve_dir(draft, dir));
+    dir = draft->overlay.dir;
+    HW_TRY(hw_tree_check_replaceable(dir));
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) < 0)
+        return hw_fail_errno("cannot make %s", dir);
+    draft->staging =
+        TEXT(draft, "%.*s/.hotweld-%" PRIx64, (int)(strrchr(dir, '/') - dir), dir, random);
+    char *parent = TEXT(draft, "%s", dir);
+    if (access(dirname(parent), W_OK | X_OK) != 0)
+        return hw_fail_errno("cannot make %s in %s", draft->overlay.name, parent);
+    *result = HW_TAKE(draft);
+    return NULL;
+}
+
+void hw_draft_close(struct hw_draft *draft)
+{
+    if (!draft)
+        return;
+    HW_EACH (pending, &draft->pending)
+        hw_output_close(pending->output);
+    hw_vec_free(&draft->pending);
+    hw_overlay_close(&draft->overlay);
+    pthread_mutex_destroy(&draft->lock);
+    free(draft);
+}
+
+hw_error *hw_draft_new_file(struct hw_draft *draft, struct hw_output **output)
+{
+    HW_TRY(hw_output_open(draft->staging, HW_OWNER_ONLY, output));
+    (*output)->replaces_file = true; // so it is on the disk before a manifest vouches for it
+    (*output)->name = draft->overlay.name;
+    return NULL;
+}
+
+static bool is_within(const char *path, const char *dir)
+{
+    return hw_starts_with(path, dir) && strchr("/", path[strlen(dir)]);
+}
+
+static bool has_path(const struct hw_draft *draft, const char *path)
+{
+    HW_EACH (pending, &draft->pending)
+        if (is_within(path, pending->file.path) || is_within(pending->file.path, path))
+            return true;
+    return false;
+}
+
+static hw_error *take_locked(struct hw_draft *draft, struct hw_overlay_file file,
+                             const char *source, struct hw_output **output)
+{
+    if (has_path(draft, file.path))
+        return hw_fail(HW_ERR_MISMATCH, "%s has a file for %s already", draft->overlay.name,
+                       file.path);
+    size_t root_size = hw_ends_with(source, file.path) ? strlen(source) - strlen(file.path) : 0;
+    const char *root = TEXT(draft, "%.*s", (int)root_size, source);
+    file.path = TEXT(draft, "%s", file.path);
+    HW_TRY(hw_vec_push(&draft->pending, (struct pending){file, root, *output}));
+    *output = NULL;
+    return NULL;
+}
+
+static hw_error *take(struct hw_draft *draft, struct hw_overlay_file file, const char *model,
+                      struct hw_output **output)
+{
+    HW_TRY(hw_overlay_check_path(file.path));
+    HW_TRY(hw_take_permissions((*output)->fd, model, file.is_extra ? 0644 : ACCESSPERMS));
+    pthread_mutex_lock(&draft->lock);
+    hw_error *error = take_locked(draft, file, model, output);
+    pthread_mutex_unlock(&draft->lock);
+    return error;
+}
+
+// Anybody could run such a copy directly, long after a security update has replaced the original.
+static hw_error *check_unprivileged(const char *path)
+{
+    struct stat status;
+    if ((stat(path, &status) == 0 && status.st_mode & (S_ISUID | S_ISGID)) ||
+        getxattr(path, "security.capability", NULL, 0) > 0)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s runs with privileges, which a copy would keep after an update", path);
+    return NULL;
+}
+
+hw_error *hw_draft_add(struct hw_draft *draft, const struct hw_original *original,
+                       struct hw_output **output)
+{
+    const char *source = original->source ?: original->path;
+    struct hw_overlay_file file = {original->path};
+    HW_TRY(hw_fingerprint(source, NULL, &file.original));
+    if (original->image && file.original.hash != hw_hash(original->image, original->size))
+        return hw_fail(HW_ERR_MISMATCH, "%s has changed since it was read", source);
+    HW_TRY(check_unprivileged(source));
+
+    // In a layer, a directory /lib would replace the link that a merged /usr has there.
+    HW_AUTO(free) char *resolved = NULL;
+    if (strcmp(source, original->path) == 0 && !(file.path = resolved = realpath(source, NULL)))
+        return hw_fail_errno("%s", source);
+    if (is_within(file.path, draft->overlay.dir))
+        return hw_fail(HW_ERR_USAGE, "%s lies in %s, which is being replaced", file.path,
+                       draft->overlay.name);
+    return take(draft, file, resolved ?: source, output);
+}
+
+hw_error *hw_draft_add_extra(struct hw_draft *draft, const char *path, const char *model,
+                             struct hw_output **output)
+{
+    return take(draft, (struct hw_overlay_file){path, .is_extra = true}, model, output);
+}
+
+// Unpacking a layer sets the mode and owner of each directory in it, so they are those of `model`.
+static hw_error *make_dir(const char *path, const char *model)
+{
+    if (mkdir(path, S_IRWXU) != 0)
+        return errno == EEXIST ? NULL : hw_fail_errno("cannot make %s", path);
+    HW_SCOPED(hw_fd_close) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (model && stat(model, &status) == 0 && S_ISDIR(status.st_mode))
+        return hw_take_permissions(fd, model, ALLPERMS);
+    return fchmod(fd, USUAL_DIR_MODE) == 0 ? NULL : hw_fail_errno("cannot make %s", path);
+}
+
+static hw_error *place(struct hw_draft *draft, const struct pending *pending)
+{
+    const char *path = pending->file.path;
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        const char *dir = TEXT(draft, "%s%.*s", draft->staging, (int)(slash - path), path);
+        HW_TRY(make_dir(dir, TEXT(draft, "%s%.*s", pending->root, (int)(slash - path), path)));
+    }
+    const char *target = TEXT(draft, "%s%s", draft->staging, path);
+    free(HW_TAKE(pending->output->target));
+    pending->output->target = HW_NEED(strdup(target));
+    HW_TRY(hw_output_commit(pending->output));
+    return hw_vec_push(&draft->overlay.files, pending->file);
+}
+
+HW_DEFINE_AUTO(closedir)
+
+// Gives the new file the other names that the original has in its directory, as perl has two.
+static hw_error *add_hard_links(struct hw_draft *draft, const struct pending *pending)
+{
+    const char *path = pending->file.path;
+    const char *folder = TEXT(draft, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+    struct stat original;
+    if (stat(TEXT(draft, "%s%s", pending->root, path), &original) != 0 || original.st_nlink == 1)
+        return NULL;
+    DIR *opened = opendir(TEXT(draft, "%s%s", pending->root, folder));
+    if (!opened)
+        return NULL;
+    HW_AUTO(closedir) DIR *dir = opened;
+    const char *made = TEXT(draft, "%s%s", draft->staging, path);
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        if (entry->d_ino != original.st_ino)
+            continue;
+        struct hw_overlay_file twin = pending->file;
+        twin.path = TEXT(draft, "%s%s", folder, entry->d_name);
+        if (link(made, TEXT(draft, "%s%s", draft->staging, twin.path)) == 0)
+            HW_TRY(hw_vec_push(&draft->overlay.files, twin));
+    }
+    return NULL;
+}
+
+// Both kinds of entry begin with their path.
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static hw_error *save_manifest(struct hw_draft *draft)
+{
+    struct hw_overlay *overlay = &draft->overlay;
+    if (overlay->files.count)
+        qsort(overlay->files.at, overlay->files.count, sizeof *overlay->files.at, compare_paths);
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    hw_overlay_write_manifest(overlay, &text);
+    HW_TRY(make_dir(TEXT(draft, "%s" HW_OVERLAY_OWN, draft->staging), NULL));
+    return hw_output_save(TEXT(draft, "%s" HW_OVERLAY_MANIFEST, draft->staging), &text);
+}
+
+// The tree is private until it is whole, because parts of it may belong to other users.
+static hw_error *build_tree(struct hw_draft *draft)
+{
+    if (mkdir(draft->staging, S_IRWXU) != 0)
+        return hw_fail_errno("cannot make %s", draft->overlay.name);
+    if (draft->pending.count)
+        qsort(draft->pending.at, draft->pending.count, sizeof *draft->pending.at, compare_paths);
+    HW_EACH (pending, &draft->pending)
+        HW_TRY(place(draft, pending));
+    HW_EACH (pending, &draft->pending)
+        if (!pending->file.is_extra)
+            HW_TRY(add_hard_links(draft, pending));
+    HW_TRY(save_manifest(draft));
+
+    HW_SCOPED(hw_fd_close) int top = open(draft->staging, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (access(draft->overlay.dir, F_OK) == 0)
+        return hw_take_permissions(top, draft->overlay.dir, ALLPERMS);
+    return fchmod(top, USUAL_DIR_MODE) ? hw_fail_errno("cannot make %s", draft->overlay.name)
+                                       : NULL;
+}
+
+static hw_error *publish(struct hw_draft *draft)
+{
+    HW_TRY(build_tree(draft));
+    HW_TRY(hw_tree_check_replaceable(draft->overlay.dir));
+    return hw_tree_swap(draft->staging, draft->overlay.dir);
+}
+
+hw_error *hw_draft_commit(struct hw_draft *draft, const char *const *profiles, size_t count)
+{
+    HW_TRY(hw_vec_append(&draft->overlay.profiles, profiles, count));
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    hw_error *error = publish(draft);
+    HW_AUTO(hw_error_free) hw_error *leftover = hw_tree_remove(draft->staging);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error ?: HW_TAKE(leftover);
+}
