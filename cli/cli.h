@@ -18,10 +18,13 @@ enum cli_status {
 
 typedef HW_VEC(const char *) cli_words;
 
+typedef HW_VEC(struct cli_flag) cli_flags;
+
 struct cli {
     const struct cli_command *command;
     char **args;        // what follows the command's name, NULL-terminated
     cli_words operands; // after cli_parse(): the arguments that are not flags, then a NULL
+    cli_flags flags;    // after cli_parse(): all that the command has
     struct hw_env env;
     bool quiet;
     bool is_drop_in; // the program was called by the name of one of BOLT's
@@ -88,6 +91,8 @@ struct cli_flag {
 // understood for every command, and --help prints and exits.
 hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags);
 
+bool cli_has_flag(const struct cli *cli, const char *name);
+
 // The error for an argument that was not given, with the command's usage.
 hw_error *cli_fail_missing(const struct cli *cli, const char *what);
 
@@ -101,7 +106,9 @@ void cli_terminal_init(struct cli *cli);
 
 // A line of the summary, unless --quiet.
 HW_PRINTF(2) void cli_say(struct cli *cli, const char *format, ...);
-void cli_say_error(struct cli *cli, const char *message);
+void cli_say_error(struct cli *cli, const hw_error *error);
+// Names the flags and commands for a set of enum hw_remedy.
+void cli_say_hints(struct cli *cli, unsigned remedies);
 
 // Fails if something that was printed to standard output has not arrived.
 hw_error *cli_flush(void);

@@ -8,8 +8,6 @@
 
 enum { HELP_COLUMN = 30, MAX_NAME = 64 };
 
-typedef HW_VEC(struct cli_flag) flag_vec;
-
 // Takes the next of the items in `*list`; of size 0 at its end.
 static struct hw_string next_item(const char **list, const char *separator)
 {
@@ -40,7 +38,7 @@ static void print_flag(const struct cli_flag *flag)
     printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
 }
 
-static void print_help(const struct cli_command *command, const flag_vec *flags)
+static void print_help(const struct cli_command *command, const cli_flags *flags)
 {
     printf("usage: hotweld %s %s\n\n%s\n\nflags:\n", command->name, command->usage,
            command->details);
@@ -68,7 +66,7 @@ static struct hw_string name_in(const char *arg)
     return (struct hw_string){start, strcspn(start, "=")};
 }
 
-static const struct cli_flag *find_flag(const flag_vec *flags, struct hw_string wanted)
+static const struct cli_flag *find_flag(const cli_flags *flags, struct hw_string wanted)
 {
     HW_EACH (flag, flags) {
         const char *names = flag->names;
@@ -79,8 +77,13 @@ static const struct cli_flag *find_flag(const flag_vec *flags, struct hw_string 
     return NULL;
 }
 
+bool cli_has_flag(const struct cli *cli, const char *name)
+{
+    return find_flag(&cli->flags, (struct hw_string){name, strlen(name)}) != NULL;
+}
+
 // The name that `typed` may be a slip for, or else one of size 0.
-static struct hw_string nearest_name(const flag_vec *flags, struct hw_string typed)
+static struct hw_string nearest_name(const cli_flags *flags, struct hw_string typed)
 {
     char wanted[MAX_NAME], candidate[MAX_NAME];
     snprintf(wanted, sizeof wanted, "%.*s", (int)typed.size, typed.text);
@@ -101,7 +104,7 @@ static struct hw_string nearest_name(const flag_vec *flags, struct hw_string typ
     return nearest;
 }
 
-static hw_error *fail_unknown(const struct cli *cli, const flag_vec *flags, const char *arg)
+static hw_error *fail_unknown(const struct cli *cli, const cli_flags *flags, const char *arg)
 {
     int size = (int)strcspn(arg, "=");
     struct hw_string nearest = nearest_name(flags, name_in(arg));
@@ -171,7 +174,7 @@ static const char *attached_value(struct hw_string name)
 }
 
 // Consumes the flag at `*args`, and its values.
-static hw_error *take_flag(struct cli *cli, const flag_vec *flags, char ***args)
+static hw_error *take_flag(struct cli *cli, const cli_flags *flags, char ***args)
 {
     const char *arg = *(*args)++;
     const struct cli_flag *flag = find_flag(flags, name_in(arg));
@@ -189,7 +192,7 @@ static hw_error *take_flag(struct cli *cli, const flag_vec *flags, char ***args)
     return NULL;
 }
 
-static hw_error *take_arguments(struct cli *cli, const flag_vec *flags)
+static hw_error *take_arguments(struct cli *cli, const cli_flags *flags)
 {
     bool flags_ended = false;
     for (char **args = cli->args; *args;) {
@@ -220,14 +223,14 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
         CLI_SWITCH("h help", &wants_help, "print this help"),
         CLI_SWITCH("version", &wants_version, NULL),
     };
-    HW_SCOPED(hw_vec_free) flag_vec all = {0};
+    cli_flags *all = &cli->flags;
     for (; flags->names; flags++)
-        HW_TRY(hw_vec_push(&all, *flags));
-    HW_TRY(hw_vec_append(&all, common, HW_COUNT(common)));
-    HW_TRY(take_arguments(cli, &all));
+        HW_TRY(hw_vec_push(all, *flags));
+    HW_TRY(hw_vec_append(all, common, HW_COUNT(common)));
+    HW_TRY(take_arguments(cli, all));
     cli->env.threads = hw_choose_threads(threads);
     if (wants_help)
-        print_help(cli->command, &all);
+        print_help(cli->command, all);
     else if (wants_version)
         puts("hotweld " HOTWELD_VERSION);
     if (!wants_help && !wants_version)

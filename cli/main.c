@@ -87,11 +87,13 @@ int main(int argc, char **argv)
     struct cli cli = {0};
     cli_terminal_init(&cli);
     HW_AUTO(hw_error_free) hw_error *error = dispatch(&cli, argv);
-    hw_vec_free(&cli.operands);
     if (!error)
         error = cli_flush();
+    if (error)
+        cli_say_error(&cli, error);
+    hw_vec_free(&cli.operands);
+    hw_vec_free(&cli.flags);
     if (!error)
         return cli.status;
-    cli_say_error(&cli, error->message);
     return cli.is_drop_in ? EXIT_FAILURE : (int)status_of(error); // LLVM's tools know no other
 }

@@ -128,7 +128,7 @@ static hw_error *emulate(struct cli *cli, const struct request *request)
     struct hw_record_outcome outcome;
     HW_AUTO(hw_error_free) hw_error *error = hw_record(&options, &cli->env, &outcome);
     if (outcome.exec_errno) {
-        cli_say_error(cli, error->message);
+        cli_say_error(cli, error);
         cli->status = outcome.exec_errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
     } else if (error) {
         return HW_TAKE(error);

@@ -54,9 +54,10 @@ void cli_say(struct cli *cli, const char *format, ...)
     va_end(args);
 }
 
-void cli_say_error(struct cli *cli, const char *message)
+void cli_say_error(struct cli *cli, const hw_error *error)
 {
-    put_line(cli, stderr, "hotweld: error: ", message);
+    put_line(cli, stderr, "hotweld: error: ", error->message);
+    cli_say_hints(cli, error->remedies);
 }
 
 hw_error *cli_flush(void)
@@ -67,6 +68,11 @@ hw_error *cli_flush(void)
 static void on_warning(void *cli, const char *message)
 {
     put_line(cli, stderr, "hotweld: warning: ", message);
+}
+
+static void on_hint(void *cli, unsigned remedies)
+{
+    cli_say_hints(cli, remedies);
 }
 
 static void on_progress(void *user, const char *what, uint64_t done, uint64_t total)
@@ -99,6 +105,7 @@ void cli_terminal_init(struct cli *cli)
     cli->env = (struct hw_env){
         .user = cli,
         .warn = on_warning,
+        .hint = on_hint,
         .progress = isatty(STDERR_FILENO) ? on_progress : NULL,
         .stage_done = on_stage_done,
     };

@@ -10,6 +10,8 @@ struct hw_env {
 
     // Something that the user should know, though the work goes on.
     void (*warn)(void *user, const char *message);
+    // What would help against the last warning; see base/remedy.h.
+    void (*hint)(void *user, unsigned remedies);
     // `total` is 0 if it is unknown; `done` is then bytes. Any thread may call this, but never two
     // at once.
     void (*progress)(void *user, const char *what, uint64_t done, uint64_t total);

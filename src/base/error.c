@@ -54,6 +54,8 @@ hw_error *hw_error_within(hw_error *error, const char *format, ...)
     va_start(args, format);
     hw_error *wrapped = create(error->kind, format, args, error->message);
     va_end(args);
+    if (wrapped != &out_of_memory)
+        wrapped->remedies = error->remedies;
     hw_error_free(error);
     return wrapped;
 }

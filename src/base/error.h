@@ -15,6 +15,7 @@ enum hw_error_kind {
 typedef struct hotweld_error {
     enum hw_error_kind kind;
     const char *message;
+    unsigned remedies; // see base/remedy.h
 } hw_error;
 
 __attribute__((returns_nonnull, cold)) hw_error *hw_out_of_memory(void);

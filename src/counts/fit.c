@@ -6,6 +6,7 @@
 // Likewise every plain sample is at the start of an instruction, and on x86-64 only a quarter of
 // arbitrary addresses are. Addresses between functions may be code without a symbol, and do not
 // count.
+#include "base/remedy.h"
 #include "counts/attribute.h"
 
 enum { MOST_TRIED = 2000, MOST_SWEPT = 300, LEAST_TO_JUDGE = 16 };
@@ -68,14 +69,14 @@ hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *t
     if (verdict.tried < LEAST_TO_JUDGE ||
         10 * verdict.sound >= (has_branches ? 8 : 7) * verdict.tried)
         return NULL;
-    return hw_fail(
-        HW_ERR_MISMATCH,
-        "%s was not recorded from this build of %s: only %.0f%% of its %s there. Use the binary "
-        "that ran, and `hotweld remap` to carry its profile to this one; "
-        "--ignore-build-id turns this check off",
-        name, binary->path, hw_percent(verdict.sound, verdict.tried),
-        has_branches ? "branch sources are branch instructions"
-                     : "sampled addresses start an instruction");
+    return hw_suggest(HW_REMEDY_REMAP | HW_REMEDY_IGNORE_BUILD_ID,
+                      hw_fail(HW_ERR_MISMATCH,
+                              "%s was not recorded from this build of %s: only %.0f%% of its %s "
+                              "there. Use the binary "
+                              "that ran",
+                              name, binary->path, hw_percent(verdict.sound, verdict.tried),
+                              has_branches ? "branch sources are branch instructions"
+                                           : "sampled addresses start an instruction"));
 }
 
 static bool touches_code(const struct hw_binary *binary, const struct hw_traces *traces)
@@ -117,11 +118,12 @@ hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces 
         return NULL; // it is sound but says nothing, which matters only if all inputs do
     const struct hw_section *section = hw_section_at(binary, address);
     if (section && section->header->sh_flags & SHF_EXECINSTR)
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%s has addresses, such as 0x%" PRIx64
-                       ", only in code of %s that has neither "
-                       "symbols nor unwind tables; use the unstripped binary, or --debug-file",
-                       name, address, binary->path);
+        return hw_suggest(
+            HW_REMEDY_DEBUG_FILE,
+            hw_fail(HW_ERR_MISMATCH,
+                    "%s has addresses, such as 0x%" PRIx64 ", only in code of %s that has neither "
+                    "symbols nor unwind tables; use the unstripped binary, or its debug file",
+                    name, address, binary->path));
     return hw_fail(HW_ERR_MISMATCH,
                    "no address in %s, such as 0x%" PRIx64 ", lies in the code of %s: %s", name,
                    address, binary->path,

@@ -1,3 +1,4 @@
+#include "base/remedy.h"
 #include "program/bat.h"
 #include "program/internal.h"
 
@@ -25,10 +26,12 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
 {
     const struct hw_elf *elf = &binary->private->elf;
     if (!hw_elf_has_code(elf))
-        return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s holds no code; if it is a separate debug file, name the program itself "
-                       "and give this file with --debug-file",
-                       elf->path);
+        return hw_suggest(
+            HW_REMEDY_DEBUG_FILE,
+            hw_fail(HW_ERR_UNSUPPORTED,
+                    "%s holds no code; if it is a separate debug file, name the program itself "
+                    "and give this as its debug file",
+                    elf->path));
     binary->image = elf->image;
     binary->image_size = elf->size;
     binary->mode = elf->mode;

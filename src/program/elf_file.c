@@ -1,6 +1,7 @@
 #include "program/elf_file.h"
 
 #include "base/cursor.h"
+#include "base/remedy.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -26,12 +27,13 @@ static hw_error *unsupported(const struct hw_elf *elf, const char *what)
 
 static hw_error *not_elf(const struct hw_elf *elf)
 {
-    const char *hint = "if it is a profile, give it with -p and the program as the argument";
+    const char *hint = "it may be a profile";
     if (elf->size >= 2 && memcmp(elf->image, "#!", 2) == 0)
         hint = "it is a script; name the program that it runs";
     else if (elf->size == 0)
         hint = "it is empty";
-    return hw_fail(HW_ERR_FORMAT, "%s is not an ELF file: %s", elf->path, hint);
+    return hw_suggest(HW_REMEDY_PROFILE,
+                      hw_fail(HW_ERR_FORMAT, "%s is not an ELF file: %s", elf->path, hint));
 }
 
 static hw_error *read_header(struct hw_elf *elf)

@@ -157,7 +157,7 @@ static hw_error *explain_refusal(pid_t pid, const struct hw_thread_status *statu
     if (scope > (status->parent == getpid()) && (geteuid() != 0 || scope > 2))
         return hw_fail(HW_ERR_SYSTEM,
                        "kernel.yama.ptrace_scope is %ld; `sudo sysctl kernel.yama.ptrace_scope=0` "
-                       "allows any process of yours, and 1 a command that `hotweld record` starts",
+                       "allows any process of yours, and 1 a command that the recorder starts",
                        scope);
     return hw_fail(HW_ERR_SYSTEM,
                    "a seccomp filter or a security module forbids ptrace or "

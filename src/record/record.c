@@ -212,7 +212,7 @@ static void warn_of_gaps(const struct session *session, const struct hw_record_t
     static const char *const reasons[HW_MISS_COUNT] = {
         [HW_MISS_REFUSED] = "may not be traced: they have a debugger, have changed their user, or "
                             "have left the recorder's descendants under kernel.yama.ptrace_scope=1",
-        [HW_MISS_MASKED] = "block or handle both SIGURG and SIGWINCH; let `hotweld record` start "
+        [HW_MISS_MASKED] = "block or handle both SIGURG and SIGWINCH; let the recorder start "
                            "the program",
         [HW_MISS_FOREIGN] = "do not run x86-64 code; build the program for 64 bits",
     };

@@ -113,7 +113,8 @@ static void put_table(const char *title, const hw_inspected_vec *rows, size_t mo
         hw_buf_putc(text, '\n');
     }
     if (rows->count > most)
-        hw_buf_printf(text, "%22sand %zu more, which --json lists\n", "", rows->count - most);
+        hw_buf_printf(text, "%22sand %zu more, which the JSON form lists\n", "",
+                      rows->count - most);
 }
 
 void hw_inspection_write_text(const struct hw_inspection *inspection, struct hw_buf *text)

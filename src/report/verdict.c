@@ -123,8 +123,8 @@ static hw_error *check_counts(struct hw_report *report)
     if (report->has_branches)
         return NULL;
     return add_finding(report, HW_FINDING_NOTE, "samples",
-                       "These are plain samples, without branches: use hotweld record for "
-                       "more gain, or estimate the branches with convert --infer.");
+                       "These are plain samples, without branches: record branches for "
+                       "more gain, or have them inferred.");
 }
 
 static bool bolt_can_optimize(const struct hw_cfg *cfg)
@@ -165,8 +165,8 @@ static hw_error *check_binary(struct hw_report *report)
             "one that it was made from.");
     if (binary->is_stripped)
         HW_TRY(add_finding(report, HW_FINDING_NOTE, "stripped",
-                           "The binary is stripped, so only exported functions have names: pass "
-                           "--debug-file for the rest."));
+                           "The binary is stripped, so only exported functions have names: its "
+                           "separate debug file has the rest."));
     if (!binary->has_relocs)
         HW_TRY(
             add_finding(report, HW_FINDING_NOTE, "relocations",

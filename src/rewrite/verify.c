@@ -4,6 +4,7 @@
 // If each pair does the same, unwinds alike and goes on to places that are paired in turn, the two
 // programs run in step. The decoder here is the one that builds CFGs, not the one that made the
 // copy.
+#include "base/remedy.h"
 #include "rewrite/plan.h"
 #include "rewrite/unwind/cfi.h"
 #include "rewrite/unwind/except_table.h"
@@ -256,10 +257,12 @@ static bool unwinds_alike(const struct verifier *verifier, const struct hw_body 
 
 static hw_error *fault(const struct verifier *verifier, const char *what, uint64_t address)
 {
-    return hw_fail(HW_ERR_UNSUPPORTED,
-                   "%s: the check of the new file failed on %s at 0x%" PRIx64
-                   "; this is a fault in hotweld, which --skip-funcs may get around",
-                   verifier->in->path, what, address);
+    return hw_suggest(
+        HW_REMEDY_SKIP_FUNCS,
+        hw_fail(HW_ERR_UNSUPPORTED,
+                "%s: the check of the new file failed on %s at 0x%" PRIx64
+                "; this is a fault in hotweld, which leaving that function alone may get around",
+                verifier->in->path, what, address));
 }
 
 static hw_error *verify_body(const struct verifier *verifier, const struct hw_body *body)

@@ -32,8 +32,8 @@ struct hw_memory_event {
 // Why a sample that was read does not reach the traces.
 #define HW_DROPS(X)                                                                                \
     X(OTHER_PROCESS, "in processes that did not map the binary")                                   \
-    X(OTHER_PID, "in processes other than --pid")                                                  \
-    X(PAST_LIMIT, "past --max-samples")                                                            \
+    X(OTHER_PID, "in processes other than the chosen one")                                         \
+    X(PAST_LIMIT, "past the limit on samples")                                                     \
     X(NO_BRANCHES, "without a branch stack")                                                       \
     X(UNDECODABLE, "of an unknown event")
 

@@ -123,9 +123,9 @@ def test_every_sample_is_accounted_for(pie):
     log = Counts(pie, recording, "--max-samples=7").log
     for line in ("read 8 samples, and used 3 with 15 branch entries", "1 (12.5%) without a branch",
                  "1 (12.5%) of an unknown event", "2 (25.0%) in processes that did not map",
-                 "1 (12.5%) past --max-samples"):
+                 "1 (12.5%) past the limit on samples"):
         assert line in log
-    assert "2 (25.0%) in processes other than --pid" in Counts(pie, recording, "--pid=1").log
+    assert "2 (25.0%) in processes other than the chosen one" in Counts(pie, recording, "--pid=1").log
     assert "no process 9" in refusal("convert", pie, "-p", "perf.data", "-o", "out", "--pid=9")
 
 

@@ -173,7 +173,7 @@ def test_itrace_reads_perf_inject():
     assert converted("renamed", "--itrace=i100usl") == converted("renamed")
     arguments = ["convert", "renamed", "-p", "perf.data", "-o", "out"]
     assert "perf failed with status" in refusal(*arguments, "--itrace=nonsense")
-    assert "--itrace needs perf" in refusal(*arguments, "--itrace=l", env={"PATH": "/nowhere"},
+    assert "decoding a trace needs perf" in refusal(*arguments, "--itrace=l", env={"PATH": "/nowhere"},
                                             status=SYSTEM)
 
 

@@ -1,5 +1,6 @@
 // What inputs must have in common. Each fact is put into words, and the words are compared, so the
 // same words make the message. An input that does not state a fact agrees with any.
+#include "base/remedy.h"
 #include "base/sort.h"
 #include "bolt/merge/state.h"
 
@@ -10,9 +11,9 @@ const char *hw_merge_input_name(struct hw_merge_state *state)
     return state->kept_name;
 }
 
-// `difference` is such as "are of different builds". `advice` is empty, or begins with a semicolon.
+// `difference` is such as "are of different builds".
 static hw_error *agree(struct hw_merge_state *state, struct hw_merge_fact *fact, const char *value,
-                       const char *difference, const char *advice)
+                       const char *difference, unsigned remedies)
 {
     if (!value)
         return NULL;
@@ -22,8 +23,9 @@ static hw_error *agree(struct hw_merge_state *state, struct hw_merge_fact *fact,
     }
     if (strcmp(fact->value, value) == 0)
         return NULL;
-    return hw_fail(HW_ERR_MISMATCH, "%s and %s %s (%s, and %s)%s", fact->stated_by, state->name,
-                   difference, fact->value, value, advice);
+    return hw_suggest(remedies,
+                      hw_fail(HW_ERR_MISMATCH, "%s and %s %s (%s, and %s)", fact->stated_by,
+                              state->name, difference, fact->value, value));
 }
 
 static hw_error *keep_greater(struct hw_arena *arena, const char **kept, const char *text)
@@ -37,15 +39,14 @@ hw_error *hw_merge_agree_on_format(struct hw_merge *merge, enum hw_format format
 {
     merge->format = format;
     return agree(merge->state, &merge->state->format, hw_format_name(format),
-                 "are in different formats", "; `hotweld convert` turns one into the other");
+                 "are in different formats", HW_REMEDY_CONVERT);
 }
 
 static hw_error *agree_on_kind(struct hw_merge_state *state, enum hw_profile_kind kind)
 {
     static const char *const kinds[] = {
         [HW_PROFILE_BRANCHES] = "branches", [HW_PROFILE_SAMPLES] = "plain samples"};
-    return agree(state, &state->kind, kinds[kind], "are of different kinds",
-                 "; `hotweld convert --infer` turns samples into branches");
+    return agree(state, &state->kind, kinds[kind], "are of different kinds", HW_REMEDY_INFER);
 }
 
 static int compare_strings(const void *a, const void *b)
@@ -70,7 +71,7 @@ static hw_error *agree_on_events(struct hw_merge_state *state, const struct hw_s
     }
     HW_TRY(hw_buf_check(&spelled));
     HW_TRY(hw_buf_check(&bare));
-    HW_TRY(agree(state, &state->events, hw_buf_text(&bare), "count different events", ""));
+    HW_TRY(agree(state, &state->events, hw_buf_text(&bare), "count different events", 0));
     return keep_greater(&state->arena, &state->event_names, hw_buf_text(&spelled));
 }
 
@@ -90,12 +91,11 @@ static hw_error *agree_on_yaml_header(struct hw_merge *merge, const struct hw_pr
     struct hw_profile *result = &merge->profile;
     if (!merge->options.ignore_build_id)
         HW_TRY(agree(state, &state->build, profile->build_id, "are of different builds",
-                     "; `hotweld remap` carries a profile to another build. If both came through "
-                     "BAT from one original, use --ignore-build-id"));
+                     HW_REMEDY_REMAP | HW_REMEDY_IGNORE_BUILD_ID));
     HW_TRY(agree(state, &state->block_order, profile->dfs_order ? "depth first" : "by address",
-                 "number their blocks differently", "; `hotweld convert` renumbers them"));
+                 "number their blocks differently", HW_REMEDY_CONVERT));
     HW_TRY(agree(state, &state->hash_function, profile->has_std_hashes ? "std-hash" : "xxh3",
-                 "use different hash functions", ""));
+                 "use different hash functions", 0));
     result->dfs_order = profile->dfs_order;
     result->has_std_hashes = profile->has_std_hashes;
     result->needs_bitmask |= profile->needs_bitmask;
@@ -113,11 +113,10 @@ hw_error *hw_merge_agree_on_profile(struct hw_merge *merge, const struct hw_prof
     if (merge->format == HW_FORMAT_YAML)
         return agree_on_yaml_header(merge, profile);
     merge->profile.is_translated = profile->is_translated;
-    return agree(
-        state, &state->translation,
-        profile->is_translated ? "with 'boltedcollection'" : "without 'boltedcollection'",
-        "are of different kinds",
-        "; make YAML of each with `hotweld convert` and the original binary, and merge that");
+    return agree(state, &state->translation,
+                 profile->is_translated ? "with 'boltedcollection'" : "without 'boltedcollection'",
+                 "are of different kinds, which merge only as YAML for the original binary",
+                 HW_REMEDY_CONVERT);
 }
 
 // Without a binary, nothing tells which of several objects in one file is meant.
@@ -135,11 +134,12 @@ static hw_error *check_owner(const struct hw_merge *merge, const struct hw_trace
     }
     if (!other && !(traces->names_own_build && traces->has_bare_addresses))
         return NULL;
-    return hw_fail(HW_ERR_MISMATCH,
-                   "%s may hold several objects: it has addresses in the build %s, and %s %s; "
-                   "name the binary's with --build-id",
-                   name, hw_build_id_text(build_id).text, other ? "in" : "others without",
-                   other ? other : "a build-id");
+    return hw_suggest(
+        HW_REMEDY_BUILD_ID,
+        hw_fail(HW_ERR_MISMATCH,
+                "%s may hold several objects: it has addresses in the build %s, and %s %s", name,
+                hw_build_id_text(build_id).text, other ? "in" : "others without",
+                other ? other : "a build-id"));
 }
 
 hw_error *hw_merge_agree_on_traces(struct hw_merge *merge, const struct hw_traces *traces,
@@ -155,5 +155,5 @@ hw_error *hw_merge_agree_on_traces(struct hw_merge *merge, const struct hw_trace
         return NULL;
     merge->build_id = *build_id;
     return agree(state, &state->build, hw_build_id_text(build_id).text, "are of different builds",
-                 "; convert each with its own binary, and use `hotweld remap`");
+                 HW_REMEDY_CONVERT | HW_REMEDY_REMAP);
 }

@@ -1,6 +1,7 @@
 // An input is read whole before any of it is added, so a damaged one leaves no trace. Threads read
 // side by side and then add in turn, which makes the messages, too, the same for any number of
 // them.
+#include "base/remedy.h"
 #include "bolt/merge/state.h"
 #include "bolt/overlap.h"
 #include "trace/preagg.h"
@@ -38,10 +39,11 @@ static hw_error *read_part(struct hw_input *input, const struct hw_merge_options
         HW_TRY(hw_preagg_read(input, &part->build_id, &part->traces));
         return hw_traces_settle(&part->traces);
     case HW_FORMAT_PERF:
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%s is a perf recording; give it to `hotweld convert` with its binary, "
-                       "which takes any number of them",
-                       input->name);
+        return hw_suggest(
+            HW_REMEDY_CONVERT,
+            hw_fail(HW_ERR_MISMATCH,
+                    "%s is a perf recording; convert it with its binary, together with any others",
+                    input->name));
     default:
         return NULL;
     }

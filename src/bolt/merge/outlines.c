@@ -1,6 +1,7 @@
 // YAML's outlines are added up by name and block id. Each list of the result is joined with the
 // input's in scratch space, sorted, rid of repeats, and stored again. Outline and name `i` of the
 // result belong together.
+#include "base/remedy.h"
 #include "base/sort.h"
 #include "bolt/merge/state.h"
 
@@ -175,10 +176,10 @@ static hw_error *add_blocks(struct hw_merge *merge, struct hw_outline *sum,
 static hw_error *different_builds(const struct hw_merge *merge, const char *stated_by,
                                   uint32_t func, const char *what)
 {
-    return hw_fail(HW_ERR_MISMATCH,
-                   "%s and %s are of different builds: the %s of '%.200s' differs; `hotweld remap` "
-                   "carries a profile to another build",
-                   stated_by, merge->state->name, what, hw_profile_name(&merge->profile, func));
+    return hw_suggest(
+        HW_REMEDY_REMAP,
+        hw_fail(HW_ERR_MISMATCH, "%s and %s are of different builds: the %s of '%.200s' differs",
+                stated_by, merge->state->name, what, hw_profile_name(&merge->profile, func)));
 }
 
 // A function for which its writer had no CFG has neither a hash nor blocks, and fits any.

@@ -1,5 +1,6 @@
 // The general source of events: libyaml's, with each key joined to its value and aliases spelled
 // out. The events of an anchored node are recorded as they pass, and an alias plays them again.
+#include "base/remedy.h"
 #include "base/text.h"
 #include "bolt/yaml/events.h"
 
@@ -107,8 +108,10 @@ static hw_error *advance(struct parser *parser)
             parser->source.has_end_marker = !parser->raw.data.document_end.implicit;
         } else if (parser->raw.type == YAML_DOCUMENT_START_EVENT) {
             if (parser->has_begun)
-                return FAIL(parser, "a second YAML document begins; join profiles with "
-                                    "`hotweld merge`, not with cat");
+                return hw_suggest(
+                    HW_REMEDY_MERGE,
+                    FAIL(parser,
+                         "a second YAML document begins; profiles cannot be joined with cat"));
             parser->has_begun = true;
         } else if (parser->raw.type != YAML_STREAM_START_EVENT) {
             return NULL;

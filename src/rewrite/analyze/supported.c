@@ -1,4 +1,5 @@
 // Refuses the binaries in which no code can safely move.
+#include "base/remedy.h"
 #include "rewrite/plan.h"
 
 #define OWN_TABLES ", whose runtime looks return addresses up in tables of its own"
@@ -111,10 +112,10 @@ hw_error *hw_too_large(const struct hw_binary *binary)
 hw_error *hw_check_rewritable(const struct hw_binary *binary)
 {
     if (binary->arch != &hw_arch_x86_64)
-        return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s is for AArch64, and only x86-64 code can be rewritten; --function-order "
-                       "writes an order for the linker instead",
-                       binary->path);
+        return hw_suggest(HW_REMEDY_FUNCTION_ORDER,
+                          hw_fail(HW_ERR_UNSUPPORTED,
+                                  "%s is for AArch64, and only x86-64 code can be rewritten",
+                                  binary->path));
     if (binary->is_rewritten)
         return hw_fail(HW_ERR_UNSUPPORTED,
                        "%s is already optimized; convert a profile of it to fdata or YAML, and "

@@ -1,4 +1,5 @@
 // From a recording's counts, which are by place, to one binary's traces, which are by address.
+#include "base/remedy.h"
 #include "trace/perf/match.h"
 
 struct extraction {
@@ -145,11 +146,12 @@ static hw_error *check_segments(const struct extraction *extraction)
     double percent = hw_percent(strays.count, strays.total);
     if (strays.count < LEAST_STRAYS || percent <= MOST_STRAY_PERCENT)
         return NULL;
-    return hw_fail(HW_ERR_MISMATCH,
-                   "%s was not recorded from this build of %s: %.0f%% of what ran lies where it "
-                   "has no code. Use the binary that ran, which may be an optimized one; "
-                   "--ignore-build-id turns this check off",
-                   recording->name, extraction->binary->path, percent);
+    return hw_suggest(
+        HW_REMEDY_IGNORE_BUILD_ID,
+        hw_fail(HW_ERR_MISMATCH,
+                "%s was not recorded from this build of %s: %.0f%% of what ran lies where it "
+                "has no code. Use the binary that ran, which may be an optimized one",
+                recording->name, extraction->binary->path, percent));
 }
 
 // Adds up what was sampled in address spaces that have the binary.

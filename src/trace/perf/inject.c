@@ -13,7 +13,8 @@ static hw_error *spawn(struct hw_inject *inject, const char *const *arguments, i
     errno = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     if (errno == 0)
         errno = posix_spawnp(&inject->child, "perf", &actions, NULL, (char **)arguments, environ);
-    hw_error *error = errno ? hw_fail_errno("--itrace needs perf, which cannot be run") : NULL;
+    hw_error *error =
+        errno ? hw_fail_errno("decoding a trace needs perf, which cannot be run") : NULL;
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }

@@ -1,5 +1,6 @@
 #include "trace/perf/locate.h"
 
+#include "base/remedy.h"
 #include "trace/perf/recording.h"
 
 #include <stdarg.h>
@@ -95,9 +96,11 @@ hw_error *hw_locate_twin(const char *debug_file, const struct hw_build_id *build
         HW_TRY(search_recording(profiles[i], build_id, symfs, located));
     if (located->path.size)
         return NULL;
-    return hw_fail(HW_ERR_UNSUPPORTED,
-                   "%s is a separate debug file and holds no code, and no program with its "
-                   "build-id %s is beside it, at a recorded path or in perf's build-id cache; name "
-                   "the program itself and give this file with --debug-file, or use --symfs",
-                   debug_file, hw_build_id_text(build_id).text);
+    return hw_suggest(
+        HW_REMEDY_DEBUG_FILE | HW_REMEDY_SYMFS,
+        hw_fail(HW_ERR_UNSUPPORTED,
+                "%s is a separate debug file and holds no code, and no program with its "
+                "build-id %s is beside it, at a recorded path or in perf's build-id cache; name "
+                "the program itself and give this as its debug file",
+                debug_file, hw_build_id_text(build_id).text));
 }

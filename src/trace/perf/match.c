@@ -1,5 +1,6 @@
 #include "trace/perf/match.h"
 
+#include "base/remedy.h"
 #include "base/sort.h"
 
 enum { MAX_LISTED = 12 };
@@ -36,17 +37,17 @@ static hw_error *mismatch(const struct hw_recording *recording, const struct hw_
                       share->object->path);
     }
     if (ranked.count > MAX_LISTED)
-        hw_buf_printf(&text, "\n  and %zu more, which `hotweld inspect` lists",
-                      ranked.count - MAX_LISTED);
-    if (ranked.count && ranked.at[0].hits == UINT64_MAX)
-        hw_buf_puts(&text, "\nUse the build that was recorded, or --ignore-build-id if the code of "
-                           "both is the same.");
+        hw_buf_printf(&text, "\n  and %zu more", ranked.count - MAX_LISTED);
+    bool has_namesake = ranked.count && ranked.at[0].hits == UINT64_MAX;
+    if (has_namesake)
+        hw_buf_puts(&text,
+                    "\nUse the build that was recorded, unless the code of both is the same.");
     else if (ranked.count && !(binary->build_id.size && ranked.at[0].object->build_id.size))
         hw_buf_puts(&text, "\nWithout a build-id on both sides, a binary is found by its name.");
-    if (ranked.count)
-        hw_buf_puts(&text, "\nFor another build, `hotweld remap` and `hotweld optimize` take the "
-                           "one that ran as --old-binary.");
-    return hw_fail(HW_ERR_MISMATCH, "%s", hw_buf_text(&text));
+    unsigned remedies = (ranked.count ? HW_REMEDY_OLD_BINARY : 0) |
+                        (ranked.count > MAX_LISTED ? HW_REMEDY_INSPECT : 0) |
+                        (has_namesake ? HW_REMEDY_IGNORE_BUILD_ID : 0);
+    return hw_suggest(remedies, hw_fail(HW_ERR_MISMATCH, "%s", hw_buf_text(&text)));
 }
 
 void hw_match_add(struct hw_match *match, const struct hw_recording *recording, uint32_t object,
@@ -55,11 +56,13 @@ void hw_match_add(struct hw_match *match, const struct hw_recording *recording, 
     const struct hw_object *added = &recording->objects.all.at[object];
     match->objects.at[object] = true;
     match->by_build_id &= is_proven && !added->is_ambiguous;
-    if (added->is_ambiguous)
-        hw_warn(env,
-                "%s: several builds were at %s, and their samples cannot be told apart; choose a "
-                "process with --pid, or record with --buildid-mmap",
-                recording->name, added->path);
+    if (!added->is_ambiguous)
+        return;
+    hw_warn(env,
+            "%s: several builds were at %s, and their samples cannot be told apart; choose a "
+            "process, or record with `perf record --buildid-mmap`",
+            recording->name, added->path);
+    hw_hint(env, HW_REMEDY_PID);
 }
 
 hw_error *hw_match_binary(const struct hw_recording *recording, const struct hw_binary *binary,

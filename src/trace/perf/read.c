@@ -156,9 +156,10 @@ static hw_error *read_input(struct reader *reader, struct hw_input *input)
 static hw_error *read_decoded(struct reader *reader, const char *path, struct hw_input *input)
 {
     if (!input->seekable || strcmp(path, "-") == 0)
-        return hw_fail(HW_ERR_USAGE,
-                       "%s: --itrace needs a plain file; or pipe it through `perf inject --itrace`",
-                       input->name);
+        return hw_fail(
+            HW_ERR_USAGE,
+            "%s: decoding a trace needs a plain file; or pipe it through `perf inject --itrace`",
+            input->name);
     // perf passes on the events, but not the build-ids.
     HW_TRY(hw_perf_file_begin(&reader->file, input, reader->recording));
     hw_events_free(&reader->recording->events);

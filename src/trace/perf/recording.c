@@ -1,5 +1,7 @@
 #include "trace/perf/recording.h"
 
+#include "base/remedy.h"
+
 void hw_recording_free(struct hw_recording *recording)
 {
     hw_events_free(&recording->events);
@@ -55,20 +57,20 @@ static hw_error *check_pid(const struct hw_recording *recording)
     uint64_t pid = recording->options.pid;
     if (pid == 0 || hw_map_get(&recording->spaces.by_pid, pid) != HW_NONE)
         return NULL;
-    return hw_fail(HW_ERR_MISMATCH, "%s has no process %" PRIu64 "; `hotweld inspect` lists them",
-                   recording->name, pid);
+    return hw_suggest(HW_REMEDY_INSPECT,
+                      hw_fail(HW_ERR_MISMATCH, "%s has no process %" PRIu64, recording->name, pid));
 }
 
 static hw_error *check_undecoded(const struct hw_recording *recording, const struct hw_env *env)
 {
     if (recording->totals.aux_bytes == 0 || recording->aux_kind == HW_AUX_ARM_SPE)
         return NULL;
-    static const char message[] = "%s: its %s trace is not used unless perf decodes it: "
-                                  "add --itrace=i100usl, for a branch stack every 100 microseconds";
+    static const char message[] = "%s: its %s trace is not used unless perf decodes it";
     if (recording->totals.samples == 0)
-        return hw_fail(HW_ERR_UNSUPPORTED, message, recording->name,
-                       hw_aux_name(recording->aux_kind));
+        return hw_suggest(HW_REMEDY_ITRACE, hw_fail(HW_ERR_UNSUPPORTED, message, recording->name,
+                                                    hw_aux_name(recording->aux_kind)));
     hw_warn(env, message, recording->name, hw_aux_name(recording->aux_kind));
+    hw_hint(env, HW_REMEDY_ITRACE);
     return NULL;
 }
 
