@@ -122,7 +122,7 @@ static hw_error *run(struct cli *cli)
         CLI_LIST("f input-files", "LIST", &request.lists, "a file with a PATH or WEIGHT,PATH on each line; also @LIST"),
         CLI_SWITCH("normalize", &merge.options.normalize, "scale each file to the same total first"),
         CLI_SWITCH("skip-bad", &merge.options.skip_bad, "warn of a damaged or unreadable file, and go on without it"),
-        CLI_SWITCH("ignore-build-id", &merge.options.ignore_build_id, "YAML: tell builds apart by their hashes alone"),
+        CLI_SWITCH("ignore-build-id", &merge.options.ignore_build_id, "tell builds apart by YAML's hashes alone"),
         CLI_TEXT("build-id", "HEX", &request.build_id, "pre-aggregated text: the object to keep, if a file has several"),
         CLI_CHOICE("probe-encoding", "llvm22|bitmask", &request.probe_encoding, "YAML: how to write probes (default: as they were read)"),
         CLI_CHOICE("print", "none|exec|branches", &request.listing, "list the functions by entries or branches, on standard error"),

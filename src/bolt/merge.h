@@ -11,7 +11,7 @@
 
 struct hw_merge_options {
     bool normalize;
-    bool ignore_build_id;        // YAML: let the hashes of the functions decide alone
+    bool ignore_build_id;        // YAML: the hashes of the functions decide; fdata: nothing does
     struct hw_build_id build_id; // pre-aggregated text: which of several objects is the binary
     bool skip_bad;         // hw_merge_files() warns of a damaged or unreadable file, and goes on
     bool keeps_lone_input; // a single input keeps its own order and numbering

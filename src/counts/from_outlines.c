@@ -30,11 +30,20 @@ static uint64_t weight_of(const struct hw_outline *outline)
     return weight;
 }
 
+// The hashes of BOLT 17 and older depend on its own build, so the build-id has to vouch instead.
+static bool hash_agrees(const struct placer *placer, uint32_t func, uint64_t hash)
+{
+    if (!placer->profile->has_std_hashes)
+        return hash == placer->hashes->by_func[func].function;
+    const struct hw_build_id *own = &placer->counts->cfgs->binary->build_id;
+    return strcmp(placer->profile->build_id ?: "", hw_build_id_text(own).text) == 0;
+}
+
 static bool is_fresh(const struct placer *placer, const struct hw_cfg *cfg,
                      const struct hw_outline *outline)
 {
-    return !placer->profile->has_std_hashes && outline->cfg_block_count == cfg->block_count &&
-           cfg->block_count > 0 && outline->hash == placer->hashes->by_func[cfg->func].function;
+    return outline->cfg_block_count == cfg->block_count && cfg->block_count > 0 &&
+           hash_agrees(placer, cfg->func, outline->hash);
 }
 
 static hw_error *number_blocks(struct placer *placer, const struct hw_cfg *cfg)

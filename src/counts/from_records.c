@@ -77,6 +77,14 @@ static bool place_inner_branch(const struct placer *placer, struct hw_func_count
     return placer->profile->is_translated && from == to && !is_call;
 }
 
+// BOLT 18 and older list returns too.
+static bool is_return(const struct hw_cfg *cfg, uint64_t offset)
+{
+    uint32_t block = hw_block_at(cfg, offset);
+    return block != HW_NONE && cfg->blocks[block].exit == HW_EXIT_RETURN &&
+           cfg->blocks[block].last_offset == offset;
+}
+
 static hw_error *place_branch(const struct placer *placer, struct hw_func_counts *source,
                               const struct hw_branch_record *record, hw_placed_call_vec *calls)
 {
@@ -88,6 +96,10 @@ static hw_error *place_branch(const struct placer *placer, struct hw_func_counts
                                      target ? (uint32_t)record->to.offset : 0, record->count,
                                      record->mispredicts};
         return hw_vec_push(calls, {source->func, call});
+    }
+    if (is_return(source->cfg, record->from.offset)) {
+        source->weight -= HW_MIN(source->weight, record->count);
+        return NULL;
     }
     // Translation cannot always say where in its block a call was.
     if (target == source || !placer->profile->is_translated)

@@ -229,6 +229,11 @@ hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, struct hw_namer *
 {
     HW_SCOPED(mover_free) struct mover mover = {outliner, namer, cfgs};
     HW_SCOPED(hw_vec_free) hw_u32_vec ranks = {0}, by_name = {0};
+    if (outliner->bat->lacks_hashes)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s was optimized by BOLT 17 or older, whose table lacks the hashes that "
+                       "YAML needs: write fdata, and convert that with the original binary",
+                       outliner->binary->path);
     HW_TRY(hw_find_named_funcs(outliner->binary, outliner->profile, &mover.funcs));
     HW_TRY(link_fragments(&mover));
     HW_TRY(index_records(&mover));

@@ -108,6 +108,96 @@ static hw_error *read_table(struct parser *parser, bool is_hot)
     return NULL;
 }
 
+// Up to BOLT 17, all numbers have a fixed width. The fragments, hot or cold, are followed by the
+// address of each cold one and of its parent.
+static bool has_fixed_widths(struct hw_cursor cursor)
+{
+    for (uint32_t left = hw_cursor_u32(&cursor); left && !cursor.failed; left--) {
+        hw_cursor_u64(&cursor);
+        hw_cursor_bytes(&cursor, (size_t)8 * hw_cursor_u32(&cursor));
+    }
+    hw_cursor_bytes(&cursor, (size_t)16 * hw_cursor_u32(&cursor));
+    return !cursor.failed && !hw_cursor_left(&cursor);
+}
+
+static hw_error *read_fixed_fragment(struct parser *parser)
+{
+    struct hw_cursor *cursor = &parser->cursor;
+    uint64_t address = hw_cursor_u64(cursor);
+    uint32_t count = hw_cursor_u32(cursor);
+    struct hw_bat_entry *entries =
+        HW_NEED(hw_arena_new(&parser->bat->arena, struct hw_bat_entry, count));
+    HW_EACH_OF (entry, entries, count) {
+        uint32_t output = hw_cursor_u32(cursor), input = hw_cursor_u32(cursor);
+        *entry = (struct hw_bat_entry){output, input & INT32_MAX, input >> 31 ? HW_NONE : 0};
+        if (entry != entries && output < entry[-1].output_offset)
+            return damaged(parser, "an offset is out of order");
+    }
+    if (address < parser->address)
+        return damaged(parser, "the functions are out of order");
+    parser->address = address;
+    return hw_vec_push(&parser->bat->fragments, {address, HW_NONE, count, entries});
+}
+
+static hw_error *read_fixed_table(struct parser *parser)
+{
+    struct hw_bat *bat = parser->bat;
+    for (uint32_t left = hw_cursor_u32(&parser->cursor); left; left--)
+        HW_TRY(read_fixed_fragment(parser));
+    bat->hot_count = bat->fragments.count;
+    bat->lacks_hashes = true;
+
+    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_bat_fragment) cold = {0};
+    hw_cursor_u32(&parser->cursor);
+    struct hw_cursor parents = parser->cursor;
+    while (hw_cursor_left(&parser->cursor)) {
+        uint32_t index = hw_bat_fragment_at(bat, hw_cursor_u64(&parser->cursor));
+        if (index == HW_NONE ||
+            (cold.count && hw_vec_last(&cold)->address >= bat->fragments.at[index].address))
+            return damaged(parser, "a cold fragment does not exist, or is out of order");
+        bat->fragments.at[index].parent = 0;
+        HW_TRY(hw_vec_push(&cold, bat->fragments.at[index]));
+        hw_cursor_u64(&parser->cursor);
+    }
+    bat->hot_count = 0;
+    HW_EACH (fragment, &bat->fragments)
+        if (fragment->parent == HW_NONE)
+            bat->fragments.at[bat->hot_count++] = *fragment;
+    bat->fragments.count = bat->hot_count;
+    HW_EACH (fragment, &cold) {
+        hw_cursor_u64(&parents);
+        fragment->parent = hw_bat_fragment_at(bat, hw_cursor_u64(&parents));
+        if (fragment->parent == HW_NONE)
+            return damaged(parser, "a cold fragment names a parent that does not exist");
+    }
+    return hw_vec_append(&bat->fragments, cold.at, cold.count);
+}
+
+// BOLT 18 has today's two tables, but only an address, a parent and pairs of offsets in a record.
+static bool is_of_bolt_18(struct hw_cursor cursor)
+{
+    for (int is_cold = 0; is_cold < 2; is_cold++)
+        for (uint64_t left = hw_cursor_uleb(&cursor); left && !cursor.failed; left--) {
+            for (int field = 0; field <= is_cold; field++)
+                hw_cursor_uleb(&cursor);
+            for (uint64_t pairs = hw_cursor_uleb(&cursor); pairs && !cursor.failed; pairs--) {
+                hw_cursor_uleb(&cursor);
+                hw_cursor_sleb(&cursor);
+            }
+        }
+    return !cursor.failed && !hw_cursor_left(&cursor);
+}
+
+static hw_error *read_tables(struct parser *parser)
+{
+    HW_TRY(read_table(parser, true));
+    parser->bat->hot_count = parser->bat->fragments.count;
+    HW_TRY(read_table(parser, false));
+    if (parser->cursor.failed || hw_cursor_left(&parser->cursor))
+        return damaged(parser, "data follows the table");
+    return NULL;
+}
+
 hw_error *hw_bat_parse(const char *name, const void *section, size_t size, struct hw_bat *bat)
 {
     struct parser parser = {name, hw_cursor_over(section, size), bat};
@@ -118,12 +208,17 @@ hw_error *hw_bat_parse(const char *name, const void *section, size_t size, struc
     if (!note_name || name_size != 5 || type != NOTE_TYPE || memcmp(note_name, NOTE_NAME, 5) != 0)
         return damaged(&parser, "it is not a translation table");
     *cursor = hw_cursor_take(cursor, payload_size);
-    HW_TRY(read_table(&parser, true));
-    bat->hot_count = bat->fragments.count;
-    HW_TRY(read_table(&parser, false));
-    if (cursor->failed || hw_cursor_left(cursor))
-        return damaged(&parser, "data follows the table, which may be from a BOLT before 19");
-    return NULL;
+    struct hw_cursor payload = *cursor;
+    if (has_fixed_widths(payload))
+        return read_fixed_table(&parser);
+    hw_error *error = read_tables(&parser);
+    if (!error || !is_of_bolt_18(payload))
+        return error;
+    hw_error_free(error);
+    return hw_fail(HW_ERR_UNSUPPORTED,
+                   "%s: " HW_BAT_SECTION " has the form that only BOLT 18 wrote; convert with "
+                   "perf2bolt 18, or optimize with another version",
+                   name);
 }
 
 hw_error *hw_bat_read(const struct hw_binary *binary, struct hw_bat *bat)

@@ -32,6 +32,7 @@ struct hw_bat_fragment {
 struct hw_bat {
     HW_VEC(struct hw_bat_fragment) fragments; // the hot ones by address, then the cold ones
     size_t hot_count;
+    bool lacks_hashes; // from BOLT 17 or older: no hashes, block numbers or secondary entries
     struct hw_arena arena;
 };
 

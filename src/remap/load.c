@@ -79,6 +79,12 @@ static hw_error *read_samples(struct hw_remapping *remapping)
     return NULL;
 }
 
+static hw_error *read_records(struct hw_remapping *remapping)
+{
+    return remapping->profile->kind == HW_PROFILE_SAMPLES ? read_samples(remapping)
+                                                          : read_branches(remapping);
+}
+
 static hw_error *name_func(struct hw_job *old, uint32_t func, uint32_t *name_of,
                            struct hw_buf *name)
 {
@@ -134,6 +140,8 @@ static hw_error *read_code(struct hw_remapping *remapping, struct hw_job *job)
 static hw_error *read_job(struct hw_remapping *remapping, struct hw_job *old)
 {
     HW_TRY(hw_job_count(old));
+    if (old->bat.lacks_hashes)
+        return read_records(remapping);
     if (old->bat.fragments.count) { // its table has the hashes, but the code is gone
         struct hw_outline_options options = {.bat = &old->bat, .with_probes = true};
         HW_TRY(hw_counts_to_outlines(&old->counts, &options, remapping->env, &old->profile));
@@ -155,10 +163,8 @@ hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old)
         HW_TRY(read_job(remapping, old));
     else if (remapping->profile->outlines.count)
         HW_TRY(read_outlines(remapping));
-    else if (remapping->profile->kind == HW_PROFILE_SAMPLES)
-        HW_TRY(read_samples(remapping));
     else
-        HW_TRY(read_branches(remapping));
+        HW_TRY(read_records(remapping));
 
     HW_EACH_OF (func, remapping->olds, remapping->old_count) {
         func->match = HW_FUNC_BY_NONE;

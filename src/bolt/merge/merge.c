@@ -219,6 +219,7 @@ static hw_error *order_result(struct hw_merge *merge)
         return hw_traces_settle(&merge->traces);
     }
     HW_TRY(hw_merge_list_events(state, &merge->profile.events));
+    HW_TRY(hw_merge_agree_on_code(merge));
     return merge->format == HW_FORMAT_YAML ? hw_merge_order_outlines(&merge->profile)
                                            : hw_profile_settle(&merge->profile);
 }
@@ -273,6 +274,8 @@ void hw_merge_free(struct hw_merge *merge)
     struct hw_merge_state *state = merge->state;
     if (state) {
         hw_vec_free(&state->funcs);
+        hw_vec_free(&state->news);
+        hw_vec_free(&state->stretches);
         hw_arena_free(&state->arena);
         hw_profile_free(&state->lone);
         HW_EACH_OF (indices, state->record_indices, HW_RECORD_KINDS)

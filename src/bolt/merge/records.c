@@ -60,6 +60,16 @@ static inline hw_error *add_record(struct hw_merge *merge, enum hw_record_kind k
     return NULL;
 }
 
+static inline void note_news(struct hw_merge_state *state, const struct hw_branch_record *record,
+                             bool is_fresh)
+{
+    if (record->from.func == HW_NONE)
+        return;
+    struct hw_merge_news *news = &state->news.at[record->from.func];
+    news->all += (double)record->count;
+    news->fresh += is_fresh ? (double)record->count : 0;
+}
+
 // The table is far larger than the cache, so a batch asks for all its slots before it uses one.
 static inline hw_error *add_records(struct hw_merge *merge, const struct hw_profile *profile,
                                     enum hw_record_kind kind)
@@ -74,8 +84,13 @@ static inline hw_error *add_records(struct hw_merge *merge, const struct hw_prof
             translate(merge->state, &input, start + i, &batch[i]);
             hw_map_prefetch(indices, batch[i].key);
         }
-        HW_EACH_OF (record, batch, count)
-            HW_TRY(add_record(merge, kind, record));
+        for (size_t i = 0; i < count; i++) {
+            size_t known = merge->profile.branches.count;
+            HW_TRY(add_record(merge, kind, &batch[i]));
+            if (kind == HW_BRANCH_RECORDS)
+                note_news(merge->state, &profile->branches.at[start + i],
+                          merge->profile.branches.count > known);
+        }
     }
     return NULL;
 }
@@ -90,7 +105,11 @@ __attribute__((flatten)) hw_error *hw_merge_records(struct hw_merge *merge,
         struct hw_string name = input->funcs.items.at[func];
         HW_TRY(hw_strings_add(&merge->profile.funcs, name.text, name.size, &funcs->at[func]));
     }
+    merge->state->news.count = 0;
+    HW_TRY(hw_vec_resize(&merge->state->news, funcs->count));
     HW_TRY(add_records(merge, input, HW_BRANCH_RECORDS));
+    if (!merge->options.ignore_build_id)
+        HW_TRY(hw_merge_note_stretches(merge->state, input));
     HW_TRY(add_records(merge, input, HW_SAMPLE_RECORDS));
     return add_records(merge, input, HW_MEMORY_RECORDS);
 }

@@ -15,12 +15,19 @@ struct hw_merge_origins {
     const char *shape, *tree;
 };
 
+// The branch counts of a function in the input being added: all, and those of records that no
+// earlier input had.
+struct hw_merge_news {
+    double all, fresh;
+};
+
 struct hw_merge_state {
     // The input being added.
     const char *name, *kept_name;
     long double factor;
-    bool is_scaled;   // the factor is not 1
-    hw_u32_vec funcs; // for each of its names, the result's
+    bool is_scaled;                    // the factor is not 1
+    hw_u32_vec funcs;                  // for each of its names, the result's
+    HW_VEC(struct hw_merge_news) news; // likewise
 
     struct hw_merge_fact format, kind, translation, events, build, block_order, hash_function;
     const char *event_names; // the greatest spelling of `events`, a line for each
@@ -31,6 +38,7 @@ struct hw_merge_state {
     const char *lone_name;
 
     struct hw_map record_indices[HW_RECORD_KINDS];
+    HW_VEC(struct hw_stretch) stretches;
 
     HW_VEC(struct hw_merge_origins) origins; // for each outline
     HW_VEC(struct hw_outline_block) blocks;  // these four are scratch space
@@ -61,6 +69,13 @@ hw_error *hw_merge_agree_on_traces(struct hw_merge *merge, const struct hw_trace
 
 // Replaces `events` with those that were agreed on.
 hw_error *hw_merge_list_events(const struct hw_merge_state *state, struct hw_strings *events);
+
+// builds.c
+
+// Keeps what the input being added shows of its build's code. `news` has been filled in.
+hw_error *hw_merge_note_stretches(struct hw_merge_state *state, const struct hw_profile *input);
+// Checks that all of it can be of one build.
+hw_error *hw_merge_agree_on_code(struct hw_merge *merge);
 
 // records.c and outlines.c
 
