@@ -1,7 +1,7 @@
 #include "job.h"
 
 #include "base/output.h"
-#include "bolt/spelling.h"
+#include "bolt/local_names.h"
 #include "report/diff.h"
 
 struct request {
@@ -112,7 +112,7 @@ static hw_error *check_written_alike(struct cli *cli, const struct side *a, cons
                        (a->profile.is_translated ? a : b)->path,
                        (a->profile.is_translated ? b : a)->path);
     const char *name;
-    HW_TRY(hw_find_respelled(&a->profile, &b->profile, &name));
+    HW_TRY(hw_find_local_named_twice(&a->profile, &b->profile, &name));
     if (name)
         hw_warn(&cli->env,
                 "local functions such as %s are named with their file in only one profile, and "

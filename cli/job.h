@@ -38,8 +38,8 @@ struct cli_output_flags {
     CLI_TEXT("o", "FILE", &(flags)->path, "the output; a .zst name compresses it; - is standard output"), \
     CLI_TEXT("w", "FILE", &(flags)->yaml_path, "also write YAML"), \
     CLI_CHOICE("profile-format", formats, &(flags)->options.format, "the format of -o (default: fdata)"), \
-    CLI_SWITCH("profile-use-dfs", &(flags)->options.outline.dfs_order, "number YAML blocks depth first"), \
-    CLI_SWITCH("profile-write-pseudo-probes", &(flags)->options.outline.with_probes, "put pseudo probes and inline trees in YAML"), \
+    CLI_SWITCH("profile-use-dfs", &(flags)->options.yaml.dfs_order, "number YAML blocks depth first"), \
+    CLI_SWITCH("profile-write-pseudo-probes", &(flags)->options.yaml.with_probes, "put pseudo probes and inline trees in YAML"), \
     CLI_CHOICE("probe-encoding", "llvm22|bitmask", &(flags)->options.probe_encoding, "how to write those; LLVM 20 and 21 read bitmask")
 // clang-format on
 

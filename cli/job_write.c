@@ -28,7 +28,7 @@ static void say_written(struct cli *cli, const struct hw_job *job, const struct 
 {
     const struct hw_profile *profile = &job->profile;
     if (format == HW_FORMAT_YAML)
-        cli_say(cli, "wrote %zu functions to %s", profile->outlines.count, output->name);
+        cli_say(cli, "wrote %zu functions to %s", profile->yaml_funcs.count, output->name);
     else if (format == HW_FORMAT_FDATA)
         cli_say(cli, "wrote %zu records to %s", hw_profile_record_count(profile), output->name);
     else
@@ -55,7 +55,7 @@ static void warn_of_surprises(struct cli *cli, const struct hw_job *job,
         (hw_ends_with(flags->path, ".yaml") || hw_ends_with(flags->path, ".yaml.zst")))
         hw_warn(&cli->env, "%s is not YAML, despite its name: use -w, or --profile-format=yaml",
                 flags->path);
-    if (!flags->options.outline.with_probes)
+    if (!flags->options.yaml.with_probes)
         return;
     if (is_yaml || flags->yaml_path)
         warn_of_missing_probes(cli, job->binary);

@@ -1,7 +1,7 @@
 #include "base/output.h"
 #include "base/sort.h"
+#include "bolt/local_names.h"
 #include "bolt/overlap.h"
-#include "bolt/spelling.h"
 #include "cli.h"
 #include "merge_inputs.h"
 #include "trace/preagg.h"
@@ -84,11 +84,11 @@ static hw_error *list_functions(struct cli *cli, enum listing listing, const str
     return NULL;
 }
 
-static hw_error *warn_of_respelling(struct cli *cli, const struct hw_merge *merge)
+static hw_error *warn_of_local_names(struct cli *cli, const struct hw_merge *merge)
 {
     const char *name = NULL;
     if (merge->format == HW_FORMAT_YAML && merge->input_count > 1)
-        HW_TRY(hw_find_respelled(&merge->profile, &merge->profile, &name));
+        HW_TRY(hw_find_local_named_twice(&merge->profile, &merge->profile, &name));
     if (name)
         hw_warn(&cli->env,
                 "local functions such as %s are also listed without their file, and the two are "
@@ -101,7 +101,7 @@ static hw_error *warn_of_respelling(struct cli *cli, const struct hw_merge *merg
 static void summarize(struct cli *cli, const struct hw_merge *merge)
 {
     const struct hw_profile *profile = &merge->profile;
-    size_t size = profile->outlines.count + hw_profile_record_count(profile) +
+    size_t size = profile->yaml_funcs.count + hw_profile_record_count(profile) +
                   merge->traces.traces.count + merge->traces.samples.count;
     if (size == 0)
         hw_warn(&cli->env, "no input has any counts, so the result is empty");
@@ -144,7 +144,7 @@ static hw_error *run(struct cli *cli)
     hw_stage_done(&cli->env, "merge");
     HW_TRY(save(cli, &request, &merge));
     hw_stage_done(&cli->env, "write");
-    HW_TRY(warn_of_respelling(cli, &merge));
+    HW_TRY(warn_of_local_names(cli, &merge));
     summarize(cli, &merge);
     return request.listing == LIST_NONE ? NULL : list_functions(cli, request.listing, &merge);
 }

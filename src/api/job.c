@@ -114,8 +114,8 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
         return hw_fail(HW_ERR_USAGE, "there is no format %" PRIu32, own.format);
     const struct hw_write_options options = {
         .format = formats[own.format],
-        .outline.dfs_order = own.flags & HOTWELD_WRITE_DFS_ORDER,
-        .outline.with_probes = own.flags & HOTWELD_WRITE_PROBES,
+        .yaml.dfs_order = own.flags & HOTWELD_WRITE_DFS_ORDER,
+        .yaml.with_probes = own.flags & HOTWELD_WRITE_PROBES,
         .probe_encoding =
             own.flags & HOTWELD_WRITE_BITMASK_PROBES ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
     };

@@ -100,8 +100,8 @@ struct hw_arch {
 
     // Searches undecoded code, which has none of `targets`, for leads: the addresses whose bytes
     // read as a direct call, branch or jump to one, whether or not they are an instruction.
-    hw_error *(*find_leads)(struct hw_code code, const struct hw_address_set *targets,
-                            hw_u64_vec *leads);
+    hw_error *(*find_branches)(struct hw_code code, const struct hw_address_set *targets,
+                               hw_u64_vec *leads);
 
     // Appends the assembly text of the one instruction that `code` is, with absolute addresses.
     void (*format)(struct hw_code code, struct hw_buf *text);

@@ -105,7 +105,7 @@ static hw_error *read_func(struct reader *reader, enum end end, uint32_t *func)
 // `outside` is the digit of a place without a symbol. The two above it mean a global and a local
 // symbol, which BOLT no longer tells apart.
 static hw_error *read_place(struct reader *reader, char outside, enum end end,
-                            struct hw_place *place)
+                            struct hw_location *place)
 {
     struct hw_line *line = &reader->line;
     if (hw_line_done(line))
@@ -207,7 +207,7 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
         HW_TRY(is_record ? read_record(&reader) : read_header(&reader));
         HW_TRY(hw_line_finish(&reader.line));
         if (hw_profile_record_count(profile) == settle_at) {
-            HW_TRY(hw_profile_settle(profile));
+            HW_TRY(hw_profile_sort(profile));
             settle_at = HW_MAX(settle_at, 2 * hw_profile_record_count(profile));
         }
     }
@@ -216,5 +216,5 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile)
 {
     HW_TRY(hw_fdata_parse(input, profile));
-    return hw_profile_settle(profile);
+    return hw_profile_sort(profile);
 }

@@ -48,14 +48,14 @@ static hw_error *escape_names(struct writer *writer, const struct hw_profile *pr
     return hw_buf_check(&writer->escaped);
 }
 
-static struct hw_string name_of(const struct writer *writer, struct hw_place place)
+static struct hw_string name_of(const struct writer *writer, struct hw_location place)
 {
     const uint64_t *start = &writer->starts.at[place.func == HW_NONE ? 0 : place.func + 1];
     return (struct hw_string){writer->escaped.data + start[0], start[1] - start[0]};
 }
 
 static void put_place(const struct writer *writer, struct hw_buf *text, enum space space,
-                      struct hw_place place)
+                      struct hw_location place)
 {
     struct hw_string name = name_of(writer, place);
     hw_buf_put(text, (char[]){(char)(space + (place.func != HW_NONE)), ' '}, 2);

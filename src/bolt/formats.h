@@ -26,7 +26,7 @@ hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format);
 // Such as "fdata", for messages.
 const char *hw_format_name(enum hw_format format);
 
-// Both read into an empty profile: fdata its records, settled, and YAML its outlines.
+// Both read into an empty profile: fdata its records, settled, and YAML its YAML functions.
 hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 
@@ -43,6 +43,6 @@ enum hw_probe_encoding {
     HW_PROBES_AS_READ, // only for hw_merge_write(): the one of those that loses nothing
 };
 
-// Appends the outlines, with whatever probes they have.
+// Appends the YAML functions, with whatever probes they have.
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
                         const struct hw_env *env, struct hw_buf *text);

@@ -1,4 +1,4 @@
-// Both layers of a profile are walked as one stream of counts between places. For outlines, a
+// Both layers of a profile are walked as one stream of counts between places. For YAML functions, a
 // place's offset is made of a block id and what tells the counts of one block apart.
 #include "bolt/overlap.h"
 
@@ -6,30 +6,30 @@
 
 #include <math.h>
 
-typedef void visitor(void *context, struct hw_place from, struct hw_place to, uint64_t count);
+typedef void visitor(void *context, struct hw_location from, struct hw_location to, uint64_t count);
 
-static const struct hw_place NOWHERE = {HW_NONE, 0};
+static const struct hw_location NOWHERE = {HW_NONE, 0};
 
-static void visit_block(uint32_t func, const struct hw_outline_block *block, visitor *visit,
+static void visit_block(uint32_t func, const struct hw_yaml_block *block, visitor *visit,
                         void *context)
 {
-    struct hw_place end = {func, (uint64_t)block->id << 32 | HW_NONE}; // no call has this offset
+    struct hw_location end = {func, (uint64_t)block->id << 32 | HW_NONE}; // no call has this offset
     if (block->samples)
         visit(context, end, NOWHERE, block->samples);
     HW_EACH_OF (edge, block->edges, block->edge_count)
-        visit(context, end, (struct hw_place){func, edge->target}, edge->count);
+        visit(context, end, (struct hw_location){func, edge->target}, edge->count);
     HW_EACH_OF (call, block->calls, block->call_count)
-        visit(context, (struct hw_place){func, (uint64_t)block->id << 32 | call->offset},
-              (struct hw_place){call->callee, call->entry}, call->count);
+        visit(context, (struct hw_location){func, (uint64_t)block->id << 32 | call->offset},
+              (struct hw_location){call->callee, call->entry}, call->count);
 }
 
 static void visit_counts(const struct hw_profile *profile, enum hw_format format, visitor *visit,
                          void *context)
 {
     if (format == HW_FORMAT_YAML) {
-        HW_EACH (outline, &profile->outlines)
-            HW_EACH_OF (block, outline->blocks, outline->block_count)
-                visit_block(outline->func, block, visit, context);
+        HW_EACH (yaml_func, &profile->yaml_funcs)
+            HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
+                visit_block(yaml_func->func, block, visit, context);
         return;
     }
     HW_EACH (branch, &profile->branches)
@@ -38,8 +38,8 @@ static void visit_counts(const struct hw_profile *profile, enum hw_format format
         visit(context, sample->at, NOWHERE, sample->count);
 }
 
-static void add_to_total(void *total, HW_UNUSED struct hw_place from, HW_UNUSED struct hw_place to,
-                         uint64_t count)
+static void add_to_total(void *total, HW_UNUSED struct hw_location from,
+                         HW_UNUSED struct hw_location to, uint64_t count)
 {
     *(long double *)total += count;
 }
@@ -51,7 +51,7 @@ double hw_profile_total(const struct hw_profile *profile, enum hw_format format)
     return (double)total;
 }
 
-static void add_to_weight(void *weights, struct hw_place from, HW_UNUSED struct hw_place to,
+static void add_to_weight(void *weights, struct hw_location from, HW_UNUSED struct hw_location to,
                           uint64_t count)
 {
     if (from.func != HW_NONE)
@@ -82,13 +82,14 @@ static void join_free(struct join *join)
     hw_vec_free(&join->funcs);
 }
 
-static struct hw_place joint_place(const struct join *join, struct hw_place place)
+static struct hw_location joint_place(const struct join *join, struct hw_location place)
 {
-    return (struct hw_place){place.func == HW_NONE ? HW_NONE : join->funcs.at[place.func],
-                             place.offset};
+    return (struct hw_location){place.func == HW_NONE ? HW_NONE : join->funcs.at[place.func],
+                                place.offset};
 }
 
-static void add_to_join(void *context, struct hw_place from, struct hw_place to, uint64_t count)
+static void add_to_join(void *context, struct hw_location from, struct hw_location to,
+                        uint64_t count)
 {
     struct join *join = context;
     if (!join->error && count)
@@ -119,12 +120,12 @@ static hw_error *mark_changed(const struct join *join, const struct hw_profile *
 {
     HW_SCOPED(hw_vec_free) hw_u64_vec hashes = {0};
     HW_TRY(hw_vec_resize(&hashes, overlap->funcs.count));
-    HW_EACH (outline, &before->outlines)
-        hashes.at[outline->func] = outline->hash;
-    HW_EACH (outline, &after->outlines) {
-        uint32_t func = join->funcs.at[outline->func];
+    HW_EACH (yaml_func, &before->yaml_funcs)
+        hashes.at[yaml_func->func] = yaml_func->hash;
+    HW_EACH (yaml_func, &after->yaml_funcs) {
+        uint32_t func = join->funcs.at[yaml_func->func];
         overlap->funcs.at[func + 1].is_changed =
-            hashes.at[func] && outline->hash && hashes.at[func] != outline->hash;
+            hashes.at[func] && yaml_func->hash && hashes.at[func] != yaml_func->hash;
     }
     return NULL;
 }
@@ -180,7 +181,7 @@ hw_error *hw_overlap_measure(const struct hw_profile *before, const struct hw_pr
     join.is_second = true;
     HW_TRY(join_profile(&join, after, format, overlap));
     assert(overlap->totals[0] > 0 && overlap->totals[1] > 0);
-    HW_TRY(hw_profile_settle(&join.both));
+    HW_TRY(hw_profile_sort(&join.both));
     if (format == HW_FORMAT_YAML)
         HW_TRY(mark_changed(&join, before, after, overlap));
     add_up_functions(&join, overlap);

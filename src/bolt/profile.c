@@ -53,8 +53,8 @@ static void deal(const struct hw_records *records, const struct ranking *ranking
         ends[rank] = total - ends[rank];
     }
     for (size_t i = 0; i < records->count; i++) {
-        const struct hw_place *places = hw_record_places(records, i);
-        struct hw_place *copy = hw_record_places(dealt, ends[rank_of(ranking, places->func)]++);
+        const struct hw_location *places = hw_record_places(records, i);
+        struct hw_location *copy = hw_record_places(dealt, ends[rank_of(ranking, places->func)]++);
         hw_copy_item(copy, places, hw_record_size(records));
         for (size_t nth = 0; nth < records->place_count; nth++)
             copy[nth].func = rank_of(ranking, places[nth].func);
@@ -63,14 +63,14 @@ static void deal(const struct hw_records *records, const struct ranking *ranking
 
 static int compare_second_places(const void *left, const void *right)
 {
-    const struct hw_place *a = (const struct hw_place *)left + 1,
-                          *b = (const struct hw_place *)right + 1;
+    const struct hw_location *a = (const struct hw_location *)left + 1,
+                             *b = (const struct hw_location *)right + 1;
     return a->func != b->func ? HW_COMPARE(a->func, b->func) : HW_COMPARE(a->offset, b->offset);
 }
 
 static hw_error *sort_group(const struct hw_records *group)
 {
-    size_t size = hw_record_size(group), key = offsetof(struct hw_place, offset);
+    size_t size = hw_record_size(group), key = offsetof(struct hw_location, offset);
     HW_TRY(hw_radix_sort(group->at, group->count, size, key, sizeof(uint64_t)));
     if (group->place_count > 1)
         hw_sort_runs(group->at, group->count, size, key, sizeof(uint64_t), compare_second_places);
@@ -82,12 +82,12 @@ static void collect(const struct hw_records *group, const struct ranking *rankin
                     struct hw_records *settled)
 {
     for (size_t i = 0; i < group->count; i++) {
-        const struct hw_place *places = hw_record_places(group, i);
+        const struct hw_location *places = hw_record_places(group, i);
         if (i > 0 && hw_record_is_at(group, i - 1, places)) {
             hw_record_add(settled, settled->count - 1, hw_record_counts(group, i));
             continue;
         }
-        struct hw_place *copy = hw_record_places(settled, settled->count++);
+        struct hw_location *copy = hw_record_places(settled, settled->count++);
         hw_copy_item(copy, places, hw_record_size(group));
         for (size_t nth = 0; nth < group->place_count; nth++)
             copy[nth].func = ranking->funcs.at[places[nth].func];
@@ -114,7 +114,7 @@ static hw_error *settle(struct hw_records records, const struct ranking *ranking
     return NULL;
 }
 
-hw_error *hw_profile_settle(struct hw_profile *profile)
+hw_error *hw_profile_sort(struct hw_profile *profile)
 {
     HW_SCOPED(ranking_free) struct ranking ranking = {0};
     HW_TRY(hw_profile_rank_names(profile, &ranking.ranks));
@@ -127,20 +127,20 @@ hw_error *hw_profile_settle(struct hw_profile *profile)
     return settle(hw_records_of(profile, HW_MEMORY_RECORDS), &ranking, &profile->memory.count);
 }
 
-int hw_outline_probe_compare(const void *a, const void *b)
+int hw_yaml_probe_compare(const void *a, const void *b)
 {
-    const struct hw_outline_probe *x = a, *y = b;
+    const struct hw_yaml_probe *x = a, *y = b;
     if (x->node != y->node)
         return HW_COMPARE(x->node, y->node);
     return x->kind != y->kind ? HW_COMPARE(x->kind, y->kind) : HW_COMPARE(x->index, y->index);
 }
 
-void hw_outline_probes_sort(struct hw_outline_probe *probes, size_t count)
+void hw_yaml_probes_sort(struct hw_yaml_probe *probes, size_t count)
 {
-    hw_sort_short(probes, count, hw_outline_probe_compare);
+    hw_sort_short(probes, count, hw_yaml_probe_compare);
 }
 
-static uint64_t largest_in_block(const struct hw_outline_block *block)
+static uint64_t largest_in_block(const struct hw_yaml_block *block)
 {
     uint64_t largest = HW_MAX(block->entered, block->samples);
     HW_EACH_OF (edge, block->edges, block->edge_count)
@@ -161,10 +161,10 @@ bool hw_profile_is_saturated(const struct hw_profile *profile)
     HW_EACH (access, &profile->memory)
         if (access->count == HW_COUNT_MAX)
             return true;
-    HW_EACH (outline, &profile->outlines) {
-        if (outline->entered == HW_COUNT_MAX || outline->entered_from_outside == HW_COUNT_MAX)
+    HW_EACH (yaml_func, &profile->yaml_funcs) {
+        if (yaml_func->entered == HW_COUNT_MAX || yaml_func->entered_from_outside == HW_COUNT_MAX)
             return true;
-        HW_EACH_OF (block, outline->blocks, outline->block_count)
+        HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
             if (largest_in_block(block) == HW_COUNT_MAX)
                 return true;
     }
@@ -174,8 +174,8 @@ bool hw_profile_is_saturated(const struct hw_profile *profile)
 hw_error *hw_profile_entries(const struct hw_profile *profile, hw_u64_vec *entries)
 {
     HW_TRY(hw_vec_resize(entries, profile->funcs.items.count));
-    HW_EACH (outline, &profile->outlines)
-        entries->at[outline->func] = outline->entered;
+    HW_EACH (yaml_func, &profile->yaml_funcs)
+        entries->at[yaml_func->func] = yaml_func->entered;
     HW_EACH (branch, &profile->branches)
         if (branch->to.func != HW_NONE && branch->to.offset == 0)
             hw_add(&entries->at[branch->to.func], branch->count);
@@ -189,7 +189,7 @@ void hw_profile_free(struct hw_profile *profile)
     hw_vec_free(&profile->branches);
     hw_vec_free(&profile->samples);
     hw_vec_free(&profile->memory);
-    hw_vec_free(&profile->outlines);
+    hw_vec_free(&profile->yaml_funcs);
     hw_arena_free(&profile->arena);
     *profile = (struct hw_profile){0};
 }

@@ -1,9 +1,9 @@
 // A profile: counts on named functions. It needs no binary.
 //
 // It has two layers. The records place counts by offset; they are what attribution produces and
-// what fdata holds. The outlines place them by block, with the hashes and probes that let them
-// outlive a build; they are what YAML holds. Given the binary, either layer is derived from the
-// other, and never counted afresh, so the two cannot disagree.
+// what fdata holds. The YAML functions place them by block, with the hashes and probes that let
+// them outlive a build; they are what YAML holds. Given the binary, either layer is derived from
+// the other, and never counted afresh, so the two cannot disagree.
 #pragma once
 
 #include "base/map.h"
@@ -16,13 +16,13 @@ enum hw_profile_kind {
 };
 
 // `func` is an index in the profile's `funcs`, or HW_NONE for a place outside all functions.
-struct hw_place {
+struct hw_location {
     uint32_t func;
     uint64_t offset;
 };
 
 struct hw_branch_record {
-    struct hw_place from, to;
+    struct hw_location from, to;
     uint64_t count, mispredicts;
 };
 
@@ -33,22 +33,22 @@ static inline bool hw_branch_is_inner(const struct hw_branch_record *record)
 }
 
 struct hw_sample_record {
-    struct hw_place at;
+    struct hw_location at;
     uint64_t count;
 };
 
 // The `func` of `data` names a data symbol. Without one, the offset is an address.
 struct hw_memory_record {
-    struct hw_place code, data;
+    struct hw_location code, data;
     uint64_t count;
 };
 
-struct hw_outline_edge {
+struct hw_yaml_edge {
     uint32_t target; // a block id
     uint64_t count, mispredicts;
 };
 
-struct hw_outline_call {
+struct hw_yaml_call {
     uint32_t offset; // from the start of the block
     uint32_t callee; // an index in `funcs`, or HW_NONE
     uint32_t entry;  // 0 for the callee's start, then its secondary entries by address
@@ -59,17 +59,16 @@ struct hw_outline_call {
 };
 
 // Call probes are here only if the file gave no offset for them.
-struct hw_outline_probe {
+struct hw_yaml_probe {
     uint32_t node, index;
     uint8_t kind; // enum hw_probe_kind
 };
 
 // The order of a block's probes.
-int hw_outline_probe_compare(const void *a, const void *b);
-void hw_outline_probes_sort(struct hw_outline_probe *probes, size_t count);
+int hw_yaml_probe_compare(const void *a, const void *b);
+void hw_yaml_probes_sort(struct hw_yaml_probe *probes, size_t count);
 
-static inline void hw_call_set_probe(struct hw_outline_call *call,
-                                     const struct hw_outline_call *from)
+static inline void hw_call_set_probe(struct hw_yaml_call *call, const struct hw_yaml_call *from)
 {
     call->probe = from->probe;
     call->probe_node = from->probe_node;
@@ -77,34 +76,33 @@ static inline void hw_call_set_probe(struct hw_outline_call *call,
 }
 
 // Of a call that has one.
-static inline struct hw_outline_probe hw_call_probe(const struct hw_outline_call *call)
+static inline struct hw_yaml_probe hw_call_probe(const struct hw_yaml_call *call)
 {
-    return (struct hw_outline_probe){call->probe_node, call->probe,
-                                     call->probe_is_indirect ? HW_PROBE_INDIRECT_CALL
-                                                             : HW_PROBE_CALL};
+    return (struct hw_yaml_probe){call->probe_node, call->probe,
+                                  call->probe_is_indirect ? HW_PROBE_INDIRECT_CALL : HW_PROBE_CALL};
 }
 
 // Whether the item records no call, and is there only to give a probe its offset.
-static inline bool hw_call_is_only_probe(const struct hw_outline_call *call)
+static inline bool hw_call_is_only_probe(const struct hw_yaml_call *call)
 {
     return call->probe && call->callee == HW_NONE && call->count == 0 && call->mispredicts == 0;
 }
 
-struct hw_outline_block {
+struct hw_yaml_block {
     uint32_t id, insn_count;
     uint64_t hash;
     uint64_t entered; // from outside the function: YAML's `exec`
     uint64_t samples; // YAML's `events`
     uint32_t edge_count, call_count, probe_count;
-    struct hw_outline_edge *edges;
-    struct hw_outline_call *calls;
-    struct hw_outline_probe *probes; // by node, kind and index, with repeats
+    struct hw_yaml_edge *edges;
+    struct hw_yaml_call *calls;
+    struct hw_yaml_probe *probes; // by node, kind and index, with repeats
 };
 
-enum { HW_MAX_OUTLINE_BLOCKS = 1 << 22 }; // the most for `cfg_block_count`
+enum { HW_MAX_YAML_BLOCKS = 1 << 22 }; // the most for `cfg_block_count`
 
 // One function as YAML lists it. Its arrays live in the profile's arena.
-struct hw_outline {
+struct hw_yaml_func {
     uint32_t func;   // an index in `funcs`
     uint32_t number; // `fid`
     uint64_t hash;
@@ -112,8 +110,8 @@ struct hw_outline {
     uint64_t entered_from_outside; // from outside the binary: `extern`
     uint32_t cfg_block_count;      // `nblocks`, listed or not
     uint32_t block_count, node_count;
-    struct hw_outline_block *blocks; // by id
-    struct hw_inline_node *nodes;    // the inline tree, breadth first
+    struct hw_yaml_block *blocks; // by id
+    struct hw_inline_node *nodes; // the inline tree, breadth first
 };
 
 // A zeroed profile is empty.
@@ -136,7 +134,7 @@ struct hw_profile {
     HW_VEC(struct hw_sample_record) samples;
     HW_VEC(struct hw_memory_record) memory;
 
-    HW_VEC(struct hw_outline) outlines; // in the order in which YAML lists them
+    HW_VEC(struct hw_yaml_func) yaml_funcs; // in the order in which YAML lists them
 
     struct hw_arena arena;
 };
@@ -156,7 +154,7 @@ static inline size_t hw_profile_record_count(const struct hw_profile *profile)
 hw_error *hw_profile_rank_names(const struct hw_profile *profile, hw_u32_vec *ranks);
 
 // Puts the records in fdata's fixed order, by name and offset, and adds up the repeats.
-hw_error *hw_profile_settle(struct hw_profile *profile);
+hw_error *hw_profile_sort(struct hw_profile *profile);
 
 // Fills an empty vector with how often each of `funcs` was entered at its start.
 hw_error *hw_profile_entries(const struct hw_profile *profile, hw_u64_vec *entries);

@@ -12,7 +12,8 @@ struct hw_records {
     size_t place_count, counter_count; // in each record
 };
 
-static_assert(sizeof(struct hw_branch_record) == 2 * sizeof(struct hw_place) + 2 * sizeof(uint64_t),
+static_assert(sizeof(struct hw_branch_record) ==
+                  2 * sizeof(struct hw_location) + 2 * sizeof(uint64_t),
               "records are places and counts, with nothing between");
 
 // The view is good until the profile gains a record.
@@ -28,13 +29,13 @@ static inline struct hw_records hw_records_of(const struct hw_profile *profile,
 
 static inline size_t hw_record_size(const struct hw_records *records)
 {
-    return records->place_count * sizeof(struct hw_place) +
+    return records->place_count * sizeof(struct hw_location) +
            records->counter_count * sizeof(uint64_t);
 }
 
-static inline struct hw_place *hw_record_places(const struct hw_records *records, size_t index)
+static inline struct hw_location *hw_record_places(const struct hw_records *records, size_t index)
 {
-    return (struct hw_place *)((char *)records->at + index * hw_record_size(records));
+    return (struct hw_location *)((char *)records->at + index * hw_record_size(records));
 }
 
 // The count, and for a branch then its mispredictions.
@@ -44,9 +45,9 @@ static inline uint64_t *hw_record_counts(const struct hw_records *records, size_
 }
 
 static inline bool hw_record_is_at(const struct hw_records *records, size_t index,
-                                   const struct hw_place *places)
+                                   const struct hw_location *places)
 {
-    const struct hw_place *own = hw_record_places(records, index);
+    const struct hw_location *own = hw_record_places(records, index);
     for (size_t i = 0; i < records->place_count; i++)
         if (own[i].offset != places[i].offset || own[i].func != places[i].func)
             return false;

@@ -14,7 +14,7 @@ static void attribution_free(struct hw_attribution *work)
     hw_vec_free(&work->arrivals);
 }
 
-static struct hw_place locate(const struct hw_attribution *work, uint64_t address)
+static struct hw_location locate(const struct hw_attribution *work, uint64_t address)
 {
     return hw_locate(work, hw_func_at(work->binary, address), address);
 }
@@ -22,7 +22,7 @@ static struct hw_place locate(const struct hw_attribution *work, uint64_t addres
 static hw_error *attribute_sample(struct hw_attribution *work,
                                   const struct hw_address_count *sample)
 {
-    struct hw_place place = locate(work, sample->address);
+    struct hw_location place = locate(work, sample->address);
     hw_add(&work->stats->samples, sample->count);
     if (place.func == HW_NONE) {
         hw_add(&work->stats->samples_out_of_range, sample->count);
@@ -40,10 +40,11 @@ static hw_error *attribute_sample(struct hw_attribution *work,
 }
 
 // Data is named by the symbol that holds it, if one does.
-static hw_error *locate_data(struct hw_attribution *work, uint64_t address, struct hw_place *place)
+static hw_error *locate_data(struct hw_attribution *work, uint64_t address,
+                             struct hw_location *place)
 {
     const struct hw_symbol *symbol = hw_symbol_before(work->binary, address);
-    *place = (struct hw_place){HW_NONE, address};
+    *place = (struct hw_location){HW_NONE, address};
     // A marker without a size, such as __bss_start, may come before a variable at its address.
     while (symbol && symbol->size == 0 && symbol != hw_vec_last(&work->binary->symbols) &&
            symbol[1].address == symbol->address)
@@ -114,7 +115,7 @@ hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
     HW_TRY(of_samples ? attribute_samples(&work) : hw_attribute_traces(&work));
     HW_TRY(measure_density(&work));
     hw_stage_done(env, "attribute");
-    HW_TRY(hw_profile_settle(profile));
+    HW_TRY(hw_profile_sort(profile));
     hw_stage_done(env, "sort the records");
     return NULL;
 }

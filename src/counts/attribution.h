@@ -46,26 +46,27 @@ static inline struct hw_tally *hw_tally_of(const struct hw_attribution *work, ui
 }
 
 // `address` as an offset in `func`, which is hw_func_at() of it and has been touched.
-static inline struct hw_place hw_locate(const struct hw_attribution *work, uint32_t func,
-                                        uint64_t address)
+static inline struct hw_location hw_locate(const struct hw_attribution *work, uint32_t func,
+                                           uint64_t address)
 {
     if (func == HW_NONE)
-        return (struct hw_place){HW_NONE};
+        return (struct hw_location){HW_NONE};
     const struct hw_tally *tally = hw_tally_of(work, func);
     uint64_t offset = address - tally->address;
-    return offset < tally->max_size ? (struct hw_place){func, offset} : (struct hw_place){HW_NONE};
+    return offset < tally->max_size ? (struct hw_location){func, offset}
+                                    : (struct hw_location){HW_NONE};
 }
 
 // Where a place is in the binary that the profile describes. `translate` is hw_bat_source or
 // hw_bat_target.
-static inline struct hw_place hw_translate(const struct hw_attribution *work, struct hw_place place,
-                                           uint32_t (*translate)(const struct hw_bat_fragment *,
-                                                                 uint32_t))
+static inline struct hw_location
+hw_translate(const struct hw_attribution *work, struct hw_location place,
+             uint32_t (*translate)(const struct hw_bat_fragment *, uint32_t))
 {
     const struct hw_tally *tally = place.func == HW_NONE ? NULL : hw_tally_of(work, place.func);
     if (!tally || !tally->fragment)
         return place;
-    return (struct hw_place){tally->origin, translate(tally->fragment, (uint32_t)place.offset)};
+    return (struct hw_location){tally->origin, translate(tally->fragment, (uint32_t)place.offset)};
 }
 
 // Fills `tallies` and the indices after it, and builds the CFGs.
@@ -84,7 +85,7 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
 bool hw_trace_returns(const struct hw_attribution *work, size_t index);
 
 // The flow of the instruction at a place; HW_FLOW_NEXT if there is none.
-enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_place place);
+enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location place);
 
 // The end of the fall-through of the trace with this index: its own, an imputed one, or HW_ABSENT.
 uint64_t hw_range_end(const struct hw_attribution *work, size_t index);

@@ -1,7 +1,7 @@
 // The branch part of traces. It stands whether or not the fall-through that follows it does.
 #include "counts/attribution.h"
 
-enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_place place)
+enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location place)
 {
     struct hw_insn insn;
     bool decodes =
@@ -14,7 +14,7 @@ bool hw_trace_returns(const struct hw_attribution *work, size_t index)
     uint64_t branch = work->traces->traces.at[index].source;
     if (branch == HW_RETURN_FROM_OUTSIDE || hw_sorted_has(&work->traces->returns, branch))
         return true;
-    struct hw_place source = hw_locate(work, work->sources.at[index], branch);
+    struct hw_location source = hw_locate(work, work->sources.at[index], branch);
     if (source.func == HW_NONE)
         return false;
     const struct hw_cfg *cfg = work->cfgs->by_func[source.func];
@@ -26,8 +26,8 @@ bool hw_trace_returns(const struct hw_attribution *work, size_t index)
 }
 
 // `hotweld optimize` turns instructions into jumps to their copies. In the input that is no branch.
-static bool enters_own_copy(const struct hw_attribution *work, struct hw_place source,
-                            struct hw_place target, const struct hw_branch_record *translated)
+static bool enters_own_copy(const struct hw_attribution *work, struct hw_location source,
+                            struct hw_location target, const struct hw_branch_record *translated)
 {
     return source.func != target.func && translated->from.func == translated->to.func &&
            translated->from.offset == translated->to.offset &&
@@ -39,8 +39,8 @@ static hw_error *attribute_branch(const struct hw_attribution *work,
                                   struct hw_attribution_worker *worker, size_t index)
 {
     const struct hw_trace *trace = &work->traces->traces.at[index];
-    struct hw_place source = hw_locate(work, work->sources.at[index], trace->source);
-    struct hw_place target = hw_locate(work, work->targets.at[index], trace->target);
+    struct hw_location source = hw_locate(work, work->sources.at[index], trace->source);
+    struct hw_location target = hw_locate(work, work->targets.at[index], trace->target);
     bool has_no_branch = trace->source == HW_ABSENT || trace->source == HW_FROM_OUTSIDE;
     if (has_no_branch || (source.func == HW_NONE && target.func == HW_NONE) ||
         hw_trace_returns(work, index))

@@ -1,8 +1,8 @@
 // A profile laid over a binary's CFGs. This is the form in which counts are analysed, and the way
 // between the two layers of a profile:
 //
-//     records --from_records--> counts --to_outlines--> outlines
-//     records <--to_records---- counts <--from_outlines-- outlines
+//     records --from_records--> counts --to_outlines--> YAML functions
+//     records <--to_records---- counts <--from_outlines-- YAML functions
 #pragma once
 
 #include "bolt/profile.h"
@@ -66,28 +66,27 @@ hw_error *hw_counts_from_records(struct hw_counts *counts, struct hw_cfgs *cfgs,
                                  const struct hw_profile *profile, const struct hw_env *env);
 
 // All the weight of a function whose hash differs is misfit.
-hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
-                                  const struct hw_profile *profile, const struct hw_env *env);
+hw_error *hw_counts_from_yaml(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                              const struct hw_profile *profile, const struct hw_env *env);
 
 // The same, for a caller that knows the function (or HW_NONE) behind each of the profile's names.
 // It adds to `hashes` those that are missing.
-hw_error *hw_counts_from_paired_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
-                                         const struct hw_profile *profile, const uint32_t *funcs,
-                                         struct hw_hashes *hashes, const struct hw_env *env);
+hw_error *hw_counts_from_paired_yaml(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                                     const struct hw_profile *profile, const uint32_t *funcs,
+                                     struct hw_hashes *hashes, const struct hw_env *env);
 
 // Adds settled records for the counts. Functions whose CFG BOLT lacks get only their taken
 // branches.
 hw_error *hw_counts_to_records(const struct hw_counts *counts, struct hw_profile *profile);
 
-struct hw_outline_options {
+struct hw_yaml_options {
     bool dfs_order, with_probes;
     const struct hw_bat *bat; // of a rewritten binary: the functions that it lists are left out
 };
 
-// Replaces the outlines of `profile`, and the YAML header.
-hw_error *hw_counts_to_outlines(const struct hw_counts *counts,
-                                const struct hw_outline_options *options, const struct hw_env *env,
-                                struct hw_profile *profile);
+// Replaces the YAML functions of `profile`, and the YAML header.
+hw_error *hw_counts_to_yaml(const struct hw_counts *counts, const struct hw_yaml_options *options,
+                            const struct hw_env *env, struct hw_profile *profile);
 
 // Sets each block's `executed` as BOLT does: what flows in, or if that is more, its largest edge
 // out or direct call. The functions above that fill counts from a profile have done this.

@@ -1,4 +1,4 @@
-// Lays a profile's outlines over CFGs, by the rules with which llvm-bolt reads YAML.
+// Lays a profile's YAML functions over CFGs, by the rules with which llvm-bolt reads YAML.
 #include "counts/namer.h"
 #include "counts/placing.h"
 
@@ -17,10 +17,10 @@ static void placer_free(struct placer *placer)
     hw_vec_free(&placer->order);
 }
 
-static uint64_t weight_of(const struct hw_outline *outline)
+static uint64_t weight_of(const struct hw_yaml_func *yaml_func)
 {
     uint64_t weight = 0;
-    HW_EACH_OF (block, outline->blocks, outline->block_count) {
+    HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count) {
         hw_add(&weight, block->samples);
         HW_EACH_OF (edge, block->edges, block->edge_count)
             hw_add(&weight, edge->count);
@@ -40,10 +40,10 @@ static bool hash_agrees(const struct placer *placer, uint32_t func, uint64_t has
 }
 
 static bool is_fresh(const struct placer *placer, const struct hw_cfg *cfg,
-                     const struct hw_outline *outline)
+                     const struct hw_yaml_func *yaml_func)
 {
-    return outline->cfg_block_count == cfg->block_count && cfg->block_count > 0 &&
-           hash_agrees(placer, cfg->func, outline->hash);
+    return yaml_func->cfg_block_count == cfg->block_count && cfg->block_count > 0 &&
+           hash_agrees(placer, cfg->func, yaml_func->hash);
 }
 
 static hw_error *number_blocks(struct placer *placer, const struct hw_cfg *cfg)
@@ -66,7 +66,7 @@ static uint32_t entry_offset(const struct hw_cfg *cfg, uint32_t nth)
 }
 
 static hw_error *place_call(struct placer *placer, struct hw_func_counts *func,
-                            const struct hw_block *block, const struct hw_outline_call *item)
+                            const struct hw_block *block, const struct hw_yaml_call *item)
 {
     if (item->count == 0 && item->mispredicts == 0)
         return NULL;
@@ -84,11 +84,11 @@ static hw_error *place_call(struct placer *placer, struct hw_func_counts *func,
 }
 
 static hw_error *place_block(struct placer *placer, struct hw_func_counts *func,
-                             const struct hw_outline_block *item)
+                             const struct hw_yaml_block *item)
 {
     if (item->id >= placer->order.count) {
-        hw_add(&func->misfit, weight_of(&(struct hw_outline){
-                                  .block_count = 1, .blocks = (struct hw_outline_block *)item}));
+        hw_add(&func->misfit, weight_of(&(struct hw_yaml_func){
+                                  .block_count = 1, .blocks = (struct hw_yaml_block *)item}));
         return NULL;
     }
     uint32_t id = placer->order.at[item->id];
@@ -109,26 +109,26 @@ static hw_error *place_block(struct placer *placer, struct hw_func_counts *func,
     return NULL;
 }
 
-static hw_error *place_outline(struct placer *placer, const struct hw_outline *outline)
+static hw_error *place_yaml_func(struct placer *placer, const struct hw_yaml_func *yaml_func)
 {
-    struct hw_func_counts *func = hw_counts_of(placer->counts, placer->funcs[outline->func]);
-    uint64_t weight = weight_of(outline);
+    struct hw_func_counts *func = hw_counts_of(placer->counts, placer->funcs[yaml_func->func]);
+    uint64_t weight = weight_of(yaml_func);
     if (!func) {
         hw_add(&placer->counts->lost_weight, weight);
         return NULL;
     }
     hw_add(&func->weight, weight);
-    hw_add(&func->entered_from_outside, outline->entered_from_outside);
+    hw_add(&func->entered_from_outside, yaml_func->entered_from_outside);
     if (placer->profile->kind != HW_PROFILE_SAMPLES)
-        hw_add(&func->entered, outline->entered);
+        hw_add(&func->entered, yaml_func->entered);
     if (func->cfg->block_count)
         func->blocks[0].entered = func->entered;
-    if (!is_fresh(placer, func->cfg, outline)) {
+    if (!is_fresh(placer, func->cfg, yaml_func)) {
         hw_add(&func->misfit, weight);
         return NULL;
     }
     HW_TRY(number_blocks(placer, func->cfg));
-    HW_EACH_OF (block, outline->blocks, outline->block_count)
+    HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
         HW_TRY(place_block(placer, func, block));
     return NULL;
 }
@@ -149,29 +149,29 @@ static void guess_indirect_entries(const struct hw_counts *counts, hw_placed_cal
     }
 }
 
-hw_error *hw_counts_from_paired_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
-                                         const struct hw_profile *profile, const uint32_t *funcs,
-                                         struct hw_hashes *hashes, const struct hw_env *env)
+hw_error *hw_counts_from_paired_yaml(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                                     const struct hw_profile *profile, const uint32_t *funcs,
+                                     struct hw_hashes *hashes, const struct hw_env *env)
 {
     HW_SCOPED(placer_free) struct placer placer = {counts, profile, funcs, hashes};
     HW_SCOPED(hw_vec_free) hw_u32_vec found = {0};
     HW_TRY(hw_counts_init(counts, cfgs, funcs, profile->funcs.items.count, env));
     counts->kind = profile->kind;
-    HW_EACH (outline, &profile->outlines)
-        if (funcs[outline->func] != HW_NONE)
-            HW_TRY(hw_vec_push(&found, funcs[outline->func]));
+    HW_EACH (yaml_func, &profile->yaml_funcs)
+        if (funcs[yaml_func->func] != HW_NONE)
+            HW_TRY(hw_vec_push(&found, funcs[yaml_func->func]));
     HW_TRY(hw_hashes_compute(hashes, cfgs, found.at, found.count, env));
-    HW_EACH (outline, &profile->outlines)
-        HW_TRY(place_outline(&placer, outline));
+    HW_EACH (yaml_func, &profile->yaml_funcs)
+        HW_TRY(place_yaml_func(&placer, yaml_func));
     guess_indirect_entries(counts, &placer.calls);
     return hw_finish_placing(counts, &placer.calls, env);
 }
 
-hw_error *hw_counts_from_outlines(struct hw_counts *counts, struct hw_cfgs *cfgs,
-                                  const struct hw_profile *profile, const struct hw_env *env)
+hw_error *hw_counts_from_yaml(struct hw_counts *counts, struct hw_cfgs *cfgs,
+                              const struct hw_profile *profile, const struct hw_env *env)
 {
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
     HW_SCOPED(hw_hashes_free) struct hw_hashes hashes = {.dfs_order = profile->dfs_order};
     HW_TRY(hw_find_named_funcs(cfgs->binary, profile, &funcs));
-    return hw_counts_from_paired_outlines(counts, cfgs, profile, funcs.at, &hashes, env);
+    return hw_counts_from_paired_yaml(counts, cfgs, profile, funcs.at, &hashes, env);
 }

@@ -30,14 +30,14 @@ static void placer_free(struct placer *placer)
     free(placer->workers);
 }
 
-static struct hw_func_counts *counts_at(const struct placer *placer, struct hw_place place)
+static struct hw_func_counts *counts_at(const struct placer *placer, struct hw_location place)
 {
     return place.func == HW_NONE ? NULL
                                  : hw_counts_of(placer->counts, placer->funcs.at[place.func]);
 }
 
 // Adds to the weight of the function that a count starts in, and returns that if the binary has it.
-static struct hw_func_counts *weigh(struct placer *placer, struct hw_place place, uint64_t count)
+static struct hw_func_counts *weigh(struct placer *placer, struct hw_location place, uint64_t count)
 {
     struct hw_func_counts *func = counts_at(placer, place);
     if (place.func != HW_NONE)

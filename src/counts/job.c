@@ -209,7 +209,7 @@ hw_error *hw_job_attribute(struct hw_job *job)
 {
     const struct hw_profile *profile = &job->profile;
     HW_TRY(gather_profile(job));
-    if (!profile->branches.count && !profile->samples.count && !profile->outlines.count &&
+    if (!profile->branches.count && !profile->samples.count && !profile->yaml_funcs.count &&
         !job->options.allow_empty)
         return refuse_empty(job);
     warn_of_losses(job);
@@ -225,7 +225,7 @@ hw_error *hw_job_count(struct hw_job *job)
                        "%s is an optimized binary, and YAML describes the input of one: give that "
                        "input with %s",
                        job->binary->path, job->first_input);
-    HW_TRY((job->format == HW_FORMAT_YAML ? hw_counts_from_outlines : hw_counts_from_records)(
+    HW_TRY((job->format == HW_FORMAT_YAML ? hw_counts_from_yaml : hw_counts_from_records)(
         &job->counts, &job->cfgs, &job->profile, job->env));
     hw_stage_done(job->env, "lay the counts over the CFGs");
     return NULL;

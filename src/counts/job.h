@@ -71,12 +71,12 @@ hw_error *hw_job_attribute(struct hw_job *job);
 hw_error *hw_job_count(struct hw_job *job);
 
 // Makes `counts`, which were laid over the job's CFGs, its profile, and leaves them zeroed.
-// Records and outlines are derived from them when they are written.
+// Records and YAML functions are derived from them when they are written.
 void hw_job_replace_counts(struct hw_job *job, struct hw_counts *counts);
 
 struct hw_write_options {
     enum hw_format format;
-    struct hw_outline_options outline;
+    struct hw_yaml_options yaml;
     enum hw_probe_encoding probe_encoding;
 };
 

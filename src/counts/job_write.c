@@ -47,12 +47,12 @@ static hw_error *check_has_names(const struct hw_job *job)
 static hw_error *write_yaml(struct hw_job *job, const struct hw_write_options *options,
                             struct hw_buf *text)
 {
-    struct hw_outline_options outline = options->outline;
-    outline.bat = hw_job_bat(job);
-    HW_EACH (func, &job->profile.outlines)
-        outline.with_probes |= func->node_count > 0;
+    struct hw_yaml_options yaml = options->yaml;
+    yaml.bat = hw_job_bat(job);
+    HW_EACH (func, &job->profile.yaml_funcs)
+        yaml.with_probes |= func->node_count > 0;
     HW_TRY(hw_job_count(job));
-    HW_TRY(hw_counts_to_outlines(&job->counts, &outline, job->env, &job->profile));
+    HW_TRY(hw_counts_to_yaml(&job->counts, &yaml, job->env, &job->profile));
     return hw_yaml_write(&job->profile, options->probe_encoding, job->env, text);
 }
 

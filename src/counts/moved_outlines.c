@@ -1,5 +1,5 @@
-// Outlines of the functions that an optimizer has moved. Their input is not at hand, so its blocks
-// and hashes come from the BAT, and its edges are whatever the translated records say.
+// YAML functions of the functions that an optimizer has moved. Their input is not at hand, so its
+// blocks and hashes come from the BAT, and its edges are whatever the translated records say.
 #include "counts/outliner.h"
 
 // What arrives at one offset of a function from elsewhere.
@@ -9,7 +9,7 @@ struct arrival {
 };
 
 struct edge_draft {
-    struct hw_outline_edge edge;
+    struct hw_yaml_edge edge;
     uint32_t block;
 };
 
@@ -87,10 +87,9 @@ static hw_error *draft_blocks(struct mover *mover, uint32_t func, uint32_t hot)
         HW_EACH_OF (entry, fragment->entries, fragment->entry_count) {
             if (entry->block == HW_NONE)
                 continue;
-            struct hw_outline_block block = {.id = entry->block,
-                                             .hash = entry->block_hash,
-                                             .entered =
-                                                 arrivals_at(mover, func, entry->input_offset)};
+            struct hw_yaml_block block = {.id = entry->block,
+                                          .hash = entry->block_hash,
+                                          .entered = arrivals_at(mover, func, entry->input_offset)};
             HW_TRY(hw_vec_push(&outliner->blocks, {block, entry->input_offset, block.entered > 0}));
         }
     }
@@ -99,7 +98,7 @@ static hw_error *draft_blocks(struct mover *mover, uint32_t func, uint32_t hot)
     return NULL;
 }
 
-static hw_error *find_block(const struct hw_outliner *outliner, struct hw_place place,
+static hw_error *find_block(const struct hw_outliner *outliner, struct hw_location place,
                             uint32_t *block)
 {
     *block =
@@ -125,7 +124,7 @@ static hw_error *draft_branch(struct mover *mover, const struct hw_branch_record
             {{outliner->blocks.at[to].block.id, record->count, record->mispredicts}, from});
     }
     uint32_t callee = record->to.func == HW_NONE ? HW_NONE : mover->funcs.at[record->to.func];
-    struct hw_outline_call call = {
+    struct hw_yaml_call call = {
         .offset = (uint32_t)record->from.offset - source->offset,
         .callee = callee == HW_NONE ? HW_NONE : record->to.func,
         .entry = hw_outliner_entry(outliner, mover->cfgs, callee, record->to.offset),
@@ -151,10 +150,10 @@ static hw_error *draft_records(struct mover *mover, uint32_t name)
          i++)
         HW_TRY(draft_branch(mover, &profile->branches.at[i]));
 
-    struct hw_outline_edge *next =
-        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_edge, mover->edges.count));
+    struct hw_yaml_edge *next =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_yaml_edge, mover->edges.count));
     HW_EACH (draft, &mover->edges) { // in the order of their sources, as the records are
-        struct hw_outline_block *source = &outliner->blocks.at[draft->block].block;
+        struct hw_yaml_block *source = &outliner->blocks.at[draft->block].block;
         if (source->edge_count++ == 0)
             source->edges = next;
         *next++ = draft->edge;
@@ -185,18 +184,18 @@ static hw_error *draft_probes(struct mover *mover, uint32_t hot)
 }
 
 static hw_error *check_numbering(const struct hw_outliner *outliner,
-                                 const struct hw_outline *outline)
+                                 const struct hw_yaml_func *yaml_func)
 {
     const char *path = outliner->binary->path;
-    const char *name = hw_profile_name(outliner->profile, outline->func);
-    if (outline->cfg_block_count > HW_MAX_OUTLINE_BLOCKS)
+    const char *name = hw_profile_name(outliner->profile, yaml_func->func);
+    if (yaml_func->cfg_block_count > HW_MAX_YAML_BLOCKS)
         return hw_fail(HW_ERR_FORMAT,
                        "%s: " HW_BAT_SECTION " gives %s more than %d blocks, the limit", path, name,
-                       HW_MAX_OUTLINE_BLOCKS);
-    for (uint32_t i = 1; i < outline->block_count; i++)
-        if (outline->blocks[i].id == outline->blocks[i - 1].id)
+                       HW_MAX_YAML_BLOCKS);
+    for (uint32_t i = 1; i < yaml_func->block_count; i++)
+        if (yaml_func->blocks[i].id == yaml_func->blocks[i - 1].id)
             return hw_fail(HW_ERR_FORMAT, "%s: " HW_BAT_SECTION " gives two blocks of %s number %u",
-                           path, name, outline->blocks[i].id);
+                           path, name, yaml_func->blocks[i].id);
     return NULL;
 }
 
@@ -214,14 +213,14 @@ static hw_error *outline_func(struct mover *mover, uint32_t name)
     if (outliner->probes)
         HW_TRY(draft_probes(mover, hot));
     const struct hw_bat_fragment *fragment = &outliner->bat->fragments.at[hot];
-    struct hw_outline outline = {.number = outliner->binary->funcs.at[func].number,
-                                 .hash = fragment->hash,
-                                 .entered = arrivals_at(mover, func, 0),
-                                 .cfg_block_count = fragment->block_count};
-    HW_TRY(hw_namer_enter(mover->namer, func, &outline.func));
-    HW_TRY(hw_outliner_finish(outliner, &outline));
-    HW_TRY(check_numbering(outliner, &outline));
-    return hw_vec_push(&outliner->profile->outlines, outline);
+    struct hw_yaml_func yaml_func = {.number = outliner->binary->funcs.at[func].number,
+                                     .hash = fragment->hash,
+                                     .entered = arrivals_at(mover, func, 0),
+                                     .cfg_block_count = fragment->block_count};
+    HW_TRY(hw_namer_enter(mover->namer, func, &yaml_func.func));
+    HW_TRY(hw_outliner_finish(outliner, &yaml_func));
+    HW_TRY(check_numbering(outliner, &yaml_func));
+    return hw_vec_push(&outliner->profile->yaml_funcs, yaml_func);
 }
 
 hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, struct hw_namer *namer,

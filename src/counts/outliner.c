@@ -1,4 +1,4 @@
-// Puts the calls and probes of one function into its blocks, and the blocks into an outline.
+// Puts the calls and probes of one function into its blocks, and the blocks into a YAML function.
 #include "counts/outliner.h"
 
 void hw_outliner_free(struct hw_outliner *outliner)
@@ -55,33 +55,33 @@ static hw_error *attach_call_probe(struct hw_outliner *outliner, size_t real_cou
 static hw_error *attach_probes(struct hw_outliner *outliner)
 {
     const struct hw_func_probes *probes = &outliner->func_probes;
-    struct hw_outline_probe *next =
-        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_probe, probes->sites.count));
+    struct hw_yaml_probe *next =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_yaml_probe, probes->sites.count));
     size_t real_calls = outliner->calls.count;
     HW_EACH (site, &probes->sites) {
         size_t rank = hw_rank(outliner->blocks.at, outliner->blocks.count, offset, site->address);
         if (rank == 0 || !outliner->blocks.at[rank - 1].is_listed)
             continue;
-        struct hw_outline_block *block = &outliner->blocks.at[rank - 1].block;
+        struct hw_yaml_block *block = &outliner->blocks.at[rank - 1].block;
         if (site->kind != HW_PROBE_BLOCK) {
             HW_TRY(attach_call_probe(outliner, real_calls, (uint32_t)rank - 1, site));
             continue;
         }
         if (block->probe_count++ == 0)
             block->probes = next;
-        *next++ = (struct hw_outline_probe){site->node, site->index, HW_PROBE_BLOCK};
+        *next++ = (struct hw_yaml_probe){site->node, site->index, HW_PROBE_BLOCK};
     }
     HW_EACH (draft, &outliner->blocks)
-        hw_outline_probes_sort(draft->block.probes, draft->block.probe_count);
+        hw_yaml_probes_sort(draft->block.probes, draft->block.probe_count);
     return hw_sort_by(&outliner->calls, block);
 }
 
 static hw_error *attach_calls(struct hw_outliner *outliner)
 {
-    struct hw_outline_call *next =
-        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_call, outliner->calls.count));
+    struct hw_yaml_call *next =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_yaml_call, outliner->calls.count));
     HW_EACH (draft, &outliner->calls) {
-        struct hw_outline_block *block = &outliner->blocks.at[draft->block].block;
+        struct hw_yaml_block *block = &outliner->blocks.at[draft->block].block;
         if (block->call_count++ == 0)
             block->calls = next;
         *next++ = draft->call;
@@ -89,24 +89,25 @@ static hw_error *attach_calls(struct hw_outliner *outliner)
     return NULL;
 }
 
-hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_outline *outline)
+hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_yaml_func *yaml_func)
 {
     if (outliner->func_probes.tree.count) {
         HW_TRY(attach_probes(outliner));
-        outline->nodes = HW_NEED(hw_arena_copy_vec(&outliner->arena, &outliner->func_probes.tree));
-        outline->node_count = (uint32_t)outliner->func_probes.tree.count;
+        yaml_func->nodes =
+            HW_NEED(hw_arena_copy_vec(&outliner->arena, &outliner->func_probes.tree));
+        yaml_func->node_count = (uint32_t)outliner->func_probes.tree.count;
     }
     HW_TRY(attach_calls(outliner));
 
     HW_EACH (draft, &outliner->blocks)
-        outline->block_count += draft->is_listed;
-    struct hw_outline_block *next = outline->blocks =
-        HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_block, outline->block_count));
+        yaml_func->block_count += draft->is_listed;
+    struct hw_yaml_block *next = yaml_func->blocks =
+        HW_NEED(hw_arena_new(&outliner->arena, struct hw_yaml_block, yaml_func->block_count));
     HW_EACH (draft, &outliner->blocks)
         if (draft->is_listed)
             *next++ = draft->block;
 
     outliner->blocks.count = outliner->calls.count = 0;
     outliner->func_probes.tree.count = outliner->func_probes.sites.count = 0;
-    return hw_sort_array_by(outline->blocks, outline->block_count, id);
+    return hw_sort_array_by(yaml_func->blocks, yaml_func->block_count, id);
 }

@@ -1,19 +1,19 @@
-// What the two makers of outlines share: the one that has CFGs, and the one that has a BAT. Nothing
-// outside this folder includes this.
+// What the two makers of YAML functions share: the one that has CFGs, and the one that has a BAT.
+// Nothing outside this folder includes this.
 #pragma once
 
 #include "counts/counts.h"
 #include "counts/namer.h"
 
-// A block that an outline may list, and where it is in its function.
+// A block that a YAML function may list, and where it is in its function.
 struct hw_block_draft {
-    struct hw_outline_block block;
+    struct hw_yaml_block block;
     uint32_t offset;
     bool is_listed;
 };
 
 struct hw_call_draft {
-    struct hw_outline_call call;
+    struct hw_yaml_call call;
     uint32_t block; // an index in `blocks`
 };
 
@@ -23,7 +23,7 @@ struct hw_outliner {
     const struct hw_bat *bat; // NULL unless the binary was rewritten
     struct hw_profile *profile;
     const struct hw_probes *probes; // NULL unless they are wanted, and there
-    struct hw_arena arena;          // for the outlines' arrays
+    struct hw_arena arena;          // for the YAML functions' arrays
 
     // The function at hand. The blocks are in address order; their edges are final.
     HW_VEC(struct hw_block_draft) blocks;
@@ -38,9 +38,9 @@ void hw_outliner_free(struct hw_outliner *outliner);
 uint32_t hw_outliner_entry(const struct hw_outliner *outliner, const struct hw_cfgs *cfgs,
                            uint32_t func, uint64_t offset);
 
-// Gives `outline` its blocks and its inline tree, and empties the drafts.
-hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_outline *outline);
+// Gives `YAML function` its blocks and its inline tree, and empties the drafts.
+hw_error *hw_outliner_finish(struct hw_outliner *outliner, struct hw_yaml_func *yaml_func);
 
-// Adds the outlines of the functions that the BAT lists, from the profile's records.
+// Adds the YAML functions of the functions that the BAT lists, from the profile's records.
 hw_error *hw_outline_moved_funcs(struct hw_outliner *outliner, struct hw_namer *namer,
                                  const struct hw_cfgs *cfgs);

@@ -2,7 +2,7 @@
 #include "counts/attribution.h"
 
 #include "base/sort.h"
-#include "program/unwind.h"
+#include "dwarf/eh_frame.h"
 
 enum { PREFETCH_AHEAD = 8 };
 
@@ -33,7 +33,7 @@ struct range {
 static uint64_t imputed_length(const struct hw_attribution *work, size_t index)
 {
     const struct hw_trace *traces = work->traces->traces.at, *last = &traces[index];
-    struct hw_place from = hw_locate(work, work->targets.at[index], last->target);
+    struct hw_location from = hw_locate(work, work->targets.at[index], last->target);
     if (from.func == HW_NONE)
         return 0;
     unsigned __int128 bytes = 0, count = 0;
@@ -109,7 +109,7 @@ static hw_error *study_copy(struct walk *walk)
     if (!walk->is_copy || walk->func->fde == HW_NONE || !binary->fdes.at[walk->func->fde].lsda)
         return NULL;
     HW_SCOPED(hw_lsda_free) struct hw_lsda lsda = {0};
-    HW_TRY(hw_lsda_read(binary, &binary->fdes.at[walk->func->fde], &lsda));
+    HW_TRY(hw_lsda_read(binary->elf, &binary->fdes.at[walk->func->fde], &lsda));
     HW_EACH (site, &lsda.sites)
         HW_TRY(hw_vec_push(&walk->pads, site->landing_pad));
     return hw_sort_distinct(&walk->pads);

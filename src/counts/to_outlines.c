@@ -7,7 +7,7 @@ struct description {
     const struct hw_env *env;
     struct hw_namer namer;
     struct hw_hashes hashes;
-    hw_u32_vec funcs; // of the binary: those that have not been moved, one for each outline
+    hw_u32_vec funcs; // of the binary: those that have not been moved, one for each YAML function
     struct describer *describers;
 };
 
@@ -64,7 +64,7 @@ static hw_error *draft_blocks(struct describer *describer, const struct hw_func_
         const struct hw_block *block = &cfg->blocks[i];
         struct hw_block_draft *draft = &outliner->blocks.at[i];
         draft->offset = block->offset;
-        draft->block = (struct hw_outline_block){
+        draft->block = (struct hw_yaml_block){
             .id = describer->ids.at[i],
             .insn_count = block->insn_count,
             .hash = describer->shared->hashes.by_func[func->func].blocks[i],
@@ -90,10 +90,10 @@ static hw_error *draft_edges(struct describer *describer, const struct hw_func_c
         if (!draft->is_listed || describer->shared->counts->kind == HW_PROFILE_SAMPLES)
             continue;
         uint32_t first = cfg->blocks[i].first_edge, count = cfg->blocks[i].edge_count;
-        draft->block.edges = HW_NEED(hw_arena_new(&outliner->arena, struct hw_outline_edge, count));
+        draft->block.edges = HW_NEED(hw_arena_new(&outliner->arena, struct hw_yaml_edge, count));
         for (uint32_t edge = first; edge < first + count; edge++) {
             struct hw_edge_count taken = listed_count(func, edge);
-            draft->block.edges[draft->block.edge_count++] = (struct hw_outline_edge){
+            draft->block.edges[draft->block.edge_count++] = (struct hw_yaml_edge){
                 describer->ids.at[cfg->edges[edge]], taken.count, taken.mispredicts};
         }
     }
@@ -108,8 +108,8 @@ static bool is_listed_call(const struct hw_func_counts *func, const struct hw_ca
 
 static int compare_targets(const void *left, const void *right, void *profile)
 {
-    const struct hw_outline_call *a = &((const struct hw_call_draft *)left)->call,
-                                 *b = &((const struct hw_call_draft *)right)->call;
+    const struct hw_yaml_call *a = &((const struct hw_call_draft *)left)->call,
+                              *b = &((const struct hw_call_draft *)right)->call;
     int order = strcmp(a->callee == HW_NONE ? "" : hw_profile_name(profile, a->callee),
                        b->callee == HW_NONE ? "" : hw_profile_name(profile, b->callee));
     return order ? order : HW_COMPARE(a->count, b->count);
@@ -125,7 +125,7 @@ static hw_error *draft_call(struct describer *describer, const struct hw_func_co
     bool is_direct = site && site->target;
     bool is_conditional =
         block->exit == HW_EXIT_BRANCH_TAIL_CALL && call->offset == block->last_offset;
-    struct hw_outline_call item = {
+    struct hw_yaml_call item = {
         .offset = call->offset - block->offset,
         .callee = hw_namer_index(&describer->shared->namer, call->callee),
         .entry = is_direct && call->callee_offset
@@ -173,25 +173,25 @@ static hw_error *describe(void *context, size_t index, unsigned worker)
     const struct description *shared = context;
     struct describer *describer = &shared->describers[worker];
     const struct hw_func_counts *func = hw_counts_of(shared->counts, shared->funcs.at[index]);
-    struct hw_outline *outline = &shared->namer.profile->outlines.at[index];
-    *outline = (struct hw_outline){.func = hw_namer_index(&shared->namer, func->func),
-                                   .number = shared->namer.binary->funcs.at[func->func].number,
-                                   .entered = func->entered,
-                                   .entered_from_outside = func->entered_from_outside};
+    struct hw_yaml_func *yaml_func = &shared->namer.profile->yaml_funcs.at[index];
+    *yaml_func = (struct hw_yaml_func){.func = hw_namer_index(&shared->namer, func->func),
+                                       .number = shared->namer.binary->funcs.at[func->func].number,
+                                       .entered = func->entered,
+                                       .entered_from_outside = func->entered_from_outside};
     if (hw_cfg_known_to_bolt(func->cfg)) {
-        outline->hash = shared->hashes.by_func[func->func].function;
-        outline->cfg_block_count = func->cfg->block_count;
+        yaml_func->hash = shared->hashes.by_func[func->func].function;
+        yaml_func->cfg_block_count = func->cfg->block_count;
         HW_TRY(number_blocks(describer, func->cfg));
         HW_TRY(draft_blocks(describer, func));
         HW_TRY(draft_calls(describer, func));
         HW_TRY(draft_edges(describer, func));
         HW_TRY(draft_probes(&describer->outliner, func->func));
     }
-    return hw_outliner_finish(&describer->outliner, outline);
+    return hw_outliner_finish(&describer->outliner, yaml_func);
 }
 
-static hw_error *write_header(const struct hw_binary *binary,
-                              const struct hw_outline_options *options, struct hw_profile *profile)
+static hw_error *write_header(const struct hw_binary *binary, const struct hw_yaml_options *options,
+                              struct hw_profile *profile)
 {
     struct hw_build_id_text id = hw_build_id_text(&binary->build_id);
     profile->binary_name = HW_NEED(hw_arena_printf(&profile->arena, "%s", binary->path));
@@ -201,7 +201,7 @@ static hw_error *write_header(const struct hw_binary *binary,
     profile->dfs_order =
         options->dfs_order && !options->bat; // the BAT's hashes are in layout order
     profile->has_std_hashes = profile->needs_bitmask = false;
-    profile->outlines.count = 0;
+    profile->yaml_funcs.count = 0;
     return NULL;
 }
 
@@ -219,7 +219,7 @@ static hw_error *choose_funcs(struct description *description, const struct hw_b
         HW_TRY(hw_namer_enter(namer, func->func, &unused));
         HW_TRY(hw_vec_push(&description->funcs, func->func));
     }
-    return hw_vec_resize(&namer->profile->outlines, description->funcs.count);
+    return hw_vec_resize(&namer->profile->yaml_funcs, description->funcs.count);
 }
 
 static hw_error *compute_hashes(struct description *description)
@@ -244,9 +244,8 @@ static hw_error *compute_hashes(struct description *description)
     return NULL;
 }
 
-hw_error *hw_counts_to_outlines(const struct hw_counts *counts,
-                                const struct hw_outline_options *options, const struct hw_env *env,
-                                struct hw_profile *profile)
+hw_error *hw_counts_to_yaml(const struct hw_counts *counts, const struct hw_yaml_options *options,
+                            const struct hw_env *env, struct hw_profile *profile)
 {
     const struct hw_binary *binary = counts->cfgs->binary;
     HW_AUTO(hw_probes_close) struct hw_probes *probes = NULL;
@@ -268,6 +267,6 @@ hw_error *hw_counts_to_outlines(const struct hw_counts *counts,
     if (options->bat)
         HW_TRY(hw_outline_moved_funcs(&description.describers->outliner, &description.namer,
                                       counts->cfgs));
-    hw_stage_done(env, "outline");
+    hw_stage_done(env, "yaml_func");
     return NULL;
 }

@@ -16,7 +16,7 @@ static void recorder_free(struct recorder *recorder)
     hw_vec_free(&recorder->arrived);
 }
 
-static uint64_t place_key(struct hw_place place)
+static uint64_t place_key(struct hw_location place)
 {
     return (uint64_t)place.func << 32 | place.offset;
 }
@@ -46,8 +46,8 @@ static hw_error *record_transfers(struct recorder *recorder, const struct hw_fun
                 (cfg->refusal && edge == hw_fall_through_edge(block)))
                 continue;
             uint32_t source = nth ? block->last_offset : hw_branch_offset(cfg, block);
-            struct hw_place from = {func->func, source},
-                            to = {func->func, cfg->blocks[cfg->edges[edge]].offset};
+            struct hw_location from = {func->func, source},
+                               to = {func->func, cfg->blocks[cfg->edges[edge]].offset};
             HW_TRY(add_record(recorder,
                               (struct hw_branch_record){from, to, count.count, count.mispredicts}));
         }
@@ -61,7 +61,7 @@ static hw_error *record_transfers(struct recorder *recorder, const struct hw_fun
 }
 
 // What no call accounts for came from outside.
-static hw_error *record_entry(struct recorder *recorder, struct hw_place entry, uint64_t count)
+static hw_error *record_entry(struct recorder *recorder, struct hw_location entry, uint64_t count)
 {
     uint32_t id = count ? hw_map_get(&recorder->entry_ids, place_key(entry)) : HW_NONE;
     uint64_t arrived = id == HW_NONE ? 0 : recorder->arrived.at[id];
@@ -73,12 +73,12 @@ static hw_error *record_entry(struct recorder *recorder, struct hw_place entry, 
 
 static hw_error *record_entries(struct recorder *recorder, const struct hw_func_counts *func)
 {
-    HW_TRY(record_entry(recorder, (struct hw_place){func->func, 0}, func->entered));
+    HW_TRY(record_entry(recorder, (struct hw_location){func->func, 0}, func->entered));
     for (uint32_t block = 1; block < func->cfg->block_count; block++) {
         uint64_t count = func->blocks[block].entered;
         hw_add(&count, func->blocks[block].caught);
-        HW_TRY(record_entry(recorder,
-                            (struct hw_place){func->func, func->cfg->blocks[block].offset}, count));
+        HW_TRY(record_entry(
+            recorder, (struct hw_location){func->func, func->cfg->blocks[block].offset}, count));
     }
     return NULL;
 }
@@ -109,5 +109,5 @@ hw_error *hw_counts_to_records(const struct hw_counts *counts, struct hw_profile
         HW_EACH (func, &counts->funcs)
             HW_TRY(record_entries(&recorder, func));
     }
-    return hw_profile_settle(profile);
+    return hw_profile_sort(profile);
 }

@@ -62,7 +62,7 @@ static hw_error *attribute_func(void *context, size_t index, unsigned worker_id)
     HW_TRY(hw_attribute_branches(work, worker, tally->first_departure,
                                  first_departure(work, index + 1)));
     tally->weight = survey(worker, first);
-    // While they are in the cache, this saves hw_profile_settle() most of its work.
+    // While they are in the cache, this saves hw_profile_sort() most of its work.
     return hw_sort_array_by(worker->records.at + first, worker->records.count - first, from.offset);
 }
 

@@ -95,7 +95,7 @@ hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binar
     memset(calls.piece_of, 0xff, binary->funcs.count * sizeof *calls.piece_of);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t func = calls.funcs[i].counts->func;
-        if (!calls.funcs[i].is_negligible && binary->funcs.at[func].refusal != HW_REFUSAL_PLT)
+        if (!calls.funcs[i].is_negligible && !binary->funcs.at[func].is_plt)
             calls.piece_of[func] = i;
     }
     HW_EACH_OF (func, calls.funcs, count)

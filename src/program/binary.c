@@ -10,21 +10,9 @@ const char *hw_refusal_reason(enum hw_refusal refusal)
     return reasons[refusal];
 }
 
-static hw_error *index_sections(struct hw_binary *binary)
-{
-    struct hw_binary_private *private = binary->private;
-    HW_EACH (section, &binary->sections) {
-        const Elf64_Shdr *header = section->header;
-        bool is_tbss = header->sh_flags & SHF_TLS && !section->data; // overlaps what follows it
-        if (header->sh_flags & SHF_ALLOC && section->size && !is_tbss)
-            HW_TRY(hw_vec_push(&private->extents, {section->address, section}));
-    }
-    return hw_sort_by(&private->extents, address);
-}
-
 static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_options *options)
 {
-    const struct hw_elf *elf = &binary->private->elf;
+    const struct hw_elf *elf = binary->elf = &binary->private->elf;
     if (!hw_elf_has_code(elf))
         return hw_suggest(
             HW_REMEDY_DEBUG_FILE,
@@ -38,15 +26,17 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
     binary->arch = elf->arch;
     binary->header = elf->header;
     binary->build_id = elf->build_id;
-    HW_TRY(hw_vec_append(&binary->segments, elf->segments, elf->segment_count));
-    HW_TRY(hw_vec_append(&binary->sections, elf->sections, elf->section_count));
+    binary->segments.at = elf->segments;
+    binary->segments.count = elf->segment_count;
+    binary->sections.at = elf->sections;
+    binary->sections.count = elf->section_count;
     binary->is_pic = elf->header->e_type == ET_DYN;
     binary->is_rewritten =
         hw_section_named(binary, HW_BAT_SECTION) || hw_section_named(binary, HW_HOT_SECTION) ||
         hw_section_named(binary, ".note.bolt_info") || hw_section_named(binary, ".bolt.org.text");
     binary->has_relocs = hw_section_named(binary, ".rela.text") && !options->ignore_relocs &&
                          hw_elf_section_of_type(elf, SHT_SYMTAB) && !options->debug_file;
-    return index_sections(binary);
+    return NULL;
 }
 
 static hw_error *open_debug_file(struct hw_binary *binary, const char *path)
@@ -68,9 +58,10 @@ static hw_error *read_symbols(void *binary)
     return hw_read_symbols(binary);
 }
 
-static hw_error *read_fdes(void *binary)
+static hw_error *read_fdes(void *context)
 {
-    return hw_read_fdes(binary);
+    struct hw_binary *binary = context;
+    return hw_fdes_read(binary->elf, &binary->fdes);
 }
 
 static hw_error *read_headers(struct hw_binary *binary, const struct hw_binary_options *options)
@@ -138,14 +129,11 @@ void hw_binary_close(struct hw_binary *binary)
                     private->reloc_tables ? binary->sections.count : 0)
             if (table->room)
                 munmap(table->room, table->relocs.count * sizeof *table->room);
-        hw_vec_free(&private->extents);
         hw_vec_free(&private->func_index.before_bucket);
         hw_vec_free(&private->func_index.spans);
         hw_elf_close(&private->debug_elf);
         hw_elf_close(&private->elf);
     }
-    hw_vec_free(&binary->segments);
-    hw_vec_free(&binary->sections);
     hw_vec_free(&binary->symbols);
     hw_vec_free(&binary->fdes);
     hw_vec_free(&binary->funcs);
@@ -153,31 +141,6 @@ void hw_binary_close(struct hw_binary *binary)
     hw_vec_free(&binary->islands);
     hw_arena_free(&binary->arena);
     free(binary);
-}
-
-const struct hw_section *hw_section_named(const struct hw_binary *binary, const char *name)
-{
-    HW_EACH (section, &binary->sections)
-        if (strcmp(section->name, name) == 0)
-            return section;
-    return NULL;
-}
-
-const struct hw_section *hw_section_at(const struct hw_binary *binary, uint64_t address)
-{
-    const struct hw_binary_private *private = binary->private;
-    size_t rank = hw_rank(private->extents.at, private->extents.count, address, address);
-    const struct hw_section *section = rank ? private->extents.at[rank - 1].section : NULL;
-    return section && address - section->address < section->size ? section : NULL;
-}
-
-struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address)
-{
-    const struct hw_section *section = hw_section_at(binary, address);
-    if (!section || !section->data)
-        return (struct hw_code){.address = address};
-    uint64_t offset = address - section->address;
-    return (struct hw_code){section->data + offset, address, section->size - offset};
 }
 
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func)
@@ -194,7 +157,7 @@ bool hw_in_island(const struct hw_binary *binary, uint64_t address)
     return rank && address < binary->islands.at[rank - 1].end;
 }
 
-uint64_t hw_next_shore(const struct hw_binary *binary, uint64_t address)
+uint64_t hw_next_island_edge(const struct hw_binary *binary, uint64_t address)
 {
     const struct hw_island *islands = binary->islands.at;
     size_t rank = hw_rank(islands, binary->islands.count, address, address);

@@ -4,21 +4,8 @@
 // the mapped file, never changes once the binary is open, and may be read by many threads.
 #pragma once
 
-#include "arch/arch.h"
-#include "base/arena.h"
-#include "base/buf.h"
 #include "base/env.h"
-#include "base/map.h"
-
-#include <elf.h>
-#include <sys/types.h>
-
-struct hw_section {
-    const char *name;
-    const Elf64_Shdr *header;
-    uint64_t address, size;
-    const uint8_t *data; // NULL if the file holds no contents for it
-};
+#include "dwarf/eh_frame.h"
 
 struct hw_symbol {
     uint64_t address, size;
@@ -30,14 +17,6 @@ struct hw_symbol {
     uint16_t section;
     uint8_t type; // STT_
     bool is_local;
-};
-
-// One function's record in .eh_frame.
-struct hw_fde {
-    uint64_t address;
-    uint64_t lsda; // the address of its exception table, or 0
-    uint32_t size;
-    uint32_t offset; // of the record in the section
 };
 
 enum hw_func_kind {
@@ -79,8 +58,9 @@ struct hw_func {
     uint32_t next_fragment; // links a parent and then its fragments; HW_NONE at the end
     uint32_t number;        // BOLT's `fid`, from 1
     uint16_t section;
-    uint8_t kind;    // enum hw_func_kind
-    uint8_t refusal; // enum hw_refusal, as far as it is known without decoding
+    uint8_t kind;      // enum hw_func_kind
+    bool is_plt : 1;   // also if a symbol names it
+    bool overlaps : 1; // another symbol or unwind record, so its bounds are in doubt
 };
 
 // A place past the start of a function that symbols or relocations point at.
@@ -99,15 +79,9 @@ struct hw_island {
     uint64_t address, end;
 };
 
-enum { HW_MAX_BUILD_ID = 64 };
-
-struct hw_build_id {
-    uint8_t bytes[HW_MAX_BUILD_ID];
-    uint8_t size; // 0 if there is none
-};
-
 struct hw_binary {
-    const char *path; // as given
+    const struct hw_elf *elf; // the fields down to `build_id`, and both tables, repeat what it says
+    const char *path;         // as given
     const uint8_t *image;
     size_t image_size;
     mode_t mode;
@@ -120,12 +94,18 @@ struct hw_binary {
     bool has_relocs;   // it was linked with -q: BOLT's "relocation mode"
     bool is_rewritten; // BOLT or hotweld made it
 
-    HW_VEC(Elf64_Phdr) segments;
-    HW_VEC(struct hw_section) sections; // by section index
+    struct {
+        const Elf64_Phdr *at;
+        size_t count;
+    } segments;
+    struct {
+        const struct hw_section *at; // by section index
+        size_t count;
+    } sections;
 
     // All of these are in address order.
     HW_VEC(struct hw_symbol) symbols; // the defined symbols of .symtab
-    HW_VEC(struct hw_fde) fdes;
+    hw_fde_vec fdes;
     HW_VEC(struct hw_func) funcs; // a function's id is its index here
     HW_VEC(struct hw_mark) marks;
     HW_VEC(struct hw_island) islands;
@@ -151,37 +131,22 @@ hw_error *hw_binary_from_memory(const char *name, const void *image, size_t size
 void hw_binary_close(struct hw_binary *binary);
 HW_DEFINE_AUTO(hw_binary_close)
 
-// What an ELF file says of itself, read without opening it as a binary.
-struct hw_identity {
-    struct hw_build_id build_id;
-    bool has_code; // a separate debug file has none
-    bool has_symbols;
-};
-hw_error *hw_identify(const char *path, struct hw_identity *identity);
-// The same for a path that may lead to anything. All zeros, unless that is a regular ELF file.
-struct hw_identity hw_identity_on_disk(const char *path);
+static inline const struct hw_section *hw_section_named(const struct hw_binary *binary,
+                                                        const char *name)
+{
+    return hw_elf_section_named(binary->elf, name);
+}
 
-// Lower-case hex, as a C string.
-struct hw_build_id_text {
-    char text[2 * HW_MAX_BUILD_ID + 1];
-};
-struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id);
+static inline const struct hw_section *hw_section_at(const struct hw_binary *binary,
+                                                     uint64_t address)
+{
+    return hw_elf_section_at(binary->elf, address);
+}
 
-// Whether `word` is a build-id in hex.
-bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id);
-
-enum { HW_RECORDED_ID_SIZE = 20 }; // of a build-id in perf.data
-
-// Whether `recorded` names the build `own`. perf pads an id with zeros to 20 bytes, or cuts it
-// there.
-bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded);
-
-// Each of these gives NULL if there is none. Only allocated sections have addresses.
-const struct hw_section *hw_section_named(const struct hw_binary *binary, const char *name);
-const struct hw_section *hw_section_at(const struct hw_binary *binary, uint64_t address);
-
-// The file's contents from `address` to the end of its section; of size 0 if there are none.
-struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address);
+static inline struct hw_code hw_binary_bytes(const struct hw_binary *binary, uint64_t address)
+{
+    return hw_elf_bytes(binary->elf, address);
+}
 
 // The function that holds `address` within its max size, or HW_NONE.
 uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
@@ -191,7 +156,7 @@ struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
 
 // Whether `address` is data among code, and the address at which that changes, or UINT64_MAX.
 bool hw_in_island(const struct hw_binary *binary, uint64_t address);
-uint64_t hw_next_shore(const struct hw_binary *binary, uint64_t address);
+uint64_t hw_next_island_edge(const struct hw_binary *binary, uint64_t address);
 
 // The last symbol that starts at or before `address` and is the first at its own address, or NULL.
 const struct hw_symbol *hw_symbol_before(const struct hw_binary *binary, uint64_t address);
@@ -214,8 +179,4 @@ const Elf64_Sym *hw_symtab_entry(const struct hw_binary *binary, uint32_t index,
 
 // The link-time relocations that apply to [start, end) within one section, in address order. There
 // are none unless `has_relocs`.
-struct hw_relocs {
-    const Elf64_Rela *at;
-    size_t count;
-};
 struct hw_relocs hw_static_relocs(const struct hw_binary *binary, uint64_t start, uint64_t end);

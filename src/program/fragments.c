@@ -90,8 +90,6 @@ static void link_to_parent(struct hw_binary *binary, uint32_t id)
     }
     fragment->next_fragment = parent->next_fragment;
     parent->next_fragment = id;
-    if (!binary->has_relocs)
-        fragment->refusal = parent->refusal = HW_REFUSAL_FRAGMENT;
 }
 
 hw_error *hw_link_fragments(struct hw_binary *binary)

@@ -46,7 +46,7 @@ static void consult_fdes(const struct hw_binary *binary, size_t *next_fde, struc
         func->size = HW_MAX(func->size, fdes[*next_fde].size);
     } else if (*next_fde &&
                func->address - fdes[*next_fde - 1].address < fdes[*next_fde - 1].size) {
-        func->refusal = HW_REFUSAL_OVERLAP;
+        func->overlaps = true;
     }
 }
 
@@ -149,8 +149,8 @@ static hw_error *set_sizes(struct hw_binary *binary)
         func->size = (uint32_t)HW_MIN(func->size, room);
         if (func->max_size < func->size) {
             func->max_size = func->size;
-            func->refusal = func->refusal ? func->refusal : HW_REFUSAL_OVERLAP;
-        } else if (func->size == 0 && func->refusal != HW_REFUSAL_OVERLAP) {
+            func->overlaps = true;
+        } else if (func->size == 0 && !func->overlaps) {
             func->size = func->max_size;
         }
     }
@@ -200,15 +200,6 @@ uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address)
     return func != HW_NONE && holds(&binary->funcs.at[func], address) ? func : HW_NONE;
 }
 
-static void refuse_static_init(struct hw_binary *binary)
-{
-    const struct hw_section *init = hw_section_named(binary, ".init");
-    uint32_t func = init ? hw_func_at(binary, init->address) : HW_NONE;
-    if (func != HW_NONE && strcmp(binary->funcs.at[func].name, "_init") == 0 &&
-        !hw_elf_section_of_type(&binary->private->elf, SHT_DYNAMIC))
-        binary->funcs.at[func].refusal = HW_REFUSAL_STATIC_INIT;
-}
-
 hw_error *hw_find_funcs(struct hw_binary *binary)
 {
     HW_TRY(add_symbol_funcs(binary));
@@ -216,6 +207,5 @@ hw_error *hw_find_funcs(struct hw_binary *binary)
     HW_TRY(add_funcs(binary, add_unnamed_funcs));
     HW_TRY(set_sizes(binary));
     HW_TRY(index_funcs(binary));
-    refuse_static_init(binary);
     return hw_link_fragments(binary);
 }

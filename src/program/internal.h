@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/sort.h"
-#include "program/elf_file.h"
+#include "program/binary.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,12 +13,6 @@ struct hw_reloc_table {
     struct hw_relocs relocs;
     Elf64_Rela *room; // for a sorted copy; untouched unless one is needed
     atomic_bool is_sorted;
-};
-
-// The addresses of a section.
-struct hw_extent {
-    uint64_t address;
-    const struct hw_section *section;
 };
 
 // What a search needs of a function, in a quarter of the room.
@@ -40,7 +34,6 @@ struct hw_binary_private {
     struct hw_elf elf, debug_elf;
     const struct hw_elf *symbols_from;
     struct hw_symtab symtab, dynsym;
-    HW_VEC(struct hw_extent) extents; // in address order
     struct hw_func_index func_index;
 
     struct hw_reloc_table *reloc_tables; // by the index of the section that they apply to
@@ -49,8 +42,6 @@ struct hw_binary_private {
 
 // Fills `symbols` and `islands`.
 hw_error *hw_read_symbols(struct hw_binary *binary);
-
-hw_error *hw_read_fdes(struct hw_binary *binary);
 
 // Fills `funcs`, and marks the entry points that symbols name.
 hw_error *hw_find_funcs(struct hw_binary *binary);

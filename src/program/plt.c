@@ -21,7 +21,7 @@ bool hw_is_plt_section(const struct hw_section *section)
 
 static hw_error *gather_slots(const struct hw_binary *binary, rela_vec *slots)
 {
-    if (!hw_elf_section_of_type(&binary->private->elf, SHT_DYNAMIC))
+    if (!hw_elf_section_of_type(binary->elf, SHT_DYNAMIC))
         return NULL; // BOLT finds these relocations only through the dynamic section
     HW_EACH (section, &binary->sections) {
         if (section->header->sh_type != SHT_RELA || !(section->header->sh_flags & SHF_ALLOC))
@@ -77,10 +77,10 @@ static hw_error *add_func(struct plt_reader *reader, struct hw_func func)
 {
     struct hw_binary *binary = reader->binary;
     size_t rank = hw_rank(binary->funcs.at, reader->symbol_func_count, address, func.address);
-    func.refusal = HW_REFUSAL_PLT;
+    func.is_plt = true;
     if (rank == 0 || binary->funcs.at[rank - 1].address != func.address)
         return hw_vec_push(&binary->funcs, func);
-    binary->funcs.at[rank - 1].refusal = HW_REFUSAL_PLT;
+    binary->funcs.at[rank - 1].is_plt = true;
     return NULL;
 }
 

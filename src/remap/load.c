@@ -12,16 +12,16 @@ static hw_error *make_room(struct hw_remapping *remapping)
     return NULL;
 }
 
-static hw_error *read_outlines(struct hw_remapping *remapping)
+static hw_error *read_yaml_funcs(struct hw_remapping *remapping)
 {
     const struct hw_profile *profile = remapping->profile;
     HW_TRY(make_room(remapping));
-    HW_EACH (outline, &profile->outlines) {
-        struct hw_old_func *old = &remapping->olds[outline->func];
-        old->hash = profile->has_std_hashes ? 0 : outline->hash;
-        old->guid = outline->node_count ? outline->nodes[0].guid : 0;
-        old->number = outline->number;
-        HW_TRY(hw_shape_from_yaml(profile, outline, &remapping->arena, &old->shape));
+    HW_EACH (yaml_func, &profile->yaml_funcs) {
+        struct hw_old_func *old = &remapping->olds[yaml_func->func];
+        old->hash = profile->has_std_hashes ? 0 : yaml_func->hash;
+        old->guid = yaml_func->node_count ? yaml_func->nodes[0].guid : 0;
+        old->number = yaml_func->number;
+        HW_TRY(hw_shape_from_yaml(profile, yaml_func, &remapping->arena, &old->shape));
     }
     return NULL;
 }
@@ -136,24 +136,24 @@ static hw_error *read_code(struct hw_remapping *remapping, struct hw_job *job)
     return NULL;
 }
 
-// With its binary, any profile can have outlines, whose hashes tell what has not changed.
+// With its binary, any profile can have YAML functions, whose hashes tell what has not changed.
 static hw_error *read_job(struct hw_remapping *remapping, struct hw_job *old)
 {
     HW_TRY(hw_job_count(old));
     if (old->bat.lacks_hashes)
         return read_records(remapping);
     if (old->bat.fragments.count) { // its table has the hashes, but the code is gone
-        struct hw_outline_options options = {.bat = &old->bat, .with_probes = true};
-        HW_TRY(hw_counts_to_outlines(&old->counts, &options, remapping->env, &old->profile));
-        return read_outlines(remapping);
+        struct hw_yaml_options options = {.bat = &old->bat, .with_probes = true};
+        HW_TRY(hw_counts_to_yaml(&old->counts, &options, remapping->env, &old->profile));
+        return read_yaml_funcs(remapping);
     }
     struct hw_staleness staleness = hw_counts_staleness(&old->counts);
     if (staleness.stale > staleness.total / 2)
         return hw_fail(HW_ERR_MISMATCH, "%s: %.0f%% of the profile does not fit the old binary %s",
                        old->first_input, hw_percent(staleness.stale, staleness.total),
                        old->binary->path);
-    HW_TRY(hw_counts_to_outlines(&old->counts, &(struct hw_outline_options){0}, remapping->env,
-                                 &old->profile));
+    HW_TRY(hw_counts_to_yaml(&old->counts, &(struct hw_yaml_options){0}, remapping->env,
+                             &old->profile));
     return read_code(remapping, old);
 }
 
@@ -161,8 +161,8 @@ hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old)
 {
     if (old)
         HW_TRY(read_job(remapping, old));
-    else if (remapping->profile->outlines.count)
-        HW_TRY(read_outlines(remapping));
+    else if (remapping->profile->yaml_funcs.count)
+        HW_TRY(read_yaml_funcs(remapping));
     else
         HW_TRY(read_records(remapping));
 

@@ -6,7 +6,7 @@ hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binar
                          const char *debug_file)
 {
     labels->binary = binary;
-    HW_TRY(hw_exports_read(binary, &labels->exports));
+    HW_TRY(hw_exports_read(binary->elf, &labels->exports));
     return hw_lines_open(debug_file ? debug_file : binary->path, &labels->lines);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "dwarf/lines.h"
-#include "program/exports.h"
+#include "elf/exports.h"
 #include "report/readable.h"
 
 struct hw_labels {

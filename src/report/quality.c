@@ -1,7 +1,7 @@
 // As for the dyno-stats, a conditional tail call counts as an edge to a block of its own.
 #include "report/quality.h"
 
-#include "program/unwind.h"
+#include "dwarf/eh_frame.h"
 #include "report/as_run.h"
 #include "report/figures.h"
 #include "report/sites.h"
@@ -140,7 +140,7 @@ static hw_error *count_throwing_calls(const struct subject *subject, double *cou
     const struct hw_func *func = &binary->funcs.at[cfg->func];
     HW_SCOPED(hw_lsda_free) struct hw_lsda lsda = {0};
     if (cfg->throw_count > 0)
-        HW_TRY(hw_lsda_read(binary, &binary->fdes.at[func->fde], &lsda));
+        HW_TRY(hw_lsda_read(binary->elf, &binary->fdes.at[func->fde], &lsda));
     HW_EACH (range, &lsda.sites) {
         size_t i =
             hw_lower_bound(cfg->sites, cfg->site_count, offset, range->start - func->address);

@@ -60,7 +60,7 @@ static hw_error *add_spans(struct hw_report *report, struct hw_hot_func *hot, do
     const struct hw_func_counts *counts = hot->counts;
     const struct hw_func *func = func_of(report, counts->func);
     if (!has_block_counts(counts)) {
-        double heat = (double)counts->weight * (func->refusal == HW_REFUSAL_PLT ? 1 : rate);
+        double heat = (double)counts->weight * (func->is_plt ? 1 : rate);
         uint64_t capped = heat < (double)HW_COUNT_MAX ? (uint64_t)heat : HW_COUNT_MAX;
         return add_span(
             report, hot,

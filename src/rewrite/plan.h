@@ -8,8 +8,8 @@
 //     verify.c  the finished file, held against the input
 #pragma once
 
+#include "elf/file.h"
 #include "program/bat.h"
-#include "program/elf_file.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/x86/ops.h"
 

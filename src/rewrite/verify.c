@@ -211,7 +211,7 @@ static hw_error *read_unwinding(const struct hw_binary *binary, uint64_t address
     const struct hw_fde *fde = rank ? &binary->fdes.at[rank - 1] : NULL;
     if (!fde || fde->address != address || fde->size != size)
         return NULL;
-    HW_TRY(hw_frame_read(binary, fde, &unwinding->frame));
+    HW_TRY(hw_frame_read(binary->elf, fde, &unwinding->frame));
     HW_TRY(hw_cfi_read(&unwinding->cfi, &unwinding->frame));
     return fde->lsda ? hw_except_table_read(&unwinding->except_table, binary, fde) : NULL;
 }

@@ -1,16 +1,16 @@
 // ELF files, with the unwind tables, names, CFGs and hashes of all their functions.
+#include "dwarf/eh_frame.h"
 #include "fuzz.h"
 #include "program/names.h"
-#include "program/unwind.h"
 
 static void read_unwind_tables(const struct hw_binary *binary)
 {
     HW_SCOPED(hw_lsda_free) struct hw_lsda lsda = {0};
     HW_EACH (fde, &binary->fdes) {
         struct hw_frame frame;
-        hw_error_free(hw_frame_read(binary, fde, &frame));
+        hw_error_free(hw_frame_read(binary->elf, fde, &frame));
         if (fde->lsda)
-            hw_error_free(hw_lsda_read(binary, fde, &lsda));
+            hw_error_free(hw_lsda_read(binary->elf, fde, &lsda));
     }
 }
 

@@ -120,14 +120,15 @@ TEST(no_cut_of_a_file_is_taken_for_whole)
     }
 }
 
-static struct hw_place random_place(uint64_t *seed)
+static struct hw_location random_place(uint64_t *seed)
 {
     static const uint64_t offsets[] = {0, 1, 0x800, UINT32_MAX, (uint64_t)1 << 32, UINT64_MAX};
-    return (struct hw_place){(uint32_t)(next_random(seed) % 4) - 1,
-                             offsets[next_random(seed) % HW_COUNT(offsets)]};
+    return (struct hw_location){(uint32_t)(next_random(seed) % 4) - 1,
+                                offsets[next_random(seed) % HW_COUNT(offsets)]};
 }
 
-static int compare_places(const struct hw_profile *profile, struct hw_place a, struct hw_place b)
+static int compare_places(const struct hw_profile *profile, struct hw_location a,
+                          struct hw_location b)
 {
     return strcmp(a.func == HW_NONE ? "" : hw_profile_name(profile, a.func),
                   b.func == HW_NONE ? "" : hw_profile_name(profile, b.func))
@@ -142,7 +143,7 @@ TEST(settling_orders_the_records_and_keeps_their_sum)
         assert_ok(hw_strings_add(&profile.funcs, name, 1, &id));
     for (uint64_t seed = 1, i = 0; i < 1000; i++)
         assert_ok(hw_vec_push(&profile.branches, {random_place(&seed), random_place(&seed), 3, 1}));
-    assert_ok(hw_profile_settle(&profile));
+    assert_ok(hw_profile_sort(&profile));
     uint64_t sum = 0;
     HW_EACH (branch, &profile.branches) {
         sum += branch->count;
@@ -164,8 +165,8 @@ static uint32_t first_number(size_t copies)
         assert_ok(hw_merge_add_input(&merge, input, 1));
     }
     assert_ok(hw_merge_finish(&merge, &(struct hw_env){0}));
-    assert_int_equal(merge.profile.outlines.at[0].entered, 33 * copies);
-    return merge.profile.outlines.at[0].number;
+    assert_int_equal(merge.profile.yaml_funcs.at[0].entered, 33 * copies);
+    return merge.profile.yaml_funcs.at[0].number;
 }
 
 TEST(a_lone_input_can_keep_its_numbering)

@@ -52,7 +52,7 @@ TEST(leads_are_found_at_every_offset)
                 continue;
             memcpy(code + offset + 2, &distance, width);
             HW_SCOPED(hw_vec_free) hw_u64_vec leads = {0};
-            assert_ok(hw_x86_find_leads((struct hw_code){code, START, SIZE}, &targets, &leads));
+            assert_ok(hw_x86_find_branches((struct hw_code){code, START, SIZE}, &targets, &leads));
             assert_int_equal(leads.count, 1);
             assert_int_equal(leads.at[0], START + offset + 1);
         }

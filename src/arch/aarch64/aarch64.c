@@ -146,8 +146,8 @@ static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, 
     return HW_MAX(at - offset, INSN_SIZE);
 }
 
-static hw_error *find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_u64_vec *leads)
+static hw_error *find_branches(struct hw_code code, const struct hw_address_set *targets,
+                               hw_u64_vec *leads)
 {
     struct hw_insn insn;
     for (size_t offset = -code.address % INSN_SIZE; offset + INSN_SIZE <= code.size;
@@ -173,7 +173,7 @@ const struct hw_arch hw_arch_aarch64 = {
     .count_accesses = count_accesses,
     .reloc_makes_label = reloc_makes_label,
     .read_plt_entry = read_plt_entry,
-    .find_leads = find_leads,
+    .find_branches = find_branches,
     .format = hw_aarch64_format,
     .llvm = &hw_llvm_aarch64,
 };

@@ -40,7 +40,7 @@ const struct hw_arch hw_arch_x86_64 = {
     .reloc_makes_label = reloc_makes_label,
     .find_dispatch = hw_x86_find_dispatch,
     .read_plt_entry = read_plt_entry,
-    .find_leads = hw_x86_find_leads,
+    .find_branches = hw_x86_find_branches,
     .format = hw_x86_format,
     .llvm = &hw_llvm_x86_64,
 };

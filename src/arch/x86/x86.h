@@ -18,5 +18,5 @@ void hw_x86_format(struct hw_code code, struct hw_buf *text);
 struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 
-hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_u64_vec *leads);
+hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set *targets,
+                               hw_u64_vec *leads);

@@ -84,7 +84,7 @@ static hw_error *list_flows(const struct hw_merge_state *state, const struct hw_
                             const struct survey *whole, flow_vec *flows)
 {
     HW_EACH (record, &input->branches) {
-        struct hw_place from = record->from, to = record->to;
+        struct hw_location from = record->from, to = record->to;
         if (is_news(state, whole, to.func))
             HW_TRY(hw_vec_push(
                 flows, {key_of(state->funcs.at[to.func], to.offset, false), record->count}));

@@ -76,7 +76,7 @@ static hw_error *add_layer(struct hw_merge *merge, const char *name, enum hw_for
     if (profile->warning && !merge->profile.warning)
         merge->profile.warning =
             HW_NEED(hw_arena_printf(&merge->profile.arena, "%s", profile->warning));
-    return (format == HW_FORMAT_YAML ? hw_merge_outlines : hw_merge_records)(merge, profile);
+    return (format == HW_FORMAT_YAML ? hw_merge_yaml : hw_merge_records)(merge, profile);
 }
 
 // An input that was held back turns out not to be the only one.
@@ -212,7 +212,7 @@ static hw_error *order_result(struct hw_merge *merge)
     if (state->lone_name) {
         merge->profile = state->lone;
         state->lone = (struct hw_profile){0};
-        return merge->format == HW_FORMAT_FDATA ? hw_profile_settle(&merge->profile) : NULL;
+        return merge->format == HW_FORMAT_FDATA ? hw_profile_sort(&merge->profile) : NULL;
     }
     if (merge->format == HW_FORMAT_PREAGG) {
         HW_TRY(hw_merge_list_events(state, &merge->traces.events));
@@ -220,8 +220,8 @@ static hw_error *order_result(struct hw_merge *merge)
     }
     HW_TRY(hw_merge_list_events(state, &merge->profile.events));
     HW_TRY(hw_merge_agree_on_code(merge));
-    return merge->format == HW_FORMAT_YAML ? hw_merge_order_outlines(&merge->profile)
-                                           : hw_profile_settle(&merge->profile);
+    return merge->format == HW_FORMAT_YAML ? hw_merge_order_yaml(&merge->profile)
+                                           : hw_profile_sort(&merge->profile);
 }
 
 static bool is_saturated(const struct hw_merge *merge)

@@ -3,7 +3,7 @@
 
 enum { BATCH = 32 };
 
-static uint64_t hash_places(const struct hw_place *places, size_t count)
+static uint64_t hash_places(const struct hw_location *places, size_t count)
 {
     uint64_t hash = 0;
     HW_EACH_OF (place, places, count) {
@@ -14,7 +14,7 @@ static uint64_t hash_places(const struct hw_place *places, size_t count)
 }
 
 static hw_error *append_record(struct hw_profile *profile, enum hw_record_kind kind,
-                               const struct hw_place *places)
+                               const struct hw_location *places)
 {
     if (kind == HW_BRANCH_RECORDS)
         return hw_vec_push(&profile->branches, {places[0], places[1]});
@@ -25,7 +25,7 @@ static hw_error *append_record(struct hw_profile *profile, enum hw_record_kind k
 
 // A record of the input, in the result's terms.
 struct incoming {
-    struct hw_place places[2];
+    struct hw_location places[2];
     uint64_t counts[2], key;
 };
 
@@ -33,8 +33,8 @@ static inline void translate(const struct hw_merge_state *state, const struct hw
                              size_t index, struct incoming *record)
 {
     for (size_t i = 0; i < input->place_count; i++) {
-        struct hw_place place = hw_record_places(input, index)[i];
-        record->places[i] = (struct hw_place){
+        struct hw_location place = hw_record_places(input, index)[i];
+        record->places[i] = (struct hw_location){
             place.func == HW_NONE ? HW_NONE : state->funcs.at[place.func], place.offset};
     }
     for (size_t i = 0; i < input->counter_count; i++)

@@ -10,7 +10,7 @@ struct hw_merge_fact {
     const char *value, *stated_by; // an input's name; NULL while none has stated it
 };
 
-// The inputs that gave an outline its shape and its inline tree.
+// The inputs that gave a YAML function its shape and its inline tree.
 struct hw_merge_origins {
     const char *shape, *tree;
 };
@@ -40,11 +40,11 @@ struct hw_merge_state {
     struct hw_map record_indices[HW_RECORD_KINDS];
     HW_VEC(struct hw_stretch) stretches;
 
-    HW_VEC(struct hw_merge_origins) origins; // for each outline
-    HW_VEC(struct hw_outline_block) blocks;  // these four are scratch space
-    HW_VEC(struct hw_outline_edge) edges;
-    HW_VEC(struct hw_outline_call) calls;
-    HW_VEC(struct hw_outline_probe) probes;
+    HW_VEC(struct hw_merge_origins) origins; // for each YAML function
+    HW_VEC(struct hw_yaml_block) blocks;     // these four are scratch space
+    HW_VEC(struct hw_yaml_edge) edges;
+    HW_VEC(struct hw_yaml_call) calls;
+    HW_VEC(struct hw_yaml_probe) probes;
 };
 
 // A count of the input being added, weighted. What ran at all never rounds to nothing.
@@ -77,8 +77,8 @@ hw_error *hw_merge_note_stretches(struct hw_merge_state *state, const struct hw_
 // Checks that all of it can be of one build.
 hw_error *hw_merge_agree_on_code(struct hw_merge *merge);
 
-// records.c and outlines.c
+// records.c and YAML functions.c
 
 hw_error *hw_merge_records(struct hw_merge *merge, const struct hw_profile *input);
-hw_error *hw_merge_outlines(struct hw_merge *merge, const struct hw_profile *input);
-hw_error *hw_merge_order_outlines(struct hw_profile *result);
+hw_error *hw_merge_yaml(struct hw_merge *merge, const struct hw_profile *input);
+hw_error *hw_merge_order_yaml(struct hw_profile *result);

@@ -25,7 +25,7 @@ static void reader_free(struct hw_yaml_reader *reader)
 static inline hw_error *read_edge_entry(struct hw_yaml_reader *reader,
                                         const struct hw_yaml_event *event, void *target)
 {
-    struct hw_outline_edge *edge = target;
+    struct hw_yaml_edge *edge = target;
     switch (event->key) {
     case HW_KEY_BID:
         return hw_yaml_id(reader, event, &reader->block_ids, &edge->target);
@@ -50,7 +50,7 @@ static inline hw_error *read_edge(struct hw_yaml_reader *reader, const struct hw
 static inline hw_error *read_call_entry(struct hw_yaml_reader *reader,
                                         const struct hw_yaml_event *event, void *target)
 {
-    struct hw_outline_call *call = target;
+    struct hw_yaml_call *call = target;
     switch (event->key) {
     case HW_KEY_OFF:
         return hw_yaml_u32(reader, event, &call->offset);
@@ -85,7 +85,7 @@ static inline hw_error *read_call(struct hw_yaml_reader *reader, const struct hw
 static inline hw_error *read_block_entry(struct hw_yaml_reader *reader,
                                          const struct hw_yaml_event *event, void *target)
 {
-    struct hw_outline_block *block = target;
+    struct hw_yaml_block *block = target;
     switch (event->key) {
     case HW_KEY_BID:
         return hw_yaml_id(reader, event, &reader->block_ids, &block->id);
@@ -114,18 +114,18 @@ static hw_error *read_block(struct hw_yaml_reader *reader, const struct hw_yaml_
                             HW_UNUSED void *target)
 {
     HW_TRY(hw_vec_push(&reader->blocks, {0}));
-    struct hw_outline_block *block = hw_vec_last(&reader->blocks);
+    struct hw_yaml_block *block = hw_vec_last(&reader->blocks);
     HW_TRY(hw_yaml_mapping(reader, event, HW_KEY_BIT(BID) | HW_KEY_BIT(INSNS), read_block_entry,
                            block));
     if (reader->placed_probes.count)
         HW_TRY(hw_yaml_place_call_probes(reader));
-    hw_outline_probes_sort(reader->probes.at, reader->probes.count);
+    hw_yaml_probes_sort(reader->probes.at, reader->probes.count);
     HW_TRY(HW_YAML_KEEP(reader, &reader->edges, block->edges, block->edge_count));
     HW_TRY(HW_YAML_KEEP(reader, &reader->calls, block->calls, block->call_count));
     return HW_YAML_KEEP(reader, &reader->probes, block->probes, block->probe_count);
 }
 
-// Every name in `funcs` is that of an outline, so a name that is not new is a repeat.
+// Every name in `funcs` is that of a YAML function, so a name that is not new is a repeat.
 static hw_error *read_name(struct hw_yaml_reader *reader, const struct hw_yaml_event *event,
                            uint32_t *func)
 {
@@ -134,7 +134,7 @@ static hw_error *read_name(struct hw_yaml_reader *reader, const struct hw_yaml_e
     if (name.size == 0)
         return hw_yaml_unexpected(reader, event, "the name of a function");
     HW_TRY(hw_strings_add(&reader->profile->funcs, name.text, name.size, func));
-    if (*func != reader->profile->outlines.count)
+    if (*func != reader->profile->yaml_funcs.count)
         return HW_YAML_FAIL(reader, event->line, "the function '%.200s' is listed twice",
                             hw_profile_name(reader->profile, *func));
     return NULL;
@@ -143,22 +143,22 @@ static hw_error *read_name(struct hw_yaml_reader *reader, const struct hw_yaml_e
 static hw_error *read_function_entry(struct hw_yaml_reader *reader,
                                      const struct hw_yaml_event *event, void *target)
 {
-    struct hw_outline *outline = target;
+    struct hw_yaml_func *yaml_func = target;
     uint64_t count;
     switch (event->key) {
     case HW_KEY_NAME:
-        return read_name(reader, event, &outline->func);
+        return read_name(reader, event, &yaml_func->func);
     case HW_KEY_FID:
-        return hw_yaml_u32(reader, event, &outline->number);
+        return hw_yaml_u32(reader, event, &yaml_func->number);
     case HW_KEY_HASH:
-        return hw_yaml_u64(reader, event, UINT64_MAX, &outline->hash);
+        return hw_yaml_u64(reader, event, UINT64_MAX, &yaml_func->hash);
     case HW_KEY_EXEC:
-        return hw_yaml_count(reader, event, &outline->entered);
+        return hw_yaml_count(reader, event, &yaml_func->entered);
     case HW_KEY_EXTERN:
-        return hw_yaml_count(reader, event, &outline->entered_from_outside);
+        return hw_yaml_count(reader, event, &yaml_func->entered_from_outside);
     case HW_KEY_NBLOCKS:
-        HW_TRY(hw_yaml_u64(reader, event, HW_MAX_OUTLINE_BLOCKS, &count));
-        outline->cfg_block_count = (uint32_t)count;
+        HW_TRY(hw_yaml_u64(reader, event, HW_MAX_YAML_BLOCKS, &count));
+        yaml_func->cfg_block_count = (uint32_t)count;
         return NULL;
     case HW_KEY_BLOCKS:
         return hw_yaml_list(reader, event, read_block, NULL);
@@ -173,20 +173,20 @@ static hw_error *read_function_entry(struct hw_yaml_reader *reader,
     }
 }
 
-static hw_error *finish_blocks(struct hw_yaml_reader *reader, struct hw_outline *outline,
+static hw_error *finish_blocks(struct hw_yaml_reader *reader, struct hw_yaml_func *yaml_func,
                                uint32_t line)
 {
-    if (reader->block_ids.count > outline->cfg_block_count)
+    if (reader->block_ids.count > yaml_func->cfg_block_count)
         return HW_YAML_FAIL(reader, reader->block_ids.line,
                             "there is no block %" PRIu64 ": the function's 'nblocks' is %" PRIu32,
-                            reader->block_ids.count - 1, outline->cfg_block_count);
+                            reader->block_ids.count - 1, yaml_func->cfg_block_count);
     reader->block_ids = (struct hw_yaml_id_bound){0};
     HW_TRY(hw_sort_by(&reader->blocks, id));
     for (size_t i = 1; i < reader->blocks.count; i++)
         if (reader->blocks.at[i].id == reader->blocks.at[i - 1].id)
             return HW_YAML_FAIL(reader, line, "the function lists block %" PRIu32 " twice",
                                 reader->blocks.at[i].id);
-    return HW_YAML_KEEP(reader, &reader->blocks, outline->blocks, outline->block_count);
+    return HW_YAML_KEEP(reader, &reader->blocks, yaml_func->blocks, yaml_func->block_count);
 }
 
 static hw_error *read_function(struct hw_yaml_reader *reader, const struct hw_yaml_event *event,
@@ -194,18 +194,18 @@ static hw_error *read_function(struct hw_yaml_reader *reader, const struct hw_ya
 {
     const uint64_t required = HW_KEY_BIT(NAME) | HW_KEY_BIT(FID) | HW_KEY_BIT(HASH) |
                               HW_KEY_BIT(EXEC) | HW_KEY_BIT(NBLOCKS);
-    struct hw_outline outline = {0};
+    struct hw_yaml_func yaml_func = {0};
     uint32_t line = event->line;
-    HW_TRY(hw_yaml_mapping(reader, event, required, read_function_entry, &outline));
-    HW_TRY(hw_yaml_finish_tree(reader, &outline, line));
-    HW_TRY(finish_blocks(reader, &outline, line));
-    uint32_t holder = outline.func;
-    if (outline.number) // a call to 0 goes to no function
-        HW_TRY(hw_map_add(&reader->funcs_by_number, outline.number, &holder));
-    if (holder != outline.func)
+    HW_TRY(hw_yaml_mapping(reader, event, required, read_function_entry, &yaml_func));
+    HW_TRY(hw_yaml_finish_tree(reader, &yaml_func, line));
+    HW_TRY(finish_blocks(reader, &yaml_func, line));
+    uint32_t holder = yaml_func.func;
+    if (yaml_func.number) // a call to 0 goes to no function
+        HW_TRY(hw_map_add(&reader->funcs_by_number, yaml_func.number, &holder));
+    if (holder != yaml_func.func)
         return HW_YAML_FAIL(reader, line, "the 'fid' %" PRIu32 " is already that of '%.200s'",
-                            outline.number, hw_profile_name(reader->profile, holder));
-    return hw_vec_push(&reader->profile->outlines, outline);
+                            yaml_func.number, hw_profile_name(reader->profile, holder));
+    return hw_vec_push(&reader->profile->yaml_funcs, yaml_func);
 }
 
 static hw_error *read_document_entry(struct hw_yaml_reader *reader,
@@ -226,8 +226,8 @@ static hw_error *read_document_entry(struct hw_yaml_reader *reader,
 // A call to a function that is not listed has an unknown target, as it has for llvm-bolt.
 static void resolve_callees(const struct hw_yaml_reader *reader)
 {
-    HW_EACH (outline, &reader->profile->outlines)
-        HW_EACH_OF (block, outline->blocks, outline->block_count)
+    HW_EACH (yaml_func, &reader->profile->yaml_funcs)
+        HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
             HW_EACH_OF (call, block->calls, block->call_count)
                 call->callee = hw_map_get(&reader->funcs_by_number, call->callee);
 }
@@ -254,7 +254,7 @@ hw_error *hw_yaml_read_document(struct hw_yaml_source *source, void *profile)
     if (needs_marker && !source->has_end_marker)
         return HW_YAML_FAIL(&reader, event->line,
                             "the file is cut short: BOLT's YAML ends with a line '...'");
-    if (reader.profile->kind == HW_PROFILE_EMPTY && reader.profile->outlines.count)
+    if (reader.profile->kind == HW_PROFILE_EMPTY && reader.profile->yaml_funcs.count)
         reader.profile->kind = HW_PROFILE_BRANCHES; // as llvm-bolt takes it
     resolve_callees(&reader);
     return hw_yaml_resolve_trees(&reader);

@@ -21,7 +21,7 @@ static hw_error *read_probe_index(const struct hw_yaml_reader *reader,
 static inline hw_error *read_index(struct hw_yaml_reader *reader, const struct hw_yaml_event *event,
                                    void *kind)
 {
-    struct hw_outline_probe probe = {.kind = *(enum hw_probe_kind *)kind};
+    struct hw_yaml_probe probe = {.kind = *(enum hw_probe_kind *)kind};
     HW_TRY(read_probe_index(reader, event, &probe.index));
     return hw_vec_push(&reader->probes, probe);
 }
@@ -84,10 +84,10 @@ static hw_error *spread_over_nodes(struct hw_yaml_reader *reader, size_t first, 
                             "the limit",
                             PROBE_FACTOR);
     HW_TRY(hw_vec_reserve(&reader->probes, all - each));
-    struct hw_outline_probe *listed = reader->probes.at + first, *next = listed;
+    struct hw_yaml_probe *listed = reader->probes.at + first, *next = listed;
     HW_EACH (node, &reader->item_nodes)
         for (size_t i = 0; i < each; i++)
-            *next++ = (struct hw_outline_probe){*node, listed[i].index, listed[i].kind};
+            *next++ = (struct hw_yaml_probe){*node, listed[i].index, listed[i].kind};
     reader->probes.count = first + all;
     return NULL;
 }
@@ -122,7 +122,7 @@ static hw_error *read_flat_node(struct hw_yaml_reader *reader, const struct hw_y
 }
 
 struct old_probe {
-    struct hw_outline_probe probe;
+    struct hw_yaml_probe probe;
     uint32_t offset;
     bool is_flat;
 };
@@ -179,7 +179,7 @@ hw_error *hw_yaml_read_old_probes(struct hw_yaml_reader *reader, const struct hw
 hw_error *hw_yaml_place_call_probes(struct hw_yaml_reader *reader)
 {
     HW_SCOPED(hw_map_free) struct hw_map by_offset = {0};
-    struct hw_outline_call *placed = reader->placed_probes.at;
+    struct hw_yaml_call *placed = reader->placed_probes.at;
     for (uint32_t i = 0; i < reader->placed_probes.count; i++)
         HW_TRY(hw_map_set(&by_offset, placed[i].offset, i));
     HW_EACH (call, &reader->calls) {
@@ -267,7 +267,8 @@ static inline hw_error *read_node(struct hw_yaml_reader *reader, const struct hw
 hw_error *hw_yaml_read_inline_tree(struct hw_yaml_reader *reader, const struct hw_yaml_event *event)
 {
     struct tree tree = {0};
-    struct hw_yaml_indexed_tree indexed = {(uint32_t)reader->profile->outlines.count, event->line};
+    struct hw_yaml_indexed_tree indexed = {(uint32_t)reader->profile->yaml_funcs.count,
+                                           event->line};
     HW_TRY(hw_yaml_list(reader, event, read_node, &tree));
     return tree.last.is_explicit || reader->nodes.count == 0
                ? NULL
@@ -291,12 +292,12 @@ static hw_error *make_flat_tree(struct hw_yaml_reader *reader)
             uint64_t guid = reader->flat_guids.at[probe->node];
             probe->node = guid == reader->flat_root.guid ? 0 : hw_rank(inlined, count, guid, guid);
         }
-        hw_outline_probes_sort(block->probes, block->probe_count);
+        hw_yaml_probes_sort(block->probes, block->probe_count);
     }
     return NULL;
 }
 
-hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_outline *outline,
+hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_yaml_func *yaml_func,
                               uint32_t line)
 {
     if (reader->flat_guids.count && (reader->nodes.count || reader->node_ids.count))
@@ -308,7 +309,7 @@ hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_outline *
                             reader->node_ids.count - 1, reader->nodes.count);
     if (reader->flat_guids.count || (reader->flat_root.guid && reader->nodes.count == 0))
         HW_TRY(make_flat_tree(reader));
-    HW_TRY(HW_YAML_KEEP(reader, &reader->nodes, outline->nodes, outline->node_count));
+    HW_TRY(HW_YAML_KEEP(reader, &reader->nodes, yaml_func->nodes, yaml_func->node_count));
     reader->node_ids = (struct hw_yaml_id_bound){0};
     reader->flat_root = (struct hw_inline_node){0};
     reader->flat_guids.count = 0;
@@ -356,8 +357,8 @@ hw_error *hw_yaml_read_probe_table(struct hw_yaml_reader *reader, const struct h
 hw_error *hw_yaml_resolve_trees(struct hw_yaml_reader *reader)
 {
     HW_EACH (tree, &reader->indexed_trees) {
-        const struct hw_outline *outline = &reader->profile->outlines.at[tree->outline];
-        HW_EACH_OF (node, outline->nodes, outline->node_count) {
+        const struct hw_yaml_func *yaml_func = &reader->profile->yaml_funcs.at[tree->yaml_func];
+        HW_EACH_OF (node, yaml_func->nodes, yaml_func->node_count) {
             uint64_t position = node->guid;
             if (position >= reader->guids.count)
                 return HW_YAML_FAIL(reader, tree->line,

@@ -15,7 +15,7 @@ struct hw_yaml_id_bound {
 
 // A tree whose nodes hold, in place of a GUID, a position in the table at the end of the file.
 struct hw_yaml_indexed_tree {
-    uint32_t outline, line;
+    uint32_t yaml_func, line;
 };
 
 struct hw_yaml_reader {
@@ -23,14 +23,14 @@ struct hw_yaml_reader {
     struct hw_profile *profile;
 
     // The block being read.
-    HW_VEC(struct hw_outline_edge) edges;
-    HW_VEC(struct hw_outline_call) calls;
-    HW_VEC(struct hw_outline_call) placed_probes; // the explicit tree form's call probes
-    HW_VEC(struct hw_outline_probe) probes;
+    HW_VEC(struct hw_yaml_edge) edges;
+    HW_VEC(struct hw_yaml_call) calls;
+    HW_VEC(struct hw_yaml_call) placed_probes; // the explicit tree form's call probes
+    HW_VEC(struct hw_yaml_probe) probes;
     hw_u32_vec item_nodes;
 
     // The function being read.
-    HW_VEC(struct hw_outline_block) blocks;
+    HW_VEC(struct hw_yaml_block) blocks;
     HW_VEC(struct hw_inline_node) nodes;
     struct hw_yaml_id_bound block_ids, node_ids;
     struct hw_map flat_nodes; // in the flat form, from a GUID to its index in `flat_guids`
@@ -186,7 +186,7 @@ hw_error *hw_yaml_read_probe_table(struct hw_yaml_reader *reader,
 hw_error *hw_yaml_place_call_probes(struct hw_yaml_reader *reader);
 
 // Gives a function that has been read its tree, and checks its probes against it.
-hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_outline *outline,
+hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_yaml_func *yaml_func,
                               uint32_t line);
 
 // Looks up the GUIDs and checksums of the indexed trees.

@@ -9,7 +9,7 @@ enum { FUNCTIONS_IN_A_PART = 256 };
 
 struct writer {
     const struct hw_profile *profile;
-    hw_u32_vec numbers; // the `fid` of each of the profile's `funcs`; 0 if it has no outline
+    hw_u32_vec numbers; // the `fid` of each of the profile's `funcs`; 0 if it has no YAML function
     struct hw_probe_writer probes;
 };
 
@@ -72,7 +72,7 @@ static hw_error *put_header(struct hw_buf *text, const struct hw_profile *profil
 }
 
 static void put_call(const struct writer *writer, struct hw_buf *text,
-                     const struct hw_outline_call *call)
+                     const struct hw_yaml_call *call)
 {
     hw_flow_hex(text, "{ off: ", call->offset);
     hw_flow_number(text, "fid: ", call->callee == HW_NONE ? 0 : writer->numbers.at[call->callee]);
@@ -89,7 +89,7 @@ static void put_call(const struct writer *writer, struct hw_buf *text,
 }
 
 static void put_calls(const struct writer *writer, struct hw_buf *text,
-                      const struct hw_outline_block *block)
+                      const struct hw_yaml_block *block)
 {
     bool is_open = false;
     HW_EACH_OF (call, block->calls, block->call_count) {
@@ -104,7 +104,7 @@ static void put_calls(const struct writer *writer, struct hw_buf *text,
         hw_buf_puts(text, " ]\n");
 }
 
-static void put_edges(struct hw_buf *text, const struct hw_outline_block *block)
+static void put_edges(struct hw_buf *text, const struct hw_yaml_block *block)
 {
     if (block->edge_count == 0)
         return;
@@ -119,7 +119,7 @@ static void put_edges(struct hw_buf *text, const struct hw_outline_block *block)
 }
 
 static void put_block(const struct writer *writer, struct hw_buf *text,
-                      const struct hw_outline_block *block)
+                      const struct hw_yaml_block *block)
 {
     put_number(text, "      - bid:             ", block->id);
     put_number(text, "        insns:           ", block->insn_count);
@@ -133,22 +133,22 @@ static void put_block(const struct writer *writer, struct hw_buf *text,
 }
 
 static hw_error *put_function(const struct writer *writer, struct hw_probe_scratch *scratch,
-                              struct hw_buf *text, const struct hw_outline *outline)
+                              struct hw_buf *text, const struct hw_yaml_func *yaml_func)
 {
-    put_string(text, "  - name:            ", hw_profile_name(writer->profile, outline->func));
-    put_number(text, "    fid:             ", outline->number);
-    put_hash(text, "    hash:            ", outline->hash);
-    put_number(text, "    exec:            ", outline->entered);
-    if (outline->entered_from_outside)
-        put_number(text, "    extern:          ", outline->entered_from_outside);
-    put_number(text, "    nblocks:         ", outline->cfg_block_count);
-    if (outline->block_count)
+    put_string(text, "  - name:            ", hw_profile_name(writer->profile, yaml_func->func));
+    put_number(text, "    fid:             ", yaml_func->number);
+    put_hash(text, "    hash:            ", yaml_func->hash);
+    put_number(text, "    exec:            ", yaml_func->entered);
+    if (yaml_func->entered_from_outside)
+        put_number(text, "    extern:          ", yaml_func->entered_from_outside);
+    put_number(text, "    nblocks:         ", yaml_func->cfg_block_count);
+    if (yaml_func->block_count)
         hw_buf_puts(text, "    blocks:\n");
-    HW_EACH_OF (block, outline->blocks, outline->block_count) {
+    HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count) {
         put_block(writer, text, block);
         HW_TRY(hw_write_block_probes(&writer->probes, scratch, block, text));
     }
-    hw_write_inline_tree(&writer->probes, outline, text);
+    hw_write_inline_tree(&writer->probes, yaml_func, text);
     return NULL;
 }
 
@@ -157,7 +157,7 @@ static hw_error *put_functions(void *context, size_t first, size_t end, struct h
     const struct writer *writer = context;
     HW_SCOPED(hw_probe_scratch_free) struct hw_probe_scratch scratch = {0};
     for (size_t i = first; i < end; i++)
-        HW_TRY(put_function(writer, &scratch, text, &writer->profile->outlines.at[i]));
+        HW_TRY(put_function(writer, &scratch, text, &writer->profile->yaml_funcs.at[i]));
     return NULL;
 }
 
@@ -167,12 +167,12 @@ hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding
     HW_SCOPED(writer_free) struct writer writer = {.profile = profile, .probes.encoding = encoding};
     HW_TRY(hw_probe_writer_init(&writer.probes, profile));
     HW_TRY(hw_vec_resize(&writer.numbers, profile->funcs.items.count));
-    HW_EACH (outline, &profile->outlines)
-        writer.numbers.at[outline->func] = outline->number;
+    HW_EACH (yaml_func, &profile->yaml_funcs)
+        writer.numbers.at[yaml_func->func] = yaml_func->number;
 
     HW_TRY(put_header(text, profile));
-    hw_buf_puts(text, profile->outlines.count ? "functions:\n" : "functions:       []\n");
-    HW_TRY(hw_put_parts(text, env, profile->outlines.count, FUNCTIONS_IN_A_PART, put_functions,
+    hw_buf_puts(text, profile->yaml_funcs.count ? "functions:\n" : "functions:       []\n");
+    HW_TRY(hw_put_parts(text, env, profile->yaml_funcs.count, FUNCTIONS_IN_A_PART, put_functions,
                         &writer));
     hw_write_probe_table(&writer.probes, text);
     hw_buf_puts(text, "...\n");

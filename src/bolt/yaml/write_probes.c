@@ -51,8 +51,8 @@ static void tally_free(struct hw_probe_tally *tally)
 
 hw_error *hw_probe_writer_init(struct hw_probe_writer *writer, const struct hw_profile *profile)
 {
-    HW_EACH (outline, &profile->outlines)
-        HW_EACH_OF (node, outline->nodes, outline->node_count)
+    HW_EACH (yaml_func, &profile->yaml_funcs)
+        HW_EACH_OF (node, yaml_func->nodes, yaml_func->node_count)
             HW_TRY(tally_add(&writer->functions, node->guid, node->checksum));
     HW_EACH (function, &writer->functions.items)
         HW_TRY(tally_add(&writer->checksums, function->detail, 0));
@@ -74,8 +74,7 @@ void hw_probe_scratch_free(struct hw_probe_scratch *scratch)
 
 // Collects the probes that the encoding puts in the block's `probes`, in order.
 static hw_error *gather_probes(const struct hw_probe_writer *writer,
-                               struct hw_probe_scratch *scratch,
-                               const struct hw_outline_block *block)
+                               struct hw_probe_scratch *scratch, const struct hw_yaml_block *block)
 {
     bool takes_calls = writer->encoding == HW_PROBES_BITMASK;
     scratch->probes.count = 0;
@@ -87,10 +86,10 @@ static hw_error *gather_probes(const struct hw_probe_writer *writer,
     HW_EACH_OF (call, block->calls, block->call_count)
         if (call->probe)
             HW_TRY(hw_vec_push(&scratch->probes, hw_call_probe(call)));
-    hw_outline_probes_sort(scratch->probes.at, scratch->probes.count);
+    hw_yaml_probes_sort(scratch->probes.at, scratch->probes.count);
     size_t kept = 0; // this encoding holds sets
     HW_EACH (probe, &scratch->probes)
-        if (kept == 0 || hw_outline_probe_compare(probe, &scratch->probes.at[kept - 1]) != 0)
+        if (kept == 0 || hw_yaml_probe_compare(probe, &scratch->probes.at[kept - 1]) != 0)
             scratch->probes.at[kept++] = *probe;
     scratch->probes.count = kept;
     return NULL;
@@ -178,8 +177,8 @@ static void put_item(struct hw_buf *text, enum hw_probe_encoding encoding,
 }
 
 hw_error *hw_write_block_probes(const struct hw_probe_writer *writer,
-                                struct hw_probe_scratch *scratch,
-                                const struct hw_outline_block *block, struct hw_buf *text)
+                                struct hw_probe_scratch *scratch, const struct hw_yaml_block *block,
+                                struct hw_buf *text)
 {
     HW_TRY(gather_probes(writer, scratch, block));
     if (scratch->probes.count == 0)
@@ -196,14 +195,14 @@ hw_error *hw_write_block_probes(const struct hw_probe_writer *writer,
     return NULL;
 }
 
-void hw_write_inline_tree(const struct hw_probe_writer *writer, const struct hw_outline *outline,
-                          struct hw_buf *text)
+void hw_write_inline_tree(const struct hw_probe_writer *writer,
+                          const struct hw_yaml_func *yaml_func, struct hw_buf *text)
 {
-    if (outline->node_count == 0)
+    if (yaml_func->node_count == 0)
         return;
     hw_buf_puts(text, "    inline_tree:     [ ");
     uint32_t last_position = 0, last_parent = 0;
-    HW_EACH_OF (node, outline->nodes, outline->node_count) {
+    HW_EACH_OF (node, yaml_func->nodes, yaml_func->node_count) {
         uint32_t position = tally_position(&writer->functions, node->guid, node->checksum);
         hw_flow_open(text, "{ ");
         if (position != last_position)

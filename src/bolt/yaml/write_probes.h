@@ -18,7 +18,7 @@ struct hw_probe_tally {
 
 // The probes that one inline node has in a block.
 struct hw_node_probes {
-    const struct hw_outline_probe *at;
+    const struct hw_yaml_probe *at;
     uint32_t count;
 };
 
@@ -30,7 +30,7 @@ struct hw_probe_writer {
 
 // Space for one thread to sort out one block's probes.
 struct hw_probe_scratch {
-    HW_VEC(struct hw_outline_probe) probes;
+    HW_VEC(struct hw_yaml_probe) probes;
     HW_VEC(struct hw_node_probes) nodes;
 };
 void hw_probe_scratch_free(struct hw_probe_scratch *scratch);
@@ -41,8 +41,8 @@ void hw_probe_writer_free(struct hw_probe_writer *writer);
 
 // Each of these writes whole lines, or nothing if there is nothing to say.
 hw_error *hw_write_block_probes(const struct hw_probe_writer *writer,
-                                struct hw_probe_scratch *scratch,
-                                const struct hw_outline_block *block, struct hw_buf *text);
-void hw_write_inline_tree(const struct hw_probe_writer *writer, const struct hw_outline *outline,
-                          struct hw_buf *text);
+                                struct hw_probe_scratch *scratch, const struct hw_yaml_block *block,
+                                struct hw_buf *text);
+void hw_write_inline_tree(const struct hw_probe_writer *writer,
+                          const struct hw_yaml_func *yaml_func, struct hw_buf *text);
 void hw_write_probe_table(const struct hw_probe_writer *writer, struct hw_buf *text);

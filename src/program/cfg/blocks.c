@@ -19,7 +19,7 @@ static hw_error *label_landing_pads(struct former *former)
     lsda->sites.count = 0;
     if (draft->func->fde == HW_NONE || !binary->fdes.at[draft->func->fde].lsda)
         return NULL;
-    HW_TRY(hw_lsda_read(binary, &binary->fdes.at[draft->func->fde], lsda));
+    HW_TRY(hw_lsda_read(binary->elf, &binary->fdes.at[draft->func->fde], lsda));
     size_t kept = 0;
     HW_EACH (site, &lsda->sites) {
         uint64_t pad = site->landing_pad - draft->func->address;
@@ -261,6 +261,7 @@ hw_error *hw_form_blocks(void *context, size_t index, unsigned worker_id)
     *cfg = (struct hw_cfg){.func = draft->id,
                            .starts = draft->starts,
                            .max_size = draft->max_size,
+                           .is_excluded = draft->is_excluded,
                            .refusal = draft->refusal};
     HW_TRY(list_entries(worker, draft, cfg));
     if (!draft->is_broken && draft->refusal != HW_REFUSAL_PLT) {

@@ -43,6 +43,16 @@ static void builder_free(struct hw_cfg_builder *builder)
     hw_vec_free(&builder->tables);
 }
 
+static enum hw_refusal first_refusal(const struct hw_binary *binary, const struct hw_func *func)
+{
+    if (!binary->has_relocs && (func->parent != HW_NONE || func->next_fragment != HW_NONE))
+        return HW_REFUSAL_FRAGMENT;
+    if (strcmp(binary->sections.at[func->section].name, ".init") == 0 &&
+        strcmp(func->name, "_init") == 0 && !hw_elf_section_of_type(binary->elf, SHT_DYNAMIC))
+        return HW_REFUSAL_STATIC_INIT;
+    return func->is_plt ? HW_REFUSAL_PLT : func->overlaps ? HW_REFUSAL_OVERLAP : HW_REFUSAL_NONE;
+}
+
 static hw_error *start_drafts(struct hw_cfg_builder *builder, const uint32_t *wanted, size_t count)
 {
     const struct hw_func *funcs = builder->binary->funcs.at;
@@ -59,7 +69,7 @@ static hw_error *start_drafts(struct hw_cfg_builder *builder, const uint32_t *wa
         HW_TRY(hw_vec_push(&builder->drafts, {.id = (uint32_t)id,
                                               .func = &funcs[id],
                                               .max_size = funcs[id].max_size,
-                                              .refusal = funcs[id].refusal,
+                                              .refusal = first_refusal(builder->binary, &funcs[id]),
                                               .is_simple = true}));
     return NULL;
 }

@@ -66,6 +66,7 @@ struct hw_cfg {
     const uint64_t *starts;  // a set of the offsets of its instructions
     uint32_t max_size;       // the function's, or only its size if what follows is not its padding
     uint8_t refusal;         // enum hw_refusal; the blocks may be sound although BOLT gives up
+    bool is_excluded;        // by name, in the options
     bool is_simple;          // BOLT would optimize the function
 };
 

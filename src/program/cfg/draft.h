@@ -5,8 +5,8 @@
 // of the code that was not decoded, and only then are cut into blocks.
 #pragma once
 
+#include "dwarf/eh_frame.h"
 #include "program/cfg/cfg.h"
-#include "program/unwind.h"
 
 // An instruction that calls, branches, jumps, returns or traps.
 struct hw_transfer {
@@ -28,7 +28,7 @@ struct hw_draft {
     uint32_t max_size;
     uint8_t refusal;
     bool is_broken; // it will have no blocks
-    bool is_simple;
+    bool is_simple, is_excluded;
 
     // Sets of offsets.
     uint64_t *starts;  // of instructions

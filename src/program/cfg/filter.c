@@ -24,8 +24,10 @@ static hw_error *refuse(struct hw_cfg_builder *builder, const char *patterns, bo
     HW_EACH (draft, &builder->drafts) {
         text.size = 0;
         hw_put_func_name(&text, builder->binary, draft->id);
-        if (matches(&pattern, hw_buf_text(&text)) == if_matching)
+        if (matches(&pattern, hw_buf_text(&text)) == if_matching) {
             hw_draft_refuse(draft, HW_REFUSAL_SKIPPED);
+            draft->is_excluded = true;
+        }
     }
     regfree(&pattern);
     return hw_buf_check(&text);

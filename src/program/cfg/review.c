@@ -40,7 +40,7 @@ static bool has_sound_padding(const struct hw_binary *binary, const struct hw_dr
         if (code.bytes[at] == 0) {
             at++;
         } else if (hw_in_island(binary, code.address + at)) {
-            at = hw_next_shore(binary, code.address + at) - code.address;
+            at = hw_next_island_edge(binary, code.address + at) - code.address;
         } else if (binary->arch->decode(code.bytes + at, end - at, code.address + at, &insn)) {
             at += insn.size;
             uint64_t landing = insn.target - code.address;

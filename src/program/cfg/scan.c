@@ -57,7 +57,7 @@ static hw_error *gather_runs(struct scan *scan)
     bool is_open = false;
     for (uint32_t id = 0; id < binary->funcs.count; id++) {
         const struct hw_func *func = &binary->funcs.at[id];
-        if (scan->builder->draft_of[id] || func->refusal == HW_REFUSAL_PLT) {
+        if (scan->builder->draft_of[id] || func->is_plt) {
             is_open = false;
         } else if (is_open && func->section == func[-1].section &&
                    hw_vec_last(&scan->runs)->size < RUN_SIZE) {
@@ -109,7 +109,7 @@ static hw_error *scan_run(void *context, size_t index, unsigned worker_id)
     const struct hw_binary *binary = scan->builder->binary;
     struct hw_cfg_worker *worker = &scan->builder->workers[worker_id];
     worker->leads.count = 0;
-    HW_TRY(binary->arch->find_leads(scan->runs.at[index], &scan->interiors, &worker->leads));
+    HW_TRY(binary->arch->find_branches(scan->runs.at[index], &scan->interiors, &worker->leads));
     uint32_t confirmed = HW_NONE;
     for (size_t i = worker->leads.count; i-- > 0;) { // a function's last lead stands for all
         uint64_t source = worker->leads.at[i];

@@ -170,7 +170,8 @@ static hw_error *sweep_between_islands(struct sweep *sweep)
 {
     const struct hw_code code = sweep->code;
     for (uint64_t offset = 0, end; offset < code.size && !sweep->draft->is_broken; offset = end) {
-        end = HW_MIN(hw_next_shore(sweep->binary, code.address + offset) - code.address, code.size);
+        end = HW_MIN(hw_next_island_edge(sweep->binary, code.address + offset) - code.address,
+                     code.size);
         if (!hw_in_island(sweep->binary, code.address + offset))
             HW_TRY(sweep_range(sweep, (uint32_t)offset, (uint32_t)end));
     }

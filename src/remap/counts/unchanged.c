@@ -49,32 +49,31 @@ static hw_error *place_records(struct hw_remapping *remapping)
                                   remapping->env);
 }
 
-// Places only the outlines whose hash agrees.
-static hw_error *place_outlines(struct hw_remapping *remapping)
+// Places only the YAML functions whose hash agrees.
+static hw_error *place_yaml_funcs(struct hw_remapping *remapping)
 {
     const struct hw_profile *all = remapping->profile;
     struct hw_profile same = *all;
-    same.outlines.at =
-        HW_NEED(hw_arena_new(&remapping->arena, struct hw_outline, all->outlines.count));
-    same.outlines.count = 0;
-    HW_EACH (outline, &all->outlines) {
-        uint32_t new_func = remapping->new_of[outline->func];
+    same.yaml_funcs.at =
+        HW_NEED(hw_arena_new(&remapping->arena, struct hw_yaml_func, all->yaml_funcs.count));
+    same.yaml_funcs.count = 0;
+    HW_EACH (yaml_func, &all->yaml_funcs) {
+        uint32_t new_func = remapping->new_of[yaml_func->func];
         if (new_func == HW_NONE ||
-            outline->hash != remapping->code.hashes.by_func[new_func].function)
+            yaml_func->hash != remapping->code.hashes.by_func[new_func].function)
             continue;
-        same.outlines.at[same.outlines.count++] = *outline;
-        remapping->olds[outline->func].is_unchanged = true;
+        same.yaml_funcs.at[same.yaml_funcs.count++] = *yaml_func;
+        remapping->olds[yaml_func->func].is_unchanged = true;
     }
-    return hw_counts_from_paired_outlines(&remapping->counts, remapping->code.cfgs, &same,
-                                          remapping->new_of, &remapping->code.hashes,
-                                          remapping->env);
+    return hw_counts_from_paired_yaml(&remapping->counts, remapping->code.cfgs, &same,
+                                      remapping->new_of, &remapping->code.hashes, remapping->env);
 }
 
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
 {
     struct hw_counts *counts = &remapping->counts;
-    bool has_outlines = remapping->profile->outlines.count > 0;
-    HW_TRY(has_outlines ? place_outlines(remapping) : place_records(remapping));
+    bool has_yaml_funcs = remapping->profile->yaml_funcs.count > 0;
+    HW_TRY(has_yaml_funcs ? place_yaml_funcs(remapping) : place_records(remapping));
     counts->lost_weight = 0;
 
     size_t kept = 0;
@@ -82,7 +81,7 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
         if (remapping->old_of[func->func] == HW_NONE)
             continue;
         struct hw_old_func *old = &remapping->olds[remapping->old_of[func->func]];
-        old->is_unchanged = (old->is_unchanged || !has_outlines) && !func->misfit &&
+        old->is_unchanged = (old->is_unchanged || !has_yaml_funcs) && !func->misfit &&
                             redirect_calls(remapping, func, old->shape.lacks_hashes);
         if (old->is_unchanged)
             counts->funcs.at[kept++] = *func;

@@ -1,16 +1,16 @@
 // Shapes from YAML, which lists the blocks that ran, with their hashes and probes.
 #include "remap/shape/probe_keys.h"
 
-static hw_error *copy_outline_block(const struct hw_outline *outline,
-                                    const struct hw_outline_block *from, const uint64_t *paths,
-                                    struct hw_arena *arena, struct hw_shape_block *block)
+static hw_error *copy_yaml_block(const struct hw_yaml_func *yaml_func,
+                                 const struct hw_yaml_block *from, const uint64_t *paths,
+                                 struct hw_arena *arena, struct hw_shape_block *block)
 {
     block->edges = HW_NEED(hw_arena_new(arena, struct hw_shape_edge, from->edge_count));
     block->calls = HW_NEED(hw_arena_new(arena, struct hw_shape_call, from->call_count));
     block->probes = HW_NEED(hw_arena_new(arena, uint32_t, HW_KEYS_PER_PROBE * from->probe_count));
     HW_EACH_OF (edge, from->edges, from->edge_count) {
-        size_t rank = hw_rank(outline->blocks, outline->block_count, id, edge->target);
-        bool is_listed = rank > 0 && outline->blocks[rank - 1].id == edge->target;
+        size_t rank = hw_rank(yaml_func->blocks, yaml_func->block_count, id, edge->target);
+        bool is_listed = rank > 0 && yaml_func->blocks[rank - 1].id == edge->target;
         block->edges[block->edge_count++] = (struct hw_shape_edge){
             is_listed ? (uint32_t)rank - 1 : HW_NONE, (float)edge->count, (float)edge->mispredicts};
     }
@@ -19,14 +19,14 @@ static hw_error *copy_outline_block(const struct hw_outline *outline,
             block->calls[block->call_count++] = (struct hw_shape_call){
                 call->offset, call->callee, (float)call->count, (float)call->mispredicts};
     HW_EACH_OF (probe, from->probes, from->probe_count)
-        if (probe->kind == HW_PROBE_BLOCK && probe->node < outline->node_count)
-            hw_add_probe_keys(block, &outline->nodes[probe->node], paths[probe->node],
+        if (probe->kind == HW_PROBE_BLOCK && probe->node < yaml_func->node_count)
+            hw_add_probe_keys(block, &yaml_func->nodes[probe->node], paths[probe->node],
                               probe->index);
     return NULL;
 }
 
 // YAML gives no sizes, but a block's hash holds the low bits of its offset.
-static void measure_outline(struct hw_shape *shape, bool is_depth_first)
+static void measure_yaml_func(struct hw_shape *shape, bool is_depth_first)
 {
     enum { USUAL_BLOCK_SIZE = 20 };
     uint64_t offset = 0, position = 0;
@@ -43,31 +43,31 @@ static void measure_outline(struct hw_shape *shape, bool is_depth_first)
     shape->size = (uint32_t)(offset + (shape->position_count - position) * USUAL_BLOCK_SIZE);
 }
 
-hw_error *hw_shape_from_yaml(const struct hw_profile *profile, const struct hw_outline *outline,
+hw_error *hw_shape_from_yaml(const struct hw_profile *profile, const struct hw_yaml_func *yaml_func,
                              struct hw_arena *arena, struct hw_shape *shape)
 {
     *shape = (struct hw_shape){
-        .blocks = HW_NEED(hw_arena_new(arena, struct hw_shape_block, outline->block_count)),
-        .block_count = outline->block_count,
-        .position_count = HW_MAX(outline->cfg_block_count, outline->block_count),
+        .blocks = HW_NEED(hw_arena_new(arena, struct hw_shape_block, yaml_func->block_count)),
+        .block_count = yaml_func->block_count,
+        .position_count = HW_MAX(yaml_func->cfg_block_count, yaml_func->block_count),
         .has_samples = profile->kind == HW_PROFILE_SAMPLES,
     };
     uint64_t *paths;
-    HW_TRY(hw_hash_inline_paths(outline->nodes, outline->node_count, arena, &paths));
-    for (uint32_t i = 0; i < outline->block_count; i++) {
-        const struct hw_outline_block *block = &outline->blocks[i];
+    HW_TRY(hw_hash_inline_paths(yaml_func->nodes, yaml_func->node_count, arena, &paths));
+    for (uint32_t i = 0; i < yaml_func->block_count; i++) {
+        const struct hw_yaml_block *block = &yaml_func->blocks[i];
         shape->blocks[i] = (struct hw_shape_block){
-            .func = outline->func,
+            .func = yaml_func->func,
             .id = block->id,
             .position = HW_MIN(block->id, shape->position_count - 1),
             .insn_count = block->insn_count,
             .hash = profile->has_std_hashes ? 0 : block->hash,
             .runs = (double)block->samples,
-            .entered = (double)HW_MAX(block->entered, block->id == 0 ? outline->entered : 0),
+            .entered = (double)HW_MAX(block->entered, block->id == 0 ? yaml_func->entered : 0),
             .is_entry = block->id == 0 || block->entered,
         };
-        HW_TRY(copy_outline_block(outline, block, paths, arena, &shape->blocks[i]));
+        HW_TRY(copy_yaml_block(yaml_func, block, paths, arena, &shape->blocks[i]));
     }
-    measure_outline(shape, profile->dfs_order);
+    measure_yaml_func(shape, profile->dfs_order);
     return hw_shape_normalize(shape, arena);
 }

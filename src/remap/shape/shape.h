@@ -67,7 +67,7 @@ hw_error *hw_shape_from_code(const struct hw_code_view *view, uint32_t func, str
 hw_error *hw_shape_add_counts(struct hw_shape *shape, const struct hw_func_counts *counts,
                               const uint32_t *name_of, struct hw_arena *arena);
 
-hw_error *hw_shape_from_yaml(const struct hw_profile *profile, const struct hw_outline *outline,
+hw_error *hw_shape_from_yaml(const struct hw_profile *profile, const struct hw_yaml_func *yaml_func,
                              struct hw_arena *arena, struct hw_shape *shape);
 
 // `records` are all that start in one function, by offset. `entries` are those that lead into it

@@ -8,8 +8,7 @@
 static bool is_in_text(const struct hw_binary *binary, const struct hw_func *func)
 {
     const char *name = binary->sections.at[func->section].name;
-    return func->refusal != HW_REFUSAL_PLT &&
-           (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
+    return !func->is_plt && (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
 }
 
 // V8 finds the stack maps of its builtins by return address, and KCFI's type hashes are data that
@@ -39,14 +38,13 @@ static enum hw_skip check_code(const struct hw_plan *plan, const struct hw_body 
     const struct hw_cfg *cfg = body->layout->counts->cfg;
     if (!is_in_text(plan->binary, func))
         return HW_SKIP_SECTION;
-    if (cfg->refusal == HW_REFUSAL_SKIPPED)
+    if (cfg->is_excluded)
         return HW_SKIP_BY_NAME;
     if (is_generated(func))
         return HW_SKIP_GENERATED;
     if (body->layout->is_negligible)
         return HW_SKIP_NEGLIGIBLE;
-    if (func->refusal == HW_REFUSAL_OVERLAP || cfg->refusal == HW_REFUSAL_MISALIGNED_LABEL ||
-        body->ops.count == 0 || cfg->block_count == 0)
+    if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0)
         return HW_SKIP_UNDECODABLE;
     HW_EACH (op, &body->ops) {
         enum hw_skip skip = check_op(plan, body, op);
@@ -88,7 +86,7 @@ static hw_error *check_unwinding(const struct hw_plan *plan, struct hw_body *bod
     struct hw_frame frame;
     HW_SCOPED(hw_cfi_free) struct hw_cfi cfi = {0};
     HW_SCOPED(hw_except_table_free) struct hw_except_table table = {0};
-    HW_TRY(hw_frame_read(binary, fde, &frame));
+    HW_TRY(hw_frame_read(binary->elf, fde, &frame));
     HW_TRY(hw_cfi_read(&cfi, &frame));
     if (fde->lsda)
         HW_TRY(hw_except_table_read(&table, binary, fde));

@@ -15,7 +15,7 @@ static const struct hw_block *hot_block(const struct hw_body *body, uint32_t pos
 static void bypass_plt(const struct hw_plan *plan, struct hw_step *step)
 {
     uint32_t func = hw_func_at(plan->binary, step->target);
-    if (func == HW_NONE || plan->binary->funcs.at[func].refusal != HW_REFUSAL_PLT)
+    if (func == HW_NONE || !plan->binary->funcs.at[func].is_plt)
         return;
     uint64_t slot = hw_stub_slot(hw_binary_bytes(plan->binary, step->target));
     if (slot) {

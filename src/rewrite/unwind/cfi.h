@@ -2,7 +2,7 @@
 // Moved code gets the rows of its original, and the instructions for them are written afresh.
 #pragma once
 
-#include "program/unwind.h"
+#include "dwarf/eh_frame.h"
 
 // The general registers, the return address, and xmm0 to xmm15.
 enum { HW_CFI_REGISTERS = 33 };

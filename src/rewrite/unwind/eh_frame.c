@@ -23,7 +23,7 @@ static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned w
         return NULL;
     struct hw_frame frame;
     HW_SCOPED(hw_cfi_free) struct hw_cfi cfi = {0};
-    HW_TRY(hw_frame_read(plan->binary, hw_body_fde(plan, body), &frame));
+    HW_TRY(hw_frame_read(plan->binary->elf, hw_body_fde(plan, body), &frame));
     HW_TRY(hw_cfi_read(&cfi, &frame));
 
     const struct hw_cfi_row *current = &cfi.initial;
@@ -141,7 +141,7 @@ static hw_error *put_fde(struct frame_writer *writer, const struct hw_fde *model
     struct hw_plan *plan = writer->plan;
     struct hw_buf *out = plan->file;
     struct hw_frame frame;
-    HW_TRY(hw_frame_read(plan->binary, model, &frame));
+    HW_TRY(hw_frame_read(plan->binary->elf, model, &frame));
     uint32_t here = (uint32_t)(out->size - plan->segment_offset), cie = here;
     HW_TRY(hw_map_add(&writer->cies, frame.cie.offset, &cie));
     if (cie == here)

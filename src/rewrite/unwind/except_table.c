@@ -79,7 +79,7 @@ static hw_error *read_types(struct hw_except_table *table, const struct hw_binar
 hw_error *hw_except_table_read(struct hw_except_table *table, const struct hw_binary *binary,
                                const struct hw_fde *fde)
 {
-    hw_error *error = hw_lsda_read(binary, fde, &table->lsda);
+    hw_error *error = hw_lsda_read(binary->elf, fde, &table->lsda);
     if (error && error->kind != HW_ERR_FORMAT)
         return error;
     table->is_malformed = error != NULL;

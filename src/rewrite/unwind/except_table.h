@@ -1,7 +1,7 @@
 // A whole exception table (LSDA): its call sites, and the actions and types that they lead to.
 #pragma once
 
-#include "program/unwind.h"
+#include "program/binary.h"
 
 // A zeroed one is empty.
 struct hw_except_table {

@@ -1,6 +1,7 @@
 // Build-ids as text, and as perf records them.
+#include "elf/build_id.h"
+
 #include "base/text.h"
-#include "program/binary.h"
 
 struct hw_build_id_text hw_build_id_text(const struct hw_build_id *id)
 {

@@ -2,7 +2,19 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "program/binary.h"
+#include "elf/file.h"
+
+// One function's record in .eh_frame.
+struct hw_fde {
+    uint64_t address;
+    uint64_t lsda; // the address of its exception table, or 0
+    uint32_t size;
+    uint32_t offset; // of the record in the section
+};
+typedef HW_VEC(struct hw_fde) hw_fde_vec;
+
+// Fills a zeroed vector, in address order and with one record for each address.
+hw_error *hw_fdes_read(const struct hw_elf *elf, hw_fde_vec *fdes);
 
 // Reads a pointer in a DW_EH_PE_ encoding. `base` is the address of the cursor's first byte. An
 // indirect pointer yields the address of its slot. An unknown encoding fails the cursor.
@@ -24,8 +36,7 @@ struct hw_frame {
     struct hw_cie cie;
     struct hw_cursor instructions;
 };
-hw_error *hw_frame_read(const struct hw_binary *binary, const struct hw_fde *fde,
-                        struct hw_frame *frame);
+hw_error *hw_frame_read(const struct hw_elf *elf, const struct hw_fde *fde, struct hw_frame *frame);
 
 struct hw_call_site {
     uint64_t start, end;
@@ -41,6 +52,5 @@ struct hw_lsda {
 };
 
 // Replaces the contents of `lsda`, which starts out zeroed. `fde->lsda` is not 0.
-hw_error *hw_lsda_read(const struct hw_binary *binary, const struct hw_fde *fde,
-                       struct hw_lsda *lsda);
+hw_error *hw_lsda_read(const struct hw_elf *elf, const struct hw_fde *fde, struct hw_lsda *lsda);
 void hw_lsda_free(struct hw_lsda *lsda);

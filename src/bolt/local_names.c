@@ -1,4 +1,4 @@
-#include "bolt/spelling.h"
+#include "bolt/local_names.h"
 
 static hw_error *find_with_file(const struct hw_profile *numbered, const struct hw_profile *filed,
                                 const char **found)
@@ -21,8 +21,8 @@ static hw_error *find_with_file(const struct hw_profile *numbered, const struct 
     return NULL;
 }
 
-hw_error *hw_find_respelled(const struct hw_profile *a, const struct hw_profile *b,
-                            const char **name)
+hw_error *hw_find_local_named_twice(const struct hw_profile *a, const struct hw_profile *b,
+                                    const char **name)
 {
     *name = NULL;
     HW_TRY(find_with_file(a, b, name));

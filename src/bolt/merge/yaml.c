@@ -1,6 +1,6 @@
-// YAML's outlines are added up by name and block id. Each list of the result is joined with the
-// input's in scratch space, sorted, rid of repeats, and stored again. Outline and name `i` of the
-// result belong together.
+// YAML's functions are added up by name and block id. Each list of the result is joined with the
+// input's in scratch space, sorted, rid of repeats, and stored again. YAML function and name `i` of
+// the result belong together.
 #include "base/remedy.h"
 #include "base/sort.h"
 #include "bolt/merge/state.h"
@@ -33,11 +33,11 @@ static hw_error *store(struct hw_arena *arena, void *array, uint32_t *count, con
 
 static int compare_edges(const void *a, const void *b)
 {
-    const struct hw_outline_edge *x = a, *y = b;
+    const struct hw_yaml_edge *x = a, *y = b;
     return HW_COMPARE(x->target, y->target);
 }
 
-static bool fold_edge(struct hw_outline_edge *sum, const struct hw_outline_edge *edge)
+static bool fold_edge(struct hw_yaml_edge *sum, const struct hw_yaml_edge *edge)
 {
     if (sum->target != edge->target)
         return false;
@@ -46,8 +46,8 @@ static bool fold_edge(struct hw_outline_edge *sum, const struct hw_outline_edge 
     return true;
 }
 
-static hw_error *add_edges(struct hw_merge *merge, struct hw_outline_block *sum,
-                           const struct hw_outline_block *block)
+static hw_error *add_edges(struct hw_merge *merge, struct hw_yaml_block *sum,
+                           const struct hw_yaml_block *block)
 {
     struct hw_merge_state *state = merge->state;
     state->edges.count = 0;
@@ -64,22 +64,22 @@ static hw_error *add_edges(struct hw_merge *merge, struct hw_outline_block *sum,
 // An unknown callee comes first at its site.
 static int compare_calls(const void *a, const void *b)
 {
-    const struct hw_outline_call *x = a, *y = b;
+    const struct hw_yaml_call *x = a, *y = b;
     if (x->offset != y->offset)
         return HW_COMPARE(x->offset, y->offset);
     return HW_COMPARE(x->callee + 1, y->callee + 1) ?: HW_COMPARE(x->entry, y->entry);
 }
 
 // Builds agree on their probes, but only some inputs may have them.
-static void keep_greater_probe(struct hw_outline_call *kept, const struct hw_outline_call *call)
+static void keep_greater_probe(struct hw_yaml_call *kept, const struct hw_yaml_call *call)
 {
-    struct hw_outline_probe own = hw_call_probe(kept), other = hw_call_probe(call);
-    if (call->probe && (!kept->probe || hw_outline_probe_compare(&other, &own) > 0))
+    struct hw_yaml_probe own = hw_call_probe(kept), other = hw_call_probe(call);
+    if (call->probe && (!kept->probe || hw_yaml_probe_compare(&other, &own) > 0))
         hw_call_set_probe(kept, call);
 }
 
 // A probe belongs to a site, and so to every call from there.
-static void share_probes(struct hw_outline_call *calls, size_t count)
+static void share_probes(struct hw_yaml_call *calls, size_t count)
 {
     for (size_t i = 1; i < count; i++)
         if (calls[i].offset == calls[i - 1].offset)
@@ -90,7 +90,7 @@ static void share_probes(struct hw_outline_call *calls, size_t count)
 }
 
 // An item with no callee and no count gives way to a real call from its site.
-static bool fold_call(struct hw_outline_call *sum, const struct hw_outline_call *call)
+static bool fold_call(struct hw_yaml_call *sum, const struct hw_yaml_call *call)
 {
     if (sum->offset != call->offset)
         return false;
@@ -105,15 +105,15 @@ static bool fold_call(struct hw_outline_call *sum, const struct hw_outline_call 
     return true;
 }
 
-static hw_error *add_calls(struct hw_merge *merge, struct hw_outline_block *sum,
-                           const struct hw_outline_block *block)
+static hw_error *add_calls(struct hw_merge *merge, struct hw_yaml_block *sum,
+                           const struct hw_yaml_block *block)
 {
     struct hw_merge_state *state = merge->state;
     state->calls.count = 0;
     HW_TRY(hw_vec_append(&state->calls, sum->calls, sum->call_count));
     HW_EACH_OF (call, block->calls, block->call_count) {
         HW_TRY(hw_vec_push(&state->calls, *call));
-        struct hw_outline_call *added = hw_vec_last(&state->calls);
+        struct hw_yaml_call *added = hw_vec_last(&state->calls);
         added->callee = call->callee == HW_NONE ? HW_NONE : state->funcs.at[call->callee];
         added->count = hw_merge_scale(state, call->count);
         added->mispredicts = hw_merge_scale(state, call->mispredicts);
@@ -125,14 +125,14 @@ static hw_error *add_calls(struct hw_merge *merge, struct hw_outline_block *sum,
 }
 
 // Probes describe the code, not the run: each is kept as often as any one input has it.
-static hw_error *add_probes(struct hw_merge *merge, struct hw_outline_block *sum,
-                            const struct hw_outline_block *block)
+static hw_error *add_probes(struct hw_merge *merge, struct hw_yaml_block *sum,
+                            const struct hw_yaml_block *block)
 {
     struct hw_merge_state *state = merge->state;
     state->probes.count = 0;
     for (uint32_t i = 0, j = 0; i < sum->probe_count || j < block->probe_count;) {
         int order = (i == sum->probe_count) - (j == block->probe_count)
-                        ?: hw_outline_probe_compare(&sum->probes[i], &block->probes[j]);
+                        ?: hw_yaml_probe_compare(&sum->probes[i], &block->probes[j]);
         HW_TRY(hw_vec_push(&state->probes, order <= 0 ? sum->probes[i] : block->probes[j]));
         i += order <= 0;
         j += order >= 0;
@@ -141,8 +141,8 @@ static hw_error *add_probes(struct hw_merge *merge, struct hw_outline_block *sum
 }
 
 // Some writers leave out a block's hash or size, and tools differ in a few bits of the hash.
-static hw_error *add_block(struct hw_merge *merge, struct hw_outline_block *sum,
-                           const struct hw_outline_block *block)
+static hw_error *add_block(struct hw_merge *merge, struct hw_yaml_block *sum,
+                           const struct hw_yaml_block *block)
 {
     sum->insn_count = HW_MAX(sum->insn_count, block->insn_count);
     sum->hash = HW_MAX(sum->hash, block->hash);
@@ -155,13 +155,13 @@ static hw_error *add_block(struct hw_merge *merge, struct hw_outline_block *sum,
     return block->probe_count ? add_probes(merge, sum, block) : NULL;
 }
 
-static hw_error *add_blocks(struct hw_merge *merge, struct hw_outline *sum,
-                            const struct hw_outline *outline)
+static hw_error *add_blocks(struct hw_merge *merge, struct hw_yaml_func *sum,
+                            const struct hw_yaml_func *yaml_func)
 {
     struct hw_merge_state *state = merge->state;
     state->blocks.count = 0;
     uint32_t next = 0;
-    HW_EACH_OF (block, outline->blocks, outline->block_count) {
+    HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count) {
         while (next < sum->block_count && sum->blocks[next].id <= block->id)
             HW_TRY(hw_vec_push(&state->blocks, sum->blocks[next++]));
         if (state->blocks.count == 0 || hw_vec_last(&state->blocks)->id != block->id)
@@ -183,44 +183,44 @@ static hw_error *different_builds(const struct hw_merge *merge, const char *stat
 }
 
 // A function for which its writer had no CFG has neither a hash nor blocks, and fits any.
-static hw_error *agree_on_shape(struct hw_merge *merge, struct hw_outline *sum,
-                                const struct hw_outline *outline)
+static hw_error *agree_on_shape(struct hw_merge *merge, struct hw_yaml_func *sum,
+                                const struct hw_yaml_func *yaml_func)
 {
     const char **stated_by = &merge->state->origins.at[sum->func].shape;
-    if (outline->hash == 0 && outline->cfg_block_count == 0)
+    if (yaml_func->hash == 0 && yaml_func->cfg_block_count == 0)
         return NULL;
     if (!*stated_by) {
         *stated_by = HW_NEED(hw_merge_input_name(merge->state));
-        sum->hash = outline->hash;
-        sum->cfg_block_count = outline->cfg_block_count;
+        sum->hash = yaml_func->hash;
+        sum->cfg_block_count = yaml_func->cfg_block_count;
     }
-    if (sum->hash != outline->hash)
+    if (sum->hash != yaml_func->hash)
         return different_builds(merge, *stated_by, sum->func, "hash");
-    if (sum->cfg_block_count != outline->cfg_block_count)
+    if (sum->cfg_block_count != yaml_func->cfg_block_count)
         return different_builds(merge, *stated_by, sum->func, "number of blocks");
     return NULL;
 }
 
-static hw_error *agree_on_tree(struct hw_merge *merge, struct hw_outline *sum,
-                               const struct hw_outline *outline)
+static hw_error *agree_on_tree(struct hw_merge *merge, struct hw_yaml_func *sum,
+                               const struct hw_yaml_func *yaml_func)
 {
     const char **stated_by = &merge->state->origins.at[sum->func].tree;
-    if (outline->node_count == 0)
+    if (yaml_func->node_count == 0)
         return NULL;
     if (!*stated_by) {
         *stated_by = HW_NEED(hw_merge_input_name(merge->state));
-        sum->nodes = HW_NEED(hw_arena_copy(&merge->profile.arena, outline->nodes,
-                                           outline->node_count, sizeof *outline->nodes));
-        sum->node_count = outline->node_count;
+        sum->nodes = HW_NEED(hw_arena_copy(&merge->profile.arena, yaml_func->nodes,
+                                           yaml_func->node_count, sizeof *yaml_func->nodes));
+        sum->node_count = yaml_func->node_count;
     }
-    if (sum->node_count != outline->node_count ||
-        memcmp(sum->nodes, outline->nodes, sum->node_count * sizeof *sum->nodes) != 0)
+    if (sum->node_count != yaml_func->node_count ||
+        memcmp(sum->nodes, yaml_func->nodes, sum->node_count * sizeof *sum->nodes) != 0)
         return different_builds(merge, *stated_by, sum->func, "inline tree");
     return NULL;
 }
 
-// Gives each function of the input an outline in the result. A callee that has none in the input
-// is unknown, as it would be in a file.
+// Gives each function of the input a YAML function in the result. A callee that has none in the
+// input is unknown, as it would be in a file.
 static hw_error *map_funcs(struct hw_merge *merge, const struct hw_profile *input)
 {
     struct hw_profile *result = &merge->profile;
@@ -228,36 +228,36 @@ static hw_error *map_funcs(struct hw_merge *merge, const struct hw_profile *inpu
     HW_TRY(hw_vec_resize(funcs, input->funcs.items.count));
     HW_EACH (func, funcs)
         *func = HW_NONE;
-    HW_EACH (outline, &input->outlines) {
-        struct hw_string name = input->funcs.items.at[outline->func];
-        uint32_t *func = &funcs->at[outline->func];
+    HW_EACH (yaml_func, &input->yaml_funcs) {
+        struct hw_string name = input->funcs.items.at[yaml_func->func];
+        uint32_t *func = &funcs->at[yaml_func->func];
         HW_TRY(hw_strings_add(&result->funcs, name.text, name.size, func));
-        if (*func == result->outlines.count)
-            HW_TRY(hw_vec_push(&result->outlines, {.func = *func}));
+        if (*func == result->yaml_funcs.count)
+            HW_TRY(hw_vec_push(&result->yaml_funcs, {.func = *func}));
     }
-    return hw_vec_resize(&merge->state->origins, result->outlines.count);
+    return hw_vec_resize(&merge->state->origins, result->yaml_funcs.count);
 }
 
-hw_error *hw_merge_outlines(struct hw_merge *merge, const struct hw_profile *input)
+hw_error *hw_merge_yaml(struct hw_merge *merge, const struct hw_profile *input)
 {
     struct hw_merge_state *state = merge->state;
     HW_TRY(map_funcs(merge, input));
-    HW_EACH (outline, &input->outlines) {
-        struct hw_outline *sum = &merge->profile.outlines.at[state->funcs.at[outline->func]];
-        HW_TRY(agree_on_shape(merge, sum, outline));
-        HW_TRY(agree_on_tree(merge, sum, outline));
-        hw_add(&sum->entered, hw_merge_scale(state, outline->entered));
-        hw_add(&sum->entered_from_outside, hw_merge_scale(state, outline->entered_from_outside));
-        HW_TRY(add_blocks(merge, sum, outline));
+    HW_EACH (yaml_func, &input->yaml_funcs) {
+        struct hw_yaml_func *sum = &merge->profile.yaml_funcs.at[state->funcs.at[yaml_func->func]];
+        HW_TRY(agree_on_shape(merge, sum, yaml_func));
+        HW_TRY(agree_on_tree(merge, sum, yaml_func));
+        hw_add(&sum->entered, hw_merge_scale(state, yaml_func->entered));
+        hw_add(&sum->entered_from_outside, hw_merge_scale(state, yaml_func->entered_from_outside));
+        HW_TRY(add_blocks(merge, sum, yaml_func));
     }
     return NULL;
 }
 
 // As BOLT lists them: the edge to the next block, which is the fall-through, goes last.
-static void order_edges(struct hw_outline_block *block)
+static void order_edges(struct hw_yaml_block *block)
 {
     for (uint32_t i = 1; i < block->edge_count; i++) {
-        struct hw_outline_edge before = block->edges[i - 1];
+        struct hw_yaml_edge before = block->edges[i - 1];
         if (before.target == block->id + 1) {
             block->edges[i - 1] = block->edges[i];
             block->edges[i] = before;
@@ -265,9 +265,9 @@ static void order_edges(struct hw_outline_block *block)
     }
 }
 
-// `outlines` are in the order of `ranks`, which stand in for the callees while these are sorted.
-static void order_calls(struct hw_outline_block *block, const uint32_t *ranks,
-                        const struct hw_outline *outlines)
+// `yaml_funcs` are in the order of `ranks`, which stand in for the callees while these are sorted.
+static void order_calls(struct hw_yaml_block *block, const uint32_t *ranks,
+                        const struct hw_yaml_func *yaml_funcs)
 {
     HW_EACH_OF (call, block->calls, block->call_count)
         if (call->callee != HW_NONE)
@@ -275,21 +275,21 @@ static void order_calls(struct hw_outline_block *block, const uint32_t *ranks,
     hw_sort_short(block->calls, block->call_count, compare_calls);
     HW_EACH_OF (call, block->calls, block->call_count)
         if (call->callee != HW_NONE)
-            call->callee = outlines[call->callee - 1].func;
+            call->callee = yaml_funcs[call->callee - 1].func;
 }
 
 // Inputs may number their functions in any way, so the result numbers them afresh, by name.
-hw_error *hw_merge_order_outlines(struct hw_profile *result)
+hw_error *hw_merge_order_yaml(struct hw_profile *result)
 {
     HW_SCOPED(hw_vec_free) hw_u32_vec ranks = {0};
     HW_TRY(hw_profile_rank_names(result, &ranks));
-    HW_EACH (outline, &result->outlines)
-        outline->number = ranks.at[outline->func];
-    HW_TRY(hw_sort_by(&result->outlines, number));
-    HW_EACH (outline, &result->outlines) {
-        HW_EACH_OF (block, outline->blocks, outline->block_count) {
+    HW_EACH (yaml_func, &result->yaml_funcs)
+        yaml_func->number = ranks.at[yaml_func->func];
+    HW_TRY(hw_sort_by(&result->yaml_funcs, number));
+    HW_EACH (yaml_func, &result->yaml_funcs) {
+        HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count) {
             order_edges(block);
-            order_calls(block, ranks.at, result->outlines.at);
+            order_calls(block, ranks.at, result->yaml_funcs.at);
         }
     }
     return NULL;

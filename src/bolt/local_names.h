@@ -6,5 +6,5 @@
 
 // Looks for a function that `a` spells in one of these ways and `b`, which may be `a`, in the
 // other. Sets `*name` to its name with the file, or to NULL if there is none.
-hw_error *hw_find_respelled(const struct hw_profile *a, const struct hw_profile *b,
-                            const char **name);
+hw_error *hw_find_local_named_twice(const struct hw_profile *a, const struct hw_profile *b,
+                                    const char **name);

@@ -1,7 +1,30 @@
 // An ELF file's headers, checked once so that every section and table can then be read freely.
 #pragma once
 
-#include "program/binary.h"
+#include "arch/arch.h"
+#include "base/arena.h"
+#include "elf/build_id.h"
+
+#include <elf.h>
+#include <sys/types.h>
+
+struct hw_section {
+    const char *name;
+    const Elf64_Shdr *header;
+    uint64_t address, size;
+    const uint8_t *data; // NULL if the file holds no contents for it
+};
+
+// The addresses of a section.
+struct hw_extent {
+    uint64_t address;
+    const struct hw_section *section;
+};
+
+struct hw_relocs {
+    const Elf64_Rela *at;
+    size_t count;
+};
 
 struct hw_elf {
     const char *path;
@@ -15,6 +38,7 @@ struct hw_elf {
     const Elf64_Phdr *segments;
     struct hw_section *sections;
     size_t segment_count, section_count;
+    HW_VEC(struct hw_extent) extents; // of the allocated sections, in address order
     struct hw_build_id build_id;
     size_t build_id_offset; // of its bytes in the file
     struct hw_arena arena;
@@ -32,8 +56,13 @@ hw_error *hw_elf_open(const char *path, struct hw_elf *elf);
 hw_error *hw_elf_parse(const char *path, const void *image, size_t size, struct hw_elf *elf);
 void hw_elf_close(struct hw_elf *elf);
 
-// The first section of an SHT_ type, or NULL.
+// Each of these gives the first such section, or NULL. Only allocated sections have addresses.
+const struct hw_section *hw_elf_section_named(const struct hw_elf *elf, const char *name);
+const struct hw_section *hw_elf_section_at(const struct hw_elf *elf, uint64_t address);
 const struct hw_section *hw_elf_section_of_type(const struct hw_elf *elf, uint32_t type);
+
+// The file's contents from `address` to the end of its section; of size 0 if there are none.
+struct hw_code hw_elf_bytes(const struct hw_elf *elf, uint64_t address);
 
 // Reads the table of type SHT_SYMTAB or SHT_DYNSYM, which is empty if the file has none.
 hw_error *hw_elf_symtab(const struct hw_elf *elf, uint32_t type, struct hw_symtab *table);
@@ -58,3 +87,13 @@ static inline bool hw_section_is_code(const struct hw_section *section)
 }
 
 bool hw_elf_has_code(const struct hw_elf *elf);
+
+// What an ELF file says of itself, read without opening it as a binary.
+struct hw_identity {
+    struct hw_build_id build_id;
+    bool has_code; // a separate debug file has none
+    bool has_symbols;
+};
+hw_error *hw_identify(const char *path, struct hw_identity *identity);
+// The same for a path that may lead to anything. All zeros, unless that is a regular ELF file.
+struct hw_identity hw_identity_on_disk(const char *path);

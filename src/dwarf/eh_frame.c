@@ -1,6 +1,6 @@
-#include "program/unwind.h"
+#include "dwarf/eh_frame.h"
 
-#include "program/internal.h"
+#include "base/sort.h"
 
 #include <dwarf.h>
 
@@ -113,10 +113,10 @@ static bool read_fde(const struct hw_section *section, struct hw_cursor *record,
     return !record->failed;
 }
 
-static hw_error *bad_record(const struct hw_binary *binary, size_t offset)
+static hw_error *bad_record(const struct hw_elf *elf, size_t offset)
 {
     return hw_fail(HW_ERR_FORMAT, "%s: .eh_frame: the record at offset 0x%zx is malformed",
-                   binary->path, offset);
+                   elf->path, offset);
 }
 
 static bool is_repeated_fde(void *kept, const void *fde)
@@ -124,9 +124,9 @@ static bool is_repeated_fde(void *kept, const void *fde)
     return ((const struct hw_fde *)kept)->address == ((const struct hw_fde *)fde)->address;
 }
 
-hw_error *hw_read_fdes(struct hw_binary *binary)
+hw_error *hw_fdes_read(const struct hw_elf *elf, hw_fde_vec *fdes)
 {
-    const struct hw_section *section = hw_section_named(binary, ".eh_frame");
+    const struct hw_section *section = hw_elf_section_named(elf, ".eh_frame");
     if (!section)
         return NULL;
     struct hw_cursor all = hw_cursor_over(section->data, HW_MIN(section->size, UINT32_MAX));
@@ -137,39 +137,37 @@ hw_error *hw_read_fdes(struct hw_binary *binary)
         if (!all.failed && hw_cursor_u32(&peek) == 0)
             continue; // a CIE, or an end mark, which more records may follow
         if (!read_fde(section, &record, &cie, &fde))
-            return bad_record(binary, fde.offset);
+            return bad_record(elf, fde.offset);
         if (fde.address && fde.size)
-            HW_TRY(hw_vec_push(&binary->fdes, fde));
+            HW_TRY(hw_vec_push(fdes, fde));
     }
-    HW_TRY(hw_sort_by(&binary->fdes, address));
-    hw_fold(&binary->fdes, is_repeated_fde);
+    HW_TRY(hw_sort_by(fdes, address));
+    hw_fold(fdes, is_repeated_fde);
     return NULL;
 }
 
-hw_error *hw_frame_read(const struct hw_binary *binary, const struct hw_fde *fde,
-                        struct hw_frame *frame)
+hw_error *hw_frame_read(const struct hw_elf *elf, const struct hw_fde *fde, struct hw_frame *frame)
 {
-    const struct hw_section *section = hw_section_named(binary, ".eh_frame");
+    const struct hw_section *section = hw_elf_section_named(elf, ".eh_frame");
     struct hw_cursor all = hw_cursor_over(section->data, section->size);
     hw_cursor_seek(&all, fde->offset);
     *frame = (struct hw_frame){.instructions = take_record(&all)};
     struct hw_fde again;
     return read_fde(section, &frame->instructions, &frame->cie, &again)
                ? NULL
-               : bad_record(binary, fde->offset);
+               : bad_record(elf, fde->offset);
 }
 
-static hw_error *bad_lsda(const struct hw_binary *binary, const struct hw_fde *fde, size_t offset)
+static hw_error *bad_lsda(const struct hw_elf *elf, const struct hw_fde *fde, size_t offset)
 {
     return hw_fail(HW_ERR_FORMAT,
                    "%s: the exception table at 0x%" PRIx64 " is malformed at offset 0x%zx",
-                   binary->path, fde->lsda, offset);
+                   elf->path, fde->lsda, offset);
 }
 
-hw_error *hw_lsda_read(const struct hw_binary *binary, const struct hw_fde *fde,
-                       struct hw_lsda *lsda)
+hw_error *hw_lsda_read(const struct hw_elf *elf, const struct hw_fde *fde, struct hw_lsda *lsda)
 {
-    struct hw_code bytes = hw_binary_bytes(binary, fde->lsda);
+    struct hw_code bytes = hw_elf_bytes(elf, fde->lsda);
     struct hw_cursor cursor = hw_cursor_over(bytes.bytes, bytes.size);
     uint8_t pads_encoding = hw_cursor_u8(&cursor);
     uint64_t pads_start = pads_encoding == DW_EH_PE_omit
@@ -194,11 +192,11 @@ hw_error *hw_lsda_read(const struct hw_binary *binary, const struct hw_fde *fde,
         bool fits =
             !sites.failed && reached <= start && start <= end && end <= fde->address + fde->size;
         if (!fits && pads_encoding != DW_EH_PE_omit)
-            return cursor.failed ? bad_lsda(binary, fde, cursor.offset) : NULL;
+            return cursor.failed ? bad_lsda(elf, fde, cursor.offset) : NULL;
         reached = end;
         HW_TRY(hw_vec_push(&lsda->sites, {start, end, pad ? pads_start + pad : 0, action}));
     }
-    return sites.failed ? bad_lsda(binary, fde, sites.offset) : NULL;
+    return sites.failed ? bad_lsda(elf, fde, sites.offset) : NULL;
 }
 
 void hw_lsda_free(struct hw_lsda *lsda)

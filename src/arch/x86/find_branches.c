@@ -67,8 +67,8 @@ static hw_error *search_bytes(struct hw_code code, size_t start, size_t end,
     return NULL;
 }
 
-hw_error *hw_x86_find_leads(struct hw_code code, const struct hw_address_set *targets,
-                            hw_u64_vec *leads)
+hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set *targets,
+                               hw_u64_vec *leads)
 {
     // Only near its two ends can a short branch leave the code.
     size_t offset = HW_MIN(code.size, SHORT_REACH);

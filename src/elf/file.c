@@ -1,7 +1,8 @@
-#include "program/elf_file.h"
+#include "elf/file.h"
 
 #include "base/cursor.h"
 #include "base/remedy.h"
+#include "base/sort.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -138,6 +139,17 @@ static hw_error *read_sections(struct hw_elf *elf)
     return NULL;
 }
 
+static hw_error *index_sections(struct hw_elf *elf)
+{
+    HW_EACH_OF (section, elf->sections, elf->section_count) {
+        const Elf64_Shdr *header = section->header;
+        bool is_tbss = header->sh_flags & SHF_TLS && !section->data; // overlaps what follows it
+        if (header->sh_flags & SHF_ALLOC && section->size && !is_tbss)
+            HW_TRY(hw_vec_push(&elf->extents, {section->address, section}));
+    }
+    return hw_sort_by(&elf->extents, address);
+}
+
 static void find_build_id(struct hw_elf *elf, const struct hw_section *notes)
 {
     struct hw_build_id *id = &elf->build_id;
@@ -168,7 +180,7 @@ hw_error *hw_elf_parse(const char *path, const void *image, size_t size, struct 
     HW_EACH_OF (section, elf->sections, elf->section_count)
         if (section->header->sh_type == SHT_NOTE && elf->build_id.size == 0)
             find_build_id(elf, section);
-    return NULL;
+    return index_sections(elf);
 }
 
 hw_error *hw_elf_open(const char *path, struct hw_elf *elf)
@@ -193,8 +205,33 @@ void hw_elf_close(struct hw_elf *elf)
 {
     if (elf->is_mapped)
         munmap((void *)elf->image, elf->size);
+    hw_vec_free(&elf->extents);
     hw_arena_free(&elf->arena);
     *elf = (struct hw_elf){0};
+}
+
+const struct hw_section *hw_elf_section_named(const struct hw_elf *elf, const char *name)
+{
+    HW_EACH_OF (section, elf->sections, elf->section_count)
+        if (strcmp(section->name, name) == 0)
+            return section;
+    return NULL;
+}
+
+const struct hw_section *hw_elf_section_at(const struct hw_elf *elf, uint64_t address)
+{
+    size_t rank = hw_rank(elf->extents.at, elf->extents.count, address, address);
+    const struct hw_section *section = rank ? elf->extents.at[rank - 1].section : NULL;
+    return section && address - section->address < section->size ? section : NULL;
+}
+
+struct hw_code hw_elf_bytes(const struct hw_elf *elf, uint64_t address)
+{
+    const struct hw_section *section = hw_elf_section_at(elf, address);
+    if (!section || !section->data)
+        return (struct hw_code){.address = address};
+    uint64_t offset = address - section->address;
+    return (struct hw_code){section->data + offset, address, section->size - offset};
 }
 
 const struct hw_section *hw_elf_section_of_type(const struct hw_elf *elf, uint32_t type)
