@@ -69,10 +69,11 @@ static hw_error *add_mapping(struct hw_line *line, struct hw_mappings *mappings)
     struct hw_mapping mapping = {0};
     take_pair(line, &mapping.start, &mapping.end);
     struct hw_string permissions = hw_line_word(line);
-    if (permissions.size != 4 || permissions.text[2] != 'x')
+    if (permissions.size != 4)
         return NULL;
     mapping.protection = (permissions.text[0] == 'r' ? PROT_READ : 0) |
-                         (permissions.text[1] == 'w' ? PROT_WRITE : 0) | PROT_EXEC;
+                         (permissions.text[1] == 'w' ? PROT_WRITE : 0) |
+                         (permissions.text[2] == 'x' ? PROT_EXEC : 0);
     mapping.is_shared = permissions.text[3] == 's';
     HW_TRY(hw_line_hex(line, "an offset", &mapping.offset));
     uint64_t major, minor;
@@ -84,7 +85,7 @@ static hw_error *add_mapping(struct hw_line *line, struct hw_mappings *mappings)
     return hw_vec_push(&mappings->list, mapping);
 }
 
-hw_error *hw_list_code_mappings(pid_t tid, struct hw_mappings *mappings)
+hw_error *hw_list_mappings(pid_t tid, struct hw_mappings *mappings)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/maps", tid);

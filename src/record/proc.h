@@ -35,8 +35,8 @@ struct hw_mappings {
     struct hw_arena arena;
 };
 
-// The executable mappings of the process of thread `tid`.
-hw_error *hw_list_code_mappings(pid_t tid, struct hw_mappings *mappings);
+// The mappings of the process of thread `tid`.
+hw_error *hw_list_mappings(pid_t tid, struct hw_mappings *mappings);
 void hw_mappings_free(struct hw_mappings *mappings);
 
 // The number in a file of /proc/sys, or `fallback` if there is none.

@@ -4,9 +4,11 @@
 
 #include "record/child.h"
 #include "record/hold.h"
+#include "record/mappings.h"
 #include "record/proc.h"
 #include "record/registers.h"
 #include "record/samplers.h"
+#include "record/ticker.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -34,6 +36,7 @@ struct session {
     struct hw_child child;
     struct hw_ticker ticker;
     struct hw_writer *writer;
+    struct hw_known_files files;
     struct hw_samplers *samplers;
     int process; // a pidfd, which polls as readable when the program has ended
     uint64_t lost_records, round_start;
@@ -85,6 +88,7 @@ static void end_session(struct session *session)
     hw_samplers_free(session->samplers);
     hw_ticker_close(&session->ticker);
     hw_writer_close(session->writer);
+    hw_known_files_free(&session->files);
     hw_child_close(&session->child);
     hw_fd_close(&session->process);
     restore_signals(&session->signals);
@@ -105,7 +109,7 @@ static hw_error *follow_running(struct session *session, pid_t pid)
     HW_TRY(hw_list_threads(pid, &tids));
     HW_EACH (tid, &tids)
         HW_TRY(hw_ticker_follow(&session->ticker, (pid_t)*tid, false));
-    return hw_writer_add_process(session->writer, pid, &tids);
+    return hw_describe_process(session->writer, &session->files, pid, &tids, 0);
 }
 
 static hw_error *prepare(struct session *session, const struct hw_env *env)
@@ -122,7 +126,7 @@ static hw_error *prepare(struct session *session, const struct hw_env *env)
     if (session->process < 0)
         return hw_fail_errno("cannot watch %d, which must be a process, on Linux 5.3 or later",
                              pid);
-    HW_TRY(hw_writer_open(options->output, period, &session->writer));
+    HW_TRY(hw_writer_open(options->output, "x86_64", period, &session->writer));
     HW_TRY(hw_ticker_open(&session->ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.
     HW_TRY(
@@ -144,6 +148,7 @@ static hw_error *take_record(void *context, const struct perf_event_header *reco
         session->lost_records += ((const uint64_t *)(record + 1))[1];
         break;
     case PERF_RECORD_MMAP2:
+        return hw_describe_mapping(session->writer, &session->files, record);
     case PERF_RECORD_COMM:
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
@@ -198,6 +203,7 @@ static hw_error *watch(struct session *session)
         session->is_over = polled.at[PROCESS].revents;
         HW_TRY(hw_ticker_drain(&session->ticker, take_record, session));
         end_round_if_due(session);
+        hw_writer_flush(session->writer);
         if (polled.at[SIGNALS].revents)
             take_signals(session);
         follow_job_control(session);

@@ -3,6 +3,7 @@
 #include "record/burst.h"
 #include "record/hold.h"
 #include "record/pace.h"
+#include "record/ticker.h"
 
 #include <errno.h>
 #include <pthread.h>

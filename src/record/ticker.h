@@ -8,12 +8,6 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
-// The body of a tick, and the end of every other record. The time is CLOCK_MONOTONIC's.
-struct hw_stamp {
-    uint32_t pid, tid;
-    uint64_t time;
-};
-
 struct hw_ring {
     int fd, cpu; // `fd` polls as readable when a tick has arrived, or it is half full
     struct perf_event_mmap_page *control;
@@ -32,6 +26,7 @@ void hw_ticker_close(struct hw_ticker *ticker);
 // Follows a thread and those that it starts, from now or from its next exec. It may have ended.
 hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec);
 
+// The body of a tick, and the end of every other record, is a struct hw_stamp by CLOCK_MONOTONIC.
 typedef hw_error *hw_record_handler(void *context, const struct perf_event_header *record);
 hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, void *context);
 

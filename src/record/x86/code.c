@@ -26,7 +26,7 @@ void hw_code_prepare(struct hw_code_cache *cache, pid_t pid, pid_t tid)
     cache->pid = pid;
     cache->is_outdated = false;
     hw_mappings_free(&cache->mappings);
-    hw_error_free(hw_list_code_mappings(tid, &cache->mappings)); // the view needs none
+    hw_error_free(hw_list_mappings(tid, &cache->mappings)); // the view needs none
 }
 
 static uint32_t add_page(struct hw_code_cache *cache, uint64_t place, uint64_t address)
@@ -42,7 +42,7 @@ uint8_t *hw_code_find_page(struct hw_code_cache *cache, uint64_t address)
 {
     size_t rank = hw_rank(cache->mappings.list.at, cache->mappings.list.count, start, address);
     const struct hw_mapping *mapping = rank ? &cache->mappings.list.at[rank - 1] : NULL;
-    if (!mapping || address >= mapping->end) {
+    if (!mapping || address >= mapping->end || !(mapping->protection & PROT_EXEC)) {
         cache->is_outdated = true;
         return NULL;
     }

@@ -6,6 +6,7 @@
 // can shorten a burst, but cannot falsify it.
 #pragma once
 
+#include "arch/emulator.h"
 #include "base/error.h"
 #include "record/x86/code.h"
 
@@ -63,10 +64,6 @@ enum hw_halt {
     HW_HALT_UNKNOWN, // a branch or an address depends on an unknown value
     HW_HALT_FAULT,   // the instruction would trap, or its memory cannot be read from outside
     HW_HALT_COUNT
-};
-
-struct hw_taken_branch {
-    uint64_t from, to;
 };
 
 struct hw_emulator {

@@ -1,0 +1,61 @@
+"""Running `hotweld record`, and reading what it has written."""
+import collections
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from harness import PROGRAMS, compile_program, hotweld, lines, run
+
+RECORD = ["record", "--method=emulate", "-o", "out.data", "--rate=2000", "--burst=1000"]
+NOBODY = 65534
+
+
+def build(folder, name, *flags):
+    return compile_program(folder / name, PROGRAMS / "recorded.c", "-pthread", "-g", *flags)
+
+
+def record(*command, **options):
+    return hotweld(*RECORD, "--", *command, **options)
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """Starts a job that prints "ready", and that ends with its standard input."""
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, text=True,
+                          stdout=subprocess.PIPE, process_group=0, **options) as job:
+        try:
+            assert job.stdout.readline() == "ready\n"
+            yield job
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGKILL)
+            raise
+
+
+def command_of(recorder):
+    return int(Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()[0])
+
+
+def await_state(pid, states):
+    deadline = time.monotonic() + 30
+    while (state := Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]) not in states:
+        assert time.monotonic() < deadline, state
+        time.sleep(0.005)
+
+
+def calls(data="out.data"):
+    """Counts the branches to each function's start, as `perf script` names them."""
+    done = run("perf", "script", "-f", "-i", data, "-F", "brstacksym")
+    assert done.stderr == ""
+    return collections.Counter(re.findall(r"/(\w+)\+0x0/", done.stdout))
+
+
+def entry_counts(fdata):
+    counts = collections.Counter()
+    for words in map(str.split, lines(fdata)):
+        counts[words[4]] += int(words[7]) * (words[5] == "0")
+    return counts
