@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "base/env.h"
-#include "base/vec.h"
+#include "pipeline/steps/load.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -16,7 +16,7 @@ enum cli_status {
     CLI_THRESHOLD, // the command worked, and a threshold that was asked for is not met
 };
 
-typedef HW_VEC(const char *) cli_words;
+typedef hw_path_vec cli_words;
 
 typedef HW_VEC(struct cli_flag) cli_flags;
 
@@ -32,6 +32,7 @@ struct cli {
     int status;      // the exit status, if the command returns no error
 
     // For cli_parse() and the callbacks of `env`.
+    struct hw_arena words;
     bool times_stages, shows_progress;
     struct timespec started, stage_started, progress_shown;
 };
@@ -57,7 +58,7 @@ struct cli_flag {
         CLI_IS_NEGATED,
         CLI_IS_TEXT,
         CLI_IS_LIST,
-        CLI_IS_SEVERAL,
+        CLI_IS_FILES,
         CLI_IS_NUMBER,
         CLI_IS_REAL,
         CLI_IS_CHOICE,
@@ -76,8 +77,9 @@ struct cli_flag {
 #define CLI_NEGATED(names, target, help) {names, CLI_IS_NEGATED, CLI_TYPED(bool, target), NULL, help}
 #define CLI_TEXT(names, value, target, help) {names, CLI_IS_TEXT, CLI_TYPED(const char *, target), value, help}
 #define CLI_LIST(names, value, target, help) {names, CLI_IS_LIST, CLI_TYPED(cli_words, target), value, help}
-// A list that also takes the operands that follow its value, once the command has had its own.
-#define CLI_SEVERAL(names, value, target, help) {names, CLI_IS_SEVERAL, CLI_TYPED(cli_words, target), value, help}
+// A list of files, which may have commas between them. It also takes the operands that follow its
+// value, once the command has had its own.
+#define CLI_FILES(names, value, target, help) {names, CLI_IS_FILES, CLI_TYPED(cli_words, target), value, help}
 #define CLI_NUMBER(names, value, target, help) {names, CLI_IS_NUMBER, CLI_TYPED(uint64_t, target), value, help}
 #define CLI_REAL(names, value, target, help) {names, CLI_IS_REAL, CLI_TYPED(double, target), value, help}
 // The target is an enum whose values follow the order of the choices.
@@ -90,6 +92,9 @@ struct cli_flag {
 // Reads the arguments. `flags` ends with a zeroed item. --threads, --quiet and --time-stages are
 // understood for every command, and --help prints and exits.
 hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags);
+
+// Appends the names in `text` that commas part. A file that has commas in its name stays whole.
+hw_error *cli_split_files(const char *text, struct hw_arena *arena, cli_words *files);
 
 bool cli_has_flag(const struct cli *cli, const char *name);
 

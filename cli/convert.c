@@ -1,54 +1,52 @@
-#include "convert_all.h"
-#include "job.h"
-
-#include "counts/infer/infer.h"
 #include "report/report.h"
+#include "sources.h"
+#include "summary.h"
 
 struct convert_flags {
-    struct cli_job_flags input;
-    struct cli_output_flags output;
-    bool takes_all, infers, hides_density;
+    struct hw_convert_request request;
+    bool takes_all, hides_density;
     double least_density;
 };
 
 static void convert_flags_free(struct convert_flags *flags)
 {
-    cli_job_flags_free(&flags->input);
+    hw_sources_free(&flags->request.sources);
 }
 
 static hw_error *parse(struct cli *cli, struct convert_flags *given)
 {
-    struct hw_job_options *job = &given->input.options;
+    struct hw_load_options *options = &given->request.sources.options;
     const struct cli_flag flags[] = {
-        CLI_JOB_FLAGS(&given->input),
-        CLI_OUTPUT_FLAGS(&given->output, "fdata|yaml|preagg"),
+        CLI_SOURCE_FLAGS(&given->request.sources),
+        CLI_OUTPUT_FLAGS(&given->request.outputs, "fdata|yaml|preagg"),
         CLI_SWITCH("all", &given->takes_all,
                    "with no BINARY: write a profile for each object, into the directory -o"),
-        CLI_SWITCH("ba basic-events nl", &job->attribute.plain_samples,
+        CLI_SWITCH("ba basic-events nl", &options->attribute.plain_samples,
                    "use plain samples even if there are branch stacks"),
-        CLI_SWITCH("infer", &given->infers, "turn plain samples into branch counts"),
-        CLI_SWITCH("impute-trace-fall-through", &job->attribute.impute_fall_through,
+        CLI_SWITCH("infer", &given->request.infers, "turn plain samples into branch counts"),
+        CLI_SWITCH("impute-trace-fall-through", &options->attribute.impute_fall_through,
                    "guess the fall-through after each stack's newest branch"),
-        CLI_SWITCH("allow-empty", &job->allow_empty, "accept a profile that misses the binary"),
-        CLI_NUMBER("max-samples", "N", &job->perf.max_samples,
+        CLI_SWITCH("allow-empty", &options->allow_empty, "accept a profile that misses the binary"),
+        CLI_NUMBER("max-samples", "N", &options->perf.max_samples,
                    "use only a recording's first N samples"),
-        CLI_TEXT("itrace", "OPTIONS", &job->perf.itrace,
+        CLI_TEXT("itrace", "OPTIONS", &options->perf.itrace,
                  "have perf decode an Intel PT or Arm ETM trace"),
-        CLI_NEGATED("ignore-interrupt-lbr", &job->perf.keep_kernel_entries,
+        CLI_NEGATED("ignore-interrupt-lbr", &options->perf.keep_kernel_entries,
                     "keep branches to and from the kernel"),
-        CLI_NEGATED("parse-mem-profile", &job->perf.skip_memory_events, "leave out memory events"),
-        CLI_NEGATED("filter-mem-profile", &job->attribute.keep_foreign_memory,
+        CLI_NEGATED("parse-mem-profile", &options->perf.skip_memory_events,
+                    "leave out memory events"),
+        CLI_NEGATED("filter-mem-profile", &options->attribute.keep_foreign_memory,
                     "keep memory events outside the binary"),
-        CLI_TEXT("skip-funcs", "RE,...", &job->cfg.skip_funcs,
+        CLI_TEXT("skip-funcs", "RE,...", &options->cfg.skip_funcs,
                  "follow no fall-throughs in these functions"),
-        CLI_TEXT("funcs", "RE,...", &job->cfg.only_funcs, "follow fall-throughs only in these"),
-        CLI_NEGATED("relocs", &job->binary.ignore_relocs, "ignore link-time relocations"),
-        CLI_NEGATED("terminal-trap", &job->cfg.trap_falls_through, "let ud2 fall through"),
-        CLI_NEGATED("terminal-x86-hlt", &job->cfg.halt_falls_through, "let hlt fall through"),
+        CLI_TEXT("funcs", "RE,...", &options->cfg.only_funcs, "follow fall-throughs only in these"),
+        CLI_NEGATED("relocs", &options->binary.ignore_relocs, "ignore link-time relocations"),
+        CLI_NEGATED("terminal-trap", &options->cfg.trap_falls_through, "let ud2 fall through"),
+        CLI_NEGATED("terminal-x86-hlt", &options->cfg.halt_falls_through, "let hlt fall through"),
         CLI_NEGATED("show-density", &given->hides_density, "do not judge the profile's density"),
         CLI_REAL("profile-density-threshold", "D", &given->least_density,
                  "ask for more samples below this density (default: 60)"),
-        CLI_NUMBER("profile-density-cutoff-hot", "N", &job->attribute.hot_per_million,
+        CLI_NUMBER("profile-density-cutoff-hot", "N", &options->attribute.hot_per_million,
                    "the counts that density covers, per million (default: 990000)"),
         CLI_IGNORED("pa spe strict lite allow-stripped enable-bat aggregate-only"),
         CLI_IGNORED_VALUE("v heatmap"),
@@ -57,39 +55,50 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
     return cli_parse(cli, flags);
 }
 
-static hw_error *infer(struct cli *cli, struct hw_job *job)
+static void say_inferred(struct cli *cli, const struct hw_infer_stats *stats)
 {
-    struct hw_infer_stats stats;
-    HW_TRY(hw_infer(job, &stats));
-    if (stats.samples)
+    if (stats->samples)
         cli_say(cli,
                 "inferred counts for %" PRIu64 " blocks in %" PRIu64
                 " functions, from samples in %" PRIu64 " blocks",
-                stats.blocks, stats.funcs, stats.sampled_blocks);
+                stats->blocks, stats->funcs, stats->sampled_blocks);
     else
         cli_say(cli,
                 "there are no plain samples to infer from; --ba takes them from any recording");
-    return NULL;
+}
+
+static hw_error *convert_all(struct cli *cli, const struct hw_convert_request *request)
+{
+    const struct hw_sources *sources = &request->sources;
+    HW_TRY(cli_expect_outputs(cli, &request->outputs));
+    if (cli->operands.count || sources->profiles.count == 0 || sources->options.binary.debug_file ||
+        (request->outputs.path && strcmp(request->outputs.path, "-") == 0))
+        return hw_fail(HW_ERR_USAGE, "--all finds the binaries itself, and writes to a directory\n"
+                                     "usage: hotweld convert --all -p RECORDING... -o DIR");
+    return hw_convert_all(request, &cli->env, cli_say_saved);
 }
 
 static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = HW_ENOUGH_DENSITY};
+    struct hw_convert_request *request = &flags.request;
     HW_TRY(parse(cli, &flags));
-    if (!flags.takes_all)
-        HW_TRY(cli_job_take_binary(cli, "the binary", &flags.input));
-    HW_TRY(cli_job_check_outputs(cli, &flags.input, &flags.output));
     if (flags.takes_all)
-        return cli_convert_all(cli, &flags.input, &flags.output, flags.infers);
+        return convert_all(cli, request);
+    HW_TRY(cli_take_binary(cli, "the binary", &request->sources));
+    HW_TRY(cli_expect_outputs(cli, &request->outputs));
+    HW_TRY(cli_expect_profiles(cli, &request->sources));
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_TRY(cli_job_load(cli, &flags.input, &job));
-    cli_job_summarize(cli, &job);
+    HW_SCOPED(hw_converted_free) struct hw_converted result = {0};
+    const struct hw_feedback *feedback = &result.loaded.feedback;
+    HW_TRY(hw_convert(request, &cli->env, &result));
+    cli_say_intake(cli, request->sources.binary, feedback);
     if (!flags.hides_density)
-        cli_job_judge_density(cli, &job, flags.least_density);
-    if (flags.infers)
-        HW_TRY(infer(cli, &job));
-    return cli_job_write(cli, &job, &flags.output);
+        cli_judge_density(cli, &feedback->intake, flags.least_density);
+    if (request->infers)
+        say_inferred(cli, &result.inferred);
+    cli_say_saved(cli, feedback, &request->outputs);
+    return NULL;
 }
 
 const struct cli_command cli_convert = {

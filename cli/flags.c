@@ -124,7 +124,36 @@ static bool parse_choice(const char *choices, const char *value, unsigned *index
     return false;
 }
 
-static hw_error *store(const struct cli_flag *flag, const char *value)
+// The length of the first name in `list`: the longest run of its parts that is a file, or else one.
+static size_t first_file(char *list)
+{
+    size_t size = strlen(list);
+    for (; size > strcspn(list, ","); size = (size_t)((char *)memrchr(list, ',', size) - list)) {
+        char next = list[size];
+        list[size] = '\0';
+        bool exists = access(list, F_OK) == 0;
+        list[size] = next;
+        if (exists)
+            break;
+    }
+    return size;
+}
+
+hw_error *cli_split_files(const char *text, struct hw_arena *arena, cli_words *files)
+{
+    size_t before = files->count;
+    for (char *list = HW_NEED(hw_arena_string(arena, text, strlen(text))), *end; *list;
+         list = end) {
+        end = list + first_file(list);
+        if (end > list)
+            HW_TRY(hw_vec_push(files, list));
+        if (*end)
+            *end++ = '\0';
+    }
+    return files->count > before ? NULL : hw_vec_push(files, text);
+}
+
+static hw_error *store(struct cli *cli, const struct cli_flag *flag, const char *value)
 {
     unsigned index;
     char *end;
@@ -139,8 +168,9 @@ static hw_error *store(const struct cli_flag *flag, const char *value)
         *(const char **)flag->target = value;
         break;
     case CLI_IS_LIST:
-    case CLI_IS_SEVERAL:
         return hw_vec_push((cli_words *)flag->target, value);
+    case CLI_IS_FILES:
+        return cli_split_files(value, &cli->words, flag->target);
     case CLI_IS_NUMBER:
         if (!hw_parse_decimal((struct hw_string){value, strlen(value)}, flag->target))
             return hw_fail(HW_ERR_USAGE, "'%s' is not a whole number", value);
@@ -186,9 +216,9 @@ static hw_error *take_flag(struct cli *cli, const cli_flags *flags, char ***args
         if (!value || (!is_operand(value) && find_flag(flags, name_in(value))))
             return hw_fail(HW_ERR_USAGE, "%s needs a value: %s", arg, flag->value);
     }
-    HW_TRY(hw_error_within(store(flag, value), "%.*s", (int)strcspn(arg, "="), arg));
-    while (flag->type == CLI_IS_SEVERAL && cli->operands.count && **args && is_operand(**args))
-        HW_TRY(store(flag, *(*args)++));
+    HW_TRY(hw_error_within(store(cli, flag, value), "%.*s", (int)strcspn(arg, "="), arg));
+    while (flag->type == CLI_IS_FILES && cli->operands.count && **args && is_operand(**args))
+        HW_TRY(store(cli, flag, *(*args)++));
     return NULL;
 }
 

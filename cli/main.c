@@ -93,6 +93,7 @@ int main(int argc, char **argv)
         cli_say_error(&cli, error);
     hw_vec_free(&cli.operands);
     hw_vec_free(&cli.flags);
+    hw_arena_free(&cli.words);
     if (!error)
         return cli.status;
     return cli.is_drop_in ? EXIT_FAILURE : (int)status_of(error); // LLVM's tools know no other

@@ -1,6 +1,6 @@
+#include "pipeline/merge.h"
 #include "base/output.h"
 #include "base/sort.h"
-#include "bolt/local_names.h"
 #include "bolt/overlap.h"
 #include "cli.h"
 #include "merge_inputs.h"
@@ -34,23 +34,7 @@ static hw_error *find_inputs(const struct cli *cli, const struct request *reques
         HW_TRY(hw_output_check_distinct(request->output, *list));
         HW_TRY(cli_inputs_add_list(inputs, *list));
     }
-    HW_EACH (file, &inputs->files)
-        HW_TRY(hw_output_check_distinct(request->output, file->path));
     return NULL;
-}
-
-static hw_error *save(struct cli *cli, const struct request *request, const struct hw_merge *merge)
-{
-    // merge-fdata's -q keeps YAML, though not fdata, off standard output.
-    if (cli->is_drop_in && cli->quiet && merge->format == HW_FORMAT_YAML &&
-        strcmp(request->output, "-") == 0)
-        return NULL;
-    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_open_text(request->output, &text, &output));
-    HW_TRY(hw_merge_write(merge, request->probe_encoding, &cli->env, &text));
-    HW_TRY(hw_output_finish_text(output, &text));
-    return hw_output_commit(output);
 }
 
 struct listed {
@@ -81,20 +65,6 @@ static hw_error *list_functions(struct cli *cli, enum listing listing, const str
             listing == LIST_BY_ENTRIES ? "execution" : "total branch");
     HW_EACH (row, &rows)
         cli_say(cli, "%s : %" PRIu64, row->name, row->count);
-    return NULL;
-}
-
-static hw_error *warn_of_local_names(struct cli *cli, const struct hw_merge *merge)
-{
-    const char *name = NULL;
-    if (merge->format == HW_FORMAT_YAML && merge->input_count > 1)
-        HW_TRY(hw_find_local_named_twice(&merge->profile, &merge->profile, &name));
-    if (name)
-        hw_warn(&cli->env,
-                "local functions such as %s are also listed without their file, and the two are "
-                "not added up; first pass each input through `hotweld convert` with the original "
-                "binary",
-                name);
     return NULL;
 }
 
@@ -137,14 +107,11 @@ static hw_error *run(struct cli *cli)
 
     HW_SCOPED(cli_inputs_free) struct cli_inputs inputs = {0};
     HW_TRY(find_inputs(cli, &request, &inputs));
-    HW_TRY(hw_merge_files(&merge, inputs.files.at, inputs.files.count, &cli->env));
-    if (merge.skipped_count && merge.input_count == 0)
-        return hw_fail(HW_ERR_FORMAT, "every input is damaged or unreadable");
-    HW_TRY(hw_merge_finish(&merge, &cli->env));
-    hw_stage_done(&cli->env, "merge");
-    HW_TRY(save(cli, &request, &merge));
-    hw_stage_done(&cli->env, "write");
-    HW_TRY(warn_of_local_names(cli, &merge));
+    // merge-fdata's -q keeps YAML, though not fdata, off standard output.
+    bool writes_no_yaml = cli->is_drop_in && cli->quiet && strcmp(request.output, "-") == 0;
+    const struct hw_merge_request job = {inputs.files.at, inputs.files.count, request.output,
+                                         request.probe_encoding, writes_no_yaml};
+    HW_TRY(hw_merge_and_save(&job, &cli->env, &merge));
     summarize(cli, &merge);
     return request.listing == LIST_NONE ? NULL : list_functions(cli, request.listing, &merge);
 }

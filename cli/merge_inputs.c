@@ -3,6 +3,7 @@
 #include "merge_inputs.h"
 
 #include "base/text.h"
+#include "cli.h"
 
 #include <errno.h>
 #include <fts.h>
@@ -54,16 +55,25 @@ static hw_error *add_path(struct cli_inputs *inputs, const char *path, double we
     return (is_directory ? add_directory : add_file)(inputs, path, weight);
 }
 
-// If not even the first of the parts exists, it is the whole that is missing.
-static hw_error *add_paths(struct cli_inputs *inputs, const char *text, const char *separators,
-                           double weight)
+static hw_error *add_paths(struct cli_inputs *inputs, const char *text, double weight)
 {
-    HW_AUTO(free) char *copy = HW_NEED(strdup(text));
-    char *rest, *path = strtok_r(copy, separators, &rest);
-    if (exists(text) || !path || (!exists(path) && !strchr(text, ',')))
-        return add_path(inputs, text, weight);
-    for (; path; path = strtok_r(NULL, separators, &rest))
-        HW_TRY(add_path(inputs, path, weight));
+    HW_SCOPED(hw_vec_free) cli_words paths = {0};
+    HW_TRY(cli_split_files(text, &inputs->arena, &paths));
+    HW_EACH (path, &paths)
+        HW_TRY(add_path(inputs, *path, weight));
+    return NULL;
+}
+
+// If not even the first of a line's words exists, it is the whole that is missing.
+static hw_error *add_line(struct cli_inputs *inputs, const char *line)
+{
+    HW_AUTO(free) char *copy = HW_NEED(strdup(line));
+    char *rest, *word = strtok_r(copy, " \t", &rest);
+    if (exists(line) || (!exists(word) && !strchr(line, ',')))
+        return add_path(inputs, line, 1);
+    for (; word; word = strtok_r(NULL, " \t", &rest))
+        if (word[strspn(word, ",")])
+            HW_TRY(add_paths(inputs, word, 1));
     return NULL;
 }
 
@@ -82,7 +92,7 @@ hw_error *cli_inputs_add_weighted(struct cli_inputs *inputs, const char *argumen
     const char *path = take_weight(argument, &weight);
     if (!path || !*path || !(weight > 0) || !isfinite(weight))
         return hw_fail(HW_ERR_USAGE, "'%s' is not WEIGHT,PATH with a weight above 0", argument);
-    return add_paths(inputs, path, ",", weight);
+    return add_paths(inputs, path, weight);
 }
 
 hw_error *cli_inputs_add_list(struct cli_inputs *inputs, const char *path)
@@ -99,7 +109,7 @@ hw_error *cli_inputs_add_list(struct cli_inputs *inputs, const char *path)
             HW_TRY(hw_error_within(cli_inputs_add_weighted(inputs, entry), "%s:%" PRIu64,
                                    list->name, list->line));
         else
-            HW_TRY(add_paths(inputs, entry, ", \t", 1));
+            HW_TRY(add_line(inputs, entry));
     }
 }
 
@@ -107,7 +117,7 @@ hw_error *cli_inputs_add(struct cli_inputs *inputs, const char *argument)
 {
     if (argument[0] == '@' && !exists(argument))
         return cli_inputs_add_list(inputs, argument + 1);
-    return add_paths(inputs, argument, ",", 1);
+    return add_paths(inputs, argument, 1);
 }
 
 void cli_inputs_free(struct cli_inputs *inputs)

@@ -1,100 +1,11 @@
-#include "job.h"
+#include "pipeline/optimize.h"
 
-#include "base/output.h"
-#include "counts/infer/infer.h"
 #include "program/names.h"
 #include "report/report.h"
-#include "rewrite/rewrite.h"
-
-#include <sys/stat.h>
-
-// A profile of which no more than this does not fit is taken as it is.
-static const double STALE_PERCENT = 0.1;
+#include "sources.h"
+#include "summary.h"
 
 enum { MAX_SHOWN_NAME = 80 };
-
-struct request {
-    const char *output, *order;
-    uint64_t seed; // 0 unless the layout is to be random
-};
-
-static hw_error *check_request(const struct cli *cli, const struct request *request,
-                               const struct cli_job_flags *input)
-{
-    if (!request->output && !request->order)
-        return cli_fail_missing(cli, "-o OUT");
-    if (request->output && request->order)
-        return hw_fail(HW_ERR_USAGE, "give either -o FILE or --function-order FILE");
-    if (!request->seed && input->profiles.count == 0)
-        return cli_fail_missing(cli, "-p PROFILE");
-    if (request->seed && input->profiles.count > 0)
-        return hw_fail(HW_ERR_USAGE, "--shuffle takes no profile");
-    return cli_job_check_output(input, request->output ?: request->order);
-}
-
-static hw_error *check_binary(const struct request *request, const struct hw_binary *binary)
-{
-    if (request->output)
-        return hw_check_rewritable(binary);
-    if (binary->is_rewritten || binary->symbols.count == 0)
-        return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s is %s; an order for the linker needs the file as the linker wrote it",
-                       binary->path, binary->is_rewritten ? "already optimized" : "stripped");
-    return NULL;
-}
-
-static hw_error *remap(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
-{
-    cli_say(cli, "the profile is of another build, and is remapped");
-    return cli_job_remap(cli, input, job);
-}
-
-// Reads profiles that come without an old binary, and remaps them if they turn out to be stale.
-static hw_error *load(struct cli *cli, const struct cli_job_flags *input, struct hw_job *job)
-{
-    HW_EACH (profile, &input->profiles)
-        HW_TRY(hw_job_read(job, *profile));
-    HW_TRY(hw_job_attribute(job));
-    cli_job_summarize(cli, job);
-    cli_job_judge_density(cli, job, HW_ENOUGH_DENSITY);
-    HW_TRY(hw_job_count(job));
-    if (job->format == HW_FORMAT_PERF)
-        return NULL;
-    struct hw_staleness staleness = hw_counts_staleness(&job->counts);
-    if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT)
-        HW_TRY(remap(cli, input, job));
-    return hw_restore_fall_throughs(&job->counts);
-}
-
-static hw_error *follow_profile(struct cli *cli, const struct cli_job_flags *input,
-                                struct hw_job *job, struct hw_layout *layout)
-{
-    HW_TRY(input->old_binary ? remap(cli, input, job) : load(cli, input, job));
-    struct hw_infer_stats inferred;
-    HW_TRY(hw_infer(job, &inferred));
-    if (inferred.samples)
-        cli_say(cli, "inferred branch counts from %" PRIu64 " plain samples", inferred.samples);
-    return hw_layout_plan(layout, &job->counts, &cli->env);
-}
-
-static hw_error *shuffle(struct hw_job *job, uint64_t seed, struct hw_layout *layout)
-{
-    HW_SCOPED(hw_vec_free) hw_u32_vec all = {0};
-    for (uint32_t func = 0; func < job->binary->funcs.count; func++)
-        HW_TRY(hw_vec_push(&all, func));
-    HW_TRY(hw_counts_init(&job->counts, &job->cfgs, all.at, all.count, job->env));
-    return hw_layout_shuffle(layout, &job->counts, seed);
-}
-
-static hw_error *write_order(struct cli *cli, const struct hw_job *job,
-                             const struct hw_layout *layout, const char *path)
-{
-    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    size_t count = hw_layout_write_symbols(layout, job->binary, &text);
-    HW_TRY(hw_output_save(path, &text));
-    cli_say(cli, "wrote the order of %zu functions to %s", count, path);
-    return NULL;
-}
 
 static void say_skipped(struct cli *cli, const struct hw_binary *binary,
                         const struct hw_rewrite_summary *summary, enum hw_skip skip)
@@ -108,8 +19,9 @@ static void say_skipped(struct cli *cli, const struct hw_binary *binary,
             hw_buf_text(&readable));
 }
 
-static void say_summary(struct cli *cli, const struct hw_binary *binary,
-                        const struct hw_rewritten *result, const struct hw_rewrite_summary *summary)
+static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
+                          const struct hw_rewritten *result,
+                          const struct hw_rewrite_summary *summary)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf table = {0};
     hw_dyno_write(&summary->before, &summary->after, &table);
@@ -130,52 +42,71 @@ static void say_summary(struct cli *cli, const struct hw_binary *binary,
             say_skipped(cli, binary, summary, skip);
 }
 
-static hw_error *write_binary(struct cli *cli, const struct hw_job *job,
-                              const struct hw_layout *layout, const char *path)
+static void say_optimized(struct cli *cli, const struct hw_optimize_request *request,
+                          const struct hw_optimized *result)
 {
-    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
-    HW_SCOPED(hw_rewritten_free) struct hw_rewritten result = {0};
-    HW_TRY(hw_rewrite(&job->cfgs, layout, &cli->env, output, &result));
-    struct hw_rewrite_summary summary = {0};
-    HW_TRY(hw_rewrite_summarize(job->binary, layout, &result, &cli->env, &summary));
-    hw_stage_done(&cli->env, "count dyno-stats");
+    const struct hw_feedback *feedback = &result->loaded.feedback;
+    if (!request->seed)
+        cli_say_intake(cli, request->sources.binary, feedback);
+    cli_judge_density(cli, &feedback->intake, HW_ENOUGH_DENSITY);
+    if (result->is_remapped) {
+        cli_say(cli, "the profile is of another build, and is remapped");
+        cli_say_remapped(cli, &result->remapped);
+    }
+    if (result->inferred.samples)
+        cli_say(cli, "inferred branch counts from %" PRIu64 " plain samples",
+                result->inferred.samples);
+    if (request->writes_order) {
+        cli_say(cli, "wrote the order of %zu functions to %s", result->ordered, request->output);
+        return;
+    }
+    say_rewritten(cli, result->loaded.target.binary, &result->rewritten, &result->summary);
+    cli_say(cli, "wrote %s", request->output);
+}
 
-    HW_TRY(hw_output_take_mode(output, job->binary->path));
-    HW_TRY(hw_output_commit(output));
-    say_summary(cli, job->binary, &result, &summary);
-    cli_say(cli, "wrote %s", output->name);
+static hw_error *optimize_one(struct cli *cli, struct hw_optimize_request *request,
+                              const char *order)
+{
+    HW_TRY(cli_take_binary(cli, "the binary", &request->sources));
+    if (!request->output && !order)
+        return cli_fail_missing(cli, "-o OUT");
+    if (request->output && order)
+        return hw_fail(HW_ERR_USAGE, "give either -o FILE or --function-order FILE");
+    if (!request->seed)
+        HW_TRY(cli_expect_profiles(cli, &request->sources));
+    else if (request->sources.profiles.count > 0)
+        return hw_fail(HW_ERR_USAGE, "--shuffle takes no profile");
+    request->output = request->output ?: order;
+    request->writes_order = order;
+
+    HW_SCOPED(hw_optimized_free) struct hw_optimized result = {0};
+    HW_TRY(hw_optimize(request, &cli->env, &result));
+    say_optimized(cli, request, &result);
     return NULL;
+}
+
+static void request_free(struct hw_optimize_request *request)
+{
+    hw_sources_free(&request->sources);
 }
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(cli_job_flags_free)
-    struct cli_job_flags input = {.options = hw_job_as_run};
-    struct request request = {0};
+    HW_SCOPED(request_free) struct hw_optimize_request request = {0};
+    const char *order = NULL;
     // clang-format off
     const struct cli_flag flags[] = {
-        CLI_JOB_FLAGS(&input),
+        CLI_SOURCE_FLAGS(&request.sources),
         CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
-        CLI_TEXT("function-order", "FILE", &request.order, "instead, write the order of the hot functions for a linker"),
-        CLI_OLD_BINARY_FLAGS(&input),
-        CLI_TEXT("skip-funcs", "RE,...", &input.options.cfg.skip_funcs, "leave these functions alone"),
+        CLI_TEXT("function-order", "FILE", &order, "instead, write the order of the hot functions for a linker"),
+        CLI_OLD_BINARY_FLAGS(&request.sources),
+        CLI_TEXT("skip-funcs", "RE,...", &request.sources.options.cfg.skip_funcs, "leave these functions alone"),
         CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: lay all code out at random, from a SEED above 0"),
         {0},
     };
     // clang-format on
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_job_take_binary(cli, "the binary", &input));
-    HW_TRY(check_request(cli, &request, &input));
-
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_SCOPED(hw_layout_free) struct hw_layout layout = {0};
-    HW_TRY(hw_job_open(&job, input.binary, &input.options, &cli->env));
-    HW_TRY(check_binary(&request, job.binary));
-    HW_TRY(request.seed ? shuffle(&job, request.seed, &layout)
-                        : follow_profile(cli, &input, &job, &layout));
-    return request.order ? write_order(cli, &job, &layout, request.order)
-                         : write_binary(cli, &job, &layout, request.output);
+    return optimize_one(cli, &request, order);
 }
 
 const struct cli_command cli_optimize = {

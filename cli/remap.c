@@ -1,52 +1,29 @@
-#include "job.h"
-
-#include <sys/stat.h>
-
-// The addresses in a raw profile mean nothing without the binary that ran.
-static hw_error *check_formats(const struct cli_job_flags *flags)
-{
-    HW_EACH (path, &flags->profiles) {
-        struct stat status;
-        if (stat(*path, &status) != 0 || !S_ISREG(status.st_mode))
-            continue; // a pipe cannot be read twice; the job refuses it if it does not fit
-        HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-        enum hw_format format;
-        HW_TRY(hw_input_open(*path, &input));
-        HW_TRY(hw_format_detect(input, &format));
-        if (hw_format_has_addresses(format))
-            return hw_fail(HW_ERR_USAGE,
-                           "%s holds addresses, so remapping it needs the binary that was "
-                           "profiled: add --old-binary OLD",
-                           *path);
-    }
-    return NULL;
-}
+#include "sources.h"
+#include "summary.h"
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {0};
-    struct cli_output_flags output = {0};
+    HW_SCOPED(hw_sources_free) struct hw_sources sources = {0};
+    struct hw_profile_outputs outputs = {0};
     const struct cli_flag flags[] = {
-        CLI_JOB_FLAGS(&input),
-        CLI_OUTPUT_FLAGS(&output, "fdata|yaml"),
-        CLI_OLD_BINARY_FLAGS(&input),
-        CLI_SWITCH("allow-empty", &input.options.allow_empty,
+        CLI_SOURCE_FLAGS(&sources),
+        CLI_OUTPUT_FLAGS(&outputs, "fdata|yaml"),
+        CLI_OLD_BINARY_FLAGS(&sources),
+        CLI_SWITCH("allow-empty", &sources.options.allow_empty,
                    "accept a profile of which nothing matches"),
         {0},
     };
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_job_take_binary(cli, "the new binary", &input));
-    HW_TRY(cli_job_check_outputs(cli, &input, &output));
+    HW_TRY(cli_take_binary(cli, "the new binary", &sources));
+    HW_TRY(cli_expect_outputs(cli, &outputs));
+    HW_TRY(cli_expect_profiles(cli, &sources));
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    if (input.old_binary) {
-        HW_TRY(hw_job_open(&job, input.binary, &input.options, &cli->env));
-    } else {
-        HW_TRY(check_formats(&input));
-        HW_TRY(cli_job_load(cli, &input, &job));
-    }
-    HW_TRY(cli_job_remap(cli, &input, &job));
-    return cli_job_write(cli, &job, &output);
+    HW_SCOPED(hw_converted_free) struct hw_converted result = {0};
+    HW_TRY(hw_convert_stale(&(struct hw_convert_request){sources, outputs}, &cli->env, &result));
+    cli_say_intake(cli, sources.binary, &result.loaded.feedback);
+    cli_say_remapped(cli, &result.remapped);
+    cli_say_saved(cli, &result.loaded.feedback, &outputs);
+    return NULL;
 }
 
 const struct cli_command cli_remap = {

@@ -1,46 +1,38 @@
-#include "job.h"
-
+#include "pipeline/report.h"
 #include "base/output.h"
-#include "report/report.h"
+#include "sources.h"
 
 enum { DEFAULT_TOP = 20 };
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(cli_job_flags_free) struct cli_job_flags input = {.options = hw_job_as_run};
+    HW_SCOPED(hw_sources_free) struct hw_sources sources = {0};
     bool json = false;
     const char *html = NULL, *path = NULL;
     uint64_t top = DEFAULT_TOP;
     const struct cli_flag flags[] = {
-        CLI_JOB_FLAGS(&input),
+        CLI_SOURCE_FLAGS(&sources),
         CLI_SWITCH("json", &json, "write JSON instead of text"),
         CLI_TEXT("html", "FILE", &html, "write a web page instead, which needs no other file"),
         CLI_TEXT("o", "FILE", &path, "write the text or JSON here, not to standard output"),
         CLI_NUMBER("top", "N", &top, "the length of each ranking; 0 for all (default: 20)"),
-        CLI_SWITCH("ba basic-events", &input.options.attribute.plain_samples,
+        CLI_SWITCH("ba basic-events", &sources.options.attribute.plain_samples,
                    "use a recording's plain samples even if it has branches"),
-        CLI_SWITCH("allow-empty", &input.options.allow_empty,
+        CLI_SWITCH("allow-empty", &sources.options.allow_empty,
                    "accept a profile with no counts in BINARY"),
         {0},
     };
     HW_TRY(cli_parse(cli, flags));
-    HW_TRY(cli_job_take_binary(cli, "the binary", &input));
+    HW_TRY(cli_take_binary(cli, "the binary", &sources));
     if (html && (json || path))
         return hw_fail(HW_ERR_USAGE, "--html does not go with %s", json ? "--json" : "-o");
     const char *output = html ? html : path ? path : "-";
-    HW_TRY(cli_job_check_output(&input, output));
-
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    HW_TRY(cli_job_load(cli, &input, &job));
-    HW_TRY(hw_job_count_as_run(&job));
-    HW_SCOPED(hw_report_free) struct hw_report report = {0};
-    HW_TRY(hw_report_build(&report, &job));
+    HW_TRY(hw_check_output(&sources, output));
+    HW_TRY(cli_expect_profiles(cli, &sources));
 
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    __auto_type write = html   ? hw_report_write_html
-                        : json ? hw_report_write_json
-                               : hw_report_write_text;
-    HW_TRY(write(&report, top ? top : SIZE_MAX, &text));
+    enum hw_report_form form = html ? HW_REPORT_HTML : json ? HW_REPORT_JSON : HW_REPORT_TEXT;
+    HW_TRY(hw_report_sources(&sources, form, top ? top : SIZE_MAX, &cli->env, &text));
     HW_TRY(hw_output_save(output, &text));
     hw_stage_done(&cli->env, "write the report");
     if (html)

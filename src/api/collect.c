@@ -9,7 +9,7 @@ static bool is_code(const Elf64_Phdr *segment)
 hw_error *hotweld_job_find_bias(const struct hotweld_job *job, uint64_t start, uint64_t offset,
                                 uint64_t *bias)
 {
-    const struct hw_binary *binary = job->job.binary;
+    const struct hw_binary *binary = job->target.binary;
     HW_EACH (segment, &binary->segments) {
         // A mapping starts at a page boundary, which may lie before its segment.
         uint64_t lead = segment->p_align ? segment->p_offset % segment->p_align : 0;
@@ -25,7 +25,7 @@ hw_error *hotweld_job_find_bias(const struct hotweld_job *job, uint64_t start, u
 static uint64_t own_address(const struct hotweld_job *job, uint64_t address, uint64_t bias)
 {
     address -= bias;
-    HW_EACH (segment, &job->job.binary->segments)
+    HW_EACH (segment, &job->target.binary->segments)
         if (is_code(segment) && address - segment->p_vaddr < segment->p_filesz)
             return hw_is_address(address) ? address : HW_OUTSIDE;
     return HW_OUTSIDE;

@@ -2,7 +2,7 @@
 #include "api/job.h"
 
 #include "api/options.h"
-#include "remap/remap.h"
+#include "pipeline/steps/save.h"
 
 HW_DEFINE_AUTO(hotweld_job_close)
 
@@ -20,13 +20,13 @@ hw_error *hotweld_job_open(const char *path, const struct hotweld_job_opts *opts
     HW_TRY(hw_handle_keep_path(handle, &path));
     if (own.debug_file)
         HW_TRY(hw_handle_keep_path(handle, &own.debug_file));
-    const struct hw_job_options options = {
+    const struct hw_load_options options = {
         .binary.debug_file = own.debug_file,
         .perf = {.pid = own.pid, .ignore_build_id = own.flags & HOTWELD_JOB_IGNORE_BUILD_ID},
         .attribute.plain_samples = own.flags & HOTWELD_JOB_PLAIN_SAMPLES,
         .allow_empty = own.flags & HOTWELD_JOB_ALLOW_EMPTY,
     };
-    HW_TRY(hw_job_open(&opened->job, path, &options, &handle->env));
+    HW_TRY(hw_target_open(&opened->target, path, &options, &handle->env));
     *job = HW_TAKE(opened);
     return NULL;
 }
@@ -36,7 +36,9 @@ void hotweld_job_close(struct hotweld_job *job)
     if (!job)
         return;
     hw_traces_free(&job->collected);
-    hw_job_close(&job->job);
+    hw_feedback_free(&job->feedback);
+    hw_inputs_free(&job->inputs);
+    hw_target_close(&job->target);
     hw_strings_free(&job->handle.paths);
     free(job);
 }
@@ -45,7 +47,7 @@ hw_error *hotweld_job_read(struct hotweld_job *job, const char *path)
 {
     HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     return hw_handle_fail_on(&job->handle, hw_handle_keep_path(&job->handle, &path)
-                                               ?: hw_job_read(&job->job, path));
+                                               ?: hw_inputs_read(&job->inputs, &job->target, path));
 }
 
 hw_error *hotweld_job_read_memory(struct hotweld_job *job, const char *name, const void *data,
@@ -53,15 +55,17 @@ hw_error *hotweld_job_read_memory(struct hotweld_job *job, const char *name, con
 {
     HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
     HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    return hw_handle_fail_on(&job->handle, hw_input_from_memory(name, data, size, &input)
-                                               ?: hw_job_read_input(&job->job, input));
+    return hw_handle_fail_on(&job->handle,
+                             hw_input_from_memory(name, data, size, &input)
+                                 ?: hw_inputs_read_from(&job->inputs, &job->target, input));
 }
 
 static hw_error *attribute(struct hotweld_job *job)
 {
     if (hw_job_has_collected(job))
-        HW_TRY(hw_job_add_traces(&job->job, "what was added from memory", &job->collected));
-    return hw_job_attribute(&job->job);
+        HW_TRY(hw_inputs_add_traces(&job->inputs, &job->target, "what was added from memory",
+                                    &job->collected));
+    return hw_feedback_make(&job->feedback, &job->target, &job->inputs);
 }
 
 hw_error *hotweld_job_attribute(struct hotweld_job *job)
@@ -86,16 +90,17 @@ hw_error *hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old)
     HW_TRY(hw_handle_expect(&(old ? old : job)->handle, HW_HANDLE_WRITING, __func__));
     if (old) {
         HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
-        if (job->job.first_input || hw_job_has_collected(job))
+        if (job->inputs.name || hw_job_has_collected(job))
             return hw_fail(HW_ERR_USAGE, "%s: the new job has inputs of its own", __func__);
         HW_TRY(keep_paths_of(&job->handle, &old->handle));
-    } else if (hw_job_has_recording(&job->job)) {
+    } else if (!hw_may_be_stale(&job->feedback)) {
         return hw_fail(HW_ERR_USAGE, "%s: without an old job, only fdata or YAML can be remapped",
                        __func__);
     }
     job->handle.stage = HW_HANDLE_WRITING;
     struct hw_remap_stats stats;
-    hw_error *error = hw_remap(&job->job, old ? &old->job : NULL, &stats);
+    hw_error *error = old ? hw_feedback_remap(&job->feedback, &job->target, &old->feedback, &stats)
+                          : hw_feedback_refresh(&job->feedback, &stats);
     return hw_handle_fail_on(&job->handle, old ? hw_handle_fail_on(&old->handle, error) : error);
 }
 
@@ -119,7 +124,10 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
         .probe_encoding =
             own.flags & HOTWELD_WRITE_BITMASK_PROBES ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
     };
-    hw_error *error = hw_job_write(&job->job, &options, text);
+    if (!job->is_fresh)
+        HW_TRY(hw_handle_fail_on(&job->handle, hw_feedback_check_fresh(&job->feedback)));
+    job->is_fresh = true;
+    hw_error *error = hw_feedback_write(&job->feedback, &options, text);
     return error && error->kind == HW_ERR_USAGE ? error : hw_handle_fail_on(&job->handle, error);
 }
 

@@ -85,82 +85,82 @@ static hw_error *read_records(struct hw_remapping *remapping)
                                                           : read_branches(remapping);
 }
 
-static hw_error *name_func(struct hw_job *old, uint32_t func, uint32_t *name_of,
+static hw_error *name_func(const struct hw_stale_profile *old, uint32_t func, uint32_t *name_of,
                            struct hw_buf *name)
 {
     if (func == HW_NONE || name_of[func] != HW_NONE)
         return NULL;
     name->size = 0;
-    hw_put_func_name(name, old->binary, func);
+    hw_put_func_name(name, old->counts->cfgs->binary, func);
     HW_TRY(hw_buf_check(name));
-    return hw_strings_add(&old->profile.funcs, name->data, name->size, &name_of[func]);
+    return hw_strings_add(&old->profile->funcs, name->data, name->size, &name_of[func]);
 }
 
 // Adds to the profile's names those of the functions that could have been called but were not.
-static hw_error *name_callees(struct hw_job *old, uint32_t *name_of)
+static hw_error *name_callees(const struct hw_stale_profile *old, uint32_t *name_of)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    memset(name_of, 0xff, old->binary->funcs.count * sizeof *name_of);
-    HW_EACH (counts, &old->counts.funcs) {
+    memset(name_of, 0xff, old->counts->cfgs->binary->funcs.count * sizeof *name_of);
+    HW_EACH (counts, &old->counts->funcs) {
         HW_TRY(name_func(old, counts->func, name_of, &name));
         HW_EACH_OF (call, counts->calls, counts->call_count)
             HW_TRY(name_func(old, call->callee, name_of, &name));
         HW_EACH_OF (site, counts->cfg->sites, counts->cfg->site_count)
-            HW_TRY(name_func(old, hw_site_callee(old->binary, site), name_of, &name));
+            HW_TRY(name_func(old, hw_site_callee(old->counts->cfgs->binary, site), name_of, &name));
     }
     return NULL;
 }
 
-static hw_error *read_code(struct hw_remapping *remapping, struct hw_job *job)
+static hw_error *read_code(struct hw_remapping *remapping, const struct hw_stale_profile *stale)
 {
-    HW_SCOPED(hw_code_view_free) struct hw_code_view code = {.cfgs = &job->cfgs};
+    HW_SCOPED(hw_code_view_free) struct hw_code_view code = {.cfgs = stale->counts->cfgs};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_EACH (counts, &job->counts.funcs)
+    HW_EACH (counts, &stale->counts->funcs)
         HW_TRY(hw_vec_push(&funcs, counts->func));
     HW_TRY(hw_code_view_add(&code, &funcs, remapping->env));
-    HW_TRY(hw_probes_open(job->binary, &code.probes));
+    HW_TRY(hw_probes_open(stale->counts->cfgs->binary, &code.probes));
 
-    uint32_t *name_of =
-        HW_NEED(hw_arena_new(&remapping->arena, uint32_t, job->binary->funcs.count));
-    HW_TRY(name_callees(job, name_of));
+    uint32_t *name_of = HW_NEED(
+        hw_arena_new(&remapping->arena, uint32_t, stale->counts->cfgs->binary->funcs.count));
+    HW_TRY(name_callees(stale, name_of));
     HW_TRY(make_room(remapping));
-    HW_EACH (counts, &job->counts.funcs) {
+    HW_EACH (counts, &stale->counts->funcs) {
         struct hw_old_func *old = &remapping->olds[name_of[counts->func]];
         old->hash = code.hashes.by_func[counts->func].function;
         old->guid = code.probes ? hw_probes_root_guid(code.probes, counts->func) : 0;
-        old->number = job->binary->funcs.at[counts->func].number;
+        old->number = stale->counts->cfgs->binary->funcs.at[counts->func].number;
         HW_TRY(hw_shape_from_code(&code, counts->func, &remapping->arena, &old->shape));
-        old->shape.has_samples = job->profile.kind == HW_PROFILE_SAMPLES;
+        old->shape.has_samples = stale->profile->kind == HW_PROFILE_SAMPLES;
         HW_TRY(hw_shape_add_counts(&old->shape, counts, name_of, &remapping->arena));
     }
     return NULL;
 }
 
 // With its binary, any profile can have YAML functions, whose hashes tell what has not changed.
-static hw_error *read_job(struct hw_remapping *remapping, struct hw_job *old)
+static hw_error *read_with_binary(struct hw_remapping *remapping,
+                                  const struct hw_stale_profile *old)
 {
-    HW_TRY(hw_job_count(old));
-    if (old->bat.lacks_hashes)
+    if (old->bat->lacks_hashes)
         return read_records(remapping);
-    if (old->bat.fragments.count) { // its table has the hashes, but the code is gone
-        struct hw_yaml_options options = {.bat = &old->bat, .with_probes = true};
-        HW_TRY(hw_counts_to_yaml(&old->counts, &options, remapping->env, &old->profile));
+    if (old->bat->fragments.count) { // its table has the hashes, but the code is gone
+        struct hw_yaml_options options = {.bat = old->bat, .with_probes = true};
+        HW_TRY(hw_counts_to_yaml(old->counts, &options, remapping->env, old->profile));
         return read_yaml_funcs(remapping);
     }
-    struct hw_staleness staleness = hw_counts_staleness(&old->counts);
+    struct hw_staleness staleness = hw_counts_staleness(old->counts);
     if (staleness.stale > staleness.total / 2)
         return hw_fail(HW_ERR_MISMATCH, "%s: %.0f%% of the profile does not fit the old binary %s",
-                       old->first_input, hw_percent(staleness.stale, staleness.total),
-                       old->binary->path);
-    HW_TRY(hw_counts_to_yaml(&old->counts, &(struct hw_yaml_options){0}, remapping->env,
-                             &old->profile));
+                       old->name, hw_percent(staleness.stale, staleness.total),
+                       old->counts->cfgs->binary->path);
+    HW_TRY(
+        hw_counts_to_yaml(old->counts, &(struct hw_yaml_options){0}, remapping->env, old->profile));
     return read_code(remapping, old);
 }
 
-hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old)
+hw_error *hw_load_old_funcs(struct hw_remapping *remapping, const struct hw_stale_profile *old)
 {
-    if (old)
-        HW_TRY(read_job(remapping, old));
+    if (old->counts)
+        HW_TRY(read_with_binary(remapping, old));
     else if (remapping->profile->yaml_funcs.count)
         HW_TRY(read_yaml_funcs(remapping));
     else

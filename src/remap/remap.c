@@ -1,9 +1,6 @@
 // The stages of remapping, in their order.
 #include "remap/state.h"
 
-// Where more of the weight than this has no counterpart, the profile is of another program.
-static const double MOST_UNMATCHED = 0.9;
-
 static void remapping_free(struct hw_remapping *remapping)
 {
     HW_EACH_OF (worker, remapping->workers, remapping->worker_count) {
@@ -30,7 +27,7 @@ static hw_error *open_new_code(struct hw_remapping *remapping)
     return NULL;
 }
 
-static hw_error *run_stages(struct hw_remapping *remapping, struct hw_job *old,
+static hw_error *run_stages(struct hw_remapping *remapping, const struct hw_stale_profile *old,
                             struct hw_remap_stats *stats)
 {
     const struct hw_env *env = remapping->env;
@@ -64,44 +61,23 @@ static hw_error *take_counts(struct hw_remapping *remapping, struct hw_counts *c
     return NULL;
 }
 
-static hw_error *find_counts(struct hw_job *job, struct hw_job *old, struct hw_remap_stats *stats,
-                             struct hw_counts *counts)
+hw_error *hw_remap(struct hw_cfgs *cfgs, const struct hw_stale_profile *old,
+                   const struct hw_env *env, struct hw_counts *counts, struct hw_remap_stats *stats)
 {
+    *stats = (struct hw_remap_stats){0};
+    if (cfgs->binary->is_rewritten)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s is already optimized: remap to the binary as it was linked",
+                       cfgs->binary->path);
     HW_SCOPED(remapping_free)
     struct hw_remapping remapping = {
-        .env = job->env,
-        .workers = HW_NEED(hw_new_workers(job->env, sizeof(struct hw_remap_worker))),
-        .worker_count = hw_thread_count(job->env),
-        .profile = old ? &old->profile : &job->profile,
-        .binary = job->binary,
-        .code.cfgs = &job->cfgs,
+        .env = env,
+        .workers = HW_NEED(hw_new_workers(env, sizeof(struct hw_remap_worker))),
+        .worker_count = hw_thread_count(env),
+        .profile = old->profile,
+        .binary = cfgs->binary,
+        .code.cfgs = cfgs,
     };
     HW_TRY(run_stages(&remapping, old, stats));
     return take_counts(&remapping, counts);
-}
-
-hw_error *hw_remap(struct hw_job *job, struct hw_job *old, struct hw_remap_stats *stats)
-{
-    *stats = (struct hw_remap_stats){0};
-    if (job->binary->is_rewritten)
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%s is already optimized: remap to the binary as it was linked",
-                       job->binary->path);
-    HW_SCOPED(hw_counts_free) struct hw_counts counts = {0};
-    HW_TRY(find_counts(job, old, stats, &counts));
-    double unmatched = stats->funcs[HW_FUNC_BY_NONE].weight;
-    if (unmatched > MOST_UNMATCHED && !job->options.allow_empty)
-        return hw_fail(
-            HW_ERR_MISMATCH,
-            "%.0f%% of the counts in %s have no counterpart in %s: is it another program?",
-            100 * unmatched, (old ? old : job)->first_input, job->binary->path);
-
-    // Event names tell llvm-bolt how to weigh plain samples.
-    for (size_t i = 0; old && i < old->profile.events.items.count; i++) {
-        const struct hw_string *event = &old->profile.events.items.at[i];
-        HW_TRY(hw_strings_add(&job->profile.events, event->text, event->size, &(uint32_t){0}));
-    }
-    job->profile.kind = counts.kind;
-    hw_job_replace_counts(job, &counts);
-    return NULL;
 }

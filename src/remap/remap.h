@@ -1,7 +1,7 @@
 // Carries a profile from one build of a program to another.
 #pragma once
 
-#include "counts/job.h"
+#include "counts/counts.h"
 #include "remap/blocks/scores.h"
 
 // The best reason there is to believe that two functions are the same.
@@ -44,7 +44,16 @@ struct hw_remap_stats {
     bool lacked_hashes;   // the profile was fdata, without its binary
 };
 
-// Gives `job` a profile that fits its binary. The stale one is that of `old`, a job on the binary
-// that was profiled; or if that is NULL, the job's own fdata or YAML. Either has been attributed.
-// Functions that have not changed keep their exact counts, so a fresh profile comes to no harm.
-hw_error *hw_remap(struct hw_job *job, struct hw_job *old, struct hw_remap_stats *stats);
+// A profile of another build. Remapping adds to its names, and replaces its YAML functions.
+struct hw_stale_profile {
+    const char *name; // for messages
+    struct hw_profile *profile;
+    const struct hw_counts *counts; // on the binary that was profiled; NULL if that is not at hand
+    const struct hw_bat *bat;       // of that binary; empty unless it was rewritten
+};
+
+// Fills zeroed `counts` on `cfgs`, those of the new binary. Functions that have not changed keep
+// their exact counts, so a fresh profile comes to no harm.
+hw_error *hw_remap(struct hw_cfgs *cfgs, const struct hw_stale_profile *old,
+                   const struct hw_env *env, struct hw_counts *counts,
+                   struct hw_remap_stats *stats);

@@ -62,8 +62,8 @@ struct hw_remapping {
     struct hw_counts counts;       // the result; out of order until the end
 };
 
-// The stages. `old` is the job that `profile` belongs to if that has the old binary, or else NULL.
-hw_error *hw_load_old_funcs(struct hw_remapping *remapping, struct hw_job *old);
+// The stages.
+hw_error *hw_load_old_funcs(struct hw_remapping *remapping, const struct hw_stale_profile *old);
 hw_error *hw_match_funcs(struct hw_remapping *remapping);
 hw_error *hw_keep_unchanged(struct hw_remapping *remapping);
 hw_error *hw_transfer_changed(struct hw_remapping *remapping);

@@ -3,8 +3,6 @@
 #include "counts/namer.h"
 #include "report/sites.h"
 
-const struct hw_job_options hw_job_as_run = {.attribute.beyond_bolt = true, .untranslated = true};
-
 // BOLT passes over the fragments of a function that has no counts itself.
 static bool is_passed_over(const struct hw_counts *all, uint32_t func)
 {
@@ -86,34 +84,28 @@ static void fall_through_nops(const struct hw_binary *binary, struct hw_func_cou
     }
 }
 
-static hw_error *count_entries_from_outside(struct hw_job *job)
+static hw_error *count_entries_from_outside(struct hw_counts *all, const struct hw_profile *profile)
 {
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_TRY(hw_find_named_funcs(job->binary, &job->profile, &funcs));
-    HW_EACH (record, &job->profile.branches) {
+    HW_TRY(hw_find_named_funcs(all->cfgs->binary, profile, &funcs));
+    HW_EACH (record, &profile->branches) {
         if (record->from.func != HW_NONE || record->to.func == HW_NONE || record->to.offset != 0)
             continue;
-        struct hw_func_counts *callee = hw_counts_of(&job->counts, funcs.at[record->to.func]);
+        struct hw_func_counts *callee = hw_counts_of(all, funcs.at[record->to.func]);
         if (callee)
             hw_add(&callee->entered_from_outside, record->count);
     }
     return NULL;
 }
 
-hw_error *hw_job_count_as_run(struct hw_job *job)
+hw_error *hw_count_as_run(struct hw_counts *all, const struct hw_profile *profile)
 {
-    if (job->binary->is_rewritten && !hw_job_has_recording(job))
-        return hw_fail(HW_ERR_MISMATCH,
-                       "%s is an optimized binary, and %s describes the one that it was made from: "
-                       "give that binary, or a recording of this one",
-                       job->binary->path, job->first_input);
-    HW_TRY(hw_job_count(job));
-    if (job->counts.kind != HW_PROFILE_BRANCHES)
+    if (all->kind != HW_PROFILE_BRANCHES)
         return NULL;
-    HW_EACH (counts, &job->counts.funcs)
-        if (job->binary->is_rewritten || !hw_is_measurable(&job->counts, counts))
+    HW_EACH (counts, &all->funcs)
+        if (all->cfgs->binary->is_rewritten || !hw_is_measurable(all, counts))
             count_indirect_flow(counts);
         else
-            fall_through_nops(job->binary, counts);
-    return count_entries_from_outside(job);
+            fall_through_nops(all->cfgs->binary, counts);
+    return count_entries_from_outside(all, profile);
 }

@@ -3,13 +3,10 @@
 // through the BAT of a rewritten binary.
 #pragma once
 
-#include "counts/job.h"
+#include "counts/counts.h"
 
-// The options of a job to report on, or to optimize by.
-extern const struct hw_job_options hw_job_as_run;
-
-// Takes the place of hw_job_count() for such a job.
-hw_error *hw_job_count_as_run(struct hw_job *job);
+// Completes the counts that were laid over the CFGs from `profile`.
+hw_error *hw_count_as_run(struct hw_counts *all, const struct hw_profile *profile);
 
 // Whether a function takes part in the figures that BOLT has too: its counts fit it, and BOLT would
 // optimize it. BOLT has no opinion of a rewritten binary, so there any CFG will do.

@@ -182,8 +182,7 @@ static hw_error *put_graph(const struct page *page, const struct hw_func_counts 
                            bool is_whole)
 {
     struct hw_report *report = page->report;
-    struct hw_listing listing = {&report->labels, counts, report->job->counts.kind,
-                                 .is_terse = true};
+    struct hw_listing listing = {&report->labels, counts, report->counts->kind, .is_terse = true};
     HW_AUTO(free)
     uint32_t *numbers = HW_NEED(calloc(counts->cfg->block_count + 1, sizeof *numbers));
     hw_buf_printf(page->html, "\n[%" PRIu32 ",[", counts->cfg->block_count);
@@ -218,8 +217,8 @@ static hw_error *put_graphs(const struct page *page)
 
 hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_buf *html)
 {
-    const struct hw_binary *binary = report->job->binary;
-    const struct hw_env *env = report->job->env;
+    const struct hw_binary *binary = report->binary;
+    const struct hw_env *env = report->env;
     HW_AUTO(free)
     uint64_t *has_row = HW_NEED(calloc(hw_bit_words(binary->funcs.count), sizeof *has_row));
     HW_EACH (hot, &report->funcs)

@@ -55,7 +55,7 @@ static void put_funcs(struct hw_report *report, size_t top, struct hw_json *json
     hw_json_open_list(json, "functions");
     HW_EACH_OF (hot, report->funcs.at, HW_MIN(top, report->funcs.count)) {
         const struct hw_func_counts *counts = hot->counts;
-        const struct hw_func *func = &report->job->binary->funcs.at[counts->func];
+        const struct hw_func *func = &report->binary->funcs.at[counts->func];
         hw_json_open_object(json, NULL);
         hw_json_text(json, "name", hw_label(&report->labels, counts->func));
         hw_json_text(json, "symbol", hw_symbol_label(&report->labels, counts->func));
@@ -90,7 +90,7 @@ static void put_branches(struct hw_report *report, size_t top, struct hw_json *j
 {
     hw_json_open_list(json, "mispredicts");
     HW_EACH_OF (branch, report->branches.at, HW_MIN(top, report->branches.count)) {
-        const struct hw_func *func = &report->job->binary->funcs.at[branch->func];
+        const struct hw_func *func = &report->binary->funcs.at[branch->func];
         hw_json_open_object(json, NULL);
         hw_json_text(json, "function", hw_label(&report->labels, branch->func));
         hw_json_number(json, "offset", branch->address - func->address);
@@ -146,7 +146,7 @@ hw_error *hw_report_write_json(struct hw_report *report, size_t top, struct hw_b
 {
     struct hw_json json = {text};
     hw_json_open_object(&json, NULL);
-    put_binary(report->job->binary, &json);
+    put_binary(report->binary, &json);
     put_profile(report, &json);
     put_verdict(report, &json);
     put_funcs(report, top, &json);

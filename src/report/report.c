@@ -8,7 +8,7 @@ enum { FUNCS_PER_TASK = 64 };
 
 static const struct hw_func *func_of(const struct hw_report *report, uint32_t func)
 {
-    return &report->job->binary->funcs.at[func];
+    return &report->binary->funcs.at[func];
 }
 
 static uint64_t block_heat(const struct hw_report *report, const struct hw_func_counts *counts,
@@ -32,7 +32,7 @@ static uint64_t func_heat(const struct hw_report *report, const struct hw_func_c
 static double heat_per_count(const struct hw_report *report)
 {
     double heat = 0, weight = 0;
-    HW_EACH (counts, &report->job->counts.funcs)
+    HW_EACH (counts, &report->counts->funcs)
         if (counts->cfg->block_count > 0 && counts->misfit == 0) {
             heat += (double)func_heat(report, counts);
             weight += (double)counts->weight;
@@ -118,7 +118,7 @@ static hw_error *add_mispredicted_calls(struct hw_report *report, struct hw_hot_
 static hw_error *rank_funcs(struct hw_report *report)
 {
     double rate = heat_per_count(report);
-    HW_EACH (counts, &report->job->counts.funcs) {
+    HW_EACH (counts, &report->counts->funcs) {
         struct hw_hot_func hot = {counts};
         HW_TRY(add_spans(report, &hot, rate));
         HW_TRY(add_mispredicted_edges(report, &hot));
@@ -150,7 +150,7 @@ static bool is_call(const struct hw_report *report, uint32_t caller,
 static hw_error *rank_calls(struct hw_report *report)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct hw_hot_call) sites = {0};
-    HW_EACH (counts, &report->job->counts.funcs) {
+    HW_EACH (counts, &report->counts->funcs) {
         uint64_t start = func_of(report, counts->func)->address;
         HW_EACH_OF (call, counts->calls, counts->call_count)
             if (is_call(report, counts->func, call))
@@ -177,32 +177,32 @@ struct dyno_worker {
 } HW_OWN_CACHE_LINES;
 
 struct dyno_work {
-    const struct hw_job *job;
+    const struct hw_report *report;
     struct dyno_worker *workers;
 };
 
 static hw_error *count_some_dyno(void *context, size_t index, unsigned worker)
 {
     const struct dyno_work *work = context;
-    const struct hw_job *job = work->job;
+    const struct hw_report *report = work->report;
     struct hw_dyno *sum = &work->workers[worker].sum;
-    size_t end = HW_MIN((index + 1) * FUNCS_PER_TASK, job->counts.funcs.count);
+    size_t end = HW_MIN((index + 1) * FUNCS_PER_TASK, report->counts->funcs.count);
     for (size_t i = index * FUNCS_PER_TASK; i < end; i++)
-        if (hw_is_measurable(&job->counts, &job->counts.funcs.at[i]))
-            HW_TRY(hw_dyno_add(sum, NULL, job->binary, &job->counts.funcs.at[i], NULL));
+        if (hw_is_measurable(report->counts, &report->counts->funcs.at[i]))
+            HW_TRY(hw_dyno_add(sum, NULL, report->binary, &report->counts->funcs.at[i], NULL));
     return NULL;
 }
 
 static hw_error *count_dyno(struct hw_report *report)
 {
-    const struct hw_job *job = report->job;
-    HW_AUTO(free) struct dyno_worker *workers = HW_NEED(hw_new_workers(job->env, sizeof *workers));
-    HW_TRY(hw_parallel_for(job->env, job->counts.funcs.count / FUNCS_PER_TASK + 1, count_some_dyno,
-                           &(struct dyno_work){job, workers}));
-    HW_EACH_OF (worker, workers, hw_thread_count(job->env))
+    HW_AUTO(free)
+    struct dyno_worker *workers = HW_NEED(hw_new_workers(report->env, sizeof *workers));
+    HW_TRY(hw_parallel_for(report->env, report->counts->funcs.count / FUNCS_PER_TASK + 1,
+                           count_some_dyno, &(struct dyno_work){report, workers}));
+    HW_EACH_OF (worker, workers, hw_thread_count(report->env))
         hw_dyno_merge(&report->dyno, &worker->sum);
     HW_EACH (hot, &report->funcs)
-        if (hw_is_measurable(&job->counts, hot->counts))
+        if (hw_is_measurable(report->counts, hot->counts))
             hw_add(&report->measured_heat, hot->heat);
     return NULL;
 }
@@ -211,7 +211,7 @@ static hw_error *count_dyno(struct hw_report *report)
 static bool is_set_aside(const struct hw_report *report, uint32_t id)
 {
     const struct hw_func *func = func_of(report, id);
-    return report->job->binary->is_rewritten &&
+    return report->binary->is_rewritten &&
            (func->parent != HW_NONE || hw_ends_with(func->name, ".org.0"));
 }
 
@@ -220,8 +220,8 @@ static bool is_set_aside(const struct hw_report *report, uint32_t id)
 static hw_error *estimate_density(struct hw_report *report)
 {
     HW_SCOPED(hw_vec_free) hw_density_vec funcs = {0};
-    HW_EACH (counts, &report->job->counts.funcs) {
-        if (!hw_is_measurable(&report->job->counts, counts) || is_set_aside(report, counts->func))
+    HW_EACH (counts, &report->counts->funcs) {
+        if (!hw_is_measurable(report->counts, counts) || is_set_aside(report, counts->func))
             continue;
         double bytes = 0;
         for (uint32_t id = 0; id < counts->cfg->block_count; id++) {
@@ -236,25 +236,24 @@ static hw_error *estimate_density(struct hw_report *report)
     return NULL;
 }
 
-hw_error *hw_report_build(struct hw_report *report, const struct hw_job *job)
+hw_error *hw_report_build(struct hw_report *report)
 {
-    report->job = job;
-    report->has_branches = job->counts.kind != HW_PROFILE_SAMPLES;
-    report->staleness = hw_counts_staleness(&job->counts);
-    report->density = job->stats.density;
-    HW_TRY(hw_labels_open(&report->labels, job->binary, job->options.binary.debug_file));
+    report->has_branches = report->counts->kind != HW_PROFILE_SAMPLES;
+    report->staleness = hw_counts_staleness(report->counts);
+    report->density = report->stats->density;
+    HW_TRY(hw_labels_open(&report->labels, report->binary, report->debug_file));
 
     HW_TRY(rank_funcs(report));
     HW_TRY(rank_calls(report));
     HW_TRY(hw_footprints_measure(&report->spans, report->footprints));
-    if (report->density == 0 || job->binary->is_rewritten)
+    if (report->density == 0 || report->binary->is_rewritten)
         HW_TRY(estimate_density(report));
     if (report->has_branches) {
         HW_TRY(count_dyno(report));
-        HW_TRY(hw_quality_measure(&job->counts, &report->quality));
+        HW_TRY(hw_quality_measure(report->counts, &report->quality));
     }
     HW_TRY(hw_report_judge(report));
-    hw_stage_done(job->env, "analyse the profile");
+    hw_stage_done(report->env, "analyse the profile");
     return NULL;
 }
 

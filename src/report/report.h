@@ -4,6 +4,7 @@
 // Code is ranked by its "heat": the instructions executed in it, or with plain samples, those.
 #pragma once
 
+#include "counts/attribute.h"
 #include "report/as_run.h"
 #include "report/dyno.h"
 #include "report/footprint.h"
@@ -43,7 +44,14 @@ struct hw_finding {
 };
 
 struct hw_report {
-    const struct hw_job *job;
+    // What it is made from, which must outlive it.
+    const struct hw_binary *binary;
+    const char *debug_file; // or NULL
+    const struct hw_counts *counts;
+    const struct hw_attribute_stats *stats; // zero unless the counts come from traces
+    bool may_be_stale;                      // they come from fdata or YAML
+    const struct hw_env *env;
+
     struct hw_labels labels;
     bool has_branches; // else there are no calls, mispredicts, dyno-stats or quality figures
 
@@ -64,8 +72,8 @@ struct hw_report {
     struct hw_arena arena;
 };
 
-// Fills a zeroed report from a job that has been counted as run, and that must outlive it.
-hw_error *hw_report_build(struct hw_report *report, const struct hw_job *job);
+// Fills in the rest of a report that has only what it is made from.
+hw_error *hw_report_build(struct hw_report *report);
 void hw_report_free(struct hw_report *report);
 
 // The last step of hw_report_build(): draws the verdict from the figures.

@@ -37,7 +37,7 @@ static void put_wrapped(const char *words, size_t indent, struct hw_buf *text)
 
 static void put_summary(const struct hw_report *report, struct hw_buf *text)
 {
-    const struct hw_binary *binary = report->job->binary;
+    const struct hw_binary *binary = report->binary;
     hw_put_printable(text, binary->path);
     hw_buf_printf(text, " (%s): %s %s in %s of %s functions\n\nVerdict\n", binary->arch->name,
                   hw_grouped(report->heat).text, hw_report_unit(report),
@@ -56,7 +56,7 @@ static void put_funcs(struct hw_report *report, size_t top, struct hw_buf *text)
     uint64_t sum = 0;
     HW_EACH_OF (hot, report->funcs.at, HW_MIN(top, report->funcs.count)) {
         const struct hw_func_counts *counts = hot->counts;
-        const struct hw_func *func = &report->job->binary->funcs.at[counts->func];
+        const struct hw_func *func = &report->binary->funcs.at[counts->func];
         hw_add(&sum, hot->heat);
         hw_buf_printf(text, "  %5.1f%% %5.1f%% %16s %14s %10s  ",
                       hw_percent(hot->heat, report->heat), hw_percent(sum, report->heat),
@@ -98,7 +98,7 @@ static void put_branches(struct hw_report *report, size_t top, struct hw_buf *te
                       hw_percent(branch->mispredicts, branch->executed));
         put_name(report, branch->func, text);
         hw_buf_printf(text, "+0x%" PRIx64,
-                      branch->address - report->job->binary->funcs.at[branch->func].address);
+                      branch->address - report->binary->funcs.at[branch->func].address);
         end_row(hw_line_of_insn(report->labels.lines, branch->address), text);
     }
 }

@@ -46,13 +46,13 @@ static hw_error *check_staleness(struct hw_report *report)
     if (stale < 0.5)
         return NULL;
     enum hw_finding_level level = stale >= MANY_STALE ? HW_FINDING_PROBLEM : HW_FINDING_NOTE;
-    if (hw_job_has_recording(report->job))
+    if (!report->may_be_stale)
         return add_finding(
             report, level, "stale",
             "%.0f%% of the counts do not fit the code. Check that this is the binary that "
             "was recorded.",
             stale);
-    if (hw_percent(report->job->counts.lost_weight, report->staleness.total) > MOST)
+    if (hw_percent(report->counts->lost_weight, report->staleness.total) > MOST)
         return add_finding(report, level, "stale",
                            "%.0f%% of the counts are stale, mostly in functions that this binary "
                            "lacks. If it is the same program, run remap.",
@@ -62,7 +62,7 @@ static hw_error *check_staleness(struct hw_report *report)
 
 static hw_error *check_traces(struct hw_report *report)
 {
-    const struct hw_attribute_stats *stats = &report->job->stats;
+    const struct hw_attribute_stats *stats = report->stats;
     double mismatching = hw_percent(stats->mismatching, stats->ranges);
     if (mismatching <= MANY_MISMATCHING)
         return NULL;
@@ -75,7 +75,7 @@ static hw_error *check_traces(struct hw_report *report)
 
 static hw_error *check_other_objects(struct hw_report *report)
 {
-    const struct hw_attribute_stats *stats = &report->job->stats;
+    const struct hw_attribute_stats *stats = report->stats;
     double outside = report->has_branches ? hw_percent(stats->out_of_range, stats->ranges)
                                           : hw_percent(stats->samples_out_of_range, stats->samples);
     if (outside <= MOST)
@@ -157,7 +157,7 @@ static hw_error *check_optimizable(struct hw_report *report)
 
 static hw_error *check_binary(struct hw_report *report)
 {
-    const struct hw_binary *binary = report->job->binary;
+    const struct hw_binary *binary = report->binary;
     if (binary->is_rewritten)
         return add_finding(
             report, HW_FINDING_NOTE, "rewritten",

@@ -10,11 +10,11 @@ static hw_error *fuzz(const uint8_t *data, size_t size)
     hw_bat_write(&parsed, &section);
     must(hw_bat_parse("output", section.data, section.size, &again));
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    open_subject(&job, "optimized");
-    replace_section(&job, HW_BAT_SECTION, data, size);
-    hw_bat_free(&job.bat);
-    HW_TRY(hw_bat_read(job.binary, &job.bat));
-    HW_TRY(hw_job_read(&job, "optimized.preagg"));
-    return convert(&job);
+    HW_SCOPED(close_subject) struct subject subject = {0};
+    open_subject(&subject, "optimized");
+    replace_section(&subject, HW_BAT_SECTION, data, size);
+    hw_bat_free(&subject.target.bat);
+    HW_TRY(hw_bat_read(subject.target.binary, &subject.target.bat));
+    HW_TRY(hw_inputs_read(&subject.inputs, &subject.target, "optimized.preagg"));
+    return convert(&subject);
 }

@@ -21,9 +21,9 @@ static hw_error *fuzz(const uint8_t *data, size_t size)
     HW_TRY(rewrite(data, size, &once));
     must(rewrite(once.data, once.size, &twice));
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    open_subject(&job, "subject");
-    job.options.attribute.impute_fall_through = size % 2;
-    HW_TRY(read_memory(&job, data, size));
-    return convert(&job);
+    HW_SCOPED(close_subject) struct subject subject = {0};
+    open_subject(&subject, "subject");
+    subject.target.options.attribute.impute_fall_through = size % 2;
+    HW_TRY(read_memory(&subject, data, size));
+    return convert(&subject);
 }

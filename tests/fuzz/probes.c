@@ -14,13 +14,13 @@ static hw_error *fuzz(const uint8_t *data, size_t size)
     HW_AUTO(free) void *descriptors = HW_NEED(malloc(descriptors_size));
     memcpy(descriptors, inside, descriptors_size);
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    open_subject(&job, "subject");
-    replace_section(&job, ".pseudo_probe_desc", descriptors, descriptors_size);
-    replace_section(&job, ".pseudo_probe", data + cursor.offset, hw_cursor_left(&cursor));
+    HW_SCOPED(close_subject) struct subject subject = {0};
+    open_subject(&subject, "subject");
+    replace_section(&subject, ".pseudo_probe_desc", descriptors, descriptors_size);
+    replace_section(&subject, ".pseudo_probe", data + cursor.offset, hw_cursor_left(&cursor));
     HW_AUTO(hw_probes_close) struct hw_probes *probes = NULL;
-    HW_TRY(hw_probes_open(job.binary, &probes));
-    HW_TRY(hw_job_read(&job, "subject.preagg"));
-    HW_TRY(hw_job_attribute(&job));
-    return write_as(&job, HW_FORMAT_YAML, size % 2 ? HW_PROBES_LLVM22 : HW_PROBES_BITMASK);
+    HW_TRY(hw_probes_open(subject.target.binary, &probes));
+    HW_TRY(hw_inputs_read(&subject.inputs, &subject.target, "subject.preagg"));
+    HW_TRY(attribute(&subject));
+    return write_as(&subject, HW_FORMAT_YAML, size % 2 ? HW_PROBES_LLVM22 : HW_PROBES_BITMASK);
 }

@@ -27,12 +27,12 @@ static inline hw_error *merge_with_itself(const uint8_t *data, size_t size)
     return hw_merge_write(&merge, HW_PROBES_BITMASK, &(struct hw_env){.threads = 1}, &text);
 }
 
-static inline hw_error *remap(struct hw_job *job)
+static inline hw_error *remap(struct subject *subject)
 {
     struct hw_remap_stats stats;
-    HW_TRY(hw_job_attribute(job));
-    HW_TRY(hw_remap(job, NULL, &stats));
-    return write_as(job, HW_FORMAT_YAML, HW_PROBES_LLVM22);
+    HW_TRY(attribute(subject));
+    HW_TRY(hw_feedback_refresh(&subject->feedback, &stats));
+    return write_as(subject, HW_FORMAT_YAML, HW_PROBES_LLVM22);
 }
 
 static inline hw_error *fuzz_profile(enum hw_format format, const uint8_t *data, size_t size)
@@ -44,9 +44,9 @@ static inline hw_error *fuzz_profile(enum hw_format format, const uint8_t *data,
     must_be_equal(&once, &twice);
     hw_error_free(merge_with_itself(data, size));
 
-    HW_SCOPED(hw_job_close) struct hw_job job = {0};
-    open_subject(&job, "subject");
-    HW_TRY(read_memory(&job, data, size));
-    bool is_named = job.format == HW_FORMAT_FDATA || job.format == HW_FORMAT_YAML;
-    return is_named && size % 2 ? remap(&job) : convert(&job);
+    HW_SCOPED(close_subject) struct subject subject = {0};
+    open_subject(&subject, "subject");
+    HW_TRY(read_memory(&subject, data, size));
+    bool is_named = subject.inputs.kind == HW_INPUT_FDATA || subject.inputs.kind == HW_INPUT_YAML;
+    return is_named && size % 2 ? remap(&subject) : convert(&subject);
 }

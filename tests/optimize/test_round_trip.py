@@ -65,7 +65,7 @@ def test_diff_sees_through_the_translation(rounds):
     files = "first.fdata", "second.fdata"
     assert json.loads(hotweld("diff", "--binary", "program", *files, "--json").stdout)[
         "overlap"] == 1
-    assert "as --binary" in refusal("diff", *files, status=BAD_USAGE)
+    assert "--binary" in refusal("diff", *files, status=BAD_USAGE)
     assert "such as f/f.c/1" in hotweld("diff", "first.yaml", "second.yaml").stderr
     assert hotweld("diff", "second.yaml", "second.yaml").stderr == ""
 

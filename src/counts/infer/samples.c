@@ -177,60 +177,44 @@ static hw_error *solve(void *context, size_t index, unsigned worker)
     return NULL;
 }
 
-static hw_error *find_flow(struct hw_job *job, struct hw_counts *counts)
+static hw_error *find_flow(const struct hw_counts *samples, const struct hw_env *env,
+                           struct hw_counts *counts)
 {
-    HW_SCOPED(inference_free) struct inference inference = {job->binary, &job->counts, counts};
-    inference.workers = HW_NEED(hw_new_workers(job->env, sizeof *inference.workers));
-    inference.worker_count = hw_thread_count(job->env);
+    HW_SCOPED(inference_free) struct inference inference = {samples->cfgs->binary, samples, counts};
+    inference.workers = HW_NEED(hw_new_workers(env, sizeof *inference.workers));
+    inference.worker_count = hw_thread_count(env);
     inference.states =
         HW_NEED(hw_arena_new(&inference.arena, struct func_state, counts->funcs.count));
     for (size_t i = 0; i < counts->funcs.count; i++)
         HW_TRY(guess(&inference, counts->funcs.at[i].cfg, &inference.states[i]));
     for (int round = 0; round < ROUNDS; round++) {
         sum_calls(&inference);
-        HW_TRY(hw_parallel_for(job->env, counts->funcs.count, solve, &inference));
+        HW_TRY(hw_parallel_for(env, counts->funcs.count, solve, &inference));
     }
     HW_EACH (func, &counts->funcs)
-        HW_TRY(hw_count_calls(func, job->binary, NULL, 0, &counts->arena));
+        HW_TRY(hw_count_calls(func, samples->cfgs->binary, NULL, 0, &counts->arena));
     return NULL;
 }
 
-static hw_error *infer_counts(struct hw_job *job, struct hw_infer_stats *stats,
-                              struct hw_counts *counts)
+hw_error *hw_infer(const struct hw_counts *samples, const struct hw_env *env,
+                   struct hw_counts *counts, struct hw_infer_stats *stats)
 {
+    *stats = (struct hw_infer_stats){0};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_EACH (func, &job->counts.funcs) {
+    HW_EACH (func, &samples->funcs) {
         HW_TRY(hw_vec_push(&funcs, func->func));
         hw_add(&stats->samples, func->weight);
         HW_EACH_OF (block, func->blocks, func->cfg->block_count)
             stats->sampled_blocks += block->samples > 0;
     }
-    HW_TRY(hw_counts_init(counts, &job->cfgs, funcs.at, funcs.count, job->env));
+    HW_TRY(hw_counts_init(counts, samples->cfgs, funcs.at, funcs.count, env));
     counts->kind = HW_PROFILE_BRANCHES;
-    HW_TRY(find_flow(job, counts));
+    HW_TRY(find_flow(samples, env, counts));
     HW_EACH (func, &counts->funcs) {
         stats->funcs++;
         HW_EACH_OF (block, func->blocks, func->cfg->block_count)
             stats->blocks += block->executed > 0;
     }
-    return NULL;
-}
-
-hw_error *hw_infer(struct hw_job *job, struct hw_infer_stats *stats)
-{
-    *stats = (struct hw_infer_stats){0};
-    if (job->profile.kind != HW_PROFILE_SAMPLES)
-        return NULL;
-    if (job->profile.is_translated && job->binary->is_rewritten)
-        return hw_fail(
-            HW_ERR_UNSUPPORTED,
-            "%s is optimized, and inference needs the CFGs of the binary that it was made "
-            "from: convert the samples first, then infer with that binary",
-            job->binary->path);
-    HW_TRY(hw_job_count(job));
-    HW_SCOPED(hw_counts_free) struct hw_counts counts = {0};
-    HW_TRY(infer_counts(job, stats, &counts));
-    hw_stage_done(job->env, "infer the flow");
-    hw_job_replace_counts(job, &counts);
+    hw_stage_done(env, "infer the flow");
     return NULL;
 }

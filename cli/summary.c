@@ -1,0 +1,123 @@
+#include "summary.h"
+
+#include "report/readable.h"
+
+static void summarize_reading(struct cli *cli, const struct hw_read_stats *read)
+{
+    static const char *const reasons[] = {HW_DROPS(HW_TEXT_OF)};
+    if (read->records)
+        cli_say(cli, "read %" PRIu64 " pre-aggregated records", read->records);
+    if (read->samples == 0)
+        return;
+    uint64_t used = read->samples;
+    for (size_t i = 0; i < HW_DROP_COUNT; i++)
+        used -= read->dropped[i];
+    cli_say(cli, "read %" PRIu64 " samples, and used %" PRIu64 " with %" PRIu64 " branch entries",
+            read->samples, used, read->branch_entries);
+    for (size_t i = 0; i < HW_DROP_COUNT; i++)
+        if (read->dropped[i])
+            cli_say(cli, "  dropped %" PRIu64 " (%.1f%%) %s", read->dropped[i],
+                    hw_percent(read->dropped[i], read->samples), reasons[i]);
+}
+
+static void say_share(struct cli *cli, uint64_t part, uint64_t whole, const char *what)
+{
+    if (part)
+        cli_say(cli, "  %" PRIu64 " (%.1f%%) %s", part, hw_percent(part, whole), what);
+}
+
+static void say_outside(struct cli *cli, uint64_t part, uint64_t whole)
+{
+    say_share(cli, part, whole,
+              part > whole / 2
+                  ? "lie outside the binary's functions; `hotweld inspect` lists the libraries"
+                  : "lie outside the binary's functions");
+}
+
+void cli_say_intake(struct cli *cli, const char *binary, const struct hw_feedback *feedback)
+{
+    const struct hw_attribute_stats *stats = &feedback->intake.attributed;
+    if (strcmp(binary, feedback->target->binary->path) != 0)
+        cli_say(cli, "taking the code of %s from %s", binary, feedback->target->binary->path);
+    summarize_reading(cli, &feedback->intake.read);
+    if (stats->ranges) {
+        cli_say(cli, "followed %" PRIu64 " of %" PRIu64 " fall-throughs",
+                stats->ranges - HW_MIN(stats->ranges, stats->mismatching + stats->out_of_range),
+                stats->ranges);
+        say_outside(cli, stats->out_of_range, stats->ranges);
+        say_share(cli, stats->mismatching, stats->ranges,
+                  "are not a path through a function's CFG");
+    }
+    if (stats->samples) {
+        cli_say(cli, "placed %" PRIu64 " of %" PRIu64 " plain samples",
+                stats->samples - stats->samples_out_of_range, stats->samples);
+        say_outside(cli, stats->samples_out_of_range, stats->samples);
+    }
+}
+
+void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double enough)
+{
+    double density = intake->attributed.density;
+    if (intake->attributed.ranges && density > 0 && density < enough)
+        cli_say(cli, "the density of the hot functions is %.1f: record about %.1f times as much",
+                density, enough / density);
+}
+
+static void say_shares(struct cli *cli, const char *what, const struct hw_remap_share *shares,
+                       const char *const *names, size_t count)
+{
+    cli_say(cli, "%-26s %9s %7s", what, "count", "weight");
+    for (size_t i = 0; i < count; i++)
+        if (shares[i].count)
+            cli_say(cli, "  %-24s %9" PRIu64 " %6.1f%%", names[i], shares[i].count,
+                    100 * shares[i].weight);
+}
+
+static void say_losses(struct cli *cli, const struct hw_remap_loss *losses)
+{
+    if (losses[0].weight)
+        cli_say(cli, "heaviest losses");
+    for (size_t i = 0; i < HW_REMAP_LOSSES && losses[i].weight; i++) {
+        HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
+        hw_put_readable_name(&name, losses[i].name, HW_DEMANGLE_NAME);
+        cli_say(cli, "  %6.2f%%  %-6s  %s", 100 * losses[i].weight,
+                losses[i].is_whole ? "all of" : "in", hw_buf_text(&name));
+    }
+}
+
+void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats)
+{
+    static const char *const func_matches[] = {HW_FUNC_MATCHES(HW_TEXT_OF)};
+    static const char *const block_matches[] = {HW_BLOCK_MATCHES(HW_TEXT_OF)};
+    say_shares(cli, "functions, matched by", stats->funcs, func_matches, HW_FUNC_MATCH_COUNT);
+    say_shares(cli, "blocks, matched by", stats->blocks, block_matches, HW_BLOCK_MATCH_COUNT);
+    if (stats->new_callees)
+        cli_say(cli, "%" PRIu64 " new functions got counts from their callers", stats->new_callees);
+    say_losses(cli, stats->losses);
+    if (stats->lacked_hashes)
+        hw_warn(&cli->env, "fdata has no hashes, so functions count as unchanged if their records "
+                           "fit, and the others are matched only by their calls and sizes; "
+                           "--old-binary or a YAML profile gives a better result");
+}
+
+static void say_written(struct cli *cli, const struct hw_feedback *feedback, const char *path,
+                        enum hw_format format)
+{
+    const char *name = strcmp(path, "-") == 0 ? "standard output" : path;
+    if (format == HW_FORMAT_YAML)
+        cli_say(cli, "wrote %zu functions to %s", feedback->profile.yaml_funcs.count, name);
+    else if (format == HW_FORMAT_FDATA)
+        cli_say(cli, "wrote %zu records to %s", hw_profile_record_count(&feedback->profile), name);
+    else
+        cli_say(cli, "wrote %zu distinct traces to %s",
+                feedback->traces.traces.count + feedback->traces.samples.count, name);
+}
+
+void cli_say_saved(void *cli, const struct hw_feedback *feedback,
+                   const struct hw_profile_outputs *outputs)
+{
+    if (outputs->path)
+        say_written(cli, feedback, outputs->path, outputs->options.format);
+    if (outputs->yaml_path)
+        say_written(cli, feedback, outputs->yaml_path, HW_FORMAT_YAML);
+}

@@ -1,0 +1,123 @@
+#include "pipeline/steps/save.h"
+
+#include "base/output.h"
+#include "base/remedy.h"
+#include "trace/preagg.h"
+
+// The BAT leads back to offsets in the input, but only symbols say in which of its functions.
+static hw_error *check_has_names(const struct hw_target *target)
+{
+    const struct hw_binary *binary = target->binary;
+    bool has_moved =
+        hw_section_named(binary, HW_HOT_SECTION) || hw_section_named(binary, ".bolt.org.text");
+    if (!hw_target_bat(target) || !has_moved || binary->symbols.count)
+        return NULL;
+    return hw_suggest(
+        HW_REMEDY_DEBUG_FILE,
+        hw_fail(HW_ERR_MISMATCH,
+                "%s was stripped after it was optimized, and only its symbols lead back to the "
+                "original's functions: give the unstripped file, or its debug file",
+                binary->path));
+}
+
+static hw_error *write_yaml(struct hw_feedback *feedback, const struct hw_write_options *options,
+                            struct hw_buf *text)
+{
+    const struct hw_env *env = feedback->target->env;
+    struct hw_yaml_options yaml = options->yaml;
+    yaml.bat = hw_target_bat(feedback->target);
+    HW_EACH (func, &feedback->profile.yaml_funcs)
+        yaml.with_probes |= func->node_count > 0;
+    HW_TRY(hw_feedback_count(feedback));
+    HW_TRY(hw_counts_to_yaml(&feedback->counts, &yaml, env, &feedback->profile));
+    return hw_yaml_write(&feedback->profile, options->probe_encoding, env, text);
+}
+
+static hw_error *write_fdata(struct hw_feedback *feedback, struct hw_buf *text)
+{
+    struct hw_profile *profile = &feedback->profile;
+    if (feedback->counts.cfgs && !profile->branches.count && !profile->samples.count)
+        HW_TRY(hw_counts_to_records(&feedback->counts, profile));
+    return hw_fdata_write(profile, feedback->target->env, text);
+}
+
+static hw_error *write_preagg(const struct hw_feedback *feedback, struct hw_buf *text)
+{
+    const struct hw_target *target = feedback->target;
+    const struct hw_traces *traces = &feedback->traces;
+    if (!traces->traces.count && !traces->samples.count && !target->options.allow_empty)
+        return hw_fail(HW_ERR_USAGE,
+                       "pre-aggregated traces can be made only from recordings and other traces, "
+                       "with nothing inferred; %s gives none",
+                       feedback->name);
+    if (traces->memory.count)
+        hw_warn(target->env,
+                "pre-aggregated traces have no place for the recording's memory events");
+    hw_preagg_write(traces, &target->binary->build_id, text);
+    return NULL;
+}
+
+hw_error *hw_feedback_write(struct hw_feedback *feedback, const struct hw_write_options *options,
+                            struct hw_buf *text)
+{
+    if (options->format != HW_FORMAT_PREAGG)
+        HW_TRY(check_has_names(feedback->target));
+    HW_TRY(options->format == HW_FORMAT_YAML    ? write_yaml(feedback, options, text)
+           : options->format == HW_FORMAT_FDATA ? write_fdata(feedback, text)
+                                                : write_preagg(feedback, text));
+    hw_stage_done(feedback->target->env, "format");
+    return hw_buf_check(text);
+}
+
+// Writes all of an output, for the caller to commit.
+static hw_error *prepare(struct hw_feedback *feedback, const char *path,
+                         const struct hw_write_options *options, struct hw_output **output)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
+    HW_TRY(hw_output_check_distinct(path, feedback->target->binary->path)); // it was searched for
+    HW_TRY(hw_output_open_text(path, &text, output));
+    HW_TRY(hw_feedback_write(feedback, options, &text));
+    return hw_output_finish_text(*output, &text);
+}
+
+// Requests that are valid, but do not give what they suggest.
+static void warn_of_surprises(const struct hw_target *target,
+                              const struct hw_profile_outputs *outputs)
+{
+    const char *path = outputs->path;
+    bool is_yaml = outputs->options.format == HW_FORMAT_YAML;
+    if (path && !is_yaml && (hw_ends_with(path, ".yaml") || hw_ends_with(path, ".yaml.zst"))) {
+        hw_warn(target->env, "%s is not YAML, despite its name", path);
+        hw_hint(target->env, HW_REMEDY_YAML);
+    }
+    if (!outputs->options.yaml.with_probes)
+        return;
+    if (!is_yaml && !outputs->yaml_path) {
+        hw_warn(target->env, "only YAML holds pseudo probes");
+        hw_hint(target->env, HW_REMEDY_YAML);
+    } else if (!hw_section_named(target->binary, ".pseudo_probe")) {
+        hw_warn(target->env, "%s has no pseudo probes to write: %s", target->binary->path,
+                target->binary->is_rewritten
+                    ? "to add those of the original, convert the result once more with that binary"
+                    : "they come from clang -fpseudo-probe-for-profiling, and strip removes them");
+    }
+}
+
+hw_error *hw_feedback_save(struct hw_feedback *feedback, const struct hw_profile_outputs *outputs)
+{
+    HW_AUTO(hw_output_close) struct hw_output *first = NULL;
+    HW_AUTO(hw_output_close) struct hw_output *yaml = NULL;
+    struct hw_write_options as_yaml = outputs->options;
+    as_yaml.format = HW_FORMAT_YAML;
+    if (outputs->path)
+        HW_TRY(prepare(feedback, outputs->path, &outputs->options, &first));
+    if (outputs->yaml_path)
+        HW_TRY(prepare(feedback, outputs->yaml_path, &as_yaml, &yaml));
+    if (first)
+        HW_TRY(hw_output_commit(first));
+    if (yaml)
+        HW_TRY(hw_output_commit(yaml));
+    warn_of_surprises(feedback->target, outputs);
+    hw_stage_done(feedback->target->env, "write");
+    return NULL;
+}
