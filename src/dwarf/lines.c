@@ -1,41 +1,21 @@
-#include "dwarf/lines.h"
-
-#include "base/cursor.h"
 #include "base/sort.h"
+#include "dwarf/line_program.h"
+#include "dwarf/units.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <fcntl.h>
-
-struct unit {
-    Dwarf_Die die;
-    bool is_ready;
-};
-
-struct unit_range {
-    uint64_t start, end;
-    size_t unit;
-};
-
-struct hw_lines {
-    int fd;
-    Elf *elf; // mapped privately, so that its line programs can be changed
-    Dwarf *dwarf;
-    Elf_Data *programs; // .debug_line, or NULL
-    HW_VEC(struct unit) units;
-    HW_VEC(struct unit_range) ranges; // by start
-};
 
 // libdw finds a unit only through .debug_aranges, which Clang does not write.
 static hw_error *index_units(struct hw_lines *lines)
 {
     Dwarf_Die unit;
-    for (Dwarf_CU *at = NULL; !dwarf_get_units(lines->dwarf, at, &at, NULL, NULL, &unit, NULL);) {
+    for (Dwarf_CU *at = NULL;
+         !dwarf_get_units(*lines->readers, at, &at, NULL, NULL, &unit, NULL);) {
         Dwarf_Addr base, start, end;
         for (ptrdiff_t next = 0; (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;)
             if (start != 0 && start < end) // linkers leave discarded code at address 0
-                HW_TRY(hw_vec_push(&lines->ranges, {start, end, lines->units.count}));
-        HW_TRY(hw_vec_push(&lines->units, {unit}));
+                HW_TRY(hw_vec_push(&lines->ranges, {start, end, (uint32_t)lines->units.count}));
+        HW_TRY(hw_vec_push(&lines->units, {dwarf_dieoffset(&unit)}));
     }
     return hw_sort_by(&lines->ranges, start);
 }
@@ -63,8 +43,8 @@ hw_error *hw_lines_open(const char *path, struct hw_lines **out)
         return hw_fail_errno("cannot open %s", path);
     elf_version(EV_CURRENT);
     lines->elf = elf_begin(lines->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-    lines->dwarf = lines->elf ? dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
-    if (lines->dwarf) {
+    *lines->readers = lines->elf ? dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
+    if (*lines->readers) {
         lines->programs = find_programs(lines->elf); // which libdw has now decompressed
         HW_TRY(index_units(lines));
         *out = HW_TAKE(lines);
@@ -76,7 +56,10 @@ void hw_lines_close(struct hw_lines *lines)
 {
     if (!lines)
         return;
-    dwarf_end(lines->dwarf);
+    HW_EACH_OF (reader, lines->readers, HW_MAX_THREADS)
+        dwarf_end(*reader);
+    HW_EACH (unit, &lines->units)
+        hw_vec_free(&unit->table.rows);
     elf_end(lines->elf);
     hw_fd_close(&lines->fd);
     hw_vec_free(&lines->units);
@@ -84,105 +67,95 @@ void hw_lines_close(struct hw_lines *lines)
     free(lines);
 }
 
-// Reads a line program's header. Returns a cursor over its instructions.
-static struct hw_cursor read_header(struct hw_cursor *section, uint8_t *opcode_base,
-                                    const uint8_t **operand_counts)
+uint32_t hw_unit_at(const struct hw_lines *lines, uint64_t address)
 {
-    uint64_t size = hw_cursor_u32(section);
-    bool is_64_bit = size == DWARF3_LENGTH_64_BIT;
-    struct hw_cursor program = hw_cursor_take(section, is_64_bit ? hw_cursor_u64(section) : size);
-    uint16_t version = hw_cursor_u16(&program);
-    hw_cursor_bytes(&program, version >= 5 ? 2 : 0);
-    struct hw_cursor header =
-        hw_cursor_take(&program, is_64_bit ? hw_cursor_u64(&program) : hw_cursor_u32(&program));
-    hw_cursor_bytes(&header, version >= 4 ? 5 : 4);
-    *opcode_base = hw_cursor_u8(&header);
-    *operand_counts = hw_cursor_bytes(&header, *opcode_base - 1U);
-    return header.failed ? header : program;
+    size_t rank = hw_rank(lines->ranges.at, lines->ranges.count, start, address);
+    return rank && address < lines->ranges.at[rank - 1].end ? lines->ranges.at[rank - 1].unit
+                                                            : HW_NONE;
 }
 
-// libdw rejects a whole line program for one discriminator of more than 24 bits, and those of
-// pseudo probes have 32. This turns each instruction that sets one into an instruction that libdw
-// skips.
-static void hide_discriminators(Elf_Data *programs, uint64_t offset)
+// libdw gives the names in a header only after it has run the program, so it is shown an empty one.
+static Dwarf_Files *read_files(Dwarf_Die *unit, uint8_t *section, uint64_t offset,
+                               const struct hw_line_program *program)
 {
-    struct hw_cursor section = hw_cursor_over(programs->d_buf, programs->d_size);
-    hw_cursor_seek(&section, offset);
-    uint8_t opcode_base;
-    const uint8_t *operand_counts;
-    struct hw_cursor program = read_header(&section, &opcode_base, &operand_counts);
-    while (hw_cursor_left(&program)) {
-        uint8_t opcode = hw_cursor_u8(&program);
-        if (opcode == 0) {
-            struct hw_cursor extended = hw_cursor_take(&program, hw_cursor_uleb(&program));
-            if (hw_cursor_u8(&extended) == DW_LNE_set_discriminator)
-                ((uint8_t *)programs->d_buf)[extended.offset - 1] = DW_LNE_hi_user;
-        } else if (opcode == DW_LNS_fixed_advance_pc) {
-            hw_cursor_u16(&program);
-        } else if (opcode < opcode_base) {
-            for (unsigned i = 0; i < operand_counts[opcode - 1]; i++)
-                hw_cursor_uleb(&program);
-        }
-    }
+    size_t width = program->is_64_bit ? 8 : 4, at = offset + (program->is_64_bit ? 4 : 0);
+    uint64_t length = program->code.offset - at - width, saved;
+    Dwarf_Files *files;
+    memcpy(&saved, section + at, width);
+    memcpy(section + at, &length, width);
+    bool has_files = dwarf_getsrcfiles(unit, &files, NULL) == 0;
+    memcpy(section + at, &saved, width);
+    return has_files ? files : NULL;
 }
 
-// The unit that holds `address`, with its line program ready for libdw, or NULL.
-static Dwarf_Die *unit_at(struct hw_lines *lines, uint64_t address)
+// One sequence may begin where another ends.
+static bool is_needless_end(struct hw_table_row *kept, const struct hw_table_row *next)
 {
-    size_t rank = lines ? hw_rank(lines->ranges.at, lines->ranges.count, start, address) : 0;
-    struct unit_range *range = rank ? &lines->ranges.at[rank - 1] : NULL;
-    if (!range || address >= range->end || !lines->programs)
-        return NULL;
-    struct unit *unit = &lines->units.at[range->unit];
+    if (kept->address != next->address || (kept->file != HW_NONE && next->file != HW_NONE))
+        return false;
+    if (kept->file == HW_NONE)
+        *kept = *next;
+    return true;
+}
+
+hw_error *hw_line_table_read(const struct hw_lines *lines, Dwarf_Die *unit,
+                             struct hw_line_table *table)
+{
     Dwarf_Attribute attribute;
     Dwarf_Word offset;
-    if (!unit->is_ready &&
-        dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) == 0)
-        hide_discriminators(lines->programs, offset);
-    unit->is_ready = true;
-    return &unit->die;
+    table->is_read = true;
+    if (!lines->programs || dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset))
+        return NULL;
+    struct hw_line_program program =
+        hw_line_program_at(lines->programs->d_buf, lines->programs->d_size, offset);
+    if (!program.code.failed)
+        table->files = read_files(unit, lines->programs->d_buf, offset, &program);
+
+    HW_SCOPED(hw_vec_free) __typeof__(table->rows) rows = {0};
+    const struct hw_line_row *row = &program.row;
+    while (hw_line_program_next(&program)) {
+        if (!row->ends_sequence) {
+            HW_TRY(hw_vec_push(&rows, {row->address, row->file, row->line, row->discriminator}));
+            continue;
+        }
+        while (rows.count && hw_vec_last(&rows)->address >= row->address)
+            rows.count--;
+        if (rows.count && rows.at->address != 0) {
+            HW_TRY(hw_vec_append(&table->rows, rows.at, rows.count));
+            HW_TRY(hw_vec_push(&table->rows, {row->address, HW_NONE}));
+        }
+        rows.count = 0;
+    }
+    HW_TRY(hw_sort_by(&table->rows, address));
+    hw_fold(&table->rows, is_needless_end);
+    return NULL;
 }
 
-static struct hw_source_line source_of(Dwarf_Line *row)
+static struct hw_source_line find_line(struct hw_lines *lines, uint64_t address, bool wants_first)
 {
-    int line;
-    if (!row || dwarf_lineno(row, &line) != 0 || line <= 0)
+    uint32_t id = lines ? hw_unit_at(lines, address) : HW_NONE;
+    if (id == HW_NONE)
         return (struct hw_source_line){0};
-    return (struct hw_source_line){dwarf_linesrc(row, NULL, NULL), (uint32_t)line};
+    struct hw_line_table *table = &lines->units.at[id].table;
+    Dwarf_Die unit;
+    if (!table->is_read && dwarf_offdie(*lines->readers, lines->units.at[id].offset, &unit))
+        hw_error_free(hw_line_table_read(lines, &unit, table));
+    size_t rank = hw_rank(table->rows.at, table->rows.count, address, address);
+    while (wants_first && rank > 1 && table->rows.at[rank - 2].address == address)
+        rank--;
+    const struct hw_table_row *row = rank ? &table->rows.at[rank - 1] : NULL;
+    if (!row || !row->line)
+        return (struct hw_source_line){0};
+    return (struct hw_source_line){hw_file_name(table, row->file), row->line, row->discriminator};
 }
 
 struct hw_source_line hw_line_of_insn(struct hw_lines *lines, uint64_t address)
 {
-    Dwarf_Die *unit = unit_at(lines, address);
-    return source_of(unit ? dwarf_getsrc_die(unit, address) : NULL);
-}
-
-static bool comes_before(Dwarf_Line *row, uint64_t address)
-{
-    Dwarf_Addr row_address = 0;
-    bool ends_sequence = false;
-    dwarf_lineaddr(row, &row_address);
-    dwarf_lineendsequence(row, &ends_sequence);
-    return row_address < address || (row_address == address && ends_sequence);
+    return find_line(lines, address, false);
 }
 
 // Of the rows at a function's start, the first is its own and the last is the instruction's.
 struct hw_source_line hw_line_of_func(struct hw_lines *lines, uint64_t address)
 {
-    Dwarf_Die *unit = unit_at(lines, address);
-    Dwarf_Lines *rows;
-    size_t low = 0, high;
-    if (!unit || dwarf_getsrclines(unit, &rows, &high) != 0)
-        return (struct hw_source_line){0};
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (comes_before(dwarf_onesrcline(rows, middle), address))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    Dwarf_Line *first = dwarf_onesrcline(rows, low);
-    Dwarf_Addr first_address;
-    bool is_exact = first && dwarf_lineaddr(first, &first_address) == 0 && first_address == address;
-    return is_exact ? source_of(first) : hw_line_of_insn(lines, address);
+    return find_line(lines, address, true);
 }

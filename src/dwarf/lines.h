@@ -5,7 +5,7 @@
 
 struct hw_source_line {
     const char *file; // NULL if nothing is known; it lives as long as the hw_lines
-    uint32_t line;
+    uint32_t line, discriminator;
 };
 
 // It serves one thread at a time, as libdw does.
