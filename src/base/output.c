@@ -192,19 +192,6 @@ void hw_output_write_behind(const struct hw_output *output)
         sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-hw_error *hw_output_take_mode(struct hw_output *output, const char *model)
-{
-    struct stat old, new;
-    if (!output->temporary)
-        return NULL;
-    if (stat(model, &old) != 0 || fstat(output->fd, &new) != 0)
-        return hw_fail_errno("%s", model);
-    bool same_owner = old.st_uid == new.st_uid &&old.st_gid == new.st_gid;
-    if (fchmod(output->fd, old.st_mode & (same_owner ? ALLPERMS : ACCESSPERMS)) != 0)
-        return hw_fail_errno("cannot write %s", output->name);
-    return NULL;
-}
-
 static bool take_place(struct hw_output *output)
 {
     char self[32];

@@ -25,9 +25,6 @@ hw_error *hw_output_write(struct hw_output *output, const void *data, size_t siz
 // A file is synced before it replaces another. This starts on what has
 // been written so far, while another thread may go on writing.
 void hw_output_write_behind(const struct hw_output *output);
-// Gives the output the mode bits of the file `model`, whatever the umask. Set-ID bits carry over
-// only if the owner and the group are the same.
-hw_error *hw_output_take_mode(struct hw_output *output, const char *model);
 hw_error *hw_output_commit(struct hw_output *output);
 // Commits what there is, and keeps the file open: what is written later outlives a crash too.
 hw_error *hw_output_publish(struct hw_output *output);

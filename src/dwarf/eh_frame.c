@@ -79,7 +79,7 @@ static bool read_cie(const struct hw_section *section, uint64_t offset, struct h
     };
     uint32_t id = hw_cursor_u32(&record);
     uint8_t version = hw_cursor_u8(&record);
-    const char *augmentation = hw_cursor_string(&record);
+    const char *augmentation = cie->augmentation = hw_cursor_string(&record);
     if (version >= 4)
         hw_cursor_u16(&record); // the sizes of an address and a segment
     cie->code_alignment = hw_cursor_uleb(&record);
@@ -179,7 +179,7 @@ hw_error *hw_lsda_read(const struct hw_elf *elf, const struct hw_fde *fde, struc
         uint64_t distance = hw_cursor_uleb(&cursor);
         lsda->types_end = fde->lsda + cursor.offset + distance;
     }
-    uint8_t site_encoding = hw_cursor_u8(&cursor);
+    uint8_t site_encoding = lsda->site_encoding = hw_cursor_u8(&cursor);
     struct hw_cursor sites = hw_cursor_take(&cursor, hw_cursor_uleb(&cursor));
     lsda->actions = fde->lsda + cursor.offset;
     lsda->sites.count = 0;

@@ -26,6 +26,7 @@ struct hw_cie {
     uint32_t instructions; // the offset of its call frame instructions
     uint64_t code_alignment, return_register;
     int64_t data_alignment;
+    const char *augmentation;
     uint64_t personality;
     uint8_t fde_encoding, lsda_encoding, personality_encoding; // DW_EH_PE_omit if absent
     bool has_augmentation_data, is_signal_frame;
@@ -48,7 +49,7 @@ struct hw_lsda {
     HW_VEC(struct hw_call_site) sites;
     uint64_t actions;   // the address of the action table
     uint64_t types_end; // the address that type indices count back from, or 0
-    uint8_t type_encoding;
+    uint8_t type_encoding, site_encoding;
 };
 
 // Replaces the contents of `lsda`, which starts out zeroed. `fde->lsda` is not 0.

@@ -242,6 +242,28 @@ const struct hw_section *hw_elf_section_of_type(const struct hw_elf *elf, uint32
     return NULL;
 }
 
+bool hw_elf_dynamic(const struct hw_elf *elf, int64_t tag, uint64_t *value)
+{
+    const struct hw_section *dynamic = hw_elf_section_of_type(elf, SHT_DYNAMIC);
+    for (size_t at = 0; dynamic && at + sizeof(Elf64_Dyn) <= dynamic->size;
+         at += sizeof(Elf64_Dyn)) {
+        int64_t found = (int64_t)hw_load64(dynamic->data + at);
+        if (found == tag && value)
+            *value = hw_load64(dynamic->data + at + offsetof(Elf64_Dyn, d_un));
+        if (found == tag || found == DT_NULL)
+            return found == tag;
+    }
+    return false;
+}
+
+bool hw_elf_is_dynamic_linker(const struct hw_elf *elf)
+{
+    uint64_t flags = 0;
+    hw_elf_dynamic(elf, DT_FLAGS_1, &flags);
+    return elf->header->e_type == ET_DYN && elf->header->e_entry && !(flags & DF_1_PIE) &&
+           !hw_elf_dynamic(elf, DT_NEEDED, NULL);
+}
+
 hw_error *hw_elf_symtab(const struct hw_elf *elf, uint32_t type, struct hw_symtab *table)
 {
     const struct hw_section *section = hw_elf_section_of_type(elf, type);

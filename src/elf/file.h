@@ -64,6 +64,13 @@ const struct hw_section *hw_elf_section_of_type(const struct hw_elf *elf, uint32
 // The file's contents from `address` to the end of its section; of size 0 if there are none.
 struct hw_code hw_elf_bytes(const struct hw_elf *elf, uint64_t address);
 
+enum { HW_DT_X86_64_PLT = 0x70000000 }; // from -z mark-plt; newer than some <elf.h>
+
+// Whether .dynamic has that tag. `value` may be NULL.
+bool hw_elf_dynamic(const struct hw_elf *elf, int64_t tag, uint64_t *value);
+// Whether the file could be another's PT_INTERP: it has an entry point, and needs nothing itself.
+bool hw_elf_is_dynamic_linker(const struct hw_elf *elf);
+
 // Reads the table of type SHT_SYMTAB or SHT_DYNSYM, which is empty if the file has none.
 hw_error *hw_elf_symtab(const struct hw_elf *elf, uint32_t type, struct hw_symtab *table);
 

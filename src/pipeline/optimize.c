@@ -1,5 +1,7 @@
 #include "pipeline/optimize.h"
 
+#include "base/attributes.h"
+
 #include <sys/stat.h>
 
 // A profile of which no more than this does not fit is taken as it is.
@@ -76,7 +78,7 @@ static hw_error *save_binary(const char *path, struct hw_optimized *result)
     HW_TRY(hw_rewrite_summarize(target->binary, &result->layout, &result->rewritten, target->env,
                                 &result->summary));
     hw_stage_done(target->env, "count dyno-stats");
-    HW_TRY(hw_output_take_mode(output, target->binary->path));
+    HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
     return hw_output_commit(output);
 }
 

@@ -31,6 +31,9 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
     binary->sections.at = elf->sections;
     binary->sections.count = elf->section_count;
     binary->is_pic = elf->header->e_type == ET_DYN;
+    uint64_t flags = 0;
+    hw_elf_dynamic(elf, DT_FLAGS, &flags);
+    binary->has_text_relocs = flags & DF_TEXTREL || hw_elf_dynamic(elf, DT_TEXTREL, NULL);
     binary->is_rewritten =
         hw_section_named(binary, HW_BAT_SECTION) || hw_section_named(binary, HW_HOT_SECTION) ||
         hw_section_named(binary, ".note.bolt_info") || hw_section_named(binary, ".bolt.org.text");

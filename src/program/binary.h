@@ -89,10 +89,11 @@ struct hw_binary {
     const Elf64_Ehdr *header;
     struct hw_build_id build_id;
 
-    bool is_pic;       // a PIE or shared object, which may run at any address
-    bool is_stripped;  // it has no .symtab
-    bool has_relocs;   // it was linked with -q: BOLT's "relocation mode"
-    bool is_rewritten; // BOLT or hotweld made it
+    bool is_pic;          // a PIE or shared object, which may run at any address
+    bool is_stripped;     // it has no .symtab
+    bool has_relocs;      // it was linked with -q: BOLT's "relocation mode"
+    bool has_text_relocs; // the dynamic linker patches read-only segments
+    bool is_rewritten;    // BOLT or hotweld made it
 
     struct {
         const Elf64_Phdr *at;

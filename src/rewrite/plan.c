@@ -86,10 +86,7 @@ void hw_plan_free(struct hw_plan *plan)
     hw_vec_free(&plan->bodies);
     hw_vec_free(&plan->refs);
     free(plan->referenced.bits);
-    hw_vec_free(&plan->segments);
-    HW_EACH (section, &plan->sections)
-        free(section->owned);
-    hw_vec_free(&plan->sections);
+    hw_image_free(&plan->image);
     hw_hashes_free(&plan->hashes);
     hw_buf_free(&plan->bat_section);
     hw_elf_close(&plan->elf);

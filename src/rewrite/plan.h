@@ -10,10 +10,11 @@
 
 #include "elf/file.h"
 #include "program/bat.h"
+#include "rewrite/elf/image.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/x86/ops.h"
 
-enum { HW_PAGE = 4096, HW_CACHE_LINE = 64 };
+enum { HW_CACHE_LINE = 64 };
 
 // One instruction of a copy.
 struct hw_step {
@@ -68,22 +69,6 @@ struct hw_ref {
     } kind;
 };
 
-// A section of the output.
-struct hw_out_section {
-    const char *name;
-    Elf64_Shdr header;
-    const void *data; // of one that is not loaded
-    uint32_t input;   // its index in the input, or 0
-    uint64_t rank;    // for putting the headers in order
-    void *owned;      // `data`, unless that is the input's
-};
-
-static inline uint64_t hw_section_alignment(const Elf64_Shdr *header)
-{
-    uint64_t bounded = header->sh_addralign | HW_PAGE;
-    return header->sh_addralign ? bounded & -bounded : 1;
-}
-
 struct hw_plan {
     const struct hw_binary *binary;
     const struct hw_cfgs *cfgs;
@@ -98,11 +83,7 @@ struct hw_plan {
     struct hw_hashes hashes;          // of the functions that move
     struct hw_buf bat_section;        // until it becomes a section
 
-    // The new segment begins at `segment_offset` of the file and grows with it.
-    struct hw_buf *file;
-    uint64_t segment_offset, segment_address;
-    HW_VEC(Elf64_Phdr) segments;
-    HW_VEC(struct hw_out_section) sections;
+    struct hw_image image;
     struct hw_arena arena;
 };
 
@@ -148,13 +129,7 @@ void hw_pin_address(struct hw_plan *plan, uint64_t address);
 // The offset in the file of an address that a section gives contents.
 size_t hw_input_offset(const struct hw_plan *plan, uint64_t address);
 
-// The address of the next byte that is appended to the file.
-static inline uint64_t hw_next_address(const struct hw_plan *plan)
-{
-    return plan->segment_address + plan->file->size - plan->segment_offset;
-}
-
-// All stages but the last. `plan` has its first three fields and `file`.
+// All stages but the last. `plan` has its first three fields.
 hw_error *hw_plan_run(struct hw_plan *plan, const struct hw_layout *layout,
                       struct hw_rewritten *result);
 void hw_plan_free(struct hw_plan *plan);
@@ -177,13 +152,9 @@ hw_error *hw_put_detours(struct hw_plan *plan);
 hw_error *hw_put_unwind_tables(struct hw_plan *plan);
 
 // elf/
-hw_error *hw_begin_file(struct hw_plan *plan);
-hw_error *hw_reserve_build_id(struct hw_plan *plan);
-hw_error *hw_add_program_headers(struct hw_plan *plan);
 hw_error *hw_hash_originals(struct hw_plan *plan);
 hw_error *hw_make_bat(struct hw_plan *plan);
 hw_error *hw_add_usdt_sites(struct hw_plan *plan);
-hw_error *hw_finish_file(struct hw_plan *plan);
 
 // verify.c
 hw_error *hw_verify(const struct hw_plan *plan);
@@ -191,18 +162,7 @@ hw_error *hw_verify(const struct hw_plan *plan);
 // Helpers of those stages.
 
 hw_error *hw_too_large(const struct hw_binary *binary);
-// Pads the file, and returns hw_next_address().
-uint64_t hw_align_file(struct hw_plan *plan, uint64_t alignment);
-// Declares the new segment's bytes from `start` to the end of the file as a section.
-hw_error *hw_add_loaded_section(struct hw_plan *plan, const char *name, uint64_t flags,
-                                uint64_t start, uint64_t alignment);
-// Takes over `data`, and leaves it empty.
-hw_error *hw_add_unloaded_section(struct hw_plan *plan, const char *name, Elf64_Shdr header,
-                                  struct hw_buf *data);
-// The first section of that name, or NULL.
-struct hw_out_section *hw_out_section_named(const struct hw_plan *plan, const char *name);
-// Updates .dynsym, and adds .symtab and .strtab. `index_of` maps the input's sections to the
-// output's.
-hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of);
+// Updates .dynsym, and adds .symtab and .strtab.
+hw_error *hw_add_symbols(struct hw_plan *plan);
 // Keeps the nops that static probes stand on.
 void hw_keep_usdt_sites(struct hw_plan *plan);

@@ -30,9 +30,11 @@ static hw_error *find_refs(void *plan)
     return NULL;
 }
 
-static hw_error *begin_file(void *plan)
+static hw_error *begin_file(void *context)
 {
-    return hw_begin_file(plan);
+    struct hw_plan *plan = context;
+    HW_TRY(hw_image_begin(&plan->image, &plan->elf));
+    return hw_image_place(&plan->image, (struct hw_placement){0});
 }
 
 static hw_error *analyze(struct hw_plan *plan, const struct hw_layout *layout)
@@ -70,11 +72,9 @@ static hw_error *write_code(struct hw_plan *plan, struct hw_rewritten *result)
     return NULL;
 }
 
-static hw_error *finish_segment(void *plan)
+static hw_error *put_unwind_tables(void *plan)
 {
-    HW_TRY(hw_put_unwind_tables(plan));
-    HW_TRY(hw_reserve_build_id(plan));
-    return hw_add_program_headers(plan);
+    return hw_put_unwind_tables(plan);
 }
 
 static hw_error *make_bat(void *plan)
@@ -84,12 +84,14 @@ static hw_error *make_bat(void *plan)
 
 static hw_error *write_tables(struct hw_plan *plan)
 {
-    HW_TRY(hw_side_by_side(plan->env, finish_segment, make_bat, plan));
-    HW_TRY(hw_add_unloaded_section(plan, HW_BAT_SECTION,
-                                   (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
-                                   &plan->bat_section));
+    HW_TRY(hw_side_by_side(plan->env, put_unwind_tables, make_bat, plan));
+    HW_TRY(hw_image_add_unloaded(&plan->image, HW_BAT_SECTION,
+                                 (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4},
+                                 &plan->bat_section));
     HW_TRY(hw_add_usdt_sites(plan));
-    HW_TRY(hw_finish_file(plan));
+    HW_TRY(hw_image_close_segments(&plan->image));
+    HW_TRY(hw_add_symbols(plan));
+    HW_TRY(hw_image_finish(&plan->image));
     hw_stage_done(plan->env, "emit tables");
     return NULL;
 }
@@ -133,8 +135,7 @@ static hw_error *verify_file(void *context)
 static hw_error *write_file(void *context)
 {
     const struct writing *writing = context;
-    const struct hw_buf *file = writing->plan->file;
-    return hw_output_write(writing->output, file->data, file->size);
+    return hw_image_write(&writing->plan->image, writing->output);
 }
 
 // Nobody sees a temporary file before it is committed, but what goes into a pipe is gone.
@@ -150,7 +151,7 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
                      const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result)
 {
-    HW_SCOPED(hw_plan_free) struct hw_plan plan = {cfgs->binary, cfgs, env, .file = &result->file};
+    HW_SCOPED(hw_plan_free) struct hw_plan plan = {cfgs->binary, cfgs, env};
     HW_TRY(hw_plan_run(&plan, layout, result));
     HW_TRY(verify_and_write(&(struct writing){&plan, output}));
     hw_stage_done(env, "verify and write");
@@ -159,6 +160,5 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
 
 void hw_rewritten_free(struct hw_rewritten *result)
 {
-    hw_buf_free(&result->file);
     hw_vec_free(&result->skips);
 }

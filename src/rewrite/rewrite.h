@@ -35,7 +35,6 @@ const char *hw_skip_reason(enum hw_skip skip);
 
 // A zeroed result is empty.
 struct hw_rewritten {
-    struct hw_buf file;
     HW_VEC(enum hw_skip) skips; // for each function of the layout
     uint64_t hot_size;          // of the new code
     uint32_t new_addresses;     // functions whose pointers now lead straight to the copy

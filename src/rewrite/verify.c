@@ -8,6 +8,7 @@
 #include "rewrite/plan.h"
 #include "rewrite/unwind/cfi.h"
 #include "rewrite/unwind/except_table.h"
+#include "rewrite/verify/elf.h"
 
 // A longer run of nops and jumps is taken for a loop of them.
 enum { MAX_HOPS = 1 << 16 };
@@ -83,7 +84,7 @@ static uint64_t skip_jumps(const struct verifier *verifier, uint64_t address)
 static uint64_t input_address(const struct verifier *verifier, uint64_t address)
 {
     for (int i = 0; i < MAX_HOPS; i++) {
-        if (address < verifier->plan->segment_address)
+        if (address < verifier->plan->image.code_address)
             return address;
         const struct hw_body *body = copy_at(verifier, address);
         size_t rank =
@@ -228,10 +229,21 @@ static bool tables_agree(const struct unwinding *in, const struct unwinding *out
     return (in->cfi.rows.count > 0) == (out->cfi.rows.count > 0) && !b->is_malformed &&
            in->frame.cie.personality == out->frame.cie.personality &&
            in->frame.cie.data_alignment == out->frame.cie.data_alignment &&
+           a->lsda.site_encoding == b->lsda.site_encoding &&
+           a->lsda.type_encoding == b->lsda.type_encoding &&
            (a->lsda.actions != 0) == (b->lsda.actions != 0) &&
            starts_with(a->actions.bytes, a->actions.size, b->actions.bytes, b->actions.size) &&
            starts_with(a->specs.bytes, a->specs.size, b->specs.bytes, b->specs.size) &&
            starts_with(a->types.at, a->types.count * 8, b->types.at, b->types.count * 8);
+}
+
+// Follows a stub that leads to a landing pad.
+static uint64_t landing_pad(const struct verifier *verifier, uint64_t address)
+{
+    if (address < verifier->plan->image.code_address || copy_at(verifier, address))
+        return address;
+    struct instruction jump = fetch(verifier->out, fetch(verifier->out, address).next);
+    return jump.insn.flow == HW_FLOW_JUMP ? jump.insn.target : 0;
 }
 
 static bool unwinds_alike(const struct verifier *verifier, const struct hw_body *body,
@@ -251,7 +263,7 @@ static bool unwinds_alike(const struct verifier *verifier, const struct hw_body 
     const struct hw_call_site *b =
         hw_except_table_site(&out->except_table, body->address + step->offset + step->size - 1);
     return a && b ? a->action == b->action && !a->landing_pad == !b->landing_pad &&
-                        leads_alike(verifier, a->landing_pad, b->landing_pad)
+                        leads_alike(verifier, a->landing_pad, landing_pad(verifier, b->landing_pad))
                   : !a && !b;
 }
 
@@ -350,8 +362,7 @@ static hw_error *verify_rest(const struct verifier *verifier)
     HW_TRY(hw_sort_by(&patches, offset));
     HW_EACH (section, &verifier->in->sections) {
         uint32_t type = section->header->sh_type;
-        if (section->header->sh_flags & SHF_ALLOC && (type == SHT_PROGBITS || type == SHT_RELA) &&
-            strcmp(section->name, ".interp") != 0)
+        if (section->header->sh_flags & SHF_ALLOC && (type == SHT_PROGBITS || type == SHT_RELA))
             HW_TRY(verify_unchanged(verifier, section, &patches));
     }
     return NULL;
@@ -373,8 +384,9 @@ static void verifier_free(struct verifier *verifier)
 hw_error *hw_verify(const struct hw_plan *plan)
 {
     HW_AUTO(hw_binary_close) struct hw_binary *out = NULL;
-    HW_TRY(hw_binary_from_memory("the new file", plan->file->data, plan->file->size,
+    HW_TRY(hw_binary_from_memory("the new file", plan->image.file.data, plan->image.file.size,
                                  &(struct hw_env){plan->env->threads}, &out));
+    HW_TRY(hw_verify_elf(plan->binary, out));
     HW_SCOPED(verifier_free) struct verifier verifier = {plan, plan->binary, out};
     HW_EACH_MOVED (body, plan)
         HW_TRY(hw_vec_push(&verifier.copies, {body->address, body}));

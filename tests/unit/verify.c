@@ -30,7 +30,7 @@ static int set_up(void **state)
     assert_ok(hw_cfgs_init(&it.cfgs, it.binary, NULL));
     assert_ok(hw_counts_init(&it.counts, &it.cfgs, funcs, FUNCS, &it.env));
     assert_ok(hw_layout_shuffle(&it.layout, &it.counts, 1));
-    it.plan = (struct hw_plan){it.binary, &it.cfgs, &it.env, .file = &it.result.file};
+    it.plan = (struct hw_plan){it.binary, &it.cfgs, &it.env};
     assert_ok(hw_plan_run(&it.plan, &it.layout, &it.result));
     assert_ok(hw_verify(&it.plan));
     *state = &it;
@@ -46,14 +46,14 @@ static struct hw_plan *plan_of(void **state)
 
 static void assert_noticed(struct hw_plan *plan, size_t offset, char flip)
 {
-    plan->file->data[offset] ^= flip;
+    plan->image.file.data[offset] ^= flip;
     assert_fails_with(hw_verify(plan), "the check of the new file failed");
-    plan->file->data[offset] ^= flip;
+    plan->image.file.data[offset] ^= flip;
 }
 
 static size_t new_offset(const struct hw_plan *plan, uint64_t address)
 {
-    return address - plan->segment_address + plan->segment_offset;
+    return address - plan->image.code_address + plan->image.code_offset;
 }
 
 TEST(a_changed_instruction)
@@ -93,19 +93,34 @@ TEST(an_inverted_branch_a_wrong_way_in_and_a_stray_write)
 TEST(a_changed_unwind_rule)
 {
     struct hw_plan *plan = plan_of(state);
-    const Elf64_Shdr *frames = &hw_out_section_named(plan, ".eh_frame")->header;
+    const Elf64_Shdr *frames = &hw_image_section(&plan->image, ".eh_frame")->header;
     int tried = 0;
     HW_EACH_MOVED (body, plan) {
         if (body->cfi.size < 24 || body->cfi.data[1] != DW_CFA_def_cfa_offset || tried++ >= 5)
             continue;
-        const char *found = NULL, *end = plan->file->data + frames->sh_offset + frames->sh_size;
-        for (const char *at = plan->file->data + frames->sh_offset;
+        const char *found = NULL,
+                   *end = plan->image.file.data + frames->sh_offset + frames->sh_size;
+        for (const char *at = plan->image.file.data + frames->sh_offset;
              (at = memmem(at, (size_t)(end - at), body->cfi.data, body->cfi.size)); at++)
             found = at; // the copies come last
         assert_non_null(found);
-        assert_noticed(plan, (size_t)(found - plan->file->data) + 2, 8);
+        assert_noticed(plan, (size_t)(found - plan->image.file.data) + 2, 8);
     }
     assert_true(tried > 0);
+}
+
+TEST(changed_headers_and_loader_tables)
+{
+    struct hw_plan *plan = plan_of(state);
+    const struct hw_image *image = &plan->image;
+    assert_noticed(plan, offsetof(Elf64_Ehdr, e_entry), 1);
+    for (size_t i = 0; i < image->segments.count; i++)
+        assert_noticed(
+            plan, image->header.e_phoff + i * sizeof(Elf64_Phdr) + offsetof(Elf64_Phdr, p_vaddr),
+            8);
+    const char *const tables[] = {".dynamic", ".dynsym", ".dynstr", ".gnu.hash"};
+    HW_EACH_OF (name, tables, HW_COUNT(tables))
+        assert_noticed(plan, hw_image_section(image, *name)->header.sh_offset + 32, 1);
 }
 
 int main(void)
@@ -114,6 +129,7 @@ int main(void)
         cmocka_unit_test(a_changed_instruction),
         cmocka_unit_test(an_inverted_branch_a_wrong_way_in_and_a_stray_write),
         cmocka_unit_test(a_changed_unwind_rule),
+        cmocka_unit_test(changed_headers_and_loader_tables),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);
 }

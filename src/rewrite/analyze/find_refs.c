@@ -62,7 +62,9 @@ static hw_error *read_dynamic_relocs(struct hw_plan *plan, const struct hw_secti
         if (ELF64_R_TYPE(reloc->r_info) == R_X86_64_RELATIVE)
             HW_TRY(add_ref(plan,
                            (struct hw_ref){reloc->r_offset, addend, 0, field, 8, HW_REF_POINTER}));
-        else if (addend && symbol && symbol < dynsym.count)
+        // Under -z mark-plt, the addend of a JUMP_SLOT is the place of its PLT entry.
+        else if (addend && symbol && symbol < dynsym.count &&
+                 ELF64_R_TYPE(reloc->r_info) != R_X86_64_JUMP_SLOT)
             hw_skip_at(plan, dynsym.entries[symbol].st_value, HW_SKIP_LABEL);
     }
     return NULL;

@@ -11,11 +11,13 @@ static const struct hw_block *hot_block(const struct hw_body *body, uint32_t pos
 }
 
 // A call of a PLT entry goes through the entry's GOT slot instead, which saves a jump and a cache
-// line. The slot is read at the same moment as before, so lazy binding works as it did.
+// line. The slot is read at the same moment as before, so lazy binding works as it did. But where
+// the PLT is marked for the dynamic linker to turn into direct jumps, the entry is the faster way.
 static void bypass_plt(const struct hw_plan *plan, struct hw_step *step)
 {
     uint32_t func = hw_func_at(plan->binary, step->target);
-    if (func == HW_NONE || !plan->binary->funcs.at[func].is_plt)
+    if (func == HW_NONE || !plan->binary->funcs.at[func].is_plt ||
+        hw_elf_dynamic(&plan->elf, HW_DT_X86_64_PLT, NULL))
         return;
     uint64_t slot = hw_stub_slot(hw_binary_bytes(plan->binary, step->target));
     if (slot) {

@@ -10,12 +10,12 @@ void hw_patch_refs(struct hw_plan *plan, struct hw_rewritten *result)
             continue;
         uint64_t target = hw_redirect(plan, ref->target), value = target - ref->base;
         result->table_entries += ref->kind == HW_REF_ENTRY && target != ref->target;
-        memcpy(plan->file->data + ref->field, &value, ref->size);
+        memcpy(plan->image.file.data + ref->field, &value, ref->size);
 
         // GNU ld also leaves a relocation's addend in its place, where debuggers read it.
         struct hw_code place = hw_binary_bytes(plan->binary, ref->place);
         if (ref->size == 8 && place.size >= 8 && hw_load64(place.bytes) == ref->target)
-            memcpy(plan->file->data + hw_input_offset(plan, ref->place), &value, 8);
+            memcpy(plan->image.file.data + hw_input_offset(plan, ref->place), &value, 8);
     }
 }
 
@@ -26,9 +26,9 @@ static hw_error *encode_body(void *context, size_t index, HW_UNUSED unsigned wor
     const struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body))
         return NULL;
-    uint8_t *file = (uint8_t *)plan->file->data;
+    uint8_t *file = (uint8_t *)plan->image.file.data;
     const uint8_t *original = file + hw_input_offset(plan, body->code.address);
-    uint8_t *copy = file + plan->segment_offset + (body->address - plan->segment_address);
+    uint8_t *copy = file + plan->image.code_offset + (body->address - plan->image.code_address);
     HW_EACH (step, &body->steps) {
         uint8_t *at = copy + step->offset;
         uint64_t address = body->address + step->offset;
@@ -50,12 +50,12 @@ static hw_error *encode_body(void *context, size_t index, HW_UNUSED unsigned wor
 hw_error *hw_put_code(struct hw_plan *plan)
 {
     HW_EACH_MOVED (body, plan)
-        hw_buf_fill(plan->file, (char)HW_TRAP_BYTE,
-                    body->address + body->size - hw_next_address(plan));
-    HW_TRY(hw_buf_check(plan->file));
+        hw_buf_fill(&plan->image.file, (char)HW_TRAP_BYTE,
+                    body->address + body->size - hw_image_next_address(&plan->image));
+    HW_TRY(hw_buf_check(&plan->image.file));
     HW_TRY(hw_parallel_for(plan->env, plan->bodies.count, encode_body, plan));
-    return hw_add_loaded_section(plan, HW_HOT_SECTION, SHF_EXECINSTR, plan->segment_address,
-                                 HW_CACHE_LINE);
+    return hw_image_add_loaded(&plan->image, HW_HOT_SECTION, SHF_EXECINSTR,
+                               plan->image.code_address, HW_CACHE_LINE);
 }
 
 // The first instruction of a hot block that has room for a jump, or NULL.
@@ -78,7 +78,8 @@ static hw_error *put_detours(void *context, size_t index, HW_UNUSED unsigned wor
     struct hw_body *body = &plan->bodies.at[index];
     if (!hw_body_moves(body))
         return NULL;
-    uint8_t *original = (uint8_t *)plan->file->data + hw_input_offset(plan, body->code.address);
+    uint8_t *original =
+        (uint8_t *)plan->image.file.data + hw_input_offset(plan, body->code.address);
     HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count) {
         const struct hw_op *op = detour_site(body, &body->layout->counts->cfg->blocks[*block]);
         if (!op)

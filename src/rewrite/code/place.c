@@ -50,7 +50,7 @@ static uint64_t best_address(const struct hw_body *body, uint64_t next)
 
 void hw_place_copies(struct hw_plan *plan)
 {
-    uint64_t next = plan->segment_address;
+    uint64_t next = plan->image.code_address;
     HW_EACH_MOVED (body, plan) {
         body->address = best_address(body, next);
         next = body->address + body->size;

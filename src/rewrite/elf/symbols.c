@@ -54,16 +54,11 @@ static Elf64_Sym at_copy(const struct symbol_writer *writer, Elf64_Sym symbol,
     return symbol;
 }
 
-// Follows a symbol's section to its new index and address. The index is 0 if the section is gone.
+// Follows a symbol's section to its new index, which is 0 if the section is gone.
 static Elf64_Sym renumbered(const struct symbol_writer *writer, Elf64_Sym symbol)
 {
-    const struct hw_plan *plan = writer->plan;
-    if (!is_in_section(&symbol) || symbol.st_shndx >= plan->elf.section_count)
-        return symbol;
-    uint16_t old = symbol.st_shndx;
-    symbol.st_shndx = writer->index_of[old];
-    symbol.st_value +=
-        plan->sections.at[symbol.st_shndx].header.sh_addr - plan->elf.sections[old].address;
+    if (is_in_section(&symbol) && symbol.st_shndx < writer->plan->elf.section_count)
+        symbol.st_shndx = writer->index_of[symbol.st_shndx];
     return symbol;
 }
 
@@ -157,9 +152,7 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
     const struct hw_section *section = hw_elf_section_of_type(&plan->elf, SHT_DYNSYM);
     if (!section || !(section->header->sh_flags & SHF_ALLOC))
         return NULL;
-    char *table =
-        plan->file->data +
-        plan->sections.at[writer->index_of[section - plan->elf.sections]].header.sh_offset;
+    char *table = plan->image.file.data + section->header->sh_offset;
     for (size_t i = 0; i < dynsym.count; i++) {
         const Elf64_Sym *entry = &dynsym.entries[i];
         const struct hw_body *body = body_named(plan, entry);
@@ -172,11 +165,12 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
     return NULL;
 }
 
-hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of)
+hw_error *hw_add_symbols(struct hw_plan *plan)
 {
     uint16_t hot_section =
-        (uint16_t)(hw_out_section_named(plan, HW_HOT_SECTION) - plan->sections.at);
-    HW_SCOPED(symbol_writer_free) struct symbol_writer writer = {plan, index_of, hot_section};
+        (uint16_t)(hw_image_section(&plan->image, HW_HOT_SECTION) - plan->image.sections.at);
+    HW_SCOPED(symbol_writer_free)
+    struct symbol_writer writer = {plan, plan->image.index_of.at, hot_section};
     hw_buf_putc(&writer.names, '\0');
     put_symbol(&writer, (Elf64_Sym){0}, "", "");
     put_static_symbols(&writer);
@@ -185,14 +179,15 @@ hw_error *hw_add_symbols(struct hw_plan *plan, const uint16_t *index_of)
 
     Elf64_Shdr header = {
         .sh_type = SHT_SYMTAB,
-        .sh_link = (uint32_t)plan->sections.count + 1,
+        .sh_link = (uint32_t)plan->image.sections.count + 1,
         .sh_info = (uint32_t)(writer.locals.size / sizeof(Elf64_Sym)),
         .sh_addralign = 8,
         .sh_entsize = sizeof(Elf64_Sym),
     };
     HW_TRY(hw_buf_check(&writer.globals));
     hw_buf_put(&writer.locals, writer.globals.data, writer.globals.size);
-    HW_TRY(hw_add_unloaded_section(plan, ".symtab", header, &writer.locals));
-    return hw_add_unloaded_section(
-        plan, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1}, &writer.names);
+    HW_TRY(hw_image_add_unloaded(&plan->image, ".symtab", header, &writer.locals));
+    return hw_image_add_unloaded(&plan->image, ".strtab",
+                                 (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1},
+                                 &writer.names);
 }

@@ -55,9 +55,6 @@ hw_error *hw_add_usdt_sites(struct hw_plan *plan)
         hw_buf_put(&all, notes.data + probe.site_at + sizeof site,
                    notes.offset - probe.site_at - sizeof site);
     }
-    HW_TRY(hw_buf_check(&all));
-    struct hw_out_section *section = hw_out_section_named(plan, NOTES);
-    section->data = HW_NEED(hw_arena_copy(&plan->arena, all.data, all.size, 1));
-    section->header.sh_size = all.size;
-    return NULL;
+    return hw_image_add_unloaded(&plan->image, NOTES,
+                                 *hw_section_named(plan->binary, NOTES)->header, &all);
 }

@@ -9,10 +9,36 @@
 
 #include <dwarf.h>
 
-// What to add to an offset in the new segment's part of the file to get its address.
-static uint64_t file_base(const struct hw_plan *plan)
+// The exception table of a copy.
+struct moved_table {
+    struct hw_body *body;
+    struct hw_except_table table;
+    struct hw_lsda moved;
+    struct hw_fde stubs;
+    struct hw_buf stub_cfi;
+};
+
+struct index_entry {
+    uint64_t code, fde;
+};
+
+struct frame_writer {
+    struct hw_plan *plan;
+    HW_VEC(struct moved_table) tables;
+    struct hw_map cies; // from an offset in the old section to one in the new segment
+    HW_VEC(struct index_entry) index;
+};
+
+static void frame_writer_free(struct frame_writer *writer)
 {
-    return plan->segment_address - plan->segment_offset;
+    HW_EACH (table, &writer->tables) {
+        hw_except_table_free(&table->table);
+        hw_lsda_free(&table->moved);
+        hw_buf_free(&table->stub_cfi);
+    }
+    hw_vec_free(&writer->tables);
+    hw_map_free(&writer->cies);
+    hw_vec_free(&writer->index);
 }
 
 static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned worker)
@@ -39,56 +65,110 @@ static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned w
     return hw_buf_check(&body->cfi);
 }
 
-static hw_error *put_lsda(struct hw_plan *plan, struct hw_body *body)
+// The landing pads are still those of the input.
+static hw_error *move_sites(const struct hw_plan *plan, struct moved_table *table)
 {
-    HW_SCOPED(hw_except_table_free) struct hw_except_table table = {0};
-    HW_SCOPED(hw_lsda_free) struct hw_lsda moved = {0};
-    HW_TRY(hw_except_table_read(&table, plan->binary, hw_body_fde(plan, body)));
+    const struct hw_body *body = table->body;
+    HW_TRY(hw_except_table_read(&table->table, plan->binary, hw_body_fde(plan, body)));
     const struct hw_call_site *previous = NULL;
     HW_EACH (step, &body->steps) {
         const struct hw_call_site *site =
-            hw_except_table_site(&table, body->code.address + step->origin);
+            hw_except_table_site(&table->table, body->code.address + step->origin);
         uint64_t address = body->address + step->offset;
-        if (site && site != previous) {
-            uint64_t pad = hw_redirect(plan, site->landing_pad); // at distance 0 it would be none
-            HW_TRY(hw_vec_push(
-                &moved.sites,
-                {address, 0, pad == body->address ? site->landing_pad : pad, site->action}));
-        }
+        if (site && site != previous)
+            HW_TRY(hw_vec_push(&table->moved.sites, {address, 0, site->landing_pad, site->action}));
         if (site)
-            hw_vec_last(&moved.sites)->end = address + step->size;
+            hw_vec_last(&table->moved.sites)->end = address + step->size;
         previous = site;
     }
-    body->lsda = hw_align_file(plan, 4);
-    hw_except_table_write(&table, &moved, body->address, file_base(plan), plan->file);
     return NULL;
 }
 
-static hw_error *put_lsdas(struct hw_plan *plan)
+static void put_stub(struct hw_image *image, uint64_t target)
 {
-    uint64_t start = hw_align_file(plan, 4);
-    HW_EACH_MOVED (body, plan)
-        if (hw_body_fde(plan, body) && hw_body_fde(plan, body)->lsda)
-            HW_TRY(put_lsda(plan, body));
-    return hw_next_address(plan) == start
-               ? NULL
-               : hw_add_loaded_section(plan, ".hotweld.except_table", 0, start, 4);
+    uint8_t stub[] = {0xf3, 0x0f, 0x1e, 0xfa, 0, 0, 0, 0, 0}; // the unwinder's jump needs endbr64
+    hw_put_transfer(stub + 4, hw_image_next_address(image) + 4, HW_OP_JUMP, 0, HW_NEAR_SIZE,
+                    target);
+    hw_buf_put(&image->file, stub, sizeof stub);
 }
 
-struct index_entry {
-    uint64_t code, fde;
-};
-
-struct frame_writer {
-    struct hw_plan *plan;
-    struct hw_map cies; // from an offset in the old section to one in the new segment
-    HW_VEC(struct index_entry) index;
-};
-
-static void frame_writer_free(struct frame_writer *writer)
+// A landing pad counts forward from the start of its function. One that lies below the copy, as
+// those in the original do, is reached through a stub above all copies.
+static hw_error *move_landing_pads(struct hw_plan *plan, struct moved_table *table)
 {
-    hw_map_free(&writer->cies);
-    hw_vec_free(&writer->index);
+    const struct hw_body *body = table->body;
+    struct hw_frame frame;
+    HW_SCOPED(hw_cfi_free) struct hw_cfi cfi = {0};
+    HW_SCOPED(hw_map_free) struct hw_map stub_of = {0};
+    HW_TRY(hw_frame_read(plan->binary->elf, hw_body_fde(plan, body), &frame));
+    HW_TRY(hw_cfi_read(&cfi, &frame));
+    const struct hw_cfi_row *current = &cfi.initial;
+    uint32_t last = 0;
+    table->stubs.address = hw_image_next_address(&plan->image);
+    HW_EACH (site, &table->moved.sites) {
+        uint64_t pad = site->landing_pad, origin = pad - body->code.address;
+        site->landing_pad = hw_redirect(plan, pad);
+        if (pad == 0 || site->landing_pad > body->address)
+            continue;
+        uint32_t stub = table->stubs.size;
+        HW_TRY(hw_map_add(&stub_of, pad, &stub));
+        if (stub == table->stubs.size) {
+            put_stub(&plan->image, site->landing_pad);
+            if (origin >= body->code.size) // in another part of the function, with the same frame
+                origin = body->steps
+                             .at[hw_rank(body->steps.at, body->steps.count, offset,
+                                         site->end - 1 - body->address) -
+                                 1]
+                             .origin;
+            const struct hw_cfi_row *row = hw_cfi_row_at(&cfi, (uint32_t)origin);
+            hw_cfi_put_change(&table->stub_cfi, &cfi, stub - last, current, row);
+            current = row;
+            last = stub;
+            table->stubs.size =
+                (uint32_t)(hw_image_next_address(&plan->image) - table->stubs.address);
+        }
+        site->landing_pad = table->stubs.address + stub;
+    }
+    return hw_buf_check(&table->stub_cfi);
+}
+
+static hw_error *add_unless_empty(struct hw_image *image, const char *name, uint64_t flags,
+                                  uint64_t start)
+{
+    return hw_image_next_address(image) == start
+               ? NULL
+               : hw_image_add_loaded(image, name, flags, start, 4);
+}
+
+static hw_error *put_except_tables(struct frame_writer *writer)
+{
+    struct hw_plan *plan = writer->plan;
+    struct hw_image *image = &plan->image;
+    uint64_t start = hw_image_align(image, 4);
+    HW_EACH_MOVED (body, plan) {
+        if (!hw_body_fde(plan, body) || !hw_body_fde(plan, body)->lsda)
+            continue;
+        HW_TRY(hw_vec_push(&writer->tables, {body}));
+        HW_TRY(move_sites(plan, hw_vec_last(&writer->tables)));
+        HW_TRY(move_landing_pads(plan, hw_vec_last(&writer->tables)));
+    }
+    HW_TRY(add_unless_empty(image, ".hotweld.landing_pads", SHF_EXECINSTR, start));
+    start = hw_image_align(image, 4);
+    HW_EACH (table, &writer->tables)
+        HW_TRY(hw_except_table_write(&table->table, &table->moved, table->body->address, image,
+                                     &table->body->lsda));
+    return add_unless_empty(image, ".hotweld.except_table", 0, start);
+}
+
+// Only the unwinder reads the pointers in .eh_frame, and each one takes this encoding.
+static uint8_t near_encoding(uint8_t old)
+{
+    return (old & DW_EH_PE_indirect) | DW_EH_PE_pcrel | DW_EH_PE_sdata4;
+}
+
+static void put_near_pointer(struct hw_image *image, uint64_t pointer)
+{
+    hw_buf_integer(&image->file, pointer ? pointer - hw_image_next_address(image) : 0, 4);
 }
 
 static size_t begin_record(struct hw_buf *out)
@@ -109,26 +189,27 @@ static hw_error *end_record(struct hw_buf *out, size_t start)
 static hw_error *put_cie(struct hw_plan *plan, const struct hw_frame *frame)
 {
     const struct hw_cie *cie = &frame->cie;
-    struct hw_buf *out = plan->file;
+    struct hw_buf *out = &plan->image.file;
     bool has_personality = cie->personality_encoding != DW_EH_PE_omit,
          has_lsda = cie->lsda_encoding != DW_EH_PE_omit;
     size_t start = begin_record(out);
     hw_buf_integer(out, 0, 4);
     hw_buf_integer(out, 1, 1); // the version
-    hw_buf_printf(out, "z%s%sR%s", has_personality ? "P" : "", has_lsda ? "L" : "",
-                  cie->is_signal_frame ? "S" : "");
+    hw_buf_printf(out, "z%s%sR", has_personality ? "P" : "", has_lsda ? "L" : "");
+    for (const char *letter = "SBG"; *letter; letter++) // those that have no data
+        hw_buf_put(out, letter, strchr(cie->augmentation, *letter) != NULL);
     hw_buf_putc(out, '\0');
     hw_buf_uleb(out, cie->code_alignment);
     hw_buf_sleb(out, cie->data_alignment);
     hw_buf_integer(out, cie->return_register, 1);
     hw_buf_uleb(out, 5u * has_personality + has_lsda + 1);
     if (has_personality) {
-        hw_buf_integer(out, hw_near_encoding(cie->personality_encoding), 1);
-        hw_put_near_pointer(out, file_base(plan), cie->personality);
+        hw_buf_integer(out, near_encoding(cie->personality_encoding), 1);
+        put_near_pointer(&plan->image, cie->personality);
     }
     if (has_lsda)
-        hw_buf_integer(out, hw_near_encoding(cie->lsda_encoding), 1);
-    hw_buf_integer(out, hw_near_encoding(cie->fde_encoding), 1);
+        hw_buf_integer(out, near_encoding(cie->lsda_encoding), 1);
+    hw_buf_integer(out, near_encoding(cie->fde_encoding), 1);
     hw_buf_put(out, frame->instructions.data + cie->instructions, cie->end - cie->instructions);
     return end_record(out, start);
 }
@@ -139,22 +220,22 @@ static hw_error *put_fde(struct frame_writer *writer, const struct hw_fde *model
                          const struct hw_fde *fde, const struct hw_buf *instructions)
 {
     struct hw_plan *plan = writer->plan;
-    struct hw_buf *out = plan->file;
+    struct hw_buf *out = &plan->image.file;
     struct hw_frame frame;
     HW_TRY(hw_frame_read(plan->binary->elf, model, &frame));
-    uint32_t here = (uint32_t)(out->size - plan->segment_offset), cie = here;
+    uint32_t here = (uint32_t)(out->size - plan->image.code_offset), cie = here;
     HW_TRY(hw_map_add(&writer->cies, frame.cie.offset, &cie));
     if (cie == here)
         HW_TRY(put_cie(plan, &frame));
 
-    HW_TRY(hw_vec_push(&writer->index, {fde->address, hw_next_address(plan)}));
+    HW_TRY(hw_vec_push(&writer->index, {fde->address, hw_image_next_address(&plan->image)}));
     size_t start = begin_record(out);
-    hw_buf_integer(out, start - plan->segment_offset - cie, 4);
-    hw_put_near_pointer(out, file_base(plan), fde->address);
+    hw_buf_integer(out, start - plan->image.code_offset - cie, 4);
+    put_near_pointer(&plan->image, fde->address);
     hw_buf_integer(out, fde->size, 4);
     hw_buf_uleb(out, frame.cie.lsda_encoding == DW_EH_PE_omit ? 0 : 4);
     if (frame.cie.lsda_encoding != DW_EH_PE_omit)
-        hw_put_near_pointer(out, file_base(plan), fde->lsda);
+        put_near_pointer(&plan->image, fde->lsda);
     if (instructions)
         hw_buf_put(out, instructions->data, instructions->size);
     else
@@ -169,20 +250,20 @@ static hw_error *put_index(const struct frame_writer *writer, uint64_t frames)
     struct hw_plan *plan = writer->plan;
     const uint8_t header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                               DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    uint64_t start = hw_align_file(plan, 4);
-    hw_buf_put(plan->file, header, sizeof header);
-    hw_put_near_pointer(plan->file, file_base(plan), frames);
-    hw_buf_integer(plan->file, writer->index.count, 4);
+    uint64_t start = hw_image_align(&plan->image, 4);
+    hw_buf_put(&plan->image.file, header, sizeof header);
+    put_near_pointer(&plan->image, frames);
+    hw_buf_integer(&plan->image.file, writer->index.count, 4);
     HW_EACH (entry, &writer->index) {
-        hw_buf_integer(plan->file, entry->code - start, 4);
-        hw_buf_integer(plan->file, entry->fde - start, 4);
+        hw_buf_integer(&plan->image.file, entry->code - start, 4);
+        hw_buf_integer(&plan->image.file, entry->fde - start, 4);
     }
-    return hw_add_loaded_section(plan, ".eh_frame_hdr", 0, start, 4);
+    return hw_image_add_loaded(&plan->image, ".eh_frame_hdr", 0, start, 4);
 }
 
 static void retire(struct hw_plan *plan, const char *name, const char *new_name)
 {
-    struct hw_out_section *section = hw_out_section_named(plan, name);
+    struct hw_out_section *section = hw_image_section(&plan->image, name);
     if (section) {
         section->name = new_name;
         section->header.sh_type = SHT_PROGBITS;
@@ -191,22 +272,26 @@ static void retire(struct hw_plan *plan, const char *name, const char *new_name)
 
 hw_error *hw_put_unwind_tables(struct hw_plan *plan)
 {
-    if (plan->binary->fdes.count == 0)
+    if (!hw_image_section(&plan->image, ".eh_frame"))
         return NULL;
     HW_TRY(hw_parallel_for(plan->env, plan->bodies.count, translate_cfi, plan));
-    HW_TRY(put_lsdas(plan));
+    HW_SCOPED(frame_writer_free) struct frame_writer writer = {plan};
+    HW_TRY(put_except_tables(&writer));
 
     retire(plan, ".eh_frame", ".hotweld.old_frame");
     retire(plan, ".eh_frame_hdr", ".hotweld.old_frame_hdr");
-    HW_SCOPED(frame_writer_free) struct frame_writer writer = {plan};
-    uint64_t start = hw_align_file(plan, 8);
+    uint64_t start = hw_image_align(&plan->image, 8);
     HW_EACH (fde, &plan->binary->fdes)
         HW_TRY(put_fde(&writer, fde, fde, NULL));
     HW_EACH_MOVED (body, plan)
         if (hw_body_fde(plan, body))
             HW_TRY(put_fde(&writer, hw_body_fde(plan, body),
                            &(struct hw_fde){body->address, body->lsda, body->size}, &body->cfi));
-    hw_buf_integer(plan->file, 0, 4);
-    HW_TRY(hw_add_loaded_section(plan, ".eh_frame", 0, start, 8));
+    HW_EACH (table, &writer.tables)
+        if (table->stubs.size)
+            HW_TRY(
+                put_fde(&writer, hw_body_fde(plan, table->body), &table->stubs, &table->stub_cfi));
+    hw_buf_integer(&plan->image.file, 0, 4);
+    HW_TRY(hw_image_add_loaded(&plan->image, ".eh_frame", 0, start, 8));
     return put_index(&writer, start);
 }

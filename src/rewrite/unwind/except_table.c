@@ -1,4 +1,7 @@
 // An LSDA does not say how long it is: its actions and types end where nothing leads any further.
+//
+// Its format belongs to the personality routine, and many of those read only what their own
+// compiler writes. So a new table has the encodings of the old one, and no negative numbers.
 #include "rewrite/unwind/except_table.h"
 
 #include "base/sort.h"
@@ -56,17 +59,33 @@ static uint64_t follow_actions(struct hw_except_table *table, const struct hw_bi
     return 0;
 }
 
+// The size of a value in that encoding. It is 0 for LEB128, and for formats too small for new code.
+static size_t fixed_size(uint8_t encoding)
+{
+    uint8_t format = encoding & 7;
+    if (format == DW_EH_PE_udata4)
+        return 4;
+    return format == DW_EH_PE_absptr || format == DW_EH_PE_udata8 ? 8 : 0;
+}
+
+// The dynamic linker would not fill in a copy of the types. It has no business with a distance to
+// a slot of the same file, nor with read-only bytes unless the file asks for that.
+static bool may_be_relocated(const struct hw_binary *binary, const struct hw_lsda *lsda)
+{
+    if (lsda->type_encoding & DW_EH_PE_pcrel && lsda->type_encoding & DW_EH_PE_indirect)
+        return false;
+    const struct hw_section *section = hw_section_at(binary, lsda->types_end - 1);
+    return !section || section->header->sh_flags & SHF_WRITE || binary->has_text_relocs;
+}
+
 static hw_error *read_types(struct hw_except_table *table, const struct hw_binary *binary,
                             uint64_t count)
 {
-    uint8_t encoding = table->lsda.type_encoding, format = encoding & 7;
-    uint64_t size = format == DW_EH_PE_udata4 ? 4 : 8;
-    const struct hw_section *section = hw_section_at(binary, table->lsda.types_end - 1);
-    bool is_relocated = !(encoding & DW_EH_PE_pcrel) &&
-                        (binary->is_pic || !section || section->header->sh_flags & SHF_WRITE);
-    table->is_malformed |=
-        count && (count > MAX_TYPES || encoding == DW_EH_PE_omit || is_relocated ||
-                  format == DW_EH_PE_uleb128 || format == DW_EH_PE_udata2);
+    uint8_t encoding = table->lsda.type_encoding;
+    uint64_t size = fixed_size(encoding);
+    bool can_reach = !(encoding & DW_EH_PE_pcrel) || encoding & DW_EH_PE_signed || size == 8;
+    table->is_malformed |= count && (count > MAX_TYPES || size == 0 || !can_reach ||
+                                     may_be_relocated(binary, &table->lsda));
     for (uint64_t index = 1; index <= count && !table->is_malformed; index++) {
         uint64_t place = table->lsda.types_end - index * size;
         struct hw_cursor entry = cursor_at(binary, place);
@@ -82,7 +101,8 @@ hw_error *hw_except_table_read(struct hw_except_table *table, const struct hw_bi
     hw_error *error = hw_lsda_read(binary->elf, fde, &table->lsda);
     if (error && error->kind != HW_ERR_FORMAT)
         return error;
-    table->is_malformed = error != NULL;
+    uint8_t encoding = table->lsda.site_encoding;
+    table->is_malformed = error || (encoding != DW_EH_PE_uleb128 && !fixed_size(encoding));
     hw_error_free(error);
     uint64_t type_count = 0;
     HW_EACH (site, &table->lsda.sites) {
@@ -106,15 +126,12 @@ const struct hw_call_site *hw_except_table_site(const struct hw_except_table *ta
     return rank > 0 && address < sites[rank - 1].end ? &sites[rank - 1] : NULL;
 }
 
-uint8_t hw_near_encoding(uint8_t old)
+static void put_offset(struct hw_buf *out, uint8_t encoding, uint64_t offset)
 {
-    return old == DW_EH_PE_omit ? old
-                                : (old & DW_EH_PE_indirect) | DW_EH_PE_pcrel | DW_EH_PE_sdata4;
-}
-
-void hw_put_near_pointer(struct hw_buf *out, uint64_t base, uint64_t pointer)
-{
-    hw_buf_integer(out, pointer ? pointer - (base + out->size) : 0, 4);
+    if (encoding == DW_EH_PE_uleb128)
+        hw_buf_uleb(out, offset);
+    else
+        hw_buf_integer(out, offset, fixed_size(encoding));
 }
 
 static size_t uleb_size(uint64_t value)
@@ -122,29 +139,38 @@ static size_t uleb_size(uint64_t value)
     return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
 }
 
-// A cold landing pad stays in the original, below the code that it serves. Its distance is then
-// negative, which every personality routine takes, whereas some ignore an explicit LPStart.
-void hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *sites,
-                           uint64_t start, uint64_t base, struct hw_buf *out)
+hw_error *hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *moved,
+                                uint64_t start, struct hw_image *image, uint64_t *address)
 {
-    size_t sites_size = 0;
-    HW_EACH (site, &sites->sites)
-        sites_size += 3 * sizeof(int32_t) + uleb_size(site->action);
-    hw_buf_integer(out, DW_EH_PE_omit, 1);
-    hw_buf_integer(out, hw_near_encoding(table->lsda.type_encoding), 1);
-    if (table->lsda.type_encoding != DW_EH_PE_omit)
-        hw_buf_uleb(out, 1 + uleb_size(sites_size) + sites_size + table->actions.size +
-                             4 * table->types.count);
-    hw_buf_integer(out, DW_EH_PE_sdata4, 1);
-    hw_buf_uleb(out, sites_size);
-    HW_EACH (site, &sites->sites) {
-        hw_buf_integer(out, site->start - start, 4);
-        hw_buf_integer(out, site->end - site->start, 4);
-        hw_buf_integer(out, site->landing_pad ? site->landing_pad - start : 0, 4);
-        hw_buf_uleb(out, site->action);
+    uint8_t site_encoding = table->lsda.site_encoding, type_encoding = table->lsda.type_encoding;
+    HW_SCOPED(hw_buf_free) struct hw_buf sites = {0};
+    HW_EACH (site, &moved->sites) {
+        put_offset(&sites, site_encoding, site->start - start);
+        put_offset(&sites, site_encoding, site->end - site->start);
+        put_offset(&sites, site_encoding, site->landing_pad ? site->landing_pad - start : 0);
+        hw_buf_uleb(&sites, site->action);
     }
+    size_t to_types = 1 + uleb_size(sites.size) + sites.size + table->actions.size;
+    size_t types_size = table->types.count * fixed_size(type_encoding), padding = 0;
+    while (types_size && (2 + uleb_size(to_types + padding + types_size) + to_types + padding) % 4)
+        padding++;
+
+    struct hw_buf *out = &image->file;
+    *address = hw_image_align(image, 4);
+    hw_buf_integer(out, DW_EH_PE_omit, 1); // landing pads count from the function
+    hw_buf_integer(out, type_encoding, 1);
+    if (type_encoding != DW_EH_PE_omit)
+        hw_buf_uleb(out, to_types + padding + types_size);
+    hw_buf_integer(out, site_encoding, 1);
+    hw_buf_uleb(out, sites.size);
+    hw_buf_put(out, sites.data, sites.size);
     hw_buf_put(out, table->actions.bytes, table->actions.size);
-    for (size_t i = table->types.count; i-- > 0;)
-        hw_put_near_pointer(out, base, table->types.at[i]);
+    hw_buf_fill(out, 0, padding);
+    for (size_t i = table->types.count; i-- > 0;) {
+        uint64_t type = table->types.at[i];
+        bool is_distance = type && type_encoding & DW_EH_PE_pcrel;
+        put_offset(out, type_encoding, type - (is_distance ? hw_image_next_address(image) : 0));
+    }
     hw_buf_put(out, table->specs.bytes, table->specs.size);
+    return hw_buf_check(&sites);
 }

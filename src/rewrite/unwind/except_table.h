@@ -2,6 +2,7 @@
 #pragma once
 
 #include "program/binary.h"
+#include "rewrite/elf/image.h"
 
 // A zeroed one is empty.
 struct hw_except_table {
@@ -9,7 +10,7 @@ struct hw_except_table {
     struct hw_code actions; // as far as the sites reach into them
     struct hw_code specs;   // the lists of dynamic exception specifications, likewise
     hw_u64_vec types;       // by index, from 1
-    bool is_malformed;
+    bool is_malformed;      // or bound to its place
 };
 
 hw_error *hw_except_table_read(struct hw_except_table *table, const struct hw_binary *binary,
@@ -20,12 +21,7 @@ void hw_except_table_free(struct hw_except_table *table);
 const struct hw_call_site *hw_except_table_site(const struct hw_except_table *table,
                                                 uint64_t address);
 
-// Appends a table with the actions and types of `table` but other `sites`, for code that starts
-// at `start`. `base` is the address of the first byte of `out`.
-void hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *sites,
-                           uint64_t start, uint64_t base, struct hw_buf *out);
-
-// The encoding that every new pointer gets, in place of `old`.
-uint8_t hw_near_encoding(uint8_t old);
-// Appends a pointer in that encoding.
-void hw_put_near_pointer(struct hw_buf *out, uint64_t base, uint64_t pointer);
+// Appends a table with the actions and types of `table` but the sites of `moved`, for code that
+// starts at `start`. Their landing pads must lie above that.
+hw_error *hw_except_table_write(const struct hw_except_table *table, const struct hw_lsda *moved,
+                                uint64_t start, struct hw_image *image, uint64_t *address);
