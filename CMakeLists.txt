@@ -33,10 +33,10 @@ if(HOTWELD_SANITIZE)
 endif()
 add_link_options(LINKER:--as-needed) # each library that is loaded adds to every start
 
-file(GLOB page_files CONFIGURE_DEPENDS src/report/page/*)
+file(GLOB page_files CONFIGURE_DEPENDS src/report/views/page/*)
 add_custom_command(OUTPUT page.c DEPENDS ${page_files}
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.c
-                           -P ${PROJECT_SOURCE_DIR}/src/report/page/embed.cmake)
+                           -P ${PROJECT_SOURCE_DIR}/src/report/views/page/embed.cmake)
 
 # An archive, so that the program, the library and the tests each take only what they use.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)

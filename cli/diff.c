@@ -2,7 +2,7 @@
 
 #include "base/output.h"
 #include "cli.h"
-#include "report/diff.h"
+#include "report/views/diff.h"
 
 struct request {
     const char *binary;

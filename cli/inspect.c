@@ -1,7 +1,7 @@
 #include "cli.h"
 
 #include "base/output.h"
-#include "report/inspect.h"
+#include "report/views/inspect.h"
 
 static hw_error *run(struct cli *cli)
 {

@@ -1,6 +1,6 @@
 #include "summary.h"
 
-#include "report/readable.h"
+#include "report/names/readable.h"
 
 static void summarize_reading(struct cli *cli, const struct hw_read_stats *read)
 {

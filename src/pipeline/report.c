@@ -1,7 +1,7 @@
 #include "pipeline/report.h"
 
-#include "report/listing.h"
 #include "report/report.h"
+#include "report/views/listing.h"
 
 static hw_error *load_as_run(struct hw_loaded *loaded, struct hw_sources sources,
                              const struct hw_env *env)

@@ -1,7 +1,7 @@
 #include "report/as_run.h"
 
 #include "counts/namer.h"
-#include "report/sites.h"
+#include "report/analysis/sites.h"
 
 // BOLT passes over the fragments of a function that has no counts itself.
 static bool is_passed_over(const struct hw_counts *all, uint32_t func)

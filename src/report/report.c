@@ -1,8 +1,8 @@
 #include "report/report.h"
 
 #include "counts/density.h"
+#include "report/analysis/sites.h"
 #include "report/figures.h"
-#include "report/sites.h"
 
 enum { FUNCS_PER_TASK = 64 };
 

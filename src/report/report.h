@@ -1,15 +1,19 @@
 // What a profile says about a binary: what is hot, how good the profile is, and what to do next.
 // A report is worked out once, and then written as text, JSON or a web page.
 //
+//   analysis/   the figures, each from counts alone, and the verdict that is drawn from them
+//   names/      what people call functions and addresses
+//   views/      text, JSON, HTML and DOT, also for one function, a diff and a recording
+//
 // Code is ranked by its "heat": the instructions executed in it, or with plain samples, those.
 #pragma once
 
 #include "counts/attribute.h"
+#include "report/analysis/dyno.h"
+#include "report/analysis/footprint.h"
+#include "report/analysis/quality.h"
 #include "report/as_run.h"
-#include "report/dyno.h"
-#include "report/footprint.h"
-#include "report/labels.h"
-#include "report/quality.h"
+#include "report/names/labels.h"
 
 enum { HW_ENOUGH_DENSITY = 60 }; // as for perf2bolt
 

@@ -8,7 +8,7 @@
 
 #include "base/output.h"
 #include "layout/layout.h"
-#include "report/dyno.h"
+#include "report/analysis/dyno.h"
 
 // Why a function is left alone.
 #define HW_SKIPS(X)                                                                                \

@@ -1,5 +1,5 @@
 // Dyno-stats under a new block order. Those of code as it stands are tested against BOLT's.
-#include "report/dyno.h"
+#include "report/analysis/dyno.h"
 #include "unit.h"
 
 // A diamond: block 0 branches to 2 nine times in ten, block 1 jumps to 3, and block 2 falls into

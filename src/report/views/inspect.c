@@ -1,9 +1,9 @@
-#include "report/inspect.h"
+#include "report/views/inspect.h"
 
 #include "base/sort.h"
 #include "base/text.h"
 #include "report/figures.h"
-#include "report/json_writer.h"
+#include "report/views/json_writer.h"
 
 enum { MAX_PROCESS_ROWS = 20, MAX_ANCESTORS = 100 };
 

@@ -1,4 +1,4 @@
-#include "report/footprint.h"
+#include "report/analysis/footprint.h"
 
 #include "report/figures.h"
 

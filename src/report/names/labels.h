@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "dwarf/lines.h"
 #include "elf/exports.h"
-#include "report/readable.h"
+#include "report/names/readable.h"
 
 struct hw_labels {
     const struct hw_binary *binary;

@@ -1,8 +1,8 @@
-#include "report/diff.h"
+#include "report/views/diff.h"
 
 #include "base/text.h"
-#include "report/json_writer.h"
-#include "report/readable.h"
+#include "report/names/readable.h"
+#include "report/views/json_writer.h"
 
 enum direction { LOST = -1, GAINED = 1 };
 

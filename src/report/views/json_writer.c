@@ -1,4 +1,4 @@
-#include "report/json_writer.h"
+#include "report/views/json_writer.h"
 
 #include "base/json.h"
 

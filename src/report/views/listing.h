@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/as_run.h"
-#include "report/labels.h"
+#include "report/names/labels.h"
 
 struct hw_listing {
     struct hw_labels *labels;

@@ -1,6 +1,6 @@
 // The report for programs.
-#include "report/json_writer.h"
 #include "report/report.h"
+#include "report/views/json_writer.h"
 
 static void put_place(struct hw_json *json, uint64_t address, struct hw_source_line source)
 {

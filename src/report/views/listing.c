@@ -1,7 +1,7 @@
-#include "report/listing.h"
+#include "report/views/listing.h"
 
+#include "report/analysis/sites.h"
 #include "report/figures.h"
-#include "report/sites.h"
 
 enum { COMMENT_COLUMN = 48, NAME_LIMIT = 80 };
 

@@ -1,4 +1,4 @@
-#include "report/labels.h"
+#include "report/names/labels.h"
 
 #include "program/names.h"
 

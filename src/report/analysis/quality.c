@@ -1,10 +1,10 @@
 // As for the dyno-stats, a conditional tail call counts as an edge to a block of its own.
-#include "report/quality.h"
+#include "report/analysis/quality.h"
 
 #include "dwarf/eh_frame.h"
+#include "report/analysis/sites.h"
 #include "report/as_run.h"
 #include "report/figures.h"
-#include "report/sites.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
 #include "base/bits.h"
 #include "base/json.h"
 #include "base/parts.h"
-#include "report/listing.h"
 #include "report/report.h"
+#include "report/views/listing.h"
 
 // The files of page/, joined at build time and cut where the data goes.
 extern const char hw_page_before_data[], hw_page_after_data[];

@@ -1,4 +1,4 @@
-#include "report/readable.h"
+#include "report/names/readable.h"
 
 // Whether the '<' that follows the first `size` bytes of a name opens template arguments. Rust's
 // `<T as Trait>::f` and C++'s `operator<<` have others.

@@ -1,4 +1,4 @@
-#include "report/sites.h"
+#include "report/analysis/sites.h"
 
 struct hw_recorded_calls hw_recorded_calls(const struct hw_func_counts *counts, uint32_t offset)
 {

@@ -3,7 +3,7 @@
 #include "base/sort.h"
 #include "base/text.h"
 #include "program/names.h"
-#include "report/labels.h"
+#include "report/names/labels.h"
 
 enum { MAX_LISTED = 8, MAX_SHOWN_NAME = 120, FUNCS_PER_TASK = 1024 };
 

@@ -1,9 +1,9 @@
 // BOLT takes these figures after it has turned each conditional tail call into a forward branch to
 // a jump at the function's end, so that is how they are counted here.
-#include "report/dyno.h"
+#include "report/analysis/dyno.h"
 
+#include "report/analysis/sites.h"
 #include "report/figures.h"
-#include "report/sites.h"
 
 // Where a block lies in an order.
 struct slot {

@@ -1,6 +1,6 @@
 // A listing as a Graphviz graph: hotter blocks are redder, and hotter edges thicker and straighter.
 #include "report/figures.h"
-#include "report/listing.h"
+#include "report/views/listing.h"
 
 #include <math.h>
 
