@@ -52,11 +52,9 @@ static uint64_t text_bias(const struct hw_image *image)
                 : bias_of(find_segment(image, PT_LOAD, PF_X) ?: last_load(image));
 }
 
-// Adds a PT_LOAD above all others, whose address minus its offset is `bias`.
-static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t bias,
-                          uint64_t alignment)
+// The lowest address above all segments, in memory and in the file, that is its offset plus `bias`.
+static uint64_t next_address(const struct hw_image *image, uint64_t bias, uint64_t alignment)
 {
-    bias &= -alignment;
     int64_t lowest = (int64_t)(image->file.size + bias);
     HW_EACH (load, &image->segments) {
         if (load->p_type != PT_LOAD)
@@ -64,7 +62,15 @@ static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size,
         lowest = HW_MAX(lowest, (int64_t)(load->p_vaddr + load->p_memsz));
         lowest = HW_MAX(lowest, (int64_t)(load->p_offset + load->p_memsz + bias));
     }
-    uint64_t address = hw_align_up((uint64_t)lowest, alignment), offset = address - bias;
+    return hw_align_up((uint64_t)lowest, alignment);
+}
+
+// Adds a PT_LOAD there, with `bias` rounded down to the alignment.
+static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t bias,
+                          uint64_t alignment)
+{
+    bias &= -alignment;
+    uint64_t address = next_address(image, bias, alignment), offset = address - bias;
     if (image->hole_end == 0) {
         image->hole_start = image->file.size;
         image->hole_end = offset;
@@ -132,12 +138,15 @@ static Elf64_Phdr *spare_segment(const struct hw_image *image)
 // file one bit of address randomization, which sets a limit.
 static uint64_t keeping_alignment(const struct hw_image *image, const Elf64_Phdr *first)
 {
-    uint64_t alignment = page_size(image);
-    while (alignment <= image->hole_end - image->hole_start)
-        alignment *= 2;
-    bool is_cheap = image->header.e_type == ET_EXEC ||
-                    alignment <= HW_MAX(MAX_KEEPING_ALIGNMENT, 2 * first->p_align);
-    return is_cheap && bias_of(first) % alignment == 0 ? alignment : page_size(image);
+    uint64_t page = page_size(image), limit = HW_MAX(MAX_KEEPING_ALIGNMENT, 2 * first->p_align);
+    if (image->header.e_type == ET_EXEC || limit > INT32_MAX)
+        limit = INT32_MAX;
+    for (uint64_t alignment = page; alignment <= limit; alignment *= 2) {
+        uint64_t bias = bias_of(first) & -alignment;
+        if (next_address(image, bias, page) - bias - image->file.size < alignment)
+            return alignment;
+    }
+    return page;
 }
 
 // The old table stays for Linux before 6.12, which looks for a build-id through it in any case.
@@ -155,10 +164,10 @@ static hw_error *move_table(struct hw_image *image, size_t count)
     uint64_t size = count * sizeof(Elf64_Phdr);
     HW_TRY(keep_old_table(image));
     const Elf64_Phdr first = *find_segment(image, PT_LOAD, 0);
-    uint64_t page = page_size(image);
-    HW_TRY(add_load(image, PF_R, page, bias_of(&first), page));
+    uint64_t page = page_size(image), alignment = keeping_alignment(image, &first);
+    HW_TRY(add_load(image, PF_R, page, bias_of(&first) & -alignment, page));
     Elf64_Phdr *load = last_load(image);
-    load->p_align = keeping_alignment(image, &first);
+    load->p_align = alignment;
     HW_TRY(add_section(image, ".hotweld.anchor", load, load->p_offset, page));
 
     HW_TRY(add_load(image, PF_R, size + OWN_SECTION_SIZE, bias_of(&first), page));

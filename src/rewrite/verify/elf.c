@@ -104,7 +104,8 @@ static bool may_differ(const struct files *files, const Elf64_Phdr *in)
     case PT_NULL:
         return true;
     case PT_PHDR:
-        return first_of_type(files->out, PT_PHDR);
+        return files->out->header->e_phoff != files->in->header->e_phoff &&
+               first_of_type(files->out, PT_PHDR);
     case PT_GNU_EH_FRAME:
         return leads_to(files, in->p_type, ".eh_frame_hdr");
     case PT_GNU_PROPERTY: // unless it turns on a protection
