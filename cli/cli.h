@@ -43,7 +43,7 @@ struct cli_command {
     const char *usage;   // what follows the name
     const char *details; // a paragraph or two
     const char *example;
-    bool runs_program; // the first operand ends the flags
+    unsigned runs_program; // this operand, counted from 1, is a program and ends the flags
     hw_error *(*run)(struct cli *cli);
 };
 

@@ -228,7 +228,7 @@ static hw_error *take_arguments(struct cli *cli, const cli_flags *flags)
     for (char **args = cli->args; *args;) {
         if (flags_ended || is_operand(*args)) {
             HW_TRY(hw_vec_push(&cli->operands, *args++));
-            flags_ended |= cli->command->runs_program;
+            flags_ended |= cli->operands.count == cli->command->runs_program;
         } else if (strcmp(*args, "--") == 0) {
             flags_ended = true;
             args++;

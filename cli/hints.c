@@ -27,6 +27,10 @@ static const struct {
     {HW_REMEDY_YAML, "w", "for YAML, use -w or --profile-format=yaml"},
     {HW_REMEDY_ALLOW_EMPTY, "allow-empty", "--allow-empty goes on all the same"},
     {HW_REMEDY_IGNORE_BUILD_ID, "ignore-build-id", "--ignore-build-id turns this check off"},
+    {HW_REMEDY_FIGURE, "throughput", "--throughput and --latency compare a figure that a load generator prints"},
+    {HW_REMEDY_ALLOW_SHORT, "allow-short", "--allow-short times it all the same"},
+    {HW_REMEDY_IGNORE_FAILURE, "ignore-failure", "--ignore-failure accepts any exit status that stays the same"},
+    {HW_REMEDY_IGNORE_OUTPUT, "ignore-output", "--ignore-output times it without checking the output"},
     // clang-format on
 };
 

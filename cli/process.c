@@ -61,5 +61,6 @@ void cli_process_init(void)
     tune_heap();
     sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO},
               NULL);
-    signal(SIGXFSZ, on_file_too_large);
+    if (signal(SIGXFSZ, on_file_too_large) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
 }

@@ -174,6 +174,6 @@ const struct cli_command cli_record = {
                "it stops a thread now and then, and emulates a burst of its next instructions.\n"
                "The exit status is the command's.",
     .example = "hotweld record -o server.data -- ./server --benchmark",
-    .runs_program = true,
+    .runs_program = 1,
     .run = run,
 };

@@ -81,8 +81,12 @@ static void on_progress(void *user, const char *what, uint64_t done, uint64_t to
     if (cli->quiet || seconds_since(cli->started) < QUIET_SECONDS ||
         seconds_since(cli->progress_shown) < PROGRESS_INTERVAL)
         return;
+    static const char full[] = "####################";
+    const int width = sizeof full - 1;
+    double percent = hw_percent(done, total);
     if (total)
-        fprintf(stderr, "\r\033[K%s: %.0f%%", what, hw_percent(done, total));
+        fprintf(stderr, "\r\033[K[%-*.*s] %3.0f%%  %s", width, (int)(percent * width / 100), full,
+                percent, what);
     else
         fprintf(stderr, "\r\033[K%s: %" PRIu64 " MB", what, done / 1000000);
     cli->shows_progress = true;

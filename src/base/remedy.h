@@ -24,6 +24,10 @@ enum hw_remedy {
     HW_REMEDY_SKIP_FUNCS = 1 << 16,
     HW_REMEDY_SYMFS = 1 << 17,
     HW_REMEDY_YAML = 1 << 18,
+    HW_REMEDY_ALLOW_SHORT = 1 << 19,
+    HW_REMEDY_FIGURE = 1 << 20, // take the figure that a load generator prints
+    HW_REMEDY_IGNORE_FAILURE = 1 << 21,
+    HW_REMEDY_IGNORE_OUTPUT = 1 << 22,
 };
 
 // Returns `error`, which may be NULL, with `remedies` added.

@@ -1,6 +1,8 @@
 #include "overlay/draft.h"
 
 #include "base/map.h"
+#include "base/sort.h"
+#include "overlay/mount.h"
 #include "overlay/tree.h"
 
 #include <dirent.h>
@@ -11,7 +13,6 @@
 #include <signal.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 enum { USUAL_DIR_MODE = 0755 };
 
@@ -125,17 +126,6 @@ static hw_error *take(struct hw_draft *draft, struct hw_overlay_file file, const
     return error;
 }
 
-// Anybody could run such a copy directly, long after a security update has replaced the original.
-static hw_error *check_unprivileged(const char *path)
-{
-    struct stat status;
-    if ((stat(path, &status) == 0 && status.st_mode & (S_ISUID | S_ISGID)) ||
-        getxattr(path, "security.capability", NULL, 0) > 0)
-        return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s runs with privileges, which a copy would keep after an update", path);
-    return NULL;
-}
-
 hw_error *hw_draft_add(struct hw_draft *draft, const struct hw_original *original,
                        struct hw_output **output)
 {
@@ -144,7 +134,9 @@ hw_error *hw_draft_add(struct hw_draft *draft, const struct hw_original *origina
     HW_TRY(hw_fingerprint(source, NULL, &file.original));
     if (original->image && file.original.hash != hw_hash(original->image, original->size))
         return hw_fail(HW_ERR_MISMATCH, "%s has changed since it was read", source);
-    HW_TRY(check_unprivileged(source));
+    if (hw_is_privileged(source))
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s runs with privileges, which a copy would keep after an update", source);
 
     // In a layer, a directory /lib would replace the link that a merged /usr has there.
     HW_AUTO(free) char *resolved = NULL;
@@ -223,8 +215,7 @@ static int compare_paths(const void *a, const void *b)
 static hw_error *save_manifest(struct hw_draft *draft)
 {
     struct hw_overlay *overlay = &draft->overlay;
-    if (overlay->files.count)
-        qsort(overlay->files.at, overlay->files.count, sizeof *overlay->files.at, compare_paths);
+    hw_sort_with(&overlay->files, compare_paths);
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
     hw_overlay_write_manifest(overlay, &text);
     HW_TRY(make_dir(TEXT(draft, "%s" HW_OVERLAY_OWN, draft->staging), NULL));
@@ -236,8 +227,7 @@ static hw_error *build_tree(struct hw_draft *draft)
 {
     if (mkdir(draft->staging, S_IRWXU) != 0)
         return hw_fail_errno("cannot make %s", draft->overlay.name);
-    if (draft->pending.count)
-        qsort(draft->pending.at, draft->pending.count, sizeof *draft->pending.at, compare_paths);
+    hw_sort_with(&draft->pending, compare_paths);
     HW_EACH (pending, &draft->pending)
         HW_TRY(place(draft, pending));
     HW_EACH (pending, &draft->pending)

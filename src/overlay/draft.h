@@ -11,7 +11,7 @@
 struct hw_draft;
 
 // Fails if `dir` exists, unless it is empty, or an overlay to which nobody has added anything.
-hw_error *hw_draft_begin(const char *dir, struct hw_draft **draft);
+hw_error *hw_draft_begin(const char *dir, struct hw_draft **result);
 
 // Discards what has not been committed.
 void hw_draft_close(struct hw_draft *draft);

@@ -1,0 +1,24 @@
+// Runs the contenders of a race, and checks that they do the same work every time.
+#pragma once
+
+#include "measure/figure.h"
+#include "measure/race.h"
+
+struct hw_referee {
+    const struct hw_contender *contenders;
+    const struct hw_race_options *options;
+    const struct hw_interrupts *interrupts;
+    const struct hw_env *env;
+
+    struct hw_figure figure;
+    struct hw_run *run;      // the latest
+    struct hw_run *expected; // the first, which must be of the first contender
+    bool has_expected, has_warned, checks_output, checks_errors;
+};
+
+// Takes a referee of which the first four fields are set.
+hw_error *hw_referee_open(struct hw_referee *referee);
+void hw_referee_close(struct hw_referee *referee);
+
+// Runs one contender, and gives its value of the metric, which is above 0.
+hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *value);
