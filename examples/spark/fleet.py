@@ -15,12 +15,14 @@ from pathlib import Path
 
 from pyspark import SparkContext, SparkFiles  # type: ignore[import]
 
+MOST_TASKS = 10_000
 
-def traces_from(program: str, *arguments: str | Path) -> bytes:
+
+def traces_from(*arguments: str | Path) -> bytes:
     """Runs hotweld on an executor, and returns its output, compressed for the way back."""
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "traces.zst")
-        done = subprocess.run([SparkFiles.get(program), *arguments, "-o", out, "-q", "-j", "1"],
+        done = subprocess.run([SparkFiles.get("hotweld"), *arguments, "-o", out, "-q", "-j", "1"],
                               stderr=subprocess.PIPE, text=True, errors="replace")
         if done.returncode:
             raise RuntimeError(done.stderr)
@@ -28,17 +30,20 @@ def traces_from(program: str, *arguments: str | Path) -> bytes:
         return out.read_bytes()
 
 
-def shrink(program: str, binary: str, recording: str) -> bytes:
+def shrink(name: str, recording: str) -> bytes:
     """A host on which the binary was mapped but idle is no error."""
-    return traces_from(program, "convert", SparkFiles.get(binary), "-p", recording,
-                       "--profile-format=preagg", "--allow-empty")
+    with tempfile.TemporaryDirectory() as folder:
+        binary = Path(folder, name)  # without a build-id, it is found by its name
+        binary.symlink_to(SparkFiles.get("binary"))
+        return traces_from("convert", binary, "-p", recording, "--profile-format=preagg",
+                           "--allow-empty")
 
 
-def add(program: str, *parts: bytes) -> bytes:
+def add(*parts: bytes) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         for number, part in enumerate(parts):
             Path(folder, str(number)).write_bytes(part)
-        return traces_from(program, "merge", folder)
+        return traces_from("merge", folder)
 
 
 def find_recordings(path: Path) -> list[str]:
@@ -64,13 +69,14 @@ def main() -> int:
     if not recordings:
         parser.error(f"{args.recordings} holds no recordings")
 
-    with SparkContext(appName="hotweld") as spark:
-        for file in (args.hotweld, args.binary):
-            spark.addFile(str(file.absolute()))
-        slices = min(len(recordings), 4 * spark.defaultParallelism)
-        traces = (spark.parallelize(recordings, slices)
-                  .map(partial(shrink, args.hotweld.name, args.binary.name))
-                  .treeReduce(partial(add, args.hotweld.name)))
+    with tempfile.TemporaryDirectory() as folder, SparkContext(appName="hotweld") as spark:
+        # Spark renames a link after its target and reads a name as a URL, so it gets plain copies.
+        for name, file in (("hotweld", args.hotweld), ("binary", args.binary)):
+            spark.addFile(shutil.copy(file, f"{folder}/{name}"))
+        # The size of the cluster is no guide: executors may join at any time.
+        traces = (spark.parallelize(recordings, min(len(recordings), MOST_TASKS))
+                  .map(partial(shrink, args.binary.resolve().name))
+                  .treeReduce(add))
     return subprocess.run([args.hotweld.absolute(), "convert", args.binary, "-p", "-",
                            "-o", args.output, *args.flags], input=traces).returncode
 

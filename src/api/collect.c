@@ -50,7 +50,7 @@ hw_error *hotweld_job_add_stack(struct hotweld_job *job, const struct hotweld_br
     uint64_t end = 0;
     HW_EACH_OF (entry, entries, count) {
         uint64_t both = entry->from | entry->to;
-        if (both == 0 || both >> 63)
+        if (both == 0 || both >> 63 || HW_IS_WRONG_PATH(entry->flags))
             continue;
         bool is_mispredicted = (entry->flags & 3) == 1;
         HW_TRY(add_trace(

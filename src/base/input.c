@@ -107,6 +107,18 @@ hw_error *hw_input_read(struct hw_input *input, void *data, size_t size, size_t 
     return NULL;
 }
 
+hw_error *hw_input_unread(struct hw_input *input, const void *data, size_t size)
+{
+    struct hw_buf window = {0};
+    hw_buf_put(&window, data, size);
+    hw_buf_put(&window, input->next, hw_input_available(input));
+    hw_buf_free(&input->storage);
+    input->storage = window;
+    input->next = hw_buf_text(&input->storage);
+    input->end = input->next + (window.failed ? 0 : window.size);
+    return hw_buf_check(&input->storage);
+}
+
 hw_error *hw_input_read_at(const struct hw_input *input, uint64_t offset, void *data, size_t size)
 {
     if (input->fd < 0) {

@@ -11,6 +11,7 @@ struct hw_input {
     uint64_t size;    // of a regular file as it was opened; else 0
     bool seekable;    // a regular, uncompressed file: `fd` may be read at any offset
     bool at_end;      // nothing is left beyond the window
+    uint64_t start;   // the offset of the next of several files that were joined
     uint64_t line;    // the number of the last line read
 
     // The window: bytes that have been read but not yet consumed. Consume by advancing `next`.
@@ -60,3 +61,6 @@ hw_error *hw_input_fill(struct hw_input *input, size_t size);
 
 // Consumes up to `size` bytes into `data`. `*got` falls short only at the end of the input.
 hw_error *hw_input_read(struct hw_input *input, void *data, size_t size, size_t *got);
+
+// Puts bytes that were consumed back before the window.
+hw_error *hw_input_unread(struct hw_input *input, const void *data, size_t size);

@@ -29,10 +29,13 @@ bool hw_build_id_parse(struct hw_string word, struct hw_build_id *id)
 
 bool hw_build_id_matches(const struct hw_build_id *own, const struct hw_build_id *recorded)
 {
-    if (own->size == 0 || (recorded->size != own->size && recorded->size != HW_RECORDED_ID_SIZE))
+    // perf takes the id with whatever bytes pad it, and old versions fill it up with zeros.
+    size_t padded = hw_align_up(own->size, 4);
+    if (own->size == 0 || (recorded->size != own->size && recorded->size != HW_RECORDED_ID_SIZE &&
+                           recorded->size != padded))
         return false;
     for (size_t i = 0; i < recorded->size; i++)
-        if (recorded->bytes[i] != (i < own->size ? own->bytes[i] : 0))
+        if (i < own->size ? recorded->bytes[i] != own->bytes[i] : i >= padded && recorded->bytes[i])
             return false;
     return true;
 }

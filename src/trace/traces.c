@@ -51,6 +51,42 @@ static void add_stats(struct hw_read_stats *to, const struct hw_read_stats *from
         hw_add(&sums[i], ((const uint64_t *)from)[i]);
 }
 
+void hw_traces_scale_samples(struct hw_traces *traces, long double factor)
+{
+    long double carry = 0.5;
+    size_t kept = 0;
+    HW_EACH (sample, &traces->samples) {
+        carry += (long double)sample->count * factor;
+        uint64_t count = (uint64_t)HW_MIN(carry, (long double)HW_COUNT_MAX);
+        carry = count == HW_COUNT_MAX ? 0.5 : carry - (long double)count;
+        if (count)
+            traces->samples.at[kept++] = (struct hw_address_count){sample->address, count};
+    }
+    traces->settled -= traces->samples.count - kept;
+    traces->samples.count = kept;
+}
+
+static hw_error *match_units(struct hw_traces *traces, struct hw_traces *part)
+{
+    struct hw_sample_unit a = traces->unit, b = part->unit;
+    if (a.period == 0)
+        traces->unit = b;
+    if (a.period == 0 || b.period == 0)
+        return NULL;
+    if (a.event != b.event && !(a.is_time && b.is_time))
+        return hw_fail(HW_ERR_MISMATCH,
+                       "one recording samples %s and another %s which measure different things; "
+                       "make a profile of each",
+                       traces->events.items.at[0].text, part->events.items.at[0].text);
+    if (a.event != b.event || a.period == b.period)
+        return NULL;
+    struct hw_traces *coarser = a.period > b.period ? traces : part;
+    traces->unit.period = HW_MIN(a.period, b.period);
+    HW_TRY(hw_traces_settle(coarser));
+    hw_traces_scale_samples(coarser, HW_MAX(a.period, b.period) / traces->unit.period);
+    return NULL;
+}
+
 hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
 {
     if (item_count(traces) == 0) { // the usual case of one input needs no copy
@@ -58,6 +94,7 @@ hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
         *traces = *part;
         *part = empty;
     }
+    HW_TRY(match_units(traces, part));
     HW_TRY(hw_vec_append(&traces->traces, part->traces.at, part->traces.count));
     HW_TRY(hw_vec_append(&traces->samples, part->samples.at, part->samples.count));
     HW_TRY(hw_vec_append(&traces->memory, part->memory.at, part->memory.count));

@@ -20,6 +20,9 @@ struct hw_trace {
     uint64_t count, mispredicts;
 };
 
+// Whether a branch stack's entry with these flags was only speculated, as AMD's CPUs tell.
+#define HW_IS_WRONG_PATH(flags) (((flags) >> 24 & 3) == 1)
+
 struct hw_address_count {
     uint64_t address, count;
 };
@@ -35,6 +38,7 @@ struct hw_memory_event {
     X(OTHER_PID, "in processes other than the chosen one")                                         \
     X(PAST_LIMIT, "past the limit on samples")                                                     \
     X(NO_BRANCHES, "without a branch stack")                                                       \
+    X(OTHER_EVENT, "of events other than the main one")                                            \
     X(UNDECODABLE, "of an unknown event")
 
 enum hw_drop {
@@ -51,6 +55,13 @@ struct hw_read_stats {
     uint64_t records; // in pre-aggregated text
 };
 
+// What one count of a plain sample stands for, where a recording tells.
+struct hw_sample_unit {
+    uint64_t event; // see hw_event.kind
+    double period;  // 0 if it is not known
+    bool is_time;
+};
+
 // A zeroed table is empty. Readers add to it, so it can gather several inputs.
 struct hw_traces {
     // Sorted, and without repeats, after hw_traces_settle().
@@ -59,6 +70,7 @@ struct hw_traces {
     HW_VEC(struct hw_memory_event) memory;
     hw_u64_vec returns; // branches that the input declares to be returns
 
+    struct hw_sample_unit unit;
     struct hw_strings events;       // the names of the sampled events
     struct hw_strings other_builds; // the build-ids of other objects that text inputs named
     struct hw_read_stats stats;
@@ -72,7 +84,12 @@ hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace);
 hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count);
 hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event);
 
-// Moves all that `part` holds into `traces`, unsettled unless that was empty.
+// Multiplies the counts of the settled samples. What is lost by rounding one goes to
+// the next, so their sum is right, and that of any function is off by less than 1.
+void hw_traces_scale_samples(struct hw_traces *traces, long double factor);
+
+// Moves all that `part` holds into `traces`, unsettled unless that was empty. Plain samples are
+// brought to the shorter period of the two, and refused if their events cannot be compared.
 hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part);
 
 // Sorts the table by address and adds up the repeats.

@@ -49,11 +49,13 @@ def test_two_workers_give_the_result_of_one_local_run(tmp_path):
     hotweld("convert", program, *(f"-p={recording}" for recording in recordings),
             "-o", tmp_path / "local.fdata", "-w", tmp_path / "local.yaml")
 
-    submit(tmp_path, program, tmp_path / "fleet", "-o", "spark.fdata", "--", "-w", "spark.yaml")
+    (tmp_path / "current #1").symlink_to(program)
+    submit(tmp_path, tmp_path / "current #1", tmp_path / "fleet", "-o", "spark.fdata", "--", "-w", "spark.yaml")
 
     for suffix in ("fdata", "yaml"):
         result = (tmp_path / f"spark.{suffix}").read_text()
         assert "step" in result and result == (tmp_path / f"local.{suffix}").read_text()
     events = map(json.loads, next(tmp_path.glob("app-*")).read_text().splitlines())
-    assert {event["Task Info"]["Executor ID"] for event in events
-            if event["Event"] == "SparkListenerTaskEnd"} == {"0", "1"}
+    tasks = [event for event in events if event["Event"] == "SparkListenerTaskEnd"]
+    assert {task["Task Info"]["Executor ID"] for task in tasks} == {"0", "1"}
+    assert sum(task["Stage ID"] == 0 for task in tasks) == len(recordings)

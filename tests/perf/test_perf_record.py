@@ -46,12 +46,13 @@ def perf_record(*flags, command=("./plugins",), **options):
 
 
 def perf_sees(recording="perf.data"):
-    """For each object, the number of samples at each offset in `spin`; and the number of all."""
-    rows = run("perf", "script", "-G", "-F", "ip,sym,symoff,dso", "-i", recording).stdout
+    """For each object, the number of samples at each offset in `spin`, by the CPU's clock; and
+    the number of all."""
+    rows = run("perf", "script", "-G", "-F", "event,ip,sym,symoff,dso", "-i", recording).stdout
     spins = {}
-    for offset, path in re.findall(r" spin\+0x(\w+) \((.*)\)", rows):
+    for offset, path in re.findall(r"cpu-clock.* spin\+0x(\w+) \((.*)\)", rows):
         spins.setdefault(Path(path).name, Counter())[offset] += 1
-    return spins, len(re.findall(r"(?m)^ *[0-9a-f]+ ", rows))
+    return spins, len(re.findall(r"(?m)^ *\S+: +[0-9a-f]+ ", rows))
 
 
 def spin_in(fdata):
@@ -177,6 +178,48 @@ def test_itrace_reads_perf_inject():
                                             status=SYSTEM)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+def test_itrace_on_the_file_of_another_user():
+    perf_record("-N")
+    os.chown("perf.data", 60001, 60001)
+    assert converted("plugins", "--itrace=i100usl") == converted("plugins")
+
+
+@pytest.mark.parametrize("build_id", ["a1b2", "a1b2c3d4e5f6"])
+def test_build_ids_that_perf_pads(build_id):
+    compile_program("short", PROGRAMS / "plugins.c", f"-Wl,--build-id=0x{build_id}")
+    perf_record("-N", command=["./short"])
+    expected = perf_sees()[0]["short"]
+    Path("short").rename("renamed")
+    assert converted("renamed") == expected
+
+
+def test_a_child_in_the_later_files_of_a_series():
+    """The child has perf switch files, waits until it has, and only then spins."""
+    Path("child.c").write_text("""
+        #include <glob.h>
+        #include <signal.h>
+        #include <stdlib.h>
+        #include <time.h>
+        __attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 99999; i++); }
+        int main(int argc, char **argv) {
+            glob_t found;
+            kill(atoi(argv[1]), SIGUSR2);
+            while (glob("perf.data.*", 0, NULL, &found)) nanosleep(&(struct timespec){0, 3e7}, 0);
+            nanosleep(&(struct timespec){0, 3e7}, 0);
+            while (clock() < CLOCKS_PER_SEC / 20) spin();
+        }""")
+    compile_program("child", "child.c")
+    perf_record("-N", "--switch-output", command=["sh", "-c", "./child $PPID; true"])
+    first, later = sorted(Path().glob("perf.data.*"))
+    expected = converted("child", recording=later)
+    assert converted("child", "-p", first, "--allow-empty", recording=later) == expected
+    Path("joined").write_bytes(first.read_bytes() + later.read_bytes())
+    assert converted("child", recording="joined") == expected
+    first.unlink()
+    assert "started in an earlier file" in refusal("convert", "child", "-p", later, "-o", "out")
+
+
 def test_itrace_takes_the_stacks_that_perf_makes(monkeypatch):
     traced, decoded = Recording(Event("intel_pt//", PLAIN)), Recording()
     traced.load("plugins", path="/app")
@@ -194,4 +237,4 @@ def test_itrace_takes_the_stacks_that_perf_makes(monkeypatch):
     monkeypatch.setenv("PATH", os.environ["HOME"], prepend=":")
     hotweld(*arguments, "--itrace=i100usl")
     assert lines("out.fdata") == ["0 [unknown] 0 1 spin 0 0 1"]
-    assert Path("arguments").read_text() == "inject\n--itrace=i100usl\n-i\na b.data\n-o\n-\n"
+    assert Path("arguments").read_text() == "inject\n-f\n--itrace=i100usl\n-i\na b.data\n-o\n-\n"

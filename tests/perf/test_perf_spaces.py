@@ -11,6 +11,7 @@ from hops import HOP_COUNT, OUTSIDE, Counts, Hops
 from perfdata import MISPREDICTED, PIE_BASE, PLAIN, Event, Recording
 
 A, B = PIE_BASE, 0x7f0000000000
+HUGE = 2 << 20
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,11 @@ def pie(tmp_path_factory):
 @pytest.fixture(scope="module")
 def rebuilt(tmp_path_factory):
     return Hops(tmp_path_factory.mktemp("rebuilt") / "hops", "-pie", padding=32)
+
+
+@pytest.fixture(scope="module")
+def long_text(tmp_path_factory):
+    return Hops(tmp_path_factory.mktemp("long") / "hops", "-pie", padding=HUGE)
 
 
 def plain(**options):
@@ -93,6 +99,36 @@ def test_code_that_is_moved_to_huge_pages(pie):
     recording.mmap("//anon", A, 2 << 20)
     recording.sample(A + pie[1])
     assert Counts(pie, recording).samples == {pie[1]: 1}
+
+
+@pytest.mark.parametrize("start, size, is_copy", [
+    (0x1000, 3 * HUGE, True),  # all of it
+    (HUGE, HUGE, True),  # a huge page of it
+    (0, 4 * HUGE, True),  # the huge pages that it touches
+    (0x2000, 2 * HUGE, True),  # most of it
+    (HUGE + 0x1000, 0x10000, False),  # a JIT's chunk, where it was
+    (0, 64 * HUGE, False),
+])
+def test_a_library_that_is_moved_to_huge_pages(long_text, start, size, is_copy):
+    recording = plain()
+    recording.mmap("/bin/host", 0x400000, 0x1000)
+    recording.mmap(long_text, A + 0x1000, 3 * HUGE, 0x1000)
+    recording.sample(A + long_text[1])
+    recording.mmap("//anon", A + start, size)
+    recording.sample(A + long_text[2])
+    assert (long_text[2] in Counts(long_text, recording).samples) == is_copy
+
+
+@pytest.mark.parametrize("head, tail", [(True, True), (True, False), (False, True)])
+def test_code_that_was_moved_before_the_recording(long_text, head, tail):
+    recording = plain()
+    if head:
+        recording.mmap(long_text, A + 0x1000, HUGE - 0x1000, 0x1000, time=0)
+    recording.mmap("/anon_hugepage (deleted)", A + HUGE, HUGE, time=0)
+    if tail:
+        recording.mmap(long_text, A + 2 * HUGE, 0x1000, 2 * HUGE, time=0)
+    recording.sample(A + long_text[2])
+    assert Counts(long_text, recording).samples == {long_text[2]: 1}
 
 
 def test_a_mapping_that_is_split_keeps_both_ends(pie):
@@ -295,8 +331,17 @@ def test_two_builds_at_one_path(pie, rebuilt):
     assert Counts(rebuilt, recording).samples == {rebuilt[2]: 1}
 
     recording = one_sample(pie, path="/app")
-    recording.build_ids["/app (deleted)"] = build_id(rebuilt)
+    recording.build_ids[Path("/app")] = build_id(rebuilt)
     assert "several builds were at /app" in Counts(pie, recording).log
+
+
+def test_a_file_that_was_replaced_before_the_recording(pie, rebuilt):
+    """One process still runs the old build, and another the new one, which is at the path now."""
+    recording = plain()
+    recording.sample(recording.load(pie, path=f"{rebuilt} (deleted)", listed=False) + pie[1])
+    recording.sample(recording.load(rebuilt, pid=2) + rebuilt[2], pid=2)
+    assert Counts(rebuilt, recording).samples == {rebuilt[2]: 1}
+    assert Counts(pie, recording).samples == {pie[1]: 1}
 
 
 def test_a_stripped_twin_ran(pie):

@@ -95,3 +95,15 @@ def test_the_process_comes_from_the_context_or_from_switches(program):
         packets(at + 12, tid=7, ticks=25), packets(at + 16, tid=7, ticks=45),
     ]), cpu=3)
     assert Counts(path, recording).samples == {at: 1, at + 8: 1, at + 12: 1}
+
+
+@pytest.mark.parametrize("header", [
+    (UNIT, 1), (2, 4, UNIT, 1, 0x1010101010101010, 0, 3, 0, UNIT, 0)])
+def test_both_versions_of_the_header_name_the_event(program, header):
+    path, at = program
+    fields = PLAIN | CPU | IDENTIFIER
+    recording = Recording(Event("tracepoint", fields, kind=2), Event("spe", fields, kind=UNIT))
+    recording.add(70, u64(4, *header))
+    recording.load(path)
+    add_aux(recording, packets(at), tid=1)
+    assert Counts(path, recording).events == ["spe:"]

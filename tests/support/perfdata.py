@@ -127,7 +127,8 @@ class Recording:
     def end_round(self):
         self.add(68)
 
-    def sample(self, ip=0, branches=(), pid=1, time=None, event=0, address=0, tid=None):
+    def sample(self, ip=0, branches=(), pid=1, time=None, event=0, address=0, tid=None,
+               period=1000):
         """`branches` are (source, target) or (source, target, flags), newest first."""
         layout = self.events[event]
         stack = u64(len(branches)) + u64(0) * bool(layout.branch_type & BRANCH_HW_INDEX)
@@ -135,7 +136,7 @@ class Recording:
         self.add(9, layout.pack(
             (IDENTIFIER, u64(event + 1)), (IP, u64(ip)), (TID, struct.pack("<II", pid, tid or pid)),
             (TIME, u64(self.tick(time))), (ADDR, u64(address)), (ID, u64(event + 1)),
-            (STREAM_ID, u64(event + 1)), (CPU, u64(0)), (PERIOD, u64(1000)),
+            (STREAM_ID, u64(event + 1)), (CPU, u64(0)), (PERIOD, u64(period)),
             (READ, u64(self.clock)), (CALLCHAIN, u64(2, ip, ip)), (RAW, struct.pack("<I12x", 12)),
             (BRANCH_STACK, stack)), USER)
 

@@ -72,6 +72,9 @@ hw_error *hw_inspect(const char *path, const struct hw_env *env, struct hw_inspe
     struct hw_recording *recording = &inspection->recording;
     const struct hw_perf_options options = {.plain_samples = true};
     HW_TRY(hw_recording_read(recording, path, inspection->input, NULL, &options, env));
+    if (recording->has_successor)
+        hw_warn(env, "%s holds several recordings, one after another; this is the first",
+                inspection->name);
     hw_stage_done(env, "read");
     HW_EACH (event, &recording->events.all)
         HW_TRY(hw_vec_push(&inspection->events, {event->name, event->samples, HW_NONE}));

@@ -7,6 +7,7 @@
 struct queues {
     const struct hw_census_options *options;
     struct hw_queue traces, places, memory;
+    struct hw_traces *periods;
 };
 
 // A branch stack, part way through. It is stored newest first, so the fall-through from an entry's
@@ -52,6 +53,9 @@ static hw_error *take_one(struct queues *queues, const struct hw_sample *sample,
     walk->left--;
     uint64_t source = hw_load64(entry), target = hw_load64(entry + 8);
     bool has_source = source != HW_UNKNOWN_SOURCE;
+    uint32_t flags = hw_load32(entry + 16);
+    if (HW_IS_WRONG_PATH(flags))
+        return NULL;
     if (is_kernel(has_source ? source | target : target) && !queues->options->keep_kernel_entries)
         return NULL;
 
@@ -62,7 +66,7 @@ static hw_error *take_one(struct queues *queues, const struct hw_sample *sample,
     walk->to = branch;
     walk->region = region ? region : walk->region;
     return hw_queue_add(&queues->traces, branch | mark_for(queues->options, walk->taken++), from,
-                        to, COUNTS_OF(entry[16]));
+                        to, COUNTS_OF(flags));
 }
 
 // Source and target of two entries, as places if they are in `region`, which `inside` tells.
@@ -86,7 +90,7 @@ static inline hw_lanes flags_of_two(const uint8_t *entry)
 }
 
 // Does the same as take_one() for four entries at a time, for as long as nothing is in the kernel
-// or could be in another region. The space is narrow, and the queue has room.
+// or on a wrong path, or could be in another region. The space is narrow, and the queue has room.
 static void take_many(struct hw_queue *queue, const struct hw_space *space, struct walk *walk)
 {
     const struct hw_region region = *walk->region;
@@ -99,10 +103,11 @@ static void take_many(struct hw_queue *queue, const struct hw_space *space, stru
         hw_lanes inside[2], all_bits = {0};
         hw_lanes first = places_of_two(entry, region, &inside[0], &all_bits);
         hw_lanes second = places_of_two(entry + 2 * HW_ENTRY_SIZE, region, &inside[1], &all_bits);
-        if (hw_lanes_any((all_bits & kernel_bits) | (~(inside[0] & inside[1]) & has_others)))
+        hw_lanes flags = hw_lanes_odd(flags_of_two(entry), flags_of_two(entry + 2 * HW_ENTRY_SIZE));
+        if (hw_lanes_any((all_bits & kernel_bits) | (~(inside[0] & inside[1]) & has_others) |
+                         (hw_lanes)HW_IS_WRONG_PATH(flags)))
             break;
         hw_lanes branch = hw_lanes_even(first, second);
-        hw_lanes flags = hw_lanes_odd(flags_of_two(entry), flags_of_two(entry + 2 * HW_ENTRY_SIZE));
         hw_lanes_store(&queue->source[at], branch);
         hw_lanes_store(&queue->target[at], hw_lanes_odd(first, second));
         hw_lanes_store(&queue->end[at], __builtin_shufflevector(newer, branch, 3, 4, 5, 6));
@@ -140,6 +145,14 @@ static hw_error *count_access(struct queues *queues, const struct hw_sample *sam
                         HW_ONCE);
 }
 
+static hw_error *count_plain(struct queues *queues, const struct hw_sample *sample, uint64_t place)
+{
+    if (sample->period)
+        HW_TRY(hw_traces_add(queues->periods,
+                             (struct hw_trace){place, sample->event, 0, sample->period}));
+    return hw_queue_add(&queues->places, place, sample->event, sample->period == 0, HW_ONCE);
+}
+
 static hw_error *count_sample(struct queues *queues, const struct hw_sample *sample)
 {
     bool is_plain = sample->entry_count == 0 || queues->options->plain_samples;
@@ -149,8 +162,7 @@ static hw_error *count_sample(struct queues *queues, const struct hw_sample *sam
     if (region && is_access)
         HW_TRY(count_access(queues, sample, place_in(region, sample->ip)));
     if (region && is_plain)
-        HW_TRY(
-            hw_queue_add(&queues->places, place_in(region, sample->ip), sample->event, 0, HW_ONCE));
+        HW_TRY(count_plain(queues, sample, place_in(region, sample->ip)));
     return is_plain ? NULL : count_stack(queues, sample);
 }
 
@@ -159,6 +171,7 @@ hw_error *hw_census_take(struct hw_census *census, const struct hw_census_option
 {
     struct queues queues;
     queues.options = options;
+    queues.periods = &census->periods;
     hw_queue_init(&queues.traces, &census->traces);
     hw_queue_init(&queues.places, &census->places);
     hw_queue_init(&queues.memory, &census->memory);
@@ -174,6 +187,7 @@ hw_error *hw_census_adopt(struct hw_census *census, struct hw_census *donor)
 {
     HW_TRY(hw_counter_adopt(&census->traces, &donor->traces));
     HW_TRY(hw_counter_adopt(&census->places, &donor->places));
+    HW_TRY(hw_traces_absorb(&census->periods, &donor->periods));
     return hw_counter_adopt(&census->memory, &donor->memory);
 }
 
@@ -189,4 +203,5 @@ void hw_census_free(struct hw_census *census)
     hw_counter_free(&census->traces);
     hw_counter_free(&census->places);
     hw_counter_free(&census->memory);
+    hw_traces_free(&census->periods);
 }

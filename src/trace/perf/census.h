@@ -15,7 +15,8 @@
 // The `source` of every key is a place. `target` and `end` are as noted.
 struct hw_census {
     struct hw_counter traces; // places too
-    struct hw_counter places; // the event, and nothing
+    struct hw_counter places; // the event, and whether the samples have its usual period
+    struct hw_traces periods; // the event, and nothing; the count is the sum of the other periods
     struct hw_counter memory; // event << 32 | the distance to the data, and its address or 0
 };
 

@@ -57,7 +57,7 @@ static void lay_out_sample(struct hw_event *event)
     hw_field id = place(event, PERF_SAMPLE_ID, &at);
     place(event, PERF_SAMPLE_STREAM_ID, &at);
     place(event, PERF_SAMPLE_CPU, &at);
-    place(event, PERF_SAMPLE_PERIOD, &at);
+    event->period = place(event, PERF_SAMPLE_PERIOD, &at);
     event->id = identifier ? identifier : id;
     event->fixed_size = at;
 }
@@ -74,6 +74,25 @@ static void lay_out_trailer(struct hw_event *event)
     event->trailer_id = identifier ? identifier : id;
 }
 
+// Each kind of core has a unit of its own for raw events, and marks the generic ones with it.
+static uint64_t kind_of(const struct perf_event_attr *attr)
+{
+    bool is_generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+    const uint64_t kind[] = {attr->type < PERF_TYPE_MAX ? attr->type : PERF_TYPE_RAW,
+                             is_generic ? (uint32_t)attr->config : attr->config};
+    return hw_hash(kind, sizeof kind);
+}
+
+static bool is_time(const struct perf_event_attr *attr)
+{
+    uint32_t what = (uint32_t)attr->config;
+    if (attr->type == PERF_TYPE_SOFTWARE)
+        return what == PERF_COUNT_SW_CPU_CLOCK || what == PERF_COUNT_SW_TASK_CLOCK;
+    return attr->type == PERF_TYPE_HARDWARE &&
+           (what == PERF_COUNT_HW_CPU_CYCLES || what == PERF_COUNT_HW_INSTRUCTIONS ||
+            what == PERF_COUNT_HW_BUS_CYCLES || what == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
+
 static struct hw_event event_from(const struct perf_event_attr *attr)
 {
     const uint64_t filters = PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN |
@@ -82,6 +101,9 @@ static struct hw_event event_from(const struct perf_event_attr *attr)
     uint64_t kinds = attr->branch_sample_type;
     struct hw_event event = {
         .unit = attr->type,
+        .kind = kind_of(attr),
+        .is_time = is_time(attr),
+        .usual_period = attr->freq ? 0 : HW_MIN(attr->sample_period, HW_COUNT_MAX),
         .sample_type = attr->sample_type,
         .read_format = attr->read_format,
         .has_branches = attr->sample_type & PERF_SAMPLE_BRANCH_STACK &&
@@ -101,6 +123,8 @@ static hw_error *add_ids(struct hw_events *events, struct hw_cursor ids)
 {
     if (events->owners.count + hw_cursor_left(&ids) / 8 > HW_MAX_EVENT_IDS)
         return hw_fail(HW_ERR_FORMAT, "more than %d event ids, the limit", HW_MAX_EVENT_IDS);
+    if (events->owners.count == 0 && hw_cursor_left(&ids) >= 8)
+        events->first_id = hw_load64(ids.data + ids.offset);
     while (hw_cursor_left(&ids) >= 8) {
         HW_TRY(hw_map_set(&events->ids, hw_cursor_u64(&ids), (uint32_t)events->owners.count));
         HW_TRY(hw_vec_push(&events->owners, (uint32_t)events->all.count - 1));
@@ -122,6 +146,7 @@ hw_error *hw_events_add(struct hw_events *events, const uint8_t *attr, size_t si
     HW_TRY(hw_buf_check(&name));
     event.name = HW_NEED(hw_arena_string(&events->arena, name.data, name.size));
     HW_TRY(hw_vec_push(&events->all, event));
+    events->is_chosen = false;
     return add_ids(events, ids);
 }
 
@@ -145,6 +170,39 @@ uint32_t hw_event_with_id(const struct hw_events *events, uint64_t id)
 {
     uint32_t index = hw_map_get(&events->ids, id);
     return index == HW_NONE ? HW_NONE : events->owners.at[index];
+}
+
+const struct hw_event *hw_main_event(const struct hw_events *events, unsigned needs)
+{
+    const struct hw_event *best = NULL;
+    HW_EACH (event, &events->all)
+        if ((event->samples || !(needs & HW_NEEDS_SAMPLES)) &&
+            (event->has_branches || !(needs & HW_NEEDS_BRANCHES)) &&
+            (!best || event->is_time > best->is_time))
+            best = event;
+    return best;
+}
+
+// The two kinds of core of a hybrid CPU may have different codes for "cpu_core/E/" and
+// "cpu_atom/E/".
+bool hw_events_are_alike(const struct hw_event *a, const struct hw_event *b)
+{
+    return a->kind == b->kind ||
+           (hw_starts_with(a->name, "cpu_") && hw_starts_with(b->name, "cpu_") &&
+            strchr(a->name, '/') && strcmp(strchr(a->name, '/'), strchrnul(b->name, '/')) == 0);
+}
+
+bool hw_events_choose_stacks(struct hw_events *events, unsigned needs)
+{
+    const struct hw_event *chosen = hw_main_event(events, needs | HW_NEEDS_BRANCHES);
+    bool changes = false;
+    events->is_chosen = true;
+    HW_EACH (event, &events->all) {
+        bool is_passed_over = chosen && !hw_events_are_alike(event, chosen);
+        changes |= event->samples && event->is_passed_over != is_passed_over;
+        event->is_passed_over = is_passed_over;
+    }
+    return changes;
 }
 
 // All events agree on where the id is. Records that perf makes up have the id 0.
@@ -198,6 +256,7 @@ bool hw_sample_parse(const struct hw_event *event, const uint8_t *record, size_t
         .moment.time = event->time ? time_or_zero(hw_load64(record + event->time)) : 0,
         .ip = event->ip ? hw_load64(record + event->ip) : 0,
         .address = event->address ? hw_load64(record + event->address) : 0,
+        .period = event->period ? hw_load64(record + event->period) : 0,
         .owner = event->pid ? hw_load32(record + event->pid) : HW_NONE,
         .skips_branches = event->skips_branches,
     };
@@ -219,13 +278,14 @@ bool hw_sample_parse(const struct hw_event *event, const uint8_t *record, size_t
 }
 
 uint32_t hw_next_moved_counter(struct hw_events *events, const struct hw_event *event,
-                               struct hw_cursor *counters)
+                               struct hw_cursor *counters, uint64_t *distance)
 {
     uint64_t format = event->read_format;
     size_t times = format & PERF_FORMAT_GROUP ? 0 : size_of_times(format); // between value and id
     for (const uint8_t *at; (at = hw_cursor_bytes(counters, size_of_counter(format) + times));) {
         uint32_t index = hw_map_get(&events->ids, hw_load64(at + 8 + times));
         if (index != HW_NONE && events->counters.at[index] != hw_load64(at)) {
+            *distance = hw_load64(at) - events->counters.at[index];
             events->counters.at[index] = hw_load64(at);
             return events->owners.at[index];
         }

@@ -71,24 +71,58 @@ static hw_error *name_event(struct hw_traces *traces, const struct hw_event *eve
     return hw_strings_add(&traces->events, name.data, name.size, &id);
 }
 
-static hw_error *extract_samples(struct extraction *extraction, uint64_t samples)
+// Adds up the periods at each address, and gives how many samples that were.
+static hw_error *add_periods(struct extraction *extraction, const bool *is_used, uint64_t *samples,
+                             uint64_t *others)
 {
-    const struct hw_events *events = &extraction->recording->events;
+    const struct hw_recording *recording = extraction->recording;
+    struct hw_traces *traces = extraction->traces;
     HW_SCOPED(hw_vec_free) HW_VEC(bool) is_sampled = {0};
-    HW_TRY(hw_vec_resize(&is_sampled, events->all.count));
-    uint64_t elsewhere = samples;
-    HW_EACH_COUNT (item, &extraction->recording->census.places) {
+    HW_TRY(hw_vec_resize(&is_sampled, recording->events.all.count));
+    HW_EACH_COUNT (item, &recording->census.places) {
         uint64_t address = address_of(extraction, item->source);
         if (address == HW_OUTSIDE)
             continue;
-        elsewhere -= item->count;
-        is_sampled.at[item->target] = true;
-        HW_TRY(hw_traces_add_sample(extraction->traces, address, item->count));
+        *(is_used[item->target] ? samples : others) += item->count;
+        is_sampled.at[item->target] = is_used[item->target];
+        uint64_t period = recording->events.all.at[item->target].usual_period;
+        if (is_used[item->target] && item->end)
+            HW_TRY(hw_traces_add_sample(traces, address, hw_multiply(item->count, period)));
+    }
+    HW_EACH (item, &recording->census.periods.traces) {
+        uint64_t address = address_of(extraction, item->source);
+        if (address != HW_OUTSIDE && is_used[item->target])
+            HW_TRY(hw_traces_add_sample(traces, address, item->count));
     }
     for (size_t i = 0; i < is_sampled.count; i++)
         if (is_sampled.at[i])
-            HW_TRY(name_event(extraction->traces, &events->all.at[i]));
-    return elsewhere ? hw_traces_add_sample(extraction->traces, HW_OUTSIDE, elsewhere) : NULL;
+            HW_TRY(name_event(traces, &recording->events.all.at[i]));
+    return hw_traces_settle(traces);
+}
+
+// A sample weighs as much as its period, and the average one counts once.
+static hw_error *extract_samples(struct extraction *extraction, uint64_t all_samples)
+{
+    const struct hw_events *events = &extraction->recording->events;
+    const struct hw_event *chosen = hw_main_event(events, HW_NEEDS_SAMPLES);
+    struct hw_traces *traces = extraction->traces;
+    HW_SCOPED(hw_vec_free) HW_VEC(bool) is_used = {0};
+    HW_EACH (event, &events->all)
+        HW_TRY(hw_vec_push(&is_used, chosen && hw_events_are_alike(event, chosen)));
+    uint64_t samples = 0, others = 0;
+    HW_TRY(add_periods(extraction, is_used.at, &samples, &others));
+    hw_add(&traces->stats.dropped[HW_DROP_OTHER_EVENT], others);
+
+    long double periods = 0;
+    HW_EACH (sample, &traces->samples)
+        periods += (long double)sample->count;
+    if (chosen && samples) {
+        traces->unit =
+            (struct hw_sample_unit){chosen->kind, (double)(periods / samples), chosen->is_time};
+        hw_traces_scale_samples(traces, samples / periods);
+    }
+    uint64_t elsewhere = all_samples - samples - others;
+    return elsewhere ? hw_traces_add_sample(traces, HW_OUTSIDE, elsewhere) : NULL;
 }
 
 static bool is_loaded(const struct hw_binary *binary, uint64_t address)
@@ -198,7 +232,9 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
     HW_TRY(extract_memory_events(&extraction));
     if (recording->options.plain_samples || kept.branch_entries == 0)
         return extract_samples(&extraction, kept.samples);
-    hw_add(&traces->stats.dropped[HW_DROP_NO_BRANCHES], kept.samples - kept.samples_with_branches);
+    hw_add(&traces->stats.dropped[HW_DROP_NO_BRANCHES],
+           kept.samples - kept.samples_with_branches - kept.samples_passed_over);
+    hw_add(&traces->stats.dropped[HW_DROP_OTHER_EVENT], kept.samples_passed_over);
     hw_add(&traces->stats.branch_entries, kept.branch_entries);
     return extract_traces(&extraction, kept.branch_entries);
 }

@@ -18,6 +18,7 @@ struct hw_perf_file {
     bool knows_objects; // the build-ids that it has were read before the records
 
     uint64_t features[4];
+    uint64_t start;       // in the input, as all offsets here are
     uint64_t consumed;    // of a stream
     uint64_t records_end; // as the header gives it
     uint64_t end;         // of all that the file is known to have had
@@ -26,6 +27,12 @@ struct hw_perf_file {
 // Reads all that can be read before the records. A stream is left at the first of them.
 hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
                              struct hw_recording *recording);
+
+// Adds the features of a file that `knows_objects` to another recording too.
+hw_error *hw_perf_file_features(struct hw_perf_file *file, struct hw_recording *recording);
+
+// Whether another recording starts at the file's end. If so, the input is left there.
+hw_error *hw_perf_file_find_successor(struct hw_perf_file *file, bool *is_found);
 
 // The last bytes of a stretch, which did not make a whole record.
 struct hw_leftover {

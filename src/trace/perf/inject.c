@@ -25,7 +25,9 @@ hw_error *hw_inject_start(struct hw_inject *inject, const char *path, const char
     hw_buf_printf(&option, "--itrace=%s", itrace);
     hw_buf_printf(&inject->name, "%s, as decoded by perf inject", path);
     HW_TRY(hw_buf_check(&option));
-    const char *arguments[] = {"perf", "inject", hw_buf_text(&option), "-i", path, "-o", "-", NULL};
+    // Without -f, perf refuses a file that it may read but that belongs to another user.
+    const char *arguments[] = {"perf", "inject", "-f", hw_buf_text(&option), "-i", path,
+                               "-o",   "-",      NULL};
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)

@@ -55,7 +55,7 @@ void hw_match_add(struct hw_match *match, const struct hw_recording *recording, 
 {
     const struct hw_object *added = &recording->objects.all.at[object];
     match->objects.at[object] = true;
-    match->by_build_id &= is_proven && !added->is_ambiguous;
+    match->by_build_id &= is_proven && !added->is_ambiguous && !added->has_many_inodes;
     if (!added->is_ambiguous)
         return;
     hw_warn(env,

@@ -16,7 +16,7 @@ hw_error *hw_match_binary(const struct hw_recording *recording, const struct hw_
 void hw_match_add(struct hw_match *match, const struct hw_recording *recording, uint32_t object,
                   bool is_proven, const struct hw_env *env);
 
-// Adds the counts of the matching objects to `traces`, unsettled.
+// Puts the counts of the matching objects into `traces`, which is empty, unsettled.
 hw_error *hw_recording_extract(const struct hw_recording *recording, const struct hw_binary *binary,
                                const struct hw_match *match, struct hw_traces *traces);
 

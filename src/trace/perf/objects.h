@@ -32,10 +32,13 @@ enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_SLICES = 1 << 24 };
 #define HW_MAX_MAPPING ((uint64_t)1 << 36)
 
 struct hw_object {
-    const char *path;
+    const char *path;            // without a build-id, it keeps the kernel's " (deleted)"
     struct hw_build_id build_id; // from its mappings; after hw_objects_name(), else from the table
-    bool is_ambiguous;           // the table has several build-ids for the path
-    bool is_wanted;              // addresses in it are counted
+    uint64_t inode;
+    uint32_t pid;         // that mapped it first; the path is as that process sees it
+    bool has_many_inodes; // so the table's build-id may be that of only one of the files
+    bool is_ambiguous;    // the table has several build-ids for the path
+    bool is_wanted;       // addresses in it are counted
 };
 
 // An entry of the build-id table.
@@ -51,13 +54,14 @@ struct hw_objects {
     struct hw_map slices_by_hash;
     HW_VEC(struct hw_listed_id) table;
     struct hw_map table_by_path; // by the hash of the path
+    struct hw_arena arena;
 };
 
 void hw_objects_free(struct hw_objects *objects);
 
 // The object of a mapping. If it is new, it is the last of `all`.
 hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
-                         const struct hw_build_id *build_id, uint32_t *object);
+                         const struct hw_build_id *build_id, uint64_t inode, uint32_t *object);
 hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,
                           const struct hw_build_id *build_id);
 
@@ -66,7 +70,7 @@ hw_error *hw_objects_place(struct hw_objects *objects, uint32_t object, uint64_t
                            uint64_t size, uint64_t *place);
 
 // Gives the objects that lack a build-id the one that the table has for their path.
-void hw_objects_name(struct hw_objects *objects);
+hw_error *hw_objects_name(struct hw_objects *objects);
 
 bool hw_object_has_name_of(const struct hw_object *object, const struct hw_binary *binary);
 

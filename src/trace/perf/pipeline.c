@@ -53,6 +53,7 @@ struct run {
     struct block *waiting, **waiting_end; // oldest first
     size_t backlog;
     uint64_t scanned;
+    struct hw_buf excess; // what was read of the next recording
     bool is_done;
     hw_error *error;
 };
@@ -180,15 +181,21 @@ static hw_error *release_ready(struct run *run)
 static hw_error *scan_block(struct run *run, struct block *block)
 {
     struct hw_pipeline *pipeline = run->pipeline;
-    hw_error *error = hw_scan(pipeline->scanner, block->bytes, block->size, &block->batch);
+    struct hw_scanner *scanner = pipeline->scanner;
+    hw_error *error = hw_scan(scanner, block->bytes, block->size, &block->batch);
     run->scanned += block->size;
-    run->is_done = block->size < BLOCK_SIZE;
+    run->is_done = block->size < BLOCK_SIZE || scanner->has_successor;
+    if (scanner->has_successor) { // its first bytes may be in the headroom
+        size_t excess = run->stretch.offset + run->scanned - scanner->stored.offset;
+        hw_buf_put(&run->excess, block->bytes + block->size - excess, excess);
+        run->scanned -= excess;
+    }
     pipeline->progress += block->size;
     hw_progress(pipeline->env, "reading", pipeline->progress, pipeline->progress_total);
     if (error || block->batch.samples.count == 0) {
         push(&block->owner->spare, block);
     } else {
-        block->round = pipeline->scanner->rounds;
+        block->round = scanner->rounds;
         push(run->waiting_end, block);
         run->waiting_end = &block->next;
         run->backlog += weight_of(block);
@@ -199,6 +206,8 @@ static hw_error *scan_block(struct run *run, struct block *block)
 // Takes over `block`, which may be NULL if there is an `error`, and that too.
 static void take_turn(struct run *run, struct block *block, hw_error *error)
 {
+    if (!error && run->excess.size)
+        hw_buf_put(&run->excess, block->bytes, block->size);
     if (!error && !run->is_done)
         error = scan_block(run, block);
     else if (block)
@@ -296,6 +305,10 @@ hw_error *hw_pipeline_run(struct hw_pipeline *pipeline, struct hw_stretch stretc
     free_blocks(&run.waiting);
     if (!error)
         error = merge_censuses(pipeline, workers, count);
+    if (!error && !run.is_stored)
+        error = hw_buf_check(&run.excess)
+                    ?: hw_input_unread(stretch.input, run.excess.data, run.excess.size);
+    hw_buf_free(&run.excess);
     HW_EACH_OF (worker, workers, count)
         hw_census_free(&worker->census);
     *size = run.scanned;

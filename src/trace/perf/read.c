@@ -3,12 +3,14 @@
 #include "trace/perf/inject.h"
 #include "trace/perf/match.h"
 #include "trace/perf/pipeline.h"
+#include "trace/perf/series.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 struct reader {
     struct hw_recording *recording;
+    struct hw_recording previous;
     const struct hw_binary *binary;
     const struct hw_env *env;
     const char *path; // of the file with the header
@@ -131,19 +133,76 @@ static hw_error *replay(struct reader *reader)
     return scan_all(reader);
 }
 
+// Takes what the processes map from an earlier file of the series, if `path` is one.
+static hw_error *scan_earlier(struct reader *reader, const char *path, size_t *found)
+{
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_SCOPED(hw_recording_free) struct hw_recording earlier = {0};
+    struct hw_perf_file file;
+    HW_AUTO(hw_error_free)
+    hw_error *error = hw_input_open(path, &input) ?: hw_perf_file_begin(&file, input, &earlier);
+    if (error || !hw_same_series(&earlier, reader->recording))
+        return NULL;
+    ++*found;
+    if (file.knows_objects)
+        HW_TRY(hw_perf_file_features(&file, reader->recording));
+    uint64_t size, lost = reader->recording->lost;
+    struct hw_leftover leftover;
+    reader->scanner.skips_samples = true;
+    reader->pipeline.progress_total += file.knows_objects ? file.records.size : 0;
+    HW_TRY(scan_stretch(reader, file.records, &size, &leftover));
+    reader->scanner.skips_samples = false;
+    reader->recording->lost = lost;
+    return NULL;
+}
+
+// Looks beside a file of `perf record --switch-output` for earlier ones that have not been read.
+static hw_error *scan_series(struct reader *reader, size_t *found)
+{
+    struct hw_recording *recording = reader->recording;
+    HW_SCOPED(hw_strings_free) struct hw_strings paths = {0};
+    if (recording->totals.orphans || recording->series_time)
+        HW_TRY(hw_series_before(reader->path, recording->series_time, &paths));
+    recording->series_time = hw_series_time(reader->path);
+    HW_EACH (path, &paths.items)
+        HW_TRY(scan_earlier(reader, path->text, found));
+    return NULL;
+}
+
+static hw_error *take_over_processes(struct reader *reader)
+{
+    struct hw_recording *recording = reader->recording, *previous = &reader->previous;
+    hw_objects_free(&recording->objects);
+    recording->objects = previous->objects;
+    recording->spaces = previous->spaces;
+    recording->series_time = previous->series_time;
+    previous->objects = (struct hw_objects){0};
+    previous->spaces = (struct hw_spaces){0};
+    hw_spaces_rewind(&recording->spaces);
+    return reader->file.knows_objects ? hw_perf_file_features(&reader->file, recording) : NULL;
+}
+
 static hw_error *read_input(struct reader *reader, struct hw_input *input)
 {
     struct hw_recording *recording = reader->recording;
-    if (!hw_input_is_stored(input))
+    bool is_stored = hw_input_is_stored(input);
+    if (!is_stored)
         fcntl(input->fd, F_SETPIPE_SZ, 1 << 20); // so that the writer need not wait for each block
     HW_TRY(hw_perf_file_begin(&reader->file, input, recording));
+    if (hw_same_series(recording, &reader->previous))
+        HW_TRY(take_over_processes(reader));
+    hw_recording_free(&reader->previous);
     HW_TRY(measure(reader));
     reader->scanner.only = reader->file.knows_objects ? reader->binary : NULL;
     reader->pipeline.census_options = census_options(reader);
     HW_TRY(scan_all(reader));
 
+    size_t earlier = 0;
+    if (is_stored)
+        HW_TRY(scan_series(reader, &earlier));
     uint64_t late = recording->spaces.late_changes;
-    if (late && hw_input_is_stored(input))
+    if (is_stored &&
+        (hw_events_choose_stacks(&recording->events, HW_NEEDS_SAMPLES) || late || earlier))
         return replay(reader);
     if (late)
         hw_warn(reader->env,
@@ -163,6 +222,12 @@ static hw_error *read_decoded(struct reader *reader, const char *path, struct hw
     // perf passes on the events, but not the build-ids.
     HW_TRY(hw_perf_file_begin(&reader->file, input, reader->recording));
     hw_events_free(&reader->recording->events);
+    bool is_joined;
+    HW_TRY(hw_perf_file_find_successor(&reader->file, &is_joined));
+    if (is_joined)
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s holds several recordings, and perf decodes only one; keep them apart",
+                       path);
 
     struct hw_inject inject = {0};
     hw_error *error = hw_inject_start(&inject, path, reader->recording->options.itrace);
@@ -171,8 +236,10 @@ static hw_error *read_decoded(struct reader *reader, const char *path, struct hw
 
 static void close_reader(struct reader *reader)
 {
-    if (reader)
-        hw_scanner_free(&reader->scanner);
+    if (!reader)
+        return;
+    hw_scanner_free(&reader->scanner);
+    hw_recording_free(&reader->previous);
     free(reader);
 }
 HW_DEFINE_AUTO(close_reader)
@@ -188,10 +255,12 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
                             struct hw_input *input, const struct hw_binary *binary,
                             const struct hw_perf_options *options, const struct hw_env *env)
 {
-    recording->name = input ? input->name : path;
-    recording->options = *options;
-
     HW_AUTO(close_reader) struct reader *reader = HW_NEED(calloc(1, sizeof *reader));
+    reader->previous = *recording;
+    *recording = (struct hw_recording){input ? input->name : path, *options};
+    if (input && input->start)
+        recording->name = HW_NEED(hw_arena_printf(&recording->arena, "%s from offset %" PRIu64,
+                                                  input->name, input->start));
     reader->recording = reader->scanner.recording = recording;
     reader->binary = binary;
     reader->env = env;
@@ -208,11 +277,31 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
     }
     HW_TRY(options->itrace ? read_decoded(reader, path, input) : read_input(reader, input));
     HW_TRY(hw_census_flush(&recording->census));
-    hw_objects_name(&recording->objects);
+    HW_TRY(hw_objects_name(&recording->objects));
+    recording->has_successor &= !in_directory && !options->itrace;
+    if (recording->totals.orphans && hw_is_of_series(recording))
+        hw_warn(env,
+                "%s: %" PRIu64
+                " samples are of processes that started in an earlier file of `perf record "
+                "--switch-output`, which alone tells what they map; keep the files side by side",
+                recording->name, recording->totals.orphans);
     if (recording->lost)
         hw_warn(env, "%s: the kernel lost %" PRIu64 " records because the recorder fell behind",
                 recording->name, recording->lost);
     return NULL;
+}
+
+static hw_error *add_traces(const struct hw_recording *recording, const struct hw_binary *binary,
+                            const struct hw_env *env, struct hw_traces *traces,
+                            bool *is_vouched_for)
+{
+    HW_SCOPED(hw_match_free) struct hw_match match = {0};
+    HW_SCOPED(hw_traces_free) struct hw_traces part = {0};
+    HW_TRY(hw_match_binary(recording, binary, env, &match));
+    HW_TRY(hw_recording_check(recording, env));
+    HW_TRY(hw_recording_extract(recording, binary, &match, &part));
+    *is_vouched_for &= match.by_build_id;
+    return hw_traces_absorb(traces, &part);
 }
 
 hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw_binary *binary,
@@ -220,9 +309,11 @@ hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw
                        struct hw_traces *traces)
 {
     HW_SCOPED(hw_recording_free) struct hw_recording recording = {0};
-    HW_TRY(hw_recording_read(&recording, path, input, binary, options, env));
-    HW_SCOPED(hw_match_free) struct hw_match match = {0};
-    HW_TRY(hw_match_binary(&recording, binary, env, &match));
-    HW_TRY(hw_recording_check(&recording, env));
-    return hw_recording_extract(&recording, binary, &match, traces);
+    bool is_vouched_for = true;
+    do {
+        HW_TRY(hw_recording_read(&recording, path, input, binary, options, env));
+        HW_TRY(add_traces(&recording, binary, env, traces, &is_vouched_for));
+    } while (recording.has_successor);
+    traces->vouched_for = is_vouched_for;
+    return NULL;
 }

@@ -9,6 +9,7 @@ void hw_recording_free(struct hw_recording *recording)
     hw_spaces_free(&recording->spaces);
     hw_census_free(&recording->census);
     hw_arena_free(&recording->arena);
+    *recording = (struct hw_recording){0};
 }
 
 static int by_falling_hits(const void *a, const void *b)

@@ -23,6 +23,7 @@ enum hw_aux_kind {
 struct hw_totals {
     uint64_t samples, branch_entries, kernel_samples;
     uint64_t dropped[HW_DROP_COUNT]; // for reasons that do not depend on the binary
+    uint64_t orphans;                // samples of processes whose mappings are not all known
     uint64_t aux_bytes;
 };
 
@@ -31,7 +32,9 @@ struct hw_recording {
     struct hw_perf_options options;
     struct hw_origin origin;
     enum hw_aux_kind aux_kind;
-    uint64_t lost; // records that the kernel had no room for
+    uint64_t lost;        // records that the kernel had no room for
+    bool has_successor;   // another recording follows in the same input
+    uint64_t series_time; // the files of `perf record --switch-output` up to this one are known
     struct hw_totals totals;
     struct hw_events events;
     struct hw_objects objects;
@@ -40,8 +43,12 @@ struct hw_recording {
     struct hw_arena arena;
 };
 
-// Reads into a zeroed recording. `path` and `input` are as for hw_perf_read(). If `binary` is not
-// NULL, no other will be extracted, which saves counting the rest.
+// `path` and `input` are as for hw_perf_read(). If `binary` is not NULL, no other will be
+// extracted, which saves counting the rest. If the result `has_successor`, call again with the same
+// input.
+//
+// `recording` is zeroed, or holds the last one that was read for `binary`. If both come from one
+// run of `perf record --switch-output`, the new one takes over what is known of the processes.
 hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
                             struct hw_input *input, const struct hw_binary *binary,
                             const struct hw_perf_options *options, const struct hw_env *env);

@@ -26,11 +26,20 @@ static bool admit(struct hw_scanner *scanner, struct hw_sample *sample, uint32_t
         totals->dropped[HW_DROP_UNDECODABLE]++;
         return false;
     }
-    recording->events.all.at[event].samples++;
+    struct hw_event *sampled = &recording->events.all.at[event];
+    sampled->samples++;
     if (recording->options.max_samples && totals->samples > recording->options.max_samples) {
         totals->dropped[HW_DROP_PAST_LIMIT]++;
         return false;
     }
+    uint64_t period = HW_MIN(sample->period, HW_COUNT_MAX);
+    sampled->usual_period = sampled->usual_period ?: period ?: 1;
+    sample->period = period == sampled->usual_period ? 0 : period;
+    if (!recording->events.is_chosen)
+        hw_events_choose_stacks(&recording->events, 0);
+    sample->is_passed_over = sampled->is_passed_over && sample->entry_count;
+    if (sample->is_passed_over)
+        sample->entry_count = 0;
     sample->event = (uint16_t)event;
     sample->moment.order = scanner->order;
     return true;
@@ -74,9 +83,13 @@ static hw_error *read_sample(struct hw_scanner *scanner, const uint8_t *record, 
         batch->samples.count += admit(scanner, sample, index);
         return NULL;
     }
-    for (struct hw_sample copy = *sample;
-         (index = hw_next_moved_counter(events, event, &counters)) != HW_NONE;)
-        HW_TRY(add_sample(scanner, copy, index, batch));
+    struct hw_sample copy = *sample;
+    uint64_t period = copy.period;
+    for (uint32_t member;
+         (member = hw_next_moved_counter(events, event, &counters, &copy.period)) != HW_NONE;) {
+        copy.period = member == index ? period : copy.period;
+        HW_TRY(add_sample(scanner, copy, member, batch));
+    }
     return NULL;
 }
 
@@ -104,7 +117,8 @@ static hw_error *read_spe(struct hw_scanner *scanner, struct hw_cursor bytes,
 static void start_aux(struct hw_scanner *scanner, struct hw_framer *framer, struct hw_cursor *body)
 {
     framer->payload_left = hw_cursor_u64(body);
-    framer->payload_is_spe = scanner->recording->aux_kind == HW_AUX_ARM_SPE;
+    framer->payload_is_spe =
+        scanner->recording->aux_kind == HW_AUX_ARM_SPE && !scanner->skips_samples;
     scanner->recording->totals.aux_bytes += framer->payload_left;
     hw_cursor_bytes(body, 20); // where it was in which buffer
     uint32_t tid = hw_cursor_u32(body), cpu = hw_cursor_u32(body);
@@ -200,7 +214,9 @@ static hw_error *take_next(struct hw_scanner *scanner, struct hw_framer *framer,
         framer->payload_left -= *used;
         return framer->payload_is_spe ? read_spe(scanner, hw_cursor_over(at, *used), batch) : NULL;
     }
-    if (left < HEADER_SIZE || left < hw_load16(at + 6))
+    if (left >= HEADER_SIZE && memcmp(at, "PERFILE2", 8) == 0 && framer == &scanner->stored)
+        scanner->has_ended = scanner->has_successor = true;
+    if (left < HEADER_SIZE || left < hw_load16(at + 6) || scanner->has_ended)
         return NULL;
     uint32_t type = hw_load32(at);
     size_t size = hw_load16(at + 6);
@@ -213,7 +229,9 @@ static hw_error *take_next(struct hw_scanner *scanner, struct hw_framer *framer,
     *used = size;
     scanner->order++;
     if (type == PERF_RECORD_SAMPLE)
-        return read_sample(scanner, at, size, framer == &scanner->inflated, batch);
+        return scanner->skips_samples
+                   ? NULL
+                   : read_sample(scanner, at, size, framer == &scanner->inflated, batch);
     struct hw_record record = {type, hw_load16(at + 4), {at, HEADER_SIZE, size}};
     return read_other(scanner, framer, record, batch);
 }
@@ -262,7 +280,7 @@ void hw_scan_start(struct hw_scanner *scanner, const char *name, uint64_t offset
     drop_inflater(scanner);
     scanner->name = name;
     scanner->may_end_in_garbage = may_end_in_garbage;
-    scanner->has_ended = false;
+    scanner->has_ended = scanner->has_successor = false;
     restart(&scanner->stored, offset);
     restart(&scanner->inflated, 0);
 }
@@ -273,7 +291,8 @@ struct hw_leftover hw_scan_leftover(const struct hw_scanner *scanner, uint64_t e
     static const char parting[] = "[ perf record:";
     const struct hw_framer *stored = &scanner->stored, *inflated = &scanner->inflated;
     if (stored->partial_size >= strlen(parting) &&
-        memcmp(stored->partial, parting, strlen(parting)) == 0)
+        memcmp(stored->partial, parting, strlen(parting)) == 0 &&
+        !memmem(stored->partial, stored->partial_size, "PERFILE2", 8))
         end = stored->offset;
     return (struct hw_leftover){
         .size = end - stored->offset,
@@ -313,7 +332,9 @@ hw_error *hw_scan_place(struct hw_scanner *scanner, struct hw_batch *batch)
         if (space != space_of_run)
             end_run(space_of_run, &run);
         space_of_run = space;
-        hw_figures_add(&run, &(struct hw_figures){1, sample->entry_count > 0, sample->entry_count});
+        hw_figures_add(&run, &(struct hw_figures){1, sample->entry_count > 0,
+                                                  sample->is_passed_over, sample->entry_count});
+        recording->totals.orphans += !(space && space->is_whole) && !(sample->ip >> 63);
         sample->space = space && space->region_count ? space : NULL;
     }
     end_run(space_of_run, &run);

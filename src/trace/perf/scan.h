@@ -28,9 +28,15 @@ struct hw_scanner {
     struct hw_recording *recording;
     const struct hw_binary *only; // the one binary that is wanted, or NULL for all objects
     bool is_replay;               // the recording has been through a scan, so only samples are new
+    bool skips_samples;           // the file is read only for what its processes map
     uint64_t rounds;              // how often the recorder has emptied all its buffers
 
     uint64_t order, latest_time;
+    struct hw_mapped {
+        uint32_t pid;
+        uint32_t object; // HW_NONE if it is anonymous
+        uint64_t start, end, offset;
+    } last_mapping;
     struct hw_schedule schedule;
     struct hw_clock clock;
     struct hw_spe_decoder spe;
@@ -39,6 +45,7 @@ struct hw_scanner {
     // Of the file that is being scanned.
     const char *name;
     bool may_end_in_garbage, has_ended;
+    bool has_successor; // it ended where another recording starts
     struct hw_framer stored, inflated;
     struct hw_inflater *inflater;
 };

@@ -42,28 +42,54 @@ static bool is_anonymous(struct hw_string path)
     HW_EACH_OF (prefix, prefixes, HW_COUNT(prefixes))
         if (path.size >= strlen(*prefix) && memcmp(path.text, *prefix, strlen(*prefix)) == 0)
             return true;
-    return path.size == 0;
+    return path.size == 0 || memmem(path.text, path.size, "/libhugetlbfs.tmp.", 18);
 }
 
-static hw_error *map_file(struct hw_scanner *scanner, struct hw_string path,
-                          const struct hw_build_id *build_id, uint64_t offset,
-                          struct hw_change *mapping)
+static hw_error *find_object(struct hw_scanner *scanner, struct hw_string path,
+                             const struct hw_build_id *build_id, uint64_t inode,
+                             struct hw_mapped *mapping)
 {
     struct hw_objects *objects = &scanner->recording->objects;
-    size_t known = objects->all.count;
-    uint32_t object;
-    HW_TRY(hw_objects_add(objects, path, build_id, &object));
-    bool *is_wanted = &objects->all.at[object].is_wanted;
-    if (object == known)
-        *is_wanted =
-            !scanner->only || hw_object_resemblance(objects, object, scanner->only,
-                                                    scanner->recording->options.ignore_build_id);
-    struct hw_region *region = &mapping->region;
-    region->object = object;
-    mapping->kind = *is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;
-    if (!*is_wanted)
+    uint32_t known = (uint32_t)objects->all.count;
+    HW_TRY(hw_objects_add(objects, path, build_id, inode, &mapping->object));
+    if (mapping->object < known)
         return NULL;
-    return hw_objects_place(objects, object, offset, region->end - region->start, &region->place);
+    objects->all.at[known].pid = mapping->pid;
+    objects->all.at[known].is_wanted =
+        !scanner->only || hw_object_resemblance(objects, known, scanner->only,
+                                                scanner->recording->options.ignore_build_id);
+    return NULL;
+}
+
+// Of code that was moved to huge pages before the recording began, only the ends are still mapped
+// from the file. The list of mappings has the anonymous middle right beside them.
+static struct hw_mapped rejoin(struct hw_mapped last, struct hw_mapped next)
+{
+    uint64_t size = last.end - last.start;
+    if (last.pid != next.pid || last.end != next.start || next.end - last.start > HW_MAX_MAPPING)
+        return next;
+    if (last.object != HW_NONE && next.object == HW_NONE)
+        return (struct hw_mapped){next.pid, last.object, last.start, next.end, last.offset};
+    if (last.object == HW_NONE && next.object != HW_NONE && next.offset >= size)
+        return (struct hw_mapped){next.pid, next.object, last.start, next.end, next.offset - size};
+    return next;
+}
+
+static hw_error *add_mapping(struct hw_scanner *scanner, struct hw_moment moment,
+                             struct hw_mapped mapping)
+{
+    struct hw_objects *objects = &scanner->recording->objects;
+    if (moment.time == 0)
+        mapping = scanner->last_mapping = rejoin(scanner->last_mapping, mapping);
+    struct hw_change made = {moment, HW_CHANGE_MAP_ANONYMOUS,
+                             .region = {mapping.start, mapping.end, .object = mapping.object}};
+    if (mapping.object != HW_NONE)
+        made.kind =
+            objects->all.at[mapping.object].is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;
+    if (made.kind == HW_CHANGE_MAP)
+        HW_TRY(hw_objects_place(objects, mapping.object, mapping.offset,
+                                mapping.end - mapping.start, &made.region.place));
+    return change(scanner, mapping.pid, made);
 }
 
 static bool is_of_user_space(const struct hw_record *record)
@@ -80,10 +106,13 @@ static hw_error *read_mapping(struct hw_scanner *scanner, struct hw_record *reco
     uint64_t start = hw_cursor_u64(body), size = hw_cursor_u64(body), offset = hw_cursor_u64(body);
     bool is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
     struct hw_build_id build_id = {0};
+    uint64_t inode = 0;
     if (record->type == PERF_RECORD_MMAP2) {
         const uint8_t *file = hw_cursor_bytes(body, 4 + HW_RECORDED_ID_SIZE);
         if (file && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
             build_id = hw_recorded_build_id(file + 4, file[0]);
+        else if (file)
+            inode = hw_load64(file + 8);
         uint32_t protection = (uint32_t)hw_cursor_u64(body);
         is_code &= protection & PROT_EXEC || protection == 0; // before 3.16 it was not recorded
     }
@@ -92,14 +121,10 @@ static hw_error *read_mapping(struct hw_scanner *scanner, struct hw_record *reco
         (start | size | (start + size)) >> 63)
         return NULL;
 
-    struct hw_change mapping = {
-        .moment = moment_of(scanner, record),
-        .kind = HW_CHANGE_MAP_ANONYMOUS,
-        .region = {start, start + size},
-    };
+    struct hw_mapped mapping = {pid, HW_NONE, start, start + size, offset};
     if (!is_anonymous(path) && size <= HW_MAX_MAPPING)
-        HW_TRY(map_file(scanner, path, &build_id, offset, &mapping));
-    return change(scanner, pid, mapping);
+        HW_TRY(find_object(scanner, path, &build_id, inode, &mapping));
+    return add_mapping(scanner, moment_of(scanner, record), mapping);
 }
 
 static hw_error *read_name(struct hw_scanner *scanner, struct hw_record *record)
@@ -164,6 +189,8 @@ static void read_aux_info(struct hw_scanner *scanner, struct hw_cursor *body)
 {
     struct hw_recording *recording = scanner->recording;
     recording->aux_kind = (uint32_t)hw_cursor_u64(body);
+    if (hw_cursor_left(body) >= 32) // the first version has two words; later ones start with their
+        hw_cursor_bytes(body, 16);  // version and their size
     uint64_t unit = hw_cursor_left(body) >= 8 ? hw_cursor_u64(body) : 0;
     for (size_t i = 0; i < recording->events.all.count; i++)
         if (recording->events.all.at[i].unit == unit)

@@ -38,12 +38,12 @@ static size_t changes_before(const struct hw_process *process, struct hw_moment 
     return low;
 }
 
-// Replaces the part of the draft that `mapped` covers: with it, or with nothing.
+// Replaces the part of the next space that `mapped` covers: with it, or with nothing.
 static hw_error *overlay(struct hw_spaces *spaces, struct hw_region mapped, bool keep)
 {
-    HW_TRY(hw_vec_reserve(&spaces->draft, 2));
-    struct hw_region *regions = spaces->draft.at;
-    size_t count = spaces->draft.count;
+    HW_TRY(hw_vec_reserve(&spaces->next.regions, 2));
+    struct hw_region *regions = spaces->next.regions.at;
+    size_t count = spaces->next.regions.count;
     size_t first = hw_rank(regions, count, end, mapped.start);
     size_t past = hw_lower_bound(regions, count, start, mapped.end);
 
@@ -64,40 +64,51 @@ static hw_error *overlay(struct hw_spaces *spaces, struct hw_region mapped, bool
     }
     memmove(regions + first + part_count, regions + past, (count - past) * sizeof *regions);
     memcpy(regions + first, parts, part_count * sizeof *regions);
-    spaces->draft.count = count - (past - first) + part_count;
+    spaces->next.regions.count = count - (past - first) + part_count;
     return NULL;
 }
 
-// Programs move their code to huge pages by mapping anonymous memory over it. Over a library, such
-// memory more likely means that the library has been unloaded, of which there is no record.
-static bool covers_program(const struct hw_spaces *spaces, struct hw_region mapped,
-                           uint32_t program)
+// Programs move their code to huge pages by mapping anonymous memory over it. But such memory can
+// also take the place of a library that has been unloaded, of which there is no record. A copy is
+// told by its bounds: it fills huge pages or most of the code, and no more than huge pages need.
+static bool is_copy_of(const struct hw_region *code, struct hw_region copy)
 {
-    const struct hw_region *regions = spaces->draft.at;
-    size_t count = spaces->draft.count;
+    const uint64_t huge_page = 2 << 20;
+    uint64_t start = HW_MAX(copy.start, code->start), end = HW_MIN(copy.end, code->end);
+    if ((copy.start | copy.end) % huge_page == 0)
+        return start - copy.start < huge_page && copy.end - end < huge_page;
+    return start == copy.start && end == copy.end && 2 * (end - start) >= code->end - code->start;
+}
+
+static bool moves_code(const struct hw_spaces *spaces, struct hw_region mapped)
+{
+    const struct hw_region *regions = spaces->next.regions.at;
+    size_t count = spaces->next.regions.count;
     for (size_t i = hw_rank(regions, count, end, mapped.start);
          i < count && regions[i].start < mapped.end; i++)
-        if (regions[i].object == program)
+        if (regions[i].object == spaces->next.program || is_copy_of(&regions[i], mapped))
             return true;
     return false;
 }
 
-static hw_error *apply(struct hw_spaces *spaces, const struct hw_change *change, uint32_t *program)
+static hw_error *apply(struct hw_spaces *spaces, const struct hw_change *change)
 {
     switch (change->kind) {
-    case HW_CHANGE_FORK: // the draft is the parent's
+    case HW_CHANGE_FORK: // the next space starts as the parent's
         break;
     case HW_CHANGE_EXEC:
-        spaces->draft.count = 0;
-        *program = HW_NONE;
+        spaces->next.regions.count = 0;
+        spaces->next.program = HW_NONE;
+        spaces->next.is_whole = true;
         break;
     case HW_CHANGE_MAP:
     case HW_CHANGE_MAP_UNWANTED:
-        if (*program == HW_NONE)
-            *program = (uint32_t)change->region.object;
+        if (spaces->next.program == HW_NONE)
+            spaces->next.program = (uint32_t)change->region.object;
+        spaces->next.is_whole |= change->moment.time == 0;
         return overlay(spaces, change->region, change->kind == HW_CHANGE_MAP);
     case HW_CHANGE_MAP_ANONYMOUS:
-        if (!covers_program(spaces, change->region, *program))
+        if (!moves_code(spaces, change->region))
             return overlay(spaces, change->region, false);
     }
     return NULL;
@@ -110,18 +121,21 @@ static bool same_regions(const struct hw_space *space, const struct hw_region *r
            (count == 0 || memcmp(space->regions, regions, count * sizeof *regions) == 0);
 }
 
-// Makes `*space` the draft, unless it is that already.
-static hw_error *publish(struct hw_spaces *spaces, uint32_t program, struct hw_space **space)
+// Makes `*space` the next space, unless it is that already.
+static hw_error *publish(struct hw_spaces *spaces, struct hw_space **space)
 {
-    size_t count = spaces->draft.count, size = count * sizeof *spaces->draft.at;
-    if (*space && (*space)->program == program && same_regions(*space, spaces->draft.at, count))
+    size_t count = spaces->next.regions.count, size = count * sizeof *spaces->next.regions.at;
+    if (*space && (*space)->program == spaces->next.program &&
+        (*space)->is_whole == spaces->next.is_whole &&
+        same_regions(*space, spaces->next.regions.at, count))
         return NULL;
     *space = HW_NEED(hw_arena_alloc(&spaces->arena, 1, sizeof **space + size));
-    (*space)->program = program;
+    (*space)->program = spaces->next.program;
+    (*space)->is_whole = spaces->next.is_whole;
     (*space)->region_count = (uint32_t)count;
     (*space)->is_narrow = true;
     for (size_t i = 0; i < count; i++) {
-        struct hw_region region = (*space)->regions[i] = spaces->draft.at[i];
+        struct hw_region region = (*space)->regions[i] = spaces->next.regions.at[i];
         (*space)->is_narrow &= region.place + (region.end - region.start) <= UINT32_MAX;
     }
     return hw_vec_push(&spaces->all, *space);
@@ -158,17 +172,18 @@ static hw_error *replay(struct hw_spaces *spaces, struct hw_process *process, si
                         struct hw_space **space)
 {
     HW_TRY(find_pending(spaces, process, count, space));
-    uint32_t program = *space ? (*space)->program : HW_NONE;
-    spaces->draft.count = 0;
+    spaces->next.program = *space ? (*space)->program : HW_NONE;
+    spaces->next.is_whole = *space && (*space)->is_whole;
+    spaces->next.regions.count = 0;
     if (*space)
-        HW_TRY(hw_vec_append(&spaces->draft, (*space)->regions, (*space)->region_count));
+        HW_TRY(hw_vec_append(&spaces->next.regions, (*space)->regions, (*space)->region_count));
 
     struct hw_change **pending = spaces->pending.at;
     for (size_t i = spaces->pending.count; i-- > 0;) {
-        HW_TRY(apply(spaces, pending[i], &program));
+        HW_TRY(apply(spaces, pending[i]));
         // A parent's space is kept too, for its other children.
         if (i == 0 || pending[i - 1]->kind == HW_CHANGE_FORK) {
-            HW_TRY(publish(spaces, program, space));
+            HW_TRY(publish(spaces, space));
             pending[i]->after = *space;
         }
     }
@@ -223,6 +238,7 @@ void hw_spaces_rewind(struct hw_spaces *spaces)
 {
     HW_EACH (process, &spaces->processes) {
         process->samples = 0;
+        process->needed_until = (struct hw_moment){0};
         HW_EACH (change, &process->history)
             change->after = NULL;
     }
@@ -241,5 +257,5 @@ void hw_spaces_free(struct hw_spaces *spaces)
     hw_strings_free(&spaces->names);
     hw_arena_free(&spaces->arena);
     hw_vec_free(&spaces->pending);
-    hw_vec_free(&spaces->draft);
+    hw_vec_free(&spaces->next.regions);
 }

@@ -15,13 +15,14 @@ struct hw_region {
 };
 
 struct hw_figures {
-    uint64_t samples, samples_with_branches, branch_entries;
+    uint64_t samples, samples_with_branches, samples_passed_over, branch_entries;
 };
 
 static inline void hw_figures_add(struct hw_figures *sum, const struct hw_figures *more)
 {
     sum->samples += more->samples;
     sum->samples_with_branches += more->samples_with_branches;
+    sum->samples_passed_over += more->samples_passed_over;
     sum->branch_entries += more->branch_entries;
 }
 
@@ -29,6 +30,7 @@ struct hw_space {
     struct hw_figures figures; // of the samples that were taken in it
     uint32_t program; // the object that the process executes, or HW_NONE before it is mapped
     uint32_t region_count;
+    bool is_whole;              // it is known from an exec, or from a list of all its mappings
     bool is_narrow;             // all its places fit in 32 bits
     struct hw_region regions[]; // of wanted objects, in address order
 };
@@ -67,7 +69,11 @@ struct hw_spaces {
     struct hw_strings names;
     struct hw_arena arena;
     HW_VEC(struct hw_change *) pending;
-    HW_VEC(struct hw_region) draft;
+    struct {
+        HW_VEC(struct hw_region) regions;
+        uint32_t program;
+        bool is_whole;
+    } next; // the space that is being worked out
 };
 
 // The index of a process, which is added if it is new.
