@@ -96,6 +96,8 @@ def test_joined_recordings_all_count(pie, through_pipe):
     counts = Counts(pie, "-", stdin=b"".join(parts)) if through_pipe else Counts(pie, "joined")
     assert hops_in(pie, counts) == {n: 3999 * n + 1 for n in range(6)}
     assert "warning" not in counts.log
+    hotweld("convert", "--all", "-p", "joined", "-o", "all", "--profile-format=preagg")
+    assert Path("all/hops.preagg").read_text() == counts.text
 
 
 def test_what_follows_a_recording_is_not_dropped_in_silence(pie):

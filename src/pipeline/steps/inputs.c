@@ -65,7 +65,7 @@ static hw_error *read_content(struct reading *reading, struct hw_input *input)
         HW_TRY(hw_preagg_read(input, &id, &reading->traces));
     else if (reading->format == HW_FORMAT_PERF)
         HW_TRY(hw_perf_read(reading->path, input, target->binary, options, target->env,
-                            &reading->traces));
+                            &reading->inputs->last_recording, &reading->traces));
     else
         HW_TRY(hw_merge_add_input(&reading->inputs->merge, input, 1));
     return hw_traces_settle(&reading->traces);
@@ -126,5 +126,6 @@ void hw_inputs_free(struct hw_inputs *inputs)
     free(inputs->name);
     hw_traces_free(&inputs->traces);
     hw_merge_free(&inputs->merge);
+    hw_perf_forget(inputs->last_recording);
     *inputs = (struct hw_inputs){0};
 }

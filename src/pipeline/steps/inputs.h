@@ -17,7 +17,8 @@ struct hw_inputs {
     char *name; // of the first that had anything in it, for messages
     enum hw_input_kind kind;
     struct hw_traces traces;
-    struct hw_merge merge; // of fdata or YAML
+    struct hw_recording *last_recording; // see hw_perf_read()
+    struct hw_merge merge;               // of fdata or YAML
 };
 
 // Each of these adds one input, or refuses it if its addresses do not fit the target.

@@ -5,7 +5,6 @@
 #include "trace/perf/match.h"
 
 struct hw_read_recording {
-    struct hw_input *input;
     struct hw_recording *recording;
     hw_u32_vec files; // for each of its objects: the index of its file, or HW_NONE
 };
@@ -17,7 +16,7 @@ static hw_error *find_file(struct hw_recorded *recorded, const struct hw_object 
     if (!sources->options.perf.ignore_build_id)
         file.build_id = object->build_id;
     HW_SCOPED(hw_located_free) struct hw_located found = {0};
-    HW_TRY(hw_locate_object(object->path, &file.build_id, sources->symfs, &found));
+    HW_TRY(hw_locate_object(object->path, object->pid, &file.build_id, sources->symfs, &found));
     if (found.path.size)
         file.path = HW_NEED(hw_arena_string(&recorded->arena, found.path.data, found.path.size));
 
@@ -47,20 +46,30 @@ static hw_error *find_files(struct hw_recorded *recorded, struct hw_read_recordi
     return NULL;
 }
 
-hw_error *hw_recorded_read(struct hw_recorded *recorded, const char *path,
+static hw_error *read_next(struct hw_recorded *recorded, const char *path, struct hw_input *input,
                            const struct hw_sources *sources, const struct hw_env *env)
 {
     struct hw_recording *recording =
         HW_NEED(hw_arena_new(&recorded->arena, struct hw_recording, 1));
-    HW_TRY(hw_vec_push(&recorded->recordings, {.recording = recording}));
+    HW_TRY(hw_vec_push(&recorded->recordings, {recording}));
     struct hw_read_recording *read = hw_vec_last(&recorded->recordings);
     struct hw_perf_options options = hw_perf_options_of(&sources->options);
-    HW_TRY(hw_perf_open(path, &read->input));
-    HW_TRY(hw_recording_read(recording, path, read->input, NULL, &options, env));
+    HW_TRY(hw_recording_read(recording, path, input, NULL, &options, env));
     HW_TRY(hw_recording_check(recording, env));
     recorded->samples += recording->totals.samples;
     hw_stage_done(env, "count the traces");
     return find_files(recorded, read, sources);
+}
+
+hw_error *hw_recorded_read(struct hw_recorded *recorded, const char *path,
+                           const struct hw_sources *sources, const struct hw_env *env)
+{
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_perf_open(path, &input));
+    do
+        HW_TRY(read_next(recorded, path, input, sources, env));
+    while (hw_vec_last(&recorded->recordings)->recording->has_successor);
+    return NULL;
 }
 
 static hw_error *extract(const struct hw_read_recording *read, uint32_t file,
@@ -106,7 +115,6 @@ void hw_recorded_free(struct hw_recorded *recorded)
     HW_EACH (read, &recorded->recordings) {
         hw_recording_free(read->recording);
         hw_vec_free(&read->files);
-        hw_input_close(read->input);
     }
     hw_vec_free(&recorded->recordings);
     hw_vec_free(&recorded->files);

@@ -9,6 +9,7 @@ enum {
     SPAN_SIZE = 16,
     SMALLEST_ATTR = 64,
     MAX_PADDING = 64,       // after the last section
+    MAX_GAP = 1 << 20,      // before the next recording: a killed recorder leaves part of a write
     MAX_SECTION = 64 << 20, // also what a stream may hold before its records, or after
 };
 

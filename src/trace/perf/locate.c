@@ -58,10 +58,12 @@ static hw_error *search_path(const char *path, const struct hw_build_id *build_i
     return !symfs || build_id->size ? consider(located, build_id, "%s", path) : NULL;
 }
 
-hw_error *hw_locate_object(const char *path, const struct hw_build_id *build_id, const char *symfs,
-                           struct hw_located *located)
+hw_error *hw_locate_object(const char *path, uint32_t pid, const struct hw_build_id *build_id,
+                           const char *symfs, struct hw_located *located)
 {
     HW_TRY(search_path(path, build_id, symfs, located));
+    if (build_id->size && *path == '/') // in a container
+        HW_TRY(consider(located, build_id, "/proc/%" PRIu32 "/root%s", pid, path));
     return search_caches(build_id, symfs, located);
 }
 

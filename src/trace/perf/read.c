@@ -306,14 +306,22 @@ static hw_error *add_traces(const struct hw_recording *recording, const struct h
 
 hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw_binary *binary,
                        const struct hw_perf_options *options, const struct hw_env *env,
-                       struct hw_traces *traces)
+                       struct hw_recording **last, struct hw_traces *traces)
 {
-    HW_SCOPED(hw_recording_free) struct hw_recording recording = {0};
+    struct hw_recording *recording = *last = HW_NEED(*last ?: calloc(1, sizeof **last));
     bool is_vouched_for = true;
     do {
-        HW_TRY(hw_recording_read(&recording, path, input, binary, options, env));
-        HW_TRY(add_traces(&recording, binary, env, traces, &is_vouched_for));
-    } while (recording.has_successor);
+        HW_TRY(hw_recording_read(recording, path, input, binary, options, env));
+        HW_TRY(add_traces(recording, binary, env, traces, &is_vouched_for));
+        hw_census_free(&recording->census);
+    } while (recording->has_successor);
     traces->vouched_for = is_vouched_for;
     return NULL;
+}
+
+void hw_perf_forget(struct hw_recording *last)
+{
+    if (last)
+        hw_recording_free(last);
+    free(last);
 }
