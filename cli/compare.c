@@ -83,7 +83,9 @@ static hw_error *run(struct cli *cli)
     HW_TRY(take_operands(cli, &request));
 
     HW_SCOPED(hw_race_result_free) struct hw_race_result result = {0};
-    HW_TRY(hw_compare(&request, &cli->env, &result));
+    HW_SCOPED(hw_interrupts_release) struct hw_interrupts interrupts = {0};
+    HW_TRY(hw_interrupts_hold(&interrupts));
+    HW_TRY(hw_compare(&request, &interrupts, &cli->env, &result));
     return cli_show_comparison(cli, &request, &result, race.as_json);
 }
 

@@ -7,15 +7,15 @@
 #include <sys/xattr.h>
 
 struct transfer {
-    const struct hw_output *output;
-    const char *model;
+    int fd;
+    const char *name, *model;
     const struct hw_env *env;
 };
 
 static void warn_lacks(const struct transfer *transfer, const char *what, const char *name,
                        const char *why)
 {
-    hw_warn(transfer->env, "%s lacks the %s%s of %s: %s", transfer->output->name, what, name,
+    hw_warn(transfer->env, "%s lacks the %s%s of %s: %s", transfer->name, what, name,
             transfer->model, why);
 }
 
@@ -25,13 +25,13 @@ static mode_t take_ids(const struct transfer *transfer, const struct stat *model
 {
     const mode_t use = S_IROTH | S_IXOTH;
     mode_t mode = model->st_mode & ALLPERMS, others = mode & S_IRWXO;
-    if (fchown(transfer->output->fd, (uid_t)-1, model->st_gid) != 0) {
+    if (fchown(transfer->fd, (uid_t)-1, model->st_gid) != 0) {
         if (mode & S_ISGID || (mode >> 3 ^ others) & use)
             warn_lacks(transfer, "group", mode & S_ISGID ? " and the set-group-ID bit" : "",
                        strerror(errno));
         mode &= ~(S_ISGID | (S_IRWXG & ~(others << 3)));
     }
-    if (fchown(transfer->output->fd, model->st_uid, (gid_t)-1) != 0) {
+    if (fchown(transfer->fd, model->st_uid, (gid_t)-1) != 0) {
         if (mode & S_ISUID || (mode >> 6 ^ others) & use)
             warn_lacks(transfer, "owner", mode & S_ISUID ? " and the set-user-ID bit" : "",
                        strerror(errno));
@@ -48,26 +48,29 @@ static void take_extended(const struct transfer *transfer, const char *name, cha
         return;
     }
     ssize_t size = getxattr(transfer->model, name, value, XATTR_SIZE_MAX);
-    if (size < 0 || fsetxattr(transfer->output->fd, name, value, (size_t)size, 0) != 0)
+    if (size < 0 || fsetxattr(transfer->fd, name, value, (size_t)size, 0) != 0)
         warn_lacks(transfer, what, name, strerror(errno));
 }
 
 // A change of owner clears capabilities and set-ID bits, and an access list sets the mode.
-hw_error *hw_output_take_attributes(struct hw_output *output, const char *model,
-                                    const struct hw_env *env)
+hw_error *hw_take_attributes(int fd, const char *name, const char *model, const struct hw_env *env)
 {
-    const struct transfer transfer = {output, model, env};
+    const struct transfer transfer = {fd, name, model, env};
     struct stat status;
-    if (!output->temporary)
-        return NULL;
     if (stat(model, &status) != 0)
         return hw_fail_errno("%s", model);
     mode_t mode = take_ids(&transfer, &status);
 
     HW_AUTO(free) char *names = HW_NEED(malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX));
-    fremovexattr(output->fd, XATTR_NAME_POSIX_ACL_ACCESS); // which the folder may have passed on
+    fremovexattr(fd, XATTR_NAME_POSIX_ACL_ACCESS); // which the folder may have passed on
     ssize_t size = listxattr(model, names, XATTR_LIST_MAX);
     for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
         take_extended(&transfer, names + at, names + XATTR_LIST_MAX);
-    return fchmod(output->fd, mode) == 0 ? NULL : hw_fail_errno("cannot write %s", output->name);
+    return fchmod(fd, mode) == 0 ? NULL : hw_fail_errno("cannot write %s", name);
+}
+
+hw_error *hw_output_take_attributes(struct hw_output *output, const char *model,
+                                    const struct hw_env *env)
+{
+    return output->temporary ? hw_take_attributes(output->fd, output->name, model, env) : NULL;
 }

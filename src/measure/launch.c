@@ -180,31 +180,53 @@ static bool has_input_file(void)
     return fstat(STDIN_FILENO, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static hw_error *start(struct keeper *keeper, const char *const *command, const sigset_t *mask)
+static hw_error *spawn(const char *const *command, const int streams[3], const sigset_t *mask,
+                       pid_t *pid)
 {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    errno = posix_spawnp(pid, command[0], &actions, &attributes, (char *const *)command, environ);
+    return errno ? hw_fail_errno("cannot run %s", command[0]) : NULL;
+}
+
+static void pass_on(hw_error *error, struct hw_run *run)
+{
+    if (error)
+        snprintf(run->failure, sizeof run->failure, "%s", error->message);
+}
+
+static hw_error *fork_runner(struct keeper *keeper, const struct hw_launch *launch,
+                             const int streams[3], const sigset_t *mask)
+{
+    keeper->command = fork();
+    if (keeper->command)
+        return keeper->command < 0 ? hw_fail_errno("cannot start a process") : NULL;
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    int status = 0;
+    pass_on(launch->runner(launch->context, streams, &status), keeper->run);
+    _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static hw_error *start(struct keeper *keeper, const struct hw_launch *launch, const sigset_t *mask)
+{
+    int in = has_input_file() ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
     int out[2], err[2];
     if (pipe2(out, O_CLOEXEC) != 0 || pipe2(err, O_CLOEXEC) != 0)
         return hw_fail_errno("cannot create a pipe");
     keeper->watched[OUT] = (struct pollfd){out[0], POLLIN};
     keeper->watched[ERR] = (struct pollfd){err[0], POLLIN};
-
-    posix_spawn_file_actions_t streams;
-    posix_spawn_file_actions_init(&streams);
-    posix_spawn_file_actions_adddup2(&streams, out[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&streams, err[1], STDERR_FILENO);
-    if (!has_input_file())
-        posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawnattr_t signals;
-    posix_spawnattr_init(&signals);
-    posix_spawnattr_setsigmask(&signals, mask);
-    posix_spawnattr_setflags(&signals, POSIX_SPAWN_SETSIGMASK);
+    const int streams[] = {in, out[1], err[1]};
 
     keeper->has_children = true;
     keeper->started = hw_seconds();
-    errno = posix_spawnp(&keeper->command, command[0], &streams, &signals, (char *const *)command,
-                         environ);
-    if (errno)
-        return hw_fail_errno("cannot run %s", command[0]);
+    HW_TRY(launch->runner ? fork_runner(keeper, launch, streams, mask)
+                          : spawn(launch->command, streams, mask, &keeper->command));
     close(out[1]);
     close(err[1]);
     return NULL;
@@ -236,7 +258,7 @@ static hw_error *keep(const struct hw_launch *launch, const sigset_t *mask, int 
     XXH3_64bits_reset(&keeper.hashes[OUT]);
     XXH3_64bits_reset(&keeper.hashes[ERR]);
 
-    HW_TRY(start(&keeper, launch->command, mask));
+    HW_TRY(start(&keeper, launch, mask));
     while (keeper.command && keeper.watched[PARENT].fd >= 0)
         attend(&keeper, -1);
     end_leftovers(&keeper);
@@ -254,8 +276,8 @@ hw_error *hw_launch(const struct hw_launch *launch, const struct hw_interrupts *
                     struct hw_run *run)
 {
     run->out.size = run->err.size = 0;
-    run->left_processes = false;
-    strcpy(run->failure, "the process that watched the command was killed");
+    run->left_processes = run->is_finished = false;
+    run->failure[0] = '\0';
     off_t input_at = has_input_file() ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
 
     int line[2]; // each side sees it when the other closes its end
@@ -264,8 +286,8 @@ hw_error *hw_launch(const struct hw_launch *launch, const struct hw_interrupts *
     pid_t keeper = fork();
     if (keeper == 0) {
         close(line[0]);
-        hw_error *error = keep(launch, &interrupts->before, line[1], run);
-        snprintf(run->failure, sizeof run->failure, "%s", error ? error->message : "");
+        pass_on(keep(launch, &interrupts->before, line[1], run), run);
+        run->is_finished = true;
         _exit(0);
     }
     hw_error *error = keeper < 0 ? hw_fail_errno("cannot start a process") : NULL;
@@ -279,5 +301,7 @@ hw_error *hw_launch(const struct hw_launch *launch, const struct hw_interrupts *
     if (input_at >= 0)
         lseek(STDIN_FILENO, input_at, SEEK_SET);
     HW_TRY(hw_interrupts_check(interrupts));
+    if (!run->is_finished)
+        return hw_fail(HW_ERR_SYSTEM, "the process that watched the command was killed");
     return *run->failure ? hw_fail(HW_ERR_SYSTEM, "%s", run->failure) : NULL;
 }

@@ -25,6 +25,11 @@ struct hw_launch {
     const char *const *command;       // ends with NULL
     const struct hw_overlay *overlay; // or NULL
     const char *dir;                  // where the overlay's files are taken from
+
+    // If set, a process of its own calls this to run the command, as a recorder does. `streams`
+    // are for the command.
+    hw_error *(*runner)(const void *context, const int streams[3], int *wait_status);
+    const void *context;
 };
 
 // What a command wrote to one of its streams.
@@ -39,7 +44,8 @@ struct hw_run {
     int wait_status;
     bool left_processes;
     struct hw_printed out, err;
-    char failure[1024]; // why the keeper could not do its work, or ""
+    char failure[1024]; // why the keeper or the runner could not do its work, or ""
+    bool is_finished;
 };
 
 // A run lives in memory that the keeper shares. NULL if there is none.

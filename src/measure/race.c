@@ -1,6 +1,5 @@
 #include "measure/race.h"
 
-#include "base/remedy.h"
 #include "measure/referee.h"
 
 #include <math.h>
@@ -11,7 +10,6 @@ enum { MOST_ROUNDS = 25 }; // in a batch
 
 static const double USUAL_SECONDS = 60;
 static const double BATCH_SECONDS = 0.25; // short commands run several rounds for each warm-up
-static const double SHORTEST_RUN = 0.005; // below it, starting a process is most of the time
 
 struct race {
     struct hw_referee referee;
@@ -79,17 +77,6 @@ static hw_error *run_batch(struct race *race, double *log_ratio)
     return NULL;
 }
 
-static hw_error *check_length(const struct hw_race_options *options, double seconds)
-{
-    if (seconds >= SHORTEST_RUN || options->allows_short || options->pattern)
-        return NULL;
-    return hw_suggest(HW_REMEDY_ALLOW_SHORT,
-                      hw_fail(HW_ERR_UNSUPPORTED,
-                              "no verdict: a run takes %.1f ms, which is too short to measure; "
-                              "give it more work, so that it takes %g ms or more",
-                              1000 * seconds, 1000 * SHORTEST_RUN));
-}
-
 // A client's server was started elsewhere, so it runs the installed files on both sides.
 static hw_error *check_use(struct race *race)
 {
@@ -98,9 +85,8 @@ static hw_error *check_use(struct race *race)
     size_t unused = hw_cached_list_unused(race->cached, &list);
     if (unused && unused == overlay->files.count)
         return hw_fail(HW_ERR_MISMATCH,
-                       "no verdict: the command uses none of the files in %s; if it talks to a "
-                       "server, it must start and stop that server itself",
-                       overlay->name);
+                       "no verdict: the command uses none of the files that were optimized; if it "
+                       "talks to a server, it must start and stop that server itself");
     if (unused)
         hw_warn(race->referee.env, "the command does not use %s", hw_buf_text(&list));
     return NULL;
@@ -124,7 +110,7 @@ static hw_error *run_batches(struct race *race)
         double round_seconds = 2 * (race->fastest[0] + race->fastest[1]), log_ratio;
         race->rounds = (unsigned)fmin(ceil(BATCH_SECONDS / round_seconds), MOST_ROUNDS);
         HW_TRY(run_batch(race, &log_ratio));
-        HW_TRY(check_length(options, fmax(race->fastest[0], race->fastest[1])));
+        HW_TRY(hw_referee_check_length(&race->referee, fmax(race->fastest[0], race->fastest[1])));
         HW_TRY(hw_vec_push(&logs, log_ratio));
         result->batches = logs.count;
         result->seconds = hw_seconds() - race->started;
@@ -180,22 +166,4 @@ void hw_race_result_free(struct hw_race_result *result)
 {
     hw_vec_free(&result->sides[0].values);
     hw_vec_free(&result->sides[1].values);
-}
-
-hw_error *hw_race_qualify(const struct hw_contender *contender,
-                          const struct hw_race_options *options, const struct hw_env *env)
-{
-    enum { LEAST_RUNS = 2, MOST_RUNS = 10 };
-    HW_SCOPED(hw_interrupts_release) struct hw_interrupts interrupts = {0};
-    HW_SCOPED(hw_referee_close) struct hw_referee referee = {contender, options, &interrupts, env};
-    HW_TRY(hw_interrupts_hold(&interrupts));
-    HW_TRY(hw_referee_open(&referee));
-    double started = hw_seconds(), fastest = INFINITY, unused;
-    for (unsigned i = 0; i < MOST_RUNS; i++) {
-        if (i >= LEAST_RUNS && hw_seconds() - started > BATCH_SECONDS)
-            break;
-        HW_TRY(hw_referee_run(&referee, 0, &unused));
-        fastest = fmin(fastest, referee.run->seconds);
-    }
-    return check_length(options, fastest);
 }

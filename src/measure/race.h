@@ -47,7 +47,3 @@ hw_error *hw_race(const struct hw_contender contenders[2], const struct hw_race_
                   const struct hw_env *env, struct hw_race_result *result);
 
 void hw_race_result_free(struct hw_race_result *result);
-
-// Fails as a race would for what one command shows by itself.
-hw_error *hw_race_qualify(const struct hw_contender *contender,
-                          const struct hw_race_options *options, const struct hw_env *env);

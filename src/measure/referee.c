@@ -8,6 +8,8 @@
 enum { SHOWN_LINES = 5, SHOWN_BYTES = 600, SHOWN_COLUMNS = 100 };
 enum { REPEATS = 2 }; // of the first contender, to see whether its output varies by itself
 
+static const double SHORTEST_RUN = 0.005; // below it, starting a process is most of the time
+
 hw_error *hw_referee_open(struct hw_referee *referee)
 {
     const struct hw_race_options *options = referee->options;
@@ -187,4 +189,16 @@ hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *valu
     if (referee->checks_output)
         HW_TRY(check_stream(referee, side, false));
     return referee->checks_errors ? check_stream(referee, side, true) : NULL;
+}
+
+hw_error *hw_referee_check_length(const struct hw_referee *referee, double seconds)
+{
+    const struct hw_race_options *options = referee->options;
+    if (seconds >= SHORTEST_RUN || options->allows_short || options->pattern)
+        return NULL;
+    return hw_suggest(HW_REMEDY_ALLOW_SHORT,
+                      hw_fail(HW_ERR_UNSUPPORTED,
+                              "no verdict: a run takes %.1f ms, which is too short to measure; "
+                              "give it more work, so that it takes %g ms or more",
+                              1000 * seconds, 1000 * SHORTEST_RUN));
 }

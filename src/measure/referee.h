@@ -22,3 +22,6 @@ void hw_referee_close(struct hw_referee *referee);
 
 // Runs one contender, and gives its value of the metric, which is above 0.
 hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *value);
+
+// Fails if `seconds`, the best time of the slower contender, is too short to measure.
+hw_error *hw_referee_check_length(const struct hw_referee *referee, double seconds);

@@ -24,7 +24,8 @@ struct pending {
 
 struct hw_draft {
     struct hw_overlay overlay; // gets its files in the commit
-    const char *staging;       // beside the directory; exists only in the commit
+    const char *staging;       // beside the directory; exists only in the commit, or as a workspace
+    bool has_workspace;
     HW_VEC(struct pending) pending;
     pthread_mutex_t lock;
 };
@@ -74,6 +75,8 @@ void hw_draft_close(struct hw_draft *draft)
         return;
     HW_EACH (pending, &draft->pending)
         hw_output_close(pending->output);
+    if (draft->has_workspace)
+        hw_error_free(hw_tree_remove(draft->staging));
     hw_vec_free(&draft->pending);
     hw_overlay_close(&draft->overlay);
     pthread_mutex_destroy(&draft->lock);
@@ -233,20 +236,19 @@ static hw_error *build_tree(struct hw_draft *draft)
     HW_EACH (pending, &draft->pending)
         if (!pending->file.is_extra)
             HW_TRY(add_hard_links(draft, pending));
-    HW_TRY(save_manifest(draft));
-
-    HW_SCOPED(hw_fd_close) int top = open(draft->staging, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (access(draft->overlay.dir, F_OK) == 0)
-        return hw_take_permissions(top, draft->overlay.dir, ALLPERMS);
-    return fchmod(top, USUAL_DIR_MODE) ? hw_fail_errno("cannot make %s", draft->overlay.name)
-                                       : NULL;
+    return save_manifest(draft);
 }
 
-static hw_error *publish(struct hw_draft *draft)
+hw_error *hw_draft_publish(const struct hw_draft *draft, const char *tree)
 {
-    HW_TRY(build_tree(draft));
-    HW_TRY(hw_tree_check_replaceable(draft->overlay.dir));
-    return hw_tree_swap(draft->staging, draft->overlay.dir);
+    const char *dir = draft->overlay.dir;
+    HW_TRY(hw_tree_check_replaceable(dir));
+    HW_SCOPED(hw_fd_close) int top = open(tree, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (access(dir, F_OK) == 0)
+        HW_TRY(hw_take_permissions(top, dir, ALLPERMS));
+    else if (fchmod(top, USUAL_DIR_MODE) != 0)
+        return hw_fail_errno("cannot make %s", draft->overlay.name);
+    return hw_tree_swap(tree, dir);
 }
 
 hw_error *hw_draft_commit(struct hw_draft *draft, const char *const *profiles, size_t count)
@@ -255,8 +257,15 @@ hw_error *hw_draft_commit(struct hw_draft *draft, const char *const *profiles, s
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    hw_error *error = publish(draft);
+    hw_error *error = build_tree(draft) ?: hw_draft_publish(draft, draft->staging);
     HW_AUTO(hw_error_free) hw_error *leftover = hw_tree_remove(draft->staging);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error ?: HW_TAKE(leftover);
+}
+
+hw_error *hw_draft_make_workspace(struct hw_draft *draft, const char **path)
+{
+    *path = draft->staging;
+    draft->has_workspace = mkdir(draft->staging, S_IRWXU) == 0;
+    return draft->has_workspace ? NULL : hw_fail_errno("cannot make %s", draft->overlay.name);
 }

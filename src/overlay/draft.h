@@ -42,3 +42,10 @@ hw_error *hw_draft_add_extra(struct hw_draft *draft, const char *path, const cha
 
 // `profiles` are names for the manifest. No other thread may be running, or it would take signals.
 hw_error *hw_draft_commit(struct hw_draft *draft, const char *const *profiles, size_t count);
+
+// An overlay that is to be tried first is made in a workspace instead: a private folder that goes
+// when the draft is closed. So the caller must hold off signals.
+hw_error *hw_draft_make_workspace(struct hw_draft *draft, const char **path);
+
+// Gives `tree` the draft's name, and the permissions of the directory that had that name.
+hw_error *hw_draft_publish(const struct hw_draft *draft, const char *tree);

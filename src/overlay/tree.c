@@ -1,5 +1,6 @@
 #include "overlay/tree.h"
 
+#include "base/attributes.h"
 #include "overlay/overlay.h"
 
 #include <dirent.h>
@@ -7,7 +8,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 // `path` is that of the entry `name` of the directory `parent`, from the top of the tree.
 typedef hw_error *visitor(const void *context, int parent, const char *name, const char *path,
@@ -116,26 +116,12 @@ hw_error *hw_tree_swap(const char *staging, const char *dir)
     return hw_fail_errno("cannot replace %s", dir);
 }
 
-static void copy_attribute(int fd, const char *model, const char *name)
-{
-    char value[4096];
-    ssize_t size = getxattr(model, name, value, sizeof value);
-    if (size > 0)
-        fsetxattr(fd, name, value, (size_t)size, 0);
-}
-
 hw_error *hw_take_permissions(int fd, const char *model, unsigned allowed)
 {
+    HW_TRY(hw_take_attributes(fd, "a copy", model, &(struct hw_env){0}));
     struct stat status;
-    if (stat(model, &status) != 0)
-        return hw_fail_errno("%s", model);
-    mode_t mode = status.st_mode & allowed;
-    if (S_ISDIR(status.st_mode))
-        mode |= S_IRWXU; // or its maker could not remove it
-    if (fchown(fd, status.st_uid, status.st_gid) == 0 || fchown(fd, -1, status.st_gid) == 0)
-        copy_attribute(fd, model, "system.posix_acl_access");
-    else // another group gets no more than everybody has
-        mode &= ~(S_ISGID | S_IRWXG) | (mode & S_IRWXO) << 3;
-    copy_attribute(fd, model, "security.selinux");
-    return fchmod(fd, mode) == 0 ? NULL : hw_fail_errno("cannot copy the mode of %s", model);
+    if (fstat(fd, &status) != 0 ||
+        fchmod(fd, (status.st_mode & allowed) | (S_ISDIR(status.st_mode) ? S_IRWXU : 0)) != 0)
+        return hw_fail_errno("cannot copy the mode of %s", model);
+    return NULL;
 }

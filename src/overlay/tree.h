@@ -13,5 +13,6 @@ hw_error *hw_tree_swap(const char *staging, const char *dir);
 hw_error *hw_tree_remove(const char *dir);
 
 // Gives an open file or directory the owner, mode and access rules of `model`, as far as this user
-// may, and never so that more people can reach it. Only the bits `allowed` of the mode carry over.
+// may, and never so that more people can reach it. Only the bits `allowed` of the mode carry over,
+// and a directory stays open to its owner, who could not remove it otherwise.
 hw_error *hw_take_permissions(int fd, const char *model, unsigned allowed);

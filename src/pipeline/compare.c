@@ -36,10 +36,10 @@ static hw_error *enter_overlay(struct comparison *comparison, const char *dir,
         return hw_fail(HW_ERR_MISMATCH, "no verdict: %s has no file that can be used", dir);
     const char *dirs[2];
     HW_TRY(hw_cached_copy(&comparison->cached, overlay, dirs));
-    const char *name = HW_NEED(hw_arena_printf(&comparison->arena, "the command with %s", dir));
     comparison->contenders[0] =
         (struct hw_contender){"the command as installed", {command, overlay, dirs[0]}};
-    comparison->contenders[1] = (struct hw_contender){name, {command, overlay, dirs[1]}};
+    comparison->contenders[1] =
+        (struct hw_contender){"the optimized command", {command, overlay, dirs[1]}};
     return NULL;
 }
 
@@ -132,16 +132,15 @@ static hw_error *enter_lines(struct comparison *comparison, const char *const li
     return NULL;
 }
 
-hw_error *hw_compare(const struct hw_compare_request *request, const struct hw_env *env,
+hw_error *hw_compare(const struct hw_compare_request *request,
+                     const struct hw_interrupts *interrupts, const struct hw_env *env,
                      struct hw_race_result *result)
 {
-    HW_SCOPED(hw_interrupts_release) struct hw_interrupts interrupts = {0};
     HW_SCOPED(close_comparison) struct comparison comparison = {0};
-    HW_TRY(hw_interrupts_hold(&interrupts));
     HW_EACH_OF (path, request->recache, request->recache_count)
         HW_TRY(hw_cached_add(&comparison.cached, *path));
     HW_TRY(request->dir ? enter_overlay(&comparison, request->dir, request->command, env)
                         : enter_lines(&comparison, request->lines));
-    return hw_race(comparison.contenders, &request->race, &comparison.cached, &interrupts, env,
+    return hw_race(comparison.contenders, &request->race, &comparison.cached, interrupts, env,
                    result);
 }

@@ -12,9 +12,9 @@ struct hw_compare_request {
     struct hw_race_options race;
 };
 
-// A signal that would end the process does so after the clean-up. The caller must have no other
-// thread.
-hw_error *hw_compare(const struct hw_compare_request *request, const struct hw_env *env,
+// The caller must have no other thread.
+hw_error *hw_compare(const struct hw_compare_request *request,
+                     const struct hw_interrupts *interrupts, const struct hw_env *env,
                      struct hw_race_result *result);
 
 enum hw_finding { HW_NO_DIFFERENCE, HW_FASTER, HW_SLOWER };
