@@ -17,6 +17,7 @@ static const struct {
     {HW_REMEDY_INSPECT, NULL, "`hotweld inspect` lists the processes and objects of a recording"},
     {HW_REMEDY_ITRACE, NULL, "`hotweld convert --itrace=i100usl` has perf make a branch stack every 100 microseconds"},
     {HW_REMEDY_MERGE, NULL, "`hotweld merge` adds up profiles"},
+    {HW_REMEDY_NO_DAEMONS, "no-daemons", "--no-daemons ends the recording with the command"},
     {HW_REMEDY_PID, "pid", "--pid chooses one process"},
     {HW_REMEDY_PLAIN_SAMPLES, "ba", "--ba takes the plain samples of any recording"},
     {HW_REMEDY_PROFILE, "p", "give a profile with -p, and the program as the argument"},

@@ -28,6 +28,7 @@ enum hw_remedy {
     HW_REMEDY_FIGURE = 1 << 20, // take the figure that a load generator prints
     HW_REMEDY_IGNORE_FAILURE = 1 << 21,
     HW_REMEDY_IGNORE_OUTPUT = 1 << 22,
+    HW_REMEDY_NO_DAEMONS = 1 << 23,
 };
 
 // Returns `error`, which may be NULL, with `remedies` added.

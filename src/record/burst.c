@@ -1,5 +1,8 @@
 #include "record/burst.h"
 
+#include "arch/view.h"
+#include "base/vec.h"
+
 enum {
     SLICE = 250, // steps between looks at the limits
     // In 1000 steps, compilers and interpreters have up to 15 mispredictions, and a sort has 50.
@@ -7,48 +10,46 @@ enum {
     STEPS_PER_PAGE = 128,
     FIRST_PAGES = 64, // what even a short burst needs
     STEPS_PER_NEW_BRANCH = 80,
-    FORECAST_BITS = 12,
 };
 
-// Expects that four taken branches are followed by the same one as last time. The first time is not
-// held against it: code that has been seen only once is what a profile can least afford to lose.
-struct predictor {
-    uint32_t history;
-    size_t mispredictions;
-    struct forecast {
-        uint32_t history;
-        uint16_t next;
-    } forecasts[1 << FORECAST_BITS];
-};
-
-static void predict(struct predictor *predictor, const struct hw_taken_branch *branch)
+static void predict(struct hw_predictor *predictor, const struct hw_taken_branch *branch)
 {
     uint32_t history = predictor->history;
     uint16_t next = (uint16_t)(branch->from << 4 ^ branch->to);
-    struct forecast *forecast = &predictor->forecasts[history * 0x9e3779b1 >> (32 - FORECAST_BITS)];
+    struct hw_forecast *forecast =
+        &predictor->forecasts[history * 0x9e3779b1 >> (32 - HW_FORECAST_BITS)];
     predictor->mispredictions += (forecast->history == history) & (forecast->next != next);
-    *forecast = (struct forecast){history, next};
+    *forecast = (struct hw_forecast){history, next};
     predictor->history = history << 8 ^ next;
 }
 
-size_t hw_burst_run(struct hw_emulator *emulator, size_t steps, struct hw_coverage *coverage,
+void hw_burst_begin(struct hw_burst *burst, size_t limit, struct hw_coverage *coverage,
                     struct hw_taken_branch *branches)
 {
-    bool seeks_new_code = !steps && hw_coverage_is_thin(coverage);
-    if (!steps)
-        steps = seeks_new_code ? HW_USUAL_BURST / 2 : HW_USUAL_BURST;
-    struct predictor predictor = {0};
-    size_t count = 0;
-    for (size_t done = 0; done < steps && !emulator->halt; done += SLICE) {
-        size_t taken = hw_emulator_run(emulator, HW_MIN(SLICE, steps - done), branches + count);
-        size_t new_count = hw_coverage_add(coverage, branches + count, taken);
-        if (seeks_new_code)
-            steps = HW_MIN(steps + new_count * STEPS_PER_NEW_BRANCH, HW_LONGEST_FREE_BURST);
-        for (; taken; taken--)
-            predict(&predictor, &branches[count++]);
-        if (predictor.mispredictions > steps / STEPS_PER_MISPREDICTION ||
-            emulator->view.page_count > FIRST_PAGES + steps / STEPS_PER_PAGE)
-            break;
+    *burst = (struct hw_burst){coverage, branches, .limit = limit};
+    burst->seeks_new_code = !limit && hw_coverage_is_thin(coverage);
+    if (!limit)
+        burst->limit = burst->seeks_new_code ? HW_USUAL_BURST / 2 : HW_USUAL_BURST;
+}
+
+struct hw_run hw_burst_run(struct hw_burst *burst, const struct hw_emulation *emulation,
+                           struct hw_emulator *emulator)
+{
+    const struct hw_view *view = emulation->view(emulator);
+    struct hw_run run = {0};
+    while (burst->steps < burst->limit && !run.halt &&
+           burst->predictor.mispredictions <= burst->limit / STEPS_PER_MISPREDICTION &&
+           view->page_count <= FIRST_PAGES + burst->limit / STEPS_PER_PAGE) {
+        struct hw_taken_branch *taken = burst->branches + burst->count;
+        run = emulation->run(emulator, HW_MIN(SLICE, burst->limit - burst->steps), taken);
+        burst->steps += run.steps;
+        burst->count += run.branches;
+        size_t new_count = hw_coverage_add(burst->coverage, taken, run.branches);
+        if (burst->seeks_new_code)
+            burst->limit =
+                HW_MIN(burst->limit + new_count * STEPS_PER_NEW_BRANCH, HW_LONGEST_FREE_BURST);
+        HW_EACH_OF (branch, taken, run.branches)
+            predict(&burst->predictor, branch);
     }
-    return count;
+    return run;
 }

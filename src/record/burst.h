@@ -10,9 +10,35 @@
 #pragma once
 
 #include "record/coverage.h"
+#include "record/record.h"
 
-enum { HW_USUAL_BURST = 32000, HW_LONGEST_FREE_BURST = 120000 };
+enum { HW_LONGEST_FREE_BURST = 120000, HW_FORECAST_BITS = 12 };
 
-// As hw_emulator_run(), for at most `steps`; if that is 0, for as many as suit the coverage.
-size_t hw_burst_run(struct hw_emulator *emulator, size_t steps, struct hw_coverage *coverage,
+// Expects that four taken branches are followed by the same one as last time. The first time is not
+// held against it: code that has been seen only once is what a profile can least afford to lose.
+struct hw_predictor {
+    uint32_t history;
+    size_t mispredictions;
+    struct hw_forecast {
+        uint32_t history;
+        uint16_t next;
+    } forecasts[1 << HW_FORECAST_BITS];
+};
+
+struct hw_burst {
+    struct hw_coverage *coverage;
+    struct hw_taken_branch *branches;
+    size_t count;        // of `branches`
+    size_t steps, limit; // instructions so far, and in all
+    bool seeks_new_code;
+    struct hw_predictor predictor;
+};
+
+// For at most `limit` instructions; if that is 0, for as many as suit the coverage.
+void hw_burst_begin(struct hw_burst *burst, size_t limit, struct hw_coverage *coverage,
                     struct hw_taken_branch *branches);
+
+// Emulates until the burst is over, or until a halt, after which it may go on. Returns the last
+// run.
+struct hw_run hw_burst_run(struct hw_burst *burst, const struct hw_emulation *emulation,
+                           struct hw_emulator *emulator);

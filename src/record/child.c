@@ -49,13 +49,16 @@ static void ignore_libc_signal(void)
     syscall(SYS_rt_sigaction, HW_FIRST_LIBC_SIGNAL, &action, NULL, sizeof action.mask);
 }
 
-static _Noreturn void be_command(int gate, const char *const *command, const sigset_t *mask)
+static _Noreturn void be_command(int gate, const struct hw_record_options *options,
+                                 const sigset_t *mask)
 {
     int go;
     if (receive_number(gate, &go)) {
         ignore_libc_signal();
         sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(command[0], (char *const *)command);
+        for (int fd = 0; options->streams && fd <= STDERR_FILENO; fd++)
+            dup2(options->streams[fd], fd);
+        execvp(options->command[0], (char *const *)options->command);
         send_number(gate, errno);
     }
     _exit(127);
@@ -93,20 +96,23 @@ static _Noreturn void be_witness(int hearing, pid_t recorder, pid_t command)
     _exit(0);
 }
 
-hw_error *hw_child_create(struct hw_child *child, const char *const *command, const sigset_t *mask)
+hw_error *hw_child_create(struct hw_child *child, const struct hw_record_options *options,
+                          const sigset_t *mask)
 {
-    *child = (struct hw_child){.name = command[0], .gate = -1, .hearing = -1};
+    *child = (struct hw_child){options, .gate = -1, .hearing = -1};
     pid_t recorder = getpid();
+    // Yama may let a user trace only descendants, which a daemon ceases to be.
+    child->adopts = geteuid() != 0 && hw_kernel_setting("/proc/sys/kernel/yama/ptrace_scope", 0) &&
+                    prctl(PR_SET_CHILD_SUBREAPER, true) == 0;
     HW_TRY(fork_connected(&child->pid, &child->gate));
     if (!child->pid)
-        be_command(child->gate, command, mask);
+        be_command(child->gate, options, mask);
     HW_TRY(fork_connected(&child->witness, &child->hearing));
     if (!child->witness)
         be_witness(child->hearing, recorder, child->pid);
     return NULL;
 }
 
-// The other end of a pipe must see it closed when the command closes it.
 static void give_up_standard_streams(void)
 {
     HW_SCOPED(hw_fd_close) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -120,16 +126,17 @@ hw_error *hw_child_start(struct hw_child *child, int *exec_errno)
     bool failed = send_number(child->gate, 1) && receive_number(child->gate, exec_errno);
     hw_fd_close(&child->gate);
     if (!failed) {
-        give_up_standard_streams();
+        if (!child->options->streams)
+            give_up_standard_streams();
         return NULL;
     }
-    const char *fix = "";
+    const char *name = child->options->command[0], *fix = "";
     if (*exec_errno == ENOENT)
-        fix = strchr(child->name, '/') ? "; check the path, and the interpreter that it names"
-                                       : "; it is not in PATH: give its path, as in ./program";
+        fix = strchr(name, '/') ? "; check the path, and the interpreter that it names"
+                                : "; it is not in PATH: give its path, as in ./program";
     else if (*exec_errno == EACCES)
         fix = "; it must be a file that you may execute";
-    return hw_fail(HW_ERR_SYSTEM, "cannot run %s: %s%s", child->name, strerror(*exec_errno), fix);
+    return hw_fail(HW_ERR_SYSTEM, "cannot run %s: %s%s", name, strerror(*exec_errno), fix);
 }
 
 // The kernel signals a group's newer members first, so the witness has its copy by now.
@@ -173,6 +180,16 @@ static int reap(pid_t *pid)
     return status;
 }
 
+void hw_child_reap_orphans(const struct hw_child *child)
+{
+    for (siginfo_t end = {0}; child->adopts; end.si_pid = 0) {
+        waitid(P_ALL, 0, &end, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD);
+        if (!end.si_pid || end.si_pid == child->pid || end.si_pid == child->witness ||
+            waitpid(end.si_pid, NULL, WNOHANG) <= 0)
+            return;
+    }
+}
+
 int hw_child_wait(struct hw_child *child)
 {
     return reap(&child->pid);
@@ -180,8 +197,10 @@ int hw_child_wait(struct hw_child *child)
 
 void hw_child_close(struct hw_child *child)
 {
-    if (!child->name)
+    if (!child->options)
         return;
+    if (child->adopts)
+        prctl(PR_SET_CHILD_SUBREAPER, false);
     hw_fd_close(&child->gate);
     hw_fd_close(&child->hearing);
     if (child->witness)

@@ -1,5 +1,6 @@
 #include "record/coverage.h"
 
+#include "arch/view.h"
 #include "base/map.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // Which branches a recording has so far. Any thread may call these; all zeros is an empty one.
 #pragma once
 
-#include "record/x86/emulator.h"
+#include "arch/emulator.h"
 
 enum { HW_COVERAGE_BITS = 20 };
 

@@ -1,29 +1,45 @@
 #include "record/hold.h"
 
-#include "record/proc.h"
-#include "record/registers.h"
+#include "record/reexec.h"
 #include "record/ticker.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
 enum {
-    PATIENCE = 2000000, // nanoseconds between looks at a thread that has not stopped yet
-    MOST_LOOKS = 25,    // at one that waits for a CPU, or stays in the kernel
+    PATIENCE = 2000000,      // nanoseconds between looks at a thread that has not stopped yet
+    MOST_LOOKS = 500,        // at one that waits for a CPU or a disk
+    LOOKS_IN_SYSCALL = 10,   // at one that is in the middle of a burst
+    LONGEST_STAY = 20000000, // in the kernel, where the alarm interrupts it in vain
 };
 
-hw_error *hw_tracer_open(struct hw_tracer *tracer)
+// Why a thread has stopped, if not for a signal.
+enum {
+    NOT_YET = 0,
+    GONE = -1,
+    AT_SYSCALL = SIGTRAP | 0x80,
+    AT_EXEC = SIGTRAP | PTRACE_EVENT_EXEC << 8,
+};
+
+hw_error *hw_tracer_open(struct hw_tracer *tracer, const struct hw_emulation *emulation)
 {
-    *tracer = (struct hw_tracer){.alarm = -1};
+    *tracer = (struct hw_tracer){emulation, .alarm = -1};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = HW_PATIENCE_SIGNAL};
     event._sigev_un._tid = gettid();
-    if (timer_create(CLOCK_MONOTONIC, &event, &tracer->patience) != 0)
-        return hw_fail_errno("cannot create a timer");
+    if (pipe2(tracer->lifeline, O_CLOEXEC) != 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, &tracer->patience) != 0)
+        return hw_fail_errno("cannot create a pipe and a timer");
+    HW_EACH_OF (end, tracer->lifeline, 2) {
+        fcntl(*end, F_SETSIG, SIGCONT);
+        fcntl(*end, F_SETFL, O_ASYNC);
+    }
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, HW_PATIENCE_SIGNAL);
@@ -34,11 +50,20 @@ hw_error *hw_tracer_open(struct hw_tracer *tracer)
 void hw_tracer_close(struct hw_tracer *tracer)
 {
     timer_delete(tracer->patience);
+    HW_EACH_OF (end, tracer->lifeline, 2)
+        close(*end);
 }
 
 static void set_patience(struct hw_tracer *tracer, long interval)
 {
     timer_settime(tracer->patience, 0, &(struct itimerspec){{0, interval}, {0, interval}}, NULL);
+}
+
+// To thread `tid`, or for 0 to nobody.
+static void tie_lifeline(const struct hw_tracer *tracer, pid_t tid)
+{
+    HW_EACH_OF (end, tracer->lifeline, 2)
+        fcntl(*end, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid});
 }
 
 // The signals that the kernel would drop if the thread were not traced.
@@ -49,97 +74,177 @@ static uint64_t dropped_signals(const struct hw_thread_status *status)
     return status->ignored | (by_default & ~status->caught);
 }
 
-// A C library's handlers for its own signals return at once from one that it has not sent.
-static int harmless_signal(const struct hw_thread_status *status)
+// A C library's handlers for its own signals return at once from one that it has not sent. SIGSTOP
+// would discard a SIGCONT that is pending.
+static int choose_signal(const struct hw_thread_status *status)
 {
-    static const int candidates[] = {HW_FIRST_LIBC_SIGNAL, HW_SECOND_LIBC_SIGNAL, SIGURG, SIGWINCH};
-    uint64_t usable = dropped_signals(status) | (status->caught & hw_signal_bit(candidates[1])) |
-                      (status->caught & hw_signal_bit(candidates[0]));
-    HW_EACH_OF (candidate, candidates, HW_COUNT(candidates))
-        if (usable & ~status->blocked & hw_signal_bit(*candidate))
-            return *candidate;
-    return 0;
+    uint64_t harmless = (status->ignored | status->caught) & ~status->blocked;
+    for (int number = HW_FIRST_LIBC_SIGNAL; number <= HW_SECOND_LIBC_SIGNAL; number++)
+        if (harmless & hw_signal_bit(number))
+            return number;
+    return status->pending & hw_signal_bit(SIGCONT) ? 0 : SIGSTOP;
 }
 
-// Lets a signal that is not ours take its course. If only the tracing kept it from being dropped,
-// the system call that it has cut short starts again.
-static void pass_on(pid_t tid, int signal_number)
+// For a signal that is not ours. If only the tracing kept it from being dropped, the system call
+// that it has cut short starts again.
+static void owe_signal(struct hw_tracer *tracer, int number)
 {
     struct hw_thread_status status;
-    if (hw_thread_status(tid, &status) && dropped_signals(&status) & hw_signal_bit(signal_number))
-        hw_restart_interrupted_call(tid);
-    ptrace(PTRACE_CONT, tid, NULL, (long)signal_number);
+    if (hw_thread_status(tracer->tid, &status) && dropped_signals(&status) & hw_signal_bit(number))
+        tracer->emulation->restart_syscall(tracer->tid);
+    tracer->owed_signal = number;
 }
 
-static bool is_runnable(pid_t tid)
+static void resume(struct hw_tracer *tracer, enum __ptrace_request how)
+{
+    if (ptrace(how, tracer->tid, NULL, (long)tracer->owed_signal) == 0 && how == PTRACE_DETACH)
+        tracer->is_attached = false;
+    tracer->is_stopped = false;
+    tracer->owed_signal = 0;
+}
+
+// Waits until the next look is due. WNOWAIT leaves an exit status for the real parent, and keeps a
+// signal from being lost if the recorder is killed while the thread is stopped for it.
+static int next_stop(struct hw_tracer *tracer, int flags)
+{
+    siginfo_t stop = {0};
+    if (waitid(P_ALL, 0, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL | __WNOTHREAD | flags) != 0)
+        return errno == EINTR ? NOT_YET : GONE;
+    if (stop.si_code != CLD_TRAPPED)
+        return stop.si_pid ? GONE : NOT_YET;
+    tracer->tid = stop.si_pid; // an exec gives a thread the id of its process
+    tracer->is_stopped = true;
+    if (stop.si_status < NSIG)
+        owe_signal(tracer, stop.si_status);
+    return stop.si_status;
+}
+
+static bool is_awake(pid_t tid)
 {
     struct hw_thread_status status;
-    return hw_thread_status(tid, &status) && (status.state == 'R' || status.state == 't');
+    return hw_thread_status(tid, &status) && strchr("RDt", status.state);
 }
 
-// WNOWAIT leaves an exit status for the real parent, and keeps a signal from being lost if the
-// recorder is killed while the thread is stopped for it.
-static bool await_alarm(const struct hw_tracer *tracer, int alarm_signal)
+// Returns whether it has rung all the same.
+static bool cancel_alarm(struct hw_tracer *tracer, int alarm_signal)
 {
-    for (unsigned looks = 0; looks < MOST_LOOKS; looks++) {
-        siginfo_t stop, cause;
-        if (waitid(P_PID, tracer->tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) != 0) {
-            if (errno != EINTR || !is_runnable(tracer->tid))
-                return false;
-            continue;
+    struct hw_thread_status status;
+    hw_fd_close(&tracer->alarm);
+    return (hw_thread_status(tracer->tid, &status) && status.state != 'Z' &&
+            status.pending & ~status.blocked & hw_signal_bit(alarm_signal)) ||
+           next_stop(tracer, WNOHANG) > 0;
+}
+
+// Taking the report of the stop drops the signal, even if the tracer dies.
+static bool claim_signal(struct hw_tracer *tracer, int alarm)
+{
+    siginfo_t cause;
+    if (ptrace(PTRACE_GETSIGINFO, tracer->tid, NULL, &cause) != 0 || cause.si_code != POLL_HUP ||
+        cause.si_fd != alarm)
+        return false;
+    waitid(P_PID, tracer->tid, &cause, WSTOPPED | WNOHANG | __WALL);
+    tracer->emulation->restart_syscall(tracer->tid); // a raw mask may have delayed it
+    tracer->owed_signal = 0;
+    return true;
+}
+
+static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
+{
+    for (int alarm = tracer->alarm, looks = 0;; looks++) {
+        int stop = next_stop(tracer, 0);
+        if (stop == AT_EXEC) {
+            hw_fd_close(&tracer->alarm);
+            set_patience(tracer, 0);
+            hw_reexec_if_privileged(tracer->emulation, tracer->tid);
         }
-        bool is_signal = stop.si_code == CLD_TRAPPED && stop.si_status < NSIG;
-        if (!is_signal || ptrace(PTRACE_GETSIGINFO, tracer->tid, NULL, &cause) != 0)
-            return false; // it has ended, called exec, or been stopped by job control
-        if (cause.si_signo == alarm_signal && cause.si_code == POLL_HUP &&
-            cause.si_fd == tracer->alarm)
+        if (stop == GONE || stop >= NSIG) // job control is the other cause
+            return false;
+        if (stop == alarm_signal && claim_signal(tracer, alarm))
             return true;
-        pass_on(tracer->tid, cause.si_signo);
+        if (stop != NOT_YET)
+            resume(tracer, PTRACE_CONT);
+        else if ((looks > MOST_LOOKS || !is_awake(tracer->tid) ||
+                  hw_alarm_time(tracer->alarm) > LONGEST_STAY) &&
+                 !cancel_alarm(tracer, alarm_signal))
+            return false;
+    }
+}
+
+// A dying process releases its highest descriptors first, and the alarm must go before the
+// lifeline.
+static bool set_alarm(struct hw_tracer *tracer, int alarm_signal, uint64_t delay)
+{
+    if (alarm_signal == SIGSTOP)
+        tie_lifeline(tracer, tracer->tid);
+    int least_fd = HW_MAX(tracer->lifeline[0], tracer->lifeline[1]);
+    tracer->alarm = hw_alarm_open(tracer->tid, alarm_signal, delay, least_fd);
+    return tracer->alarm >= 0;
+}
+
+enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay)
+{
+    int alarm_signal = hw_thread_status(tid, &tracer->status) ? choose_signal(&tracer->status) : 0;
+    if (!alarm_signal)
+        return HW_MISS_IDLE;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0)
+        return errno == EPERM && is_awake(tid) ? HW_MISS_REFUSED : HW_MISS_IDLE;
+    tracer->is_attached = true;
+    tracer->tid = tid;
+    set_patience(tracer, PATIENCE);
+    // Without an alarm there may still be an exec to see to.
+    bool is_refused = !set_alarm(tracer, alarm_signal, delay) && errno != ESRCH;
+    bool is_held = await_alarm(tracer, alarm_signal);
+    if (alarm_signal == SIGSTOP)
+        tie_lifeline(tracer, 0);
+    return is_held ? HW_MISS_NONE : is_refused ? HW_MISS_REFUSED : HW_MISS_IDLE;
+}
+
+// These calls, or the threads and processes that they start, may mind a tracer.
+static bool must_run_untraced(uint64_t number)
+{
+    static const uint64_t numbers[] = {
+        SYS_execve, SYS_execveat, SYS_exit,  SYS_exit_group,
+        SYS_ptrace, SYS_prctl,    SYS_clone, SYS_clone3,
+#ifdef SYS_fork
+        SYS_fork,   SYS_vfork,
+#endif
+    };
+    HW_EACH_OF (untraced, numbers, HW_COUNT(numbers))
+        if (number == *untraced)
+            return true;
+    return false;
+}
+
+// Only the calls above may be left at their entry: detaching makes a signal seem pending.
+bool hw_hold_after_syscall(struct hw_tracer *tracer, uint64_t pc)
+{
+    enum { LAST_RESTART = -516, FIRST_RESTART = -512 }; // the kernel's own error numbers
+    if (dropped_signals(&tracer->status) & hw_signal_bit(SIGCHLD) && hw_has_children(tracer->tid))
+        return false; // under a tracer, the end of a child would cut a write short
+    for (unsigned looks = 0; looks < LOOKS_IN_SYSCALL;) {
+        if (tracer->is_stopped)
+            resume(tracer, PTRACE_SYSCALL);
+        int stop = next_stop(tracer, 0);
+        struct __ptrace_syscall_info call;
+        if (stop == NOT_YET)
+            looks++;
+        else if (stop != AT_SYSCALL ||
+                 ptrace(PTRACE_GET_SYSCALL_INFO, tracer->tid, sizeof call, &call) < 0 ||
+                 (call.op == PTRACE_SYSCALL_INFO_ENTRY && must_run_untraced(call.entry.nr)))
+            return false;
+        else if (call.op == PTRACE_SYSCALL_INFO_EXIT && call.exit.rval != -EINTR &&
+                 (call.exit.rval < LAST_RESTART || call.exit.rval > FIRST_RESTART))
+            return call.instruction_pointer == pc;
     }
     return false;
 }
 
-enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay, struct hw_cpu *cpu)
-{
-    struct hw_thread_status status;
-    tracer->is_stopped = false;
-    if (!hw_thread_status(tid, &status))
-        return HW_MISS_IDLE;
-    int alarm_signal = harmless_signal(&status);
-    if (!alarm_signal)
-        return HW_MISS_MASKED;
-    // An exec resets handlers, and so could make the signal deadly: it must stop the thread.
-    if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXEC) != 0)
-        return errno == EPERM && is_runnable(tid) ? HW_MISS_REFUSED : HW_MISS_IDLE;
-    tracer->is_attached = true;
-    tracer->tid = tid;
-    tracer->alarm = hw_alarm_open(tid, alarm_signal, delay);
-    if (tracer->alarm < 0)
-        return errno == ESRCH ? HW_MISS_IDLE : HW_MISS_REFUSED;
-    set_patience(tracer, PATIENCE);
-    tracer->is_stopped = await_alarm(tracer, alarm_signal);
-    if (!tracer->is_stopped)
-        return HW_MISS_IDLE;
-    return hw_read_registers(tid, cpu) ? HW_MISS_NONE : HW_MISS_FOREIGN;
-}
-
 void hw_release(struct hw_tracer *tracer)
 {
-    if (tracer->is_stopped && ptrace(PTRACE_DETACH, tracer->tid, NULL, NULL) == 0)
-        tracer->is_attached = false;
+    if (tracer->is_stopped)
+        resume(tracer, PTRACE_DETACH);
     hw_fd_close(&tracer->alarm);
     set_patience(tracer, 0);
-}
-
-// Runs in a thread of its own, whose end detaches. Returns the errno of the refusal, or 0.
-static void *try_attaching(void *pid_pointer)
-{
-    pid_t pid = *(const pid_t *)pid_pointer;
-    char byte;
-    bool is_allowed =
-        ptrace(PTRACE_SEIZE, pid, NULL, NULL) == 0 &&
-        process_vm_readv(pid, &(struct iovec){&byte, 1}, 1, &(struct iovec){NULL, 1}, 1, 0) >= 0;
-    return (void *)(intptr_t)(is_allowed || errno == EFAULT ? 0 : errno);
 }
 
 static hw_error *explain_refusal(pid_t pid, const struct hw_thread_status *status)
@@ -164,20 +269,21 @@ static hw_error *explain_refusal(pid_t pid, const struct hw_thread_status *statu
                    "process_vm_readv; start a container with `--cap-add SYS_PTRACE`");
 }
 
+// Reading memory takes the same permission as attaching, and leaves no trace.
 hw_error *hw_hold_check(pid_t pid)
 {
     struct hw_thread_status status;
     if (!hw_thread_status(pid, &status))
         return hw_fail(HW_ERR_SYSTEM, "there is no process %d; `pgrep NAME` gives a program's id",
                        pid);
+    if (status.process != pid)
+        return hw_fail(HW_ERR_SYSTEM, "%d is a thread; name its process, %d", pid, status.process);
     if (status.state == 'Z') // its main thread has ended; the others are tried as they tick
         return NULL;
-    pthread_t thread;
-    void *refusal;
-    if ((errno = pthread_create(&thread, NULL, try_attaching, &pid)))
-        return hw_fail_errno("cannot start a thread");
-    pthread_join(thread, &refusal);
-    return refusal
-               ? hw_error_within(explain_refusal(pid, &status), "cannot attach to process %d", pid)
-               : NULL;
+    char byte;
+    process_vm_readv(pid, &(struct iovec){&byte, 1}, 1, &(struct iovec){NULL, 1}, 1, 0);
+    bool is_allowed = errno == EFAULT && ptrace(PTRACE_CONT, pid, NULL, NULL) && errno == ESRCH;
+    if (is_allowed && !status.tracer)
+        return NULL;
+    return hw_error_within(explain_refusal(pid, &status), "cannot attach to process %d", pid);
 }

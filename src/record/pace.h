@@ -11,7 +11,7 @@
 
 // What a burst costs besides its hold, as measured in a virtual machine: interrupts, wake-ups and
 // refilling the program's caches.
-enum { HW_STOP_COST = 500000 };
+enum { HW_STOP_COST = 500000, HW_SYSCALL_COST = 50000 };
 
 // Times are nanoseconds in user code.
 struct hw_pace {

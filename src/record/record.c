@@ -1,26 +1,27 @@
-// The recorder's main thread: it turns ticks into requests, files the kernel's other records, and
-// takes signals, until the program ends.
+// The recorder's main thread: it passes on the kernel's reports and takes signals, until the
+// targets end.
 #include "record/record.h"
 
+#include "base/remedy.h"
 #include "record/child.h"
 #include "record/hold.h"
-#include "record/mappings.h"
-#include "record/proc.h"
-#include "record/registers.h"
 #include "record/samplers.h"
-#include "record/ticker.h"
+#include "record/targets.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <math.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 enum {
     SECOND = 1000000000,
     MILLISECOND = 1000000,
     LONGEST_NAP = 50 * MILLISECOND, // between looks at whether the command has stopped
-    ROUND = SECOND / 2,             // far longer than any record takes to reach the writer
+    SCAN_INTERVAL = SECOND / 10,    // between looks for newcomers to a cgroup
+    GRACE = SECOND / 4, // for what a command leaves behind to end, before it is called a daemon
+    ROUND = SECOND / 2, // far longer than any record takes to reach the writer
 };
 
 // The process's signal state as the caller had it.
@@ -33,14 +34,15 @@ struct signals {
 struct session {
     const struct hw_record_options *options;
     struct signals signals;
+    struct rlimit descriptor_limit; // the caller's
     struct hw_child child;
-    struct hw_ticker ticker;
+    struct hw_targets targets;
     struct hw_writer *writer;
-    struct hw_known_files files;
     struct hw_samplers *samplers;
-    int process; // a pidfd, which polls as readable when the program has ended
-    uint64_t lost_records, round_start;
-    bool is_over;
+    int command; // a pidfd, which polls as readable when the command has ended
+    uint64_t round_start, last_scan;
+    bool is_interrupted; // by a signal that asks for the end
+    bool has_had_targets, is_over;
 };
 
 static void block_signals(struct signals *signals)
@@ -86,174 +88,196 @@ static void restore_signals(struct signals *signals)
 static void end_session(struct session *session)
 {
     hw_samplers_free(session->samplers);
-    hw_ticker_close(&session->ticker);
+    hw_targets_free(&session->targets);
     hw_writer_close(session->writer);
-    hw_known_files_free(&session->files);
     hw_child_close(&session->child);
-    hw_fd_close(&session->process);
+    hw_fd_close(&session->command);
+    setrlimit(RLIMIT_NOFILE, &session->descriptor_limit);
     restore_signals(&session->signals);
 }
 
-// Each thread of a running process needs a descriptor for each CPU.
-static void allow_many_descriptors(void)
+static void on_tick(void *context, pid_t pid, pid_t tid)
 {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    struct session *session = context;
+    if (!session->is_over)
+        hw_samplers_request(session->samplers, pid, tid);
 }
 
-// The mappings are listed after the events are open, so that none falls between the two.
-static hw_error *follow_running(struct session *session, pid_t pid)
+static hw_error *follow_command(struct session *session)
 {
-    HW_SCOPED(hw_vec_free) hw_u32_vec tids = {0};
-    HW_TRY(hw_list_threads(pid, &tids));
-    HW_EACH (tid, &tids)
-        HW_TRY(hw_ticker_follow(&session->ticker, (pid_t)*tid, false));
-    return hw_describe_process(session->writer, &session->files, pid, &tids, 0);
+    pid_t pid = session->child.pid;
+    HW_TRY(hw_hold_check(pid));
+    session->command = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (session->command < 0)
+        return hw_fail_errno("cannot watch the command, which takes Linux 5.3 or later");
+    return hw_ticker_follow(&session->targets.ticker, pid, true, NULL);
 }
 
-static hw_error *prepare(struct session *session, const struct hw_env *env)
+static hw_error *prepare(struct session *session, const struct hw_emulation *emulation,
+                         const struct hw_env *env)
 {
     const struct hw_record_options *options = session->options;
     uint64_t period = hw_tick_period(options);
     if (options->command)
-        HW_TRY(hw_child_create(&session->child, options->command, &session->signals.mask));
-    pid_t pid = options->command ? session->child.pid : options->pid;
+        HW_TRY(hw_child_create(&session->child, options, &session->signals.mask));
     HW_TRY(listen_for_signals(&session->signals, options->command));
-    allow_many_descriptors();
-    HW_TRY(hw_hold_check(pid));
-    session->process = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (session->process < 0)
-        return hw_fail_errno("cannot watch %d, which must be a process, on Linux 5.3 or later",
-                             pid);
-    HW_TRY(hw_writer_open(options->output, "x86_64", period, &session->writer));
-    HW_TRY(hw_ticker_open(&session->ticker, period));
+    // Each thread of a running process needs a descriptor for each CPU.
+    rlim_t most = session->descriptor_limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    HW_EACH_OF (pid, options->pids, options->pid_count)
+        HW_TRY(hw_hold_check((pid_t)*pid));
+    HW_TRY(hw_writer_open(options->output, emulation->machine, period, &session->writer));
+    session->targets = (struct hw_targets){session->writer, on_tick, session};
+    HW_TRY(hw_ticker_open(&session->targets.ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.
-    HW_TRY(
-        hw_samplers_start(2 * hw_thread_count(env), options, session->writer, &session->samplers));
-    return options->command ? hw_ticker_follow(&session->ticker, pid, true)
-                            : follow_running(session, pid);
-}
-
-static hw_error *take_record(void *context, const struct perf_event_header *record)
-{
-    struct session *session = context;
-    const struct hw_stamp *tick = (const void *)(record + 1);
-    switch (record->type) {
-    case PERF_RECORD_SAMPLE:
-        if (!session->is_over)
-            hw_samplers_request(session->samplers, (pid_t)tick->pid, (pid_t)tick->tid);
-        break;
-    case PERF_RECORD_LOST:
-        session->lost_records += ((const uint64_t *)(record + 1))[1];
-        break;
-    case PERF_RECORD_MMAP2:
-        return hw_describe_mapping(session->writer, &session->files, record);
-    case PERF_RECORD_COMM:
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT:
-        hw_writer_add_record(session->writer, record);
-        break;
-    }
-    return NULL;
+    HW_TRY(hw_samplers_start(2 * hw_thread_count(env), emulation, options, session->writer,
+                             &session->samplers));
+    return options->command ? follow_command(session)
+                            : hw_targets_follow(&session->targets, options);
 }
 
 static void take_signals(struct session *session)
 {
-    for (struct signalfd_siginfo info; read(session->signals.fd, &info, sizeof info) > 0;)
+    for (struct signalfd_siginfo info; read(session->signals.fd, &info, sizeof info) > 0;) {
+        int number = (int)info.ssi_signo;
+        session->is_interrupted |= number == SIGINT || number == SIGTERM || number == SIGHUP;
         if (session->child.pid)
-            hw_child_relay(&session->child, (int)info.ssi_signo, (pid_t)info.ssi_pid);
-        else
-            session->is_over = true;
+            hw_child_relay(&session->child, number, (pid_t)info.ssi_pid);
+    }
 }
 
 static void follow_job_control(struct session *session)
 {
     int stop_signal = session->child.pid ? hw_child_stop_signal(&session->child) : 0;
     if (stop_signal) {
-        hw_samplers_settle(session->samplers);
+        hw_samplers_wait(session->samplers);
         hw_child_stop_along(&session->child, stop_signal);
         take_signals(session);
     }
 }
 
-static void end_round_if_due(struct session *session)
+static bool is_due(uint64_t *last, uint64_t interval)
 {
-    uint64_t now = hw_monotonic_time();
-    if (now - session->round_start < ROUND)
-        return;
-    hw_writer_end_round(session->writer);
-    session->round_start = now;
+    uint64_t now = hw_time(CLOCK_MONOTONIC);
+    bool has_passed = now - *last >= interval;
+    if (has_passed)
+        *last = now;
+    return has_passed;
 }
 
-static hw_error *watch(struct session *session)
+// An empty cgroup may be about to get its first process.
+static hw_error *look_for_targets(struct session *session, bool *has_any)
 {
-    enum { PROCESS, SIGNALS };
-    HW_SCOPED(hw_vec_free) HW_VEC(struct pollfd) polled = {0};
-    HW_TRY(hw_vec_push(&polled, {session->process, POLLIN}));
-    HW_TRY(hw_vec_push(&polled, {session->signals.fd, POLLIN}));
-    HW_EACH (ring, &session->ticker.rings)
-        HW_TRY(hw_vec_push(&polled, {ring->fd, POLLIN}));
-    double duration = session->options->duration;
-    uint64_t end = duration ? hw_monotonic_time() + (uint64_t)(duration * SECOND) : UINT64_MAX;
-    for (uint64_t now; !session->is_over && (now = hw_monotonic_time()) < end;) {
-        struct timespec nap = {0, (long)HW_MIN(end - now, LONGEST_NAP)};
-        if (ppoll(polled.at, polled.count, &nap, NULL) < 0 && errno != EINTR)
-            return hw_fail_errno("cannot wait for events");
-        session->is_over = polled.at[PROCESS].revents;
-        HW_TRY(hw_ticker_drain(&session->ticker, take_record, session));
-        end_round_if_due(session);
-        hw_writer_flush(session->writer);
-        if (polled.at[SIGNALS].revents)
-            take_signals(session);
-        follow_job_control(session);
-    }
-    session->is_over = true;
+    const struct hw_record_options cgroups = {.cgroups = session->options->cgroups};
+    HW_TRY(hw_targets_follow(&session->targets, &cgroups));
+    *has_any = hw_ticker_prune(&session->targets.ticker);
+    session->has_had_targets |= *has_any || session->targets.foreign_count;
+    *has_any |= cgroups.cgroups && !session->has_had_targets;
     return NULL;
 }
 
-static void warn_of_gaps(const struct session *session, const struct hw_record_tally *counts,
-                         const struct hw_env *env)
+// Records until the command ends. Without one: until the targets have ended, a signal asks for the
+// end, or `duration` has passed, if that is not 0.
+static hw_error *watch(struct session *session, uint64_t duration, bool *has_targets)
+{
+    enum { COMMAND, SIGNALS };
+    HW_SCOPED(hw_vec_free) HW_VEC(struct pollfd) polled = {0};
+    HW_TRY(hw_vec_push(&polled, {session->command, POLLIN}));
+    HW_TRY(hw_vec_push(&polled, {session->signals.fd, POLLIN}));
+    HW_EACH (ring, &session->targets.ticker.rings)
+        HW_TRY(hw_vec_push(&polled, {ring->fd, POLLIN}));
+    uint64_t end = duration ? hw_time(CLOCK_MONOTONIC) + duration : UINT64_MAX;
+    HW_TRY(look_for_targets(session, has_targets));
+    for (uint64_t now; (now = hw_time(CLOCK_MONOTONIC)) < end && !polled.at[COMMAND].revents;) {
+        if (!session->child.pid && (session->is_interrupted || !*has_targets))
+            break;
+        struct timespec nap = {0, (long)HW_MIN(end - now, LONGEST_NAP)};
+        if (ppoll(polled.at, polled.count, &nap, NULL) < 0 && errno != EINTR)
+            return hw_fail_errno("cannot wait for events");
+        HW_TRY(hw_targets_update(&session->targets));
+        if (is_due(&session->last_scan, SCAN_INTERVAL))
+            HW_TRY(look_for_targets(session, has_targets));
+        if (is_due(&session->round_start, ROUND))
+            hw_writer_end_round(session->writer);
+        if (!hw_writer_flush(session->writer))
+            session->is_over = session->is_interrupted = true;
+        if (polled.at[SIGNALS].revents)
+            take_signals(session);
+        follow_job_control(session);
+        hw_child_reap_orphans(&session->child);
+    }
+    return NULL;
+}
+
+static hw_error *watch_command(struct session *session, const struct hw_env *env,
+                               struct hw_record_outcome *outcome)
+{
+    bool has_targets;
+    HW_TRY(hw_child_start(&session->child, &outcome->exec_errno));
+    HW_TRY(watch(session, 0, &has_targets));
+    hw_samplers_wait(session->samplers);
+    outcome->wait_status = hw_child_wait(&session->child);
+    hw_fd_close(&session->command);
+    if (session->options->ignores_daemons || WIFSIGNALED(outcome->wait_status))
+        return NULL;
+    HW_TRY(watch(session, GRACE, &has_targets));
+    if (!has_targets || session->is_interrupted)
+        return NULL;
+    hw_warn(env, "the command has left a daemon or other children running; recording goes on until "
+                 "they end, or until Ctrl-C or SIGTERM");
+    hw_hint(env, HW_REMEDY_NO_DAEMONS);
+    return watch(session, 0, &has_targets);
+}
+
+static bool warn_of_misses(const struct hw_record_tally *counts, const struct hw_env *env)
 {
     static const char *const reasons[HW_MISS_COUNT] = {
-        [HW_MISS_REFUSED] = "may not be traced: they have a debugger, have changed their user, or "
-                            "have left the recorder's descendants under kernel.yama.ptrace_scope=1",
-        [HW_MISS_MASKED] = "block or handle both SIGURG and SIGWINCH; let the recorder start "
-                           "the program",
-        [HW_MISS_FOREIGN] = "do not run x86-64 code; build the program for 64 bits",
+        [HW_MISS_REFUSED] =
+            "may not be traced: they have a debugger or have changed their user, or "
+            "kernel.yama.ptrace_scope forbids it",
+        [HW_MISS_LEAK_CHECK] = "run under LeakSanitizer, which fails if it meets a tracer; set "
+                               "ASAN_OPTIONS=detect_leaks=0",
+        [HW_MISS_FOREIGN] = "run 32-bit code; build the program for 64 bits",
     };
     uint64_t ticks = 0;
+    bool has_warned = false;
     for (unsigned i = 0; i < HW_HALT_COUNT; i++)
         ticks += counts->bursts[i];
     for (unsigned i = 0; i < HW_MISS_COUNT; i++)
         ticks += counts->misses[i];
-    // A few are normal: a thread that is just ending, or inside pthread_create().
+    // A few are normal: a thread that is just ending.
     for (unsigned i = 0; i < HW_MISS_COUNT; i++)
-        if (reasons[i] && counts->misses[i] > 2 + ticks / 20)
+        if (reasons[i] && counts->misses[i] > 2 + ticks / 20) {
             hw_warn(env, "%.0f%% of the CPU time is not recorded, in threads that %s",
                     hw_percent(counts->misses[i], ticks), reasons[i]);
-    if (session->lost_records)
-        hw_warn(env,
-                "the kernel dropped %" PRIu64 " records while the recorder waited for a CPU; "
-                "some mappings may be missing",
-                session->lost_records);
+            has_warned = true;
+        }
+    return has_warned;
 }
 
 hw_error *hw_record(const struct hw_record_options *options, const struct hw_env *env,
                     struct hw_record_outcome *outcome)
 {
     *outcome = (struct hw_record_outcome){0};
-    HW_TRY(hw_check_host());
+    const struct hw_emulation *emulation = hw_host_emulation();
+    if (!emulation)
+        return hw_fail(
+            HW_ERR_UNSUPPORTED,
+            "without branch hardware, only an x86-64 CPU can record; on AArch64, use "
+            "`perf record -e arm_spe/branch_filter=1/u`, or `perf record` for plain samples");
     HW_SCOPED(end_session)
-    struct session session = {.options = options, .signals.fd = -1, .process = -1};
+    struct session session = {.options = options, .signals.fd = -1, .command = -1};
+    getrlimit(RLIMIT_NOFILE, &session.descriptor_limit);
     block_signals(&session.signals);
-    HW_TRY(prepare(&session, env));
-    if (options->command)
-        HW_TRY(hw_child_start(&session.child, &outcome->exec_errno));
-    HW_TRY(watch(&session));
+    HW_TRY(prepare(&session, emulation, env));
+    HW_TRY(options->command
+               ? watch_command(&session, env, outcome)
+               : watch(&session, (uint64_t)ceil(options->duration * SECOND), &(bool){false}));
+    session.is_over = true;
     HW_TRY(hw_samplers_finish(session.samplers, &outcome->counts));
-    HW_TRY(hw_ticker_drain(&session.ticker, take_record, &session));
-    outcome->wait_status = hw_child_wait(&session.child);
-    warn_of_gaps(&session, &outcome->counts, env);
+    HW_TRY(hw_targets_update(&session.targets));
+    outcome->has_gaps = hw_targets_warn_of_gaps(&session.targets, env);
+    outcome->has_gaps |= warn_of_misses(&outcome->counts, env);
+    hw_writer_end_round(session.writer); // a file with no records would look unfinished
     return hw_writer_commit(session.writer);
 }

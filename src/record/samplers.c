@@ -3,6 +3,7 @@
 #include "record/burst.h"
 #include "record/hold.h"
 #include "record/pace.h"
+#include "record/pages.h"
 #include "record/ticker.h"
 
 #include <errno.h>
@@ -13,6 +14,8 @@
 // A thread runs on for a random time before it is stopped, in nanoseconds. That keeps bursts out of
 // step with the program's own rhythm, and away from the place where it last woke up.
 enum { LEAST_DELAY = 20000, DELAY_SPREAD = 130000 };
+
+enum { MOST_SYSCALLS = 16 }; // in a burst
 
 enum { FREE = 0, QUIT = -1 };
 
@@ -25,12 +28,14 @@ struct sampler {
     uint64_t period;       // the CPU time that its burst stands for
     unsigned seed;
     struct hw_emulator *emulator; // made on first use: most samplers never get work
+    struct hw_pages *pages;
     struct hw_taken_branch *branches;
     struct hw_record_tally counts;
     hw_error *error;
 };
 
 struct hw_samplers {
+    const struct hw_emulation *emulation;
     struct hw_writer *writer;
     unsigned burst, count, started;
     uint64_t dropped;
@@ -39,31 +44,73 @@ struct hw_samplers {
     struct sampler at[];
 };
 
-static void sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
+static hw_error *equip(struct sampler *sampler)
+{
+    const struct hw_emulation *emulation = sampler->pool->emulation;
+    sampler->pages = HW_NEED(hw_pages_new());
+    HW_TRY(emulation->create(&sampler->emulator));
+    emulation->view(sampler->emulator)->source = hw_pages_source(sampler->pages);
+    return NULL;
+}
+
+// At its exit such a process attaches to all of its own threads. Its heap has one of two addresses.
+static bool checks_for_leaks(const struct hw_mappings *mappings, pid_t tid)
+{
+    HW_EACH_OF (address, ((const uint64_t[]){0x500000000000, 0x600000000000}), 2) {
+        const struct hw_mapping *heap = hw_mapping_at(mappings, *address);
+        if (heap && heap->start == *address && !heap->protection &&
+            hw_mapping_at(mappings, *address + (1ULL << 41)))
+            return !hw_environment_has(tid, "detect_leaks=0");
+    }
+    return false;
+}
+
+// A burst goes on after a system call, or else code would count less the sooner it follows one.
+// The thread catches up and makes the call itself. Returns how many calls that were.
+static unsigned emulate(struct sampler *sampler, struct hw_tracer *tracer, struct hw_burst *burst,
+                        enum hw_halt *halt)
+{
+    const struct hw_emulation *emulation = sampler->pool->emulation;
+    for (unsigned calls = 0;; calls++) {
+        hw_view_reset(emulation->view(sampler->emulator), tracer->tid);
+        struct hw_run run = hw_burst_run(burst, emulation, sampler->emulator);
+        *halt = run.halt;
+        if (run.halt != HW_HALT_SYSCALL || calls == MOST_SYSCALLS ||
+            !hw_hold_after_syscall(tracer, run.pc) ||
+            !emulation->start(sampler->emulator, tracer->tid))
+            return calls;
+    }
+}
+
+static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
 {
     struct hw_samplers *pool = sampler->pool;
-    struct hw_cpu cpu;
-    hw_emulator_prepare(sampler->emulator, sampler->process, tid);
-    enum hw_miss miss =
-        hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD, &cpu);
+    struct hw_burst burst;
+    hw_burst_begin(&burst, pool->burst, &pool->coverage, sampler->branches);
+    hw_pages_prepare(sampler->pages, sampler->process, tid);
+    if (checks_for_leaks(&sampler->pages->mappings, tid))
+        return HW_MISS_LEAK_CHECK;
+    enum hw_miss miss = hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD);
+    if (!miss && !pool->emulation->start(sampler->emulator, tid))
+        miss = HW_MISS_FOREIGN;
     if (miss) {
         hw_release(tracer);
-        sampler->counts.misses[miss]++;
-        return;
+        return miss;
     }
-    struct hw_stamp stamp = {sampler->process, tid, hw_monotonic_time()};
-    hw_emulator_start(sampler->emulator, &cpu, tid);
-    size_t count = hw_burst_run(sampler->emulator, pool->burst, &pool->coverage, sampler->branches);
+    struct hw_stamp stamp = {sampler->process, tid, hw_time(CLOCK_MONOTONIC)};
+    uint64_t start = hw_time(CLOCK_THREAD_CPUTIME_ID);
+    enum hw_halt halt;
+    unsigned calls = emulate(sampler, tracer, &burst, &halt);
     hw_release(tracer);
-    hw_pace_note_burst(&pool->pace, hw_monotonic_time() - stamp.time, count,
-                       hw_coverage_is_thin(&pool->coverage));
-    if (!hw_emulator_confirm(sampler->emulator)) {
-        sampler->counts.misses[HW_MISS_CHANGED]++;
-        return;
-    }
-    sampler->counts.bursts[sampler->emulator->halt]++;
-    sampler->counts.branches += count;
-    hw_writer_add_burst(pool->writer, stamp, sampler->period, sampler->branches, count);
+    hw_pace_note_burst(&pool->pace,
+                       hw_time(CLOCK_THREAD_CPUTIME_ID) - start + calls * HW_SYSCALL_COST,
+                       burst.count, hw_coverage_is_thin(&pool->coverage));
+    if (!hw_pages_confirm(sampler->pages))
+        return HW_MISS_CHANGED;
+    sampler->counts.bursts[halt]++;
+    sampler->counts.branches += burst.count;
+    hw_writer_add_burst(pool->writer, stamp, sampler->period, sampler->branches, burst.count);
+    return HW_MISS_NONE;
 }
 
 // Serves requests until it is told to quit, or has to end in order to detach.
@@ -71,12 +118,13 @@ static void *serve(void *argument)
 {
     struct sampler *sampler = argument;
     struct hw_tracer tracer;
-    if ((sampler->error = hw_tracer_open(&tracer)))
+    if ((sampler->error = hw_tracer_open(&tracer, sampler->pool->emulation)))
         return NULL;
     while (TEMP_FAILURE_RETRY(sem_wait(&sampler->wake)) == 0 && sampler->request != QUIT) {
-        if (!sampler->emulator && (sampler->error = hw_emulator_new(&sampler->emulator)))
+        if (!sampler->emulator && (sampler->error = equip(sampler)))
             break;
-        sample(sampler, &tracer, sampler->request);
+        enum hw_miss miss = sample(sampler, &tracer, sampler->request);
+        sampler->counts.misses[miss] += miss != HW_MISS_NONE;
         if (tracer.is_attached)
             break;
         sampler->request = FREE;
@@ -102,18 +150,20 @@ static void *keep_serving(void *argument)
     return NULL;
 }
 
-hw_error *hw_samplers_start(unsigned count, const struct hw_record_options *options,
-                            struct hw_writer *writer, struct hw_samplers **samplers)
+hw_error *hw_samplers_start(unsigned count, const struct hw_emulation *emulation,
+                            const struct hw_record_options *options, struct hw_writer *writer,
+                            struct hw_samplers **samplers)
 {
     HW_AUTO(hw_samplers_free) struct hw_samplers *pool = NULL;
     pool = HW_NEED(calloc(1, sizeof *pool + count * sizeof *pool->at));
+    pool->emulation = emulation;
     pool->writer = writer;
     pool->burst = options->burst ?: options->rate ? HW_USUAL_BURST : 0;
     pool->count = count;
     hw_pace_init(&pool->pace, hw_tick_period(options), options->rate);
     HW_EACH_OF (sampler, pool->at, count) {
         sampler->pool = pool;
-        sampler->seed = (unsigned)hw_monotonic_time();
+        sampler->seed = (unsigned)hw_time(CLOCK_MONOTONIC);
         sampler->branches =
             HW_NEED(calloc(pool->burst ?: HW_LONGEST_FREE_BURST, sizeof *sampler->branches));
         sem_init(&sampler->wake, false, 0);
@@ -148,7 +198,7 @@ void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
     sem_post(&chosen->wake);
 }
 
-void hw_samplers_settle(struct hw_samplers *samplers)
+void hw_samplers_wait(struct hw_samplers *samplers)
 {
     HW_EACH_OF (sampler, samplers->at, samplers->started)
         while (sampler->request > FREE)
@@ -157,7 +207,7 @@ void hw_samplers_settle(struct hw_samplers *samplers)
 
 static void stop_threads(struct hw_samplers *samplers)
 {
-    hw_samplers_settle(samplers);
+    hw_samplers_wait(samplers);
     HW_EACH_OF (sampler, samplers->at, samplers->started) {
         sampler->request = QUIT;
         sem_post(&sampler->wake);
@@ -187,7 +237,8 @@ void hw_samplers_free(struct hw_samplers *samplers)
         return;
     stop_threads(samplers);
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
-        hw_emulator_free(sampler->emulator);
+        samplers->emulation->destroy(sampler->emulator);
+        hw_pages_free(sampler->pages);
         free(sampler->branches);
         hw_error_free(sampler->error);
     }

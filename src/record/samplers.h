@@ -7,17 +7,18 @@
 
 struct hw_samplers;
 
-hw_error *hw_samplers_start(unsigned count, const struct hw_record_options *options,
-                            struct hw_writer *writer, struct hw_samplers **samplers);
+hw_error *hw_samplers_start(unsigned count, const struct hw_emulation *emulation,
+                            const struct hw_record_options *options, struct hw_writer *writer,
+                            struct hw_samplers **samplers);
 
 // Asks for a burst from a thread that has ticked, if the pace allows one (pace.h). Only one thread
 // may call this and the next two.
 void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid);
 
 // Returns when no thread of the program is held.
-void hw_samplers_settle(struct hw_samplers *samplers);
+void hw_samplers_wait(struct hw_samplers *samplers);
 
-// Settles, and adds up what the samplers have done.
+// Waits, and adds up what the samplers have done.
 hw_error *hw_samplers_finish(struct hw_samplers *samplers, struct hw_record_tally *counts);
 
 void hw_samplers_free(struct hw_samplers *samplers);

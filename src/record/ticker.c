@@ -79,18 +79,18 @@ hw_error *hw_ticker_open(struct hw_ticker *ticker, uint64_t period)
 
 void hw_ticker_close(struct hw_ticker *ticker)
 {
-    HW_EACH (fd, &ticker->fds)
-        close(*fd);
+    HW_EACH (event, &ticker->events)
+        close(event->fd);
     HW_EACH (ring, &ticker->rings) {
         if (ring->control != MAP_FAILED)
             munmap(ring->control, mapping_size());
         close(ring->fd);
     }
-    hw_vec_free(&ticker->fds);
+    hw_vec_free(&ticker->events);
     hw_vec_free(&ticker->rings);
 }
 
-hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec)
+hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec, int *refusal)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -108,16 +108,31 @@ hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec)
         .task = true,
         .sample_id_all = true,
     };
-    HW_TRY(hw_vec_reserve(&ticker->fds, ticker->rings.count));
+    HW_TRY(hw_vec_reserve(&ticker->events, ticker->rings.count));
     HW_EACH (ring, &ticker->rings) {
         int fd = open_event(&attr, tid, ring->cpu);
+        if (refusal)
+            *refusal = fd < 0 ? errno : 0;
         if (fd < 0)
-            return errno == ESRCH ? NULL : explain_refusal();
-        ticker->fds.at[ticker->fds.count++] = fd;
+            return refusal && (errno == ESRCH || errno == EACCES) ? NULL : explain_refusal();
+        ticker->events.at[ticker->events.count++] = (struct pollfd){fd};
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0)
             return hw_fail_errno("cannot connect an event to its buffer");
     }
     return NULL;
+}
+
+bool hw_ticker_prune(struct hw_ticker *ticker)
+{
+    size_t kept = 0;
+    poll(ticker->events.at, ticker->events.count, 0);
+    HW_EACH (event, &ticker->events)
+        if (event->revents & POLLHUP)
+            close(event->fd);
+        else
+            ticker->events.at[kept++] = *event;
+    ticker->events.count = kept;
+    return kept;
 }
 
 static void copy_out(const struct hw_ring *ring, uint64_t position, void *to, size_t size)
@@ -148,37 +163,31 @@ hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, v
     return NULL;
 }
 
-int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay)
+int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay, int least_fd)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
                                    .config = PERF_COUNT_SW_CPU_CLOCK,
                                    .sample_period = delay,
                                    .disabled = true};
     struct f_owner_ex owner = {F_OWNER_TID, tid};
-    int fd = open_event(&attr, tid, -1);
+    int opened = open_event(&attr, tid, -1);
+    int fd = opened < 0 ? -1 : fcntl(opened, F_DUPFD_CLOEXEC, least_fd);
+    hw_fd_close(&opened);
     if (fd >= 0 && (fcntl(fd, F_SETOWN_EX, &owner) || fcntl(fd, F_SETSIG, signal_number) ||
                     fcntl(fd, F_SETFL, O_ASYNC) || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1)))
         hw_fd_close(&fd);
     return fd;
 }
 
-uint64_t hw_monotonic_time(void)
+uint64_t hw_alarm_time(int alarm)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    uint64_t time;
+    return read(alarm, &time, sizeof time) == sizeof time ? time : UINT64_MAX;
 }
 
-bool hw_has_branch_hardware(void)
+uint64_t hw_time(clockid_t clock)
 {
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_HARDWARE,
-        .config = PERF_COUNT_HW_CPU_CYCLES,
-        .sample_period = 1000000,
-        .sample_type = PERF_SAMPLE_BRANCH_STACK,
-        .branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER,
-        .disabled = true,
-    };
-    HW_SCOPED(hw_fd_close) int fd = open_event(&attr, 0, -1);
-    return fd >= 0;
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

@@ -6,7 +6,9 @@
 #include "base/vec.h"
 
 #include <linux/perf_event.h>
+#include <poll.h>
 #include <sys/types.h>
+#include <time.h>
 
 struct hw_ring {
     int fd, cpu; // `fd` polls as readable when a tick has arrived, or it is half full
@@ -17,14 +19,19 @@ struct hw_ring {
 struct hw_ticker {
     uint64_t period; // of the ticks, in nanoseconds
     HW_VEC(struct hw_ring) rings;
-    HW_VEC(int) fds;
+    HW_VEC(struct pollfd) events;
 };
 
 hw_error *hw_ticker_open(struct hw_ticker *ticker, uint64_t period);
 void hw_ticker_close(struct hw_ticker *ticker);
 
-// Follows a thread and those that it starts, from now or from its next exec. It may have ended.
-hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec);
+// Follows a thread and those that it starts, from now or from its next exec. `*refusal` becomes
+// ESRCH if it has ended, EACCES if it is not this user's to watch, and otherwise 0.
+// Without `refusal`, those are errors.
+hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec, int *refusal);
+
+// Closes the events whose threads have ended, with all that they started. False if none is left.
+bool hw_ticker_prune(struct hw_ticker *ticker);
 
 // The body of a tick, and the end of every other record, is a struct hw_stamp by CLOCK_MONOTONIC.
 typedef hw_error *hw_record_handler(void *context, const struct perf_event_header *record);
@@ -32,6 +39,9 @@ hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, v
 
 // Sends a thread one signal when it has computed for `delay` more nanoseconds, and only at a moment
 // when it runs user code. Returns a descriptor whose closing cancels that, or -1.
-int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay);
+int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay, int least_fd);
 
-uint64_t hw_monotonic_time(void);
+// The nanoseconds that the thread has run since, in the kernel too.
+uint64_t hw_alarm_time(int alarm);
+
+uint64_t hw_time(clockid_t clock);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -254,12 +255,89 @@ static void masked(char **args)
 }
 
 // Under make, the C library's two reserved signals are inherited as ignored, and so can be used.
-static void deaf(char **args)
+static void reset_reserved_signals(void)
 {
     const unsigned long default_action[4] = {0};
     for (int reserved = 32; reserved <= 33; reserved++)
         CHECK(syscall(SYS_rt_sigaction, reserved, default_action, NULL, 8) == 0);
+}
+
+static void deaf(char **args)
+{
+    reset_reserved_signals();
     masked(args);
+}
+
+// One thread that blocks all signals for half of its time, and then waits for them in two ways.
+static void waits(char **args)
+{
+    (void)args;
+    sigset_t all = all_signals(), none;
+    int epoll = epoll_create1(0);
+    sigemptyset(&none);
+    reset_reserved_signals();
+    puts("ready");
+    fflush(stdout);
+    for (unsigned i = 0; !poll(&(struct pollfd){0, POLLIN}, 1, 0); i++) {
+        repeat(in_main, 50000);
+        sigprocmask(SIG_SETMASK, &all, NULL);
+        repeat(in_main, 50000);
+        if (i % 4)
+            CHECK(sigtimedwait(&all, NULL, &(struct timespec){0}) < 0 && errno == EAGAIN);
+        else
+            CHECK(epoll_pwait(epoll, (struct epoll_event[1]){0}, 1, 1, &none) == 0);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+    }
+    puts("unharmed");
+}
+
+// Computes for a moment, and becomes the program `args[0]`, `args[1]` times.
+static void execs(char **args)
+{
+    for (long i = strtol(args[1], NULL, 10); i > 0; i--) {
+        int status;
+        if (!fork()) {
+            repeat(in_child, 200000 + i * 9973 % 300000);
+            CHECK(execl(args[0], "name", "privileged", "word", NULL) == 0);
+        }
+        CHECK(wait(&status) > 0 && status == 0);
+    }
+}
+
+static void privileged(char **args)
+{
+    CHECK(geteuid() != getuid() && strcmp(args[0], "word") == 0 && !args[1] && getenv("PATH"));
+}
+
+// A worker and its own worker, who all end with standard input.
+static void serves(char **args)
+{
+    bool is_child = !fork(), is_grandchild = is_child && !fork();
+    if (is_child && args[0])
+        setsid();
+    if (is_grandchild) {
+        puts("ready");
+        fflush(stdout);
+    }
+    while (is_child && !poll(&(struct pollfd){0, POLLIN}, 1, 1))
+        compute(is_grandchild ? in_orphan : in_child, 1);
+    if (!args[0])
+        wait(NULL);
+}
+
+// The two markers do the same work, the first of them right after the event that `args[0]` names.
+static void after(char **args)
+{
+    struct timespec now;
+    for (long end = cpu_microseconds() + 150000; cpu_microseconds() < end;)
+        for (unsigned i = 0; i < 1000; i++) {
+            if (strcmp(args[0], "clock") == 0)
+                CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0 && now.tv_sec);
+            else
+                CHECK(syscall(SYS_getppid) > 0);
+            repeat(often, 300);
+            repeat(seldom, 300);
+        }
 }
 
 // Runs a command under a filter that refuses one system call, as a container's would.
@@ -281,10 +359,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(char **args);
-    } programs[] = {{"ratio", ratio},     {"threads", threads}, {"forks", forks},
-                    {"loads", loads},     {"signals", signals}, {"blocks", blocks},
-                    {"listens", listens}, {"masked", masked},   {"forbids", forbids},
-                    {"patches", patches}, {"deaf", deaf}};
+    } programs[] = {
+        {"ratio", ratio},     {"threads", threads},       {"forks", forks},     {"loads", loads},
+        {"signals", signals}, {"blocks", blocks},         {"listens", listens}, {"masked", masked},
+        {"forbids", forbids}, {"patches", patches},       {"deaf", deaf},       {"waits", waits},
+        {"execs", execs},     {"privileged", privileged}, {"serves", serves},   {"after", after}};
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
     for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
         if (strcmp(argv[1], programs[i].name) == 0) {

@@ -222,12 +222,6 @@ def test_a_running_process_until_either_ends(program, ending):
     assert job.returncode == 0 and calls()["in_main"]
 
 
-def test_a_running_process_that_cannot_be_stopped_safely_is_left_alone(program):
-    with started(program, "deaf") as job:
-        warnings = hotweld(*RECORD, "--pid", job.pid, "--duration=0.2").stderr
-    assert "100% of the CPU time is not recorded" in warnings and "SIGURG" in warnings
-
-
 def test_no_privileges_are_needed(program):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
@@ -257,6 +251,9 @@ def test_a_forbidden_system_call_is_explained_before_the_command_runs(program, c
     (["/dev/null"], 126, "a file that you may execute"),
     (["--pid=2147483647"], SYSTEM, "there is no process"),
     (["--pid=5000000000"], BAD_USAGE, "not a process id"),
+    (["--pid=5,x"], BAD_USAGE, "'x' is not a process id"),
+    (["--pid="], BAD_USAGE, "not a process id"),
+    (["--cgroup=no-such-unit.service"], SYSTEM, "there is no cgroup"),
     (["--pid=5", "true"], BAD_USAGE, "not both"),
     (["--duration=1", "true"], BAD_USAGE, "needs --pid"),
     (["--rate=0", "true"], BAD_USAGE, "--rate must be between 1 and"),
@@ -296,19 +293,33 @@ def with_hardware(tmp_path):
     return {"LD_PRELOAD": shim, "PATH": tmp_path, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
-def test_branch_hardware_is_left_to_perf(with_hardware):
-    Path("perf").write_text('#!/bin/sh\nprintf "%s|" "$@"\nexit 7\n')
+def install_perf(script):
+    Path("perf").write_text(f"#!/bin/sh\n{script}\n")
     Path("perf").chmod(0o755)
+
+
+def test_branch_hardware_is_left_to_perf(with_hardware):
+    install_perf('test "$1" = --version && exit; printf "%s|" "$@"; exit 7')
     flags = "record|-e|cycles:u|-j|any,u|-o|perf.data|"
     done = hotweld("record", "--", "server", "a b", env=with_hardware, status=7)
     assert done.stdout == flags + "--|server|a b|"
     assert "recording with branch hardware: perf record" in done.stderr
-    done = hotweld("record", "--method=hardware", "--pid=5", "--duration=1.5", "--rate=99",
-                   env={"PATH": "."}, status=7)
-    assert done.stdout == flags + "-F|99|-p|5|--|sleep|1.5|"
 
 
-def test_branch_hardware_without_perf_falls_back_to_emulation(with_hardware, program):
+@pytest.mark.parametrize("flags, frequency", [(["--rate=10"], 1250), (["--burst=8000"], 1000),
+                                              (["--rate=200", "--burst=4000"], 3125)])
+def test_perf_gets_the_descendants_and_as_many_branches_as_bursts_have(program, flags, frequency):
+    install_perf('printf "%s|" "$@"')
+    with started(program, "serves") as job:
+        done = hotweld("record", "--method=hardware", "--pid", job.pid, "--duration=1.5", *flags,
+                       env={"PATH": "."})
+    assert re.search(rf"\|-F\|{frequency}\|-p\|{job.pid},\d+,\d+\|--\|sleep\|1.5\|$", done.stdout)
+
+
+@pytest.mark.parametrize("is_stub", [False, True])
+def test_branch_hardware_without_perf_falls_back_to_emulation(with_hardware, program, is_stub):
+    if is_stub:
+        install_perf("echo WARNING: perf not found for kernel >&2; exit 2")
     message = hotweld("record", program, "ratio", env=with_hardware).stderr
     assert "cannot run perf" in message and "emulating instead" in message
     assert calls("perf.data")["often"]

@@ -1,4 +1,6 @@
 #include "record/burst.h"
+#include "base/vec.h"
+#include "emulating.h"
 #include "unit.h"
 
 enum { STEPS = 30000, STEPS_PER_ROUND = 6 };
@@ -6,14 +8,21 @@ enum { STEPS = 30000, STEPS_PER_ROUND = 6 };
 static struct hw_coverage coverage;
 static struct hw_taken_branch branches[HW_LONGEST_FREE_BURST];
 
+static struct hw_view *view_of(struct hw_emulator *emu)
+{
+    return &emu->view;
+}
+
 static size_t run_burst(const struct hw_cpu *cpu, size_t steps)
 {
     HW_AUTO(hw_emulator_free) struct hw_emulator *emu = NULL;
     assert_ok(hw_emulator_new(&emu));
-    hw_emulator_start(emu, cpu, getpid());
-    size_t count = hw_burst_run(emu, steps, &coverage, branches);
-    assert_int_equal(emu->halt, HW_RUNNING);
-    return count;
+    start_emulator(emu, cpu, getpid());
+    const struct hw_emulation emulation = {.view = view_of, .run = hw_emulator_run};
+    struct hw_burst burst;
+    hw_burst_begin(&burst, steps, &coverage, branches);
+    assert_int_equal(hw_burst_run(&burst, &emulation, emu).halt, HW_RUNNING);
+    return burst.count;
 }
 
 // Both ways through it take six instructions.

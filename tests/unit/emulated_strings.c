@@ -1,7 +1,8 @@
 // The emulator runs each variant of glibc's string functions to its end, and must get what the
 // variant for this CPU gets. So the rules for AVX-512 are checked on machines that lack it too.
+#include "arch/x86/emulator/emulator.h"
 #include "base/vec.h"
-#include "record/x86/emulator.h"
+#include "emulating.h"
 #include "unit.h"
 
 #include <dlfcn.h>
@@ -45,7 +46,7 @@ static uint64_t emulate(struct hw_emulator *emu, const struct variant *variant,
     cpu.registers[HW_RDI] = args[0];
     cpu.registers[HW_RSI] = args[1];
     cpu.registers[HW_RDX] = args[2];
-    hw_emulator_start(emu, &cpu, getpid());
+    start_emulator(emu, &cpu, getpid());
     hw_emulator_run(emu, HW_COUNT(branches), branches);
     if (emu->cpu.registers[HW_RIP] || emu->cpu.unknown[HW_RAX])
         fail_msg("%s halts at +%#" PRIx64, variant->name,

@@ -4,9 +4,9 @@
 // executes one instruction and traps again. The emulator gets the same state, with some of it
 // scrambled and marked as unknown. Whatever it then claims to know must be what the CPU has, for
 // instructions with a rule and without one.
-#include "record/registers.h"
-#include "record/x86/access.h"
-#include "record/x86/common.h"
+#include "arch/x86/emulator/access.h"
+#include "arch/x86/emulator/common.h"
+#include "emulating.h"
 #include "unit.h"
 
 #ifdef __x86_64__
@@ -191,6 +191,7 @@ static struct hw_cpu random_state(const ZydisDisassembledInstruction *insn)
     struct hw_cpu cpu = {.sse_control = SSE_DEFAULT, .x87_control = X87_DEFAULT};
     cpu.flags = next_random(&seed) & (HW_STATUS_FLAGS | HW_DF);
     fill(cpu.registers, 16 * sizeof *cpu.registers);
+    memset(&cpu.unknown[HW_K0], UINT8_MAX, 8); // the CPU keeps the masks that libc has left
     cpu.registers[HW_RIP] = (uint64_t)start;
     cpu.registers[HW_FS_BASE] = (uint64_t)__builtin_thread_pointer();
     for (unsigned i = 0; i < HW_VECTOR_COUNT; i++) {
@@ -270,7 +271,7 @@ static void try_instruction(struct hw_emulator *emu, const ZydisDisassembledInst
                             struct tally *tally)
 {
     real.cpu = random_state(insn);
-    hw_emulator_start(emu, &real.cpu, getpid());
+    start_emulator(emu, &real.cpu, getpid());
     hw_view_word(&emu->view, (uint64_t)data); // as they are before the CPU writes to them
     hw_view_word(&emu->view, (uint64_t)data + HW_PAGE_SIZE);
     if (pick(3) == 0)
@@ -278,7 +279,7 @@ static void try_instruction(struct hw_emulator *emu, const ZydisDisassembledInst
     struct hw_taken_branch branch;
     size_t taken;
     do
-        taken = hw_emulator_run(emu, 1, &branch);
+        taken = hw_emulator_run(emu, 1, &branch).branches;
     while (!taken && !emu->halt && emu->cpu.registers[HW_RIP] == (uint64_t)start);
     if (emu->halt || (taken && branch.to == branch.from))
         return;
@@ -368,7 +369,7 @@ static bool is_common(struct hw_emulator *emu, const ZydisDisassembledInstructio
 {
     struct hw_cpu cpu = random_state(insn);
     struct hw_taken_branch branch;
-    hw_emulator_start(emu, &cpu, getpid());
+    start_emulator(emu, &cpu, getpid());
     emu->steps_left = 1;
     emu->next_branch = &branch;
     hw_run_common(emu);
@@ -449,8 +450,8 @@ TEST(a_long_burst_takes_the_path_that_the_cpu_takes)
     HW_AUTO(hw_emulator_free) struct hw_emulator *emu = NULL;
     assert_ok(hw_emulator_new(&emu));
     assert_true(hw_read_registers(child, &cpu));
-    hw_emulator_start(emu, &cpu, child);
-    size_t count = hw_emulator_run(emu, HW_COUNT(branches), branches), next = 0;
+    start_emulator(emu, &cpu, child);
+    size_t count = hw_emulator_run(emu, HW_COUNT(branches), branches).branches, next = 0;
     assert_int_equal(emu->halt, HW_RUNNING);
     for (uint64_t from = cpu.registers[HW_RIP], to, i = 0; i < STEPS; i++, from = to) {
         to = step(child);

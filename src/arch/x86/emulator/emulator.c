@@ -1,0 +1,111 @@
+#include "arch/x86/emulator/access.h"
+#include "arch/x86/emulator/common.h"
+#include "arch/x86/emulator/op_cache.h"
+
+#include <sys/mman.h>
+
+// The layout of an XSAVE area.
+enum { MXCSR_AT = 24, XMM_AT = 160, PRESENT_AT = 512, YMM_UPPER_AT = 576, AVX_END = 832 };
+enum { PRESENT_SSE = 2, PRESENT_AVX = 4 };
+
+void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size)
+{
+    // A component that is not present is all zeros.
+    uint64_t present = size >= AVX_END ? hw_load64(area + PRESENT_AT) : PRESENT_SSE;
+    cpu->x87_control = hw_load16(area);
+    cpu->sse_control = hw_load16(area + MXCSR_AT);
+    memset(&cpu->unknown[HW_K0], UINT8_MAX, HW_REGISTER_COUNT - HW_K0);
+    for (unsigned i = 0; i < HW_VECTOR_COUNT; i++)
+        cpu->vectors[i] = (struct hw_vector){.unknown = i < 16 ? ~hw_ones(32) : UINT64_MAX};
+    for (unsigned i = 0; i < 16; i++) {
+        if (present & PRESENT_SSE)
+            memcpy(cpu->vectors[i].bytes, area + XMM_AT + 16 * i, 16);
+        if (present & PRESENT_AVX)
+            memcpy(cpu->vectors[i].bytes + 16, area + YMM_UPPER_AT + 16 * i, 16);
+    }
+}
+
+// Most of an emulator is caches that may never be touched, so it is mapped, not cleared.
+hw_error *hw_emulator_new(struct hw_emulator **emulator)
+{
+    void *memory =
+        mmap(NULL, sizeof **emulator, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    HW_AUTO(hw_emulator_free)
+    struct hw_emulator *emu = HW_NEED(memory == MAP_FAILED ? NULL : memory);
+    madvise(emu, sizeof *emu, MADV_HUGEPAGE); // a burst starts with a cold TLB
+    HW_TRY(hw_shapes_new(&emu->shapes));
+    *emulator = HW_TAKE(emu);
+    return NULL;
+}
+
+void hw_emulator_free(struct hw_emulator *emulator)
+{
+    if (!emulator)
+        return;
+    hw_shapes_free(emulator->shapes);
+    munmap(emulator, sizeof *emulator);
+}
+
+// Copies the bytes that may belong to the instruction at `address`, and returns how many there are.
+// The next page may be unreadable, and bytes may be unknown.
+static unsigned piece_together(struct hw_emulator *emu, uint64_t address, uint8_t *code)
+{
+    unsigned size = 0;
+    for (unsigned part; size < HW_LONGEST_INSTRUCTION; size += part) {
+        uint64_t at = address + size, offset = at % HW_PAGE_SIZE, unknown;
+        part = HW_MIN(HW_LONGEST_INSTRUCTION - size, HW_PAGE_SIZE - offset);
+        const uint8_t *page = hw_view_code(&emu->view, at);
+        if (page)
+            memcpy(code + size, page + offset, part);
+        else if (!hw_view_read(&emu->view, at, code + size, part, &unknown) || unknown)
+            break;
+    }
+    return size;
+}
+
+// NULL if there is no instruction at `address`.
+static const struct hw_emu_op *fetch_op(struct hw_emulator *emu, uint64_t address)
+{
+    const uint8_t *page = hw_view_code(&emu->view, address);
+    if (page && address % HW_PAGE_SIZE <= HW_PAGE_SIZE - HW_FETCH_SIZE)
+        return hw_shapes_op_at(emu->shapes, page + address % HW_PAGE_SIZE);
+    uint8_t code[HW_FETCH_SIZE] = {0};
+    unsigned size = piece_together(emu, address, code);
+    const struct hw_emu_op *op = hw_shapes_op_at(emu->shapes, code);
+    return op && op->length <= size ? op : NULL;
+}
+
+// The general way to run an instruction.
+static void run_any(struct hw_emulator *emu)
+{
+    uint64_t *rip = &emu->cpu.registers[HW_RIP], address = *rip;
+    const struct hw_emu_op *op = fetch_op(emu, address);
+    if (!op) {
+        hw_halt(emu, HW_HALT_FAULT);
+        return;
+    }
+    *rip += op->length;
+    emu->steps_left--;
+    emu->tainted = emu->jumped = false;
+    op->action(emu, op);
+    emu->cpu.unknown_flags |= op->clobbered_flags;
+    if (emu->halt && emu->halt != HW_HALT_SYSCALL)
+        *rip = address;
+    else if (emu->jumped)
+        *emu->next_branch++ = (struct hw_taken_branch){address, *rip};
+}
+
+struct hw_run hw_emulator_run(struct hw_emulator *emulator, size_t steps,
+                              struct hw_taken_branch *branches)
+{
+    emulator->halt = HW_RUNNING;
+    emulator->steps_left = steps;
+    emulator->next_branch = branches;
+    while (emulator->steps_left && !emulator->halt) {
+        hw_run_common(emulator);
+        if (emulator->steps_left)
+            run_any(emulator);
+    }
+    return (struct hw_run){steps - emulator->steps_left, emulator->next_branch - branches,
+                           emulator->halt, emulator->cpu.registers[HW_RIP]};
+}

@@ -1,0 +1,98 @@
+"""Programs that could tell that they are recorded, and code that could be overlooked."""
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from harness import HOTWELD, hotweld, run
+from recording import NOBODY, RECORD, await_state, build, calls, record, started
+
+
+def test_a_running_process_that_blocks_every_signal_is_recorded(program):
+    with started(program, "deaf") as job:
+        hotweld(*RECORD, "--pid", job.pid, "--duration=0.2")
+    assert calls()["in_main"]
+
+
+def test_a_process_that_blocks_signals_and_waits_for_them_gets_none(program):
+    with started(program, "waits") as job:
+        hotweld(*RECORD, "--pid", job.pid, "--duration=0.5")
+        assert job.communicate()[0] == "unharmed\n"
+    assert calls()["in_main"]
+
+
+def test_a_killed_recorder_leaves_no_process_stopped(program):
+    moments = random.Random(3)
+    with started(program, "deaf") as job:
+        for _ in range(12):
+            with subprocess.Popen([HOTWELD, *RECORD, "--rate=5000", f"--pid={job.pid}"]) as recorder:
+                time.sleep(moments.uniform(0.02, 0.03))
+                recorder.kill()
+            time.sleep(0.002)
+            await_state(job.pid, "RS")
+
+
+@pytest.fixture
+def as_nobody(program):
+    """Runs commands as another user, beside `program`, its set-user-ID copy, and hotweld."""
+    with tempfile.TemporaryDirectory() as folder:
+        if os.geteuid() != 0 or os.statvfs(folder).f_flag & os.ST_NOSUID:
+            pytest.skip("no set-user-ID program can be made")
+        os.chmod(folder, 0o777)
+        for path, name in (HOTWELD, "hotweld"), (program, "program"), (program, "setuid"):
+            shutil.copy(path, Path(folder, name))
+        os.chown(f"{folder}/setuid", NOBODY - 1, NOBODY - 1)
+        os.chmod(f"{folder}/setuid", 0o4755)
+        yield lambda *command: run(*command, cwd=folder, user=NOBODY, group=NOBODY)
+
+
+def test_a_set_user_id_program_keeps_its_privileges(as_nobody):
+    as_nobody("./hotweld", *RECORD, "--rate=5000", "./program", "execs", "./setuid", 150)
+
+
+def test_a_privileged_command_that_cannot_be_recorded_is_named(as_nobody):
+    message = as_nobody("./hotweld", *RECORD, "./setuid", "privileged", "word").stderr
+    assert "setuid is a privileged program" in message and "--rate" not in message
+
+
+def test_root_records_a_set_user_id_program(program):
+    if os.geteuid() != 0:
+        pytest.skip("not root")
+    shutil.copy(program, "setuid")
+    os.chown("setuid", NOBODY, NOBODY)
+    os.chmod("setuid", 0o4755)
+    record("./setuid", "threads")
+    assert calls()["in_thread"]
+
+
+def test_a_leak_check_meets_no_tracer(tmp_path):
+    checked = build(tmp_path, "checked", "-fsanitize=leak")
+    env = {"PATH": os.environ["PATH"]}
+    assert "LeakSanitizer" in record(checked, "ratio", env=env).stderr
+    assert not calls()["often"]
+    record(checked, "ratio", env=env | {"LSAN_OPTIONS": "detect_leaks=0"})
+    assert calls()["often"]
+
+
+@pytest.mark.parametrize("event", ["clock", "syscall"])
+def test_code_counts_the_same_just_after_an_event_as_just_before(program, event):
+    record_flags = [*RECORD, "--rate=500", "--burst=20000"]
+    hotweld(*record_flags, program, "after", event)
+    counts = calls()
+    assert counts["often"] / counts["seldom"] == pytest.approx(1, abs=0.1)
+
+
+def test_a_burst_follows_an_exception_to_its_handler():
+    Path("throws.cpp").write_text("""
+        extern "C" [[gnu::noipa]] void thrower() { throw 1; }
+        extern "C" [[gnu::noipa]] void handler() {}
+        int main() { for (int i = 0; i < 60000; i++) try { thrower(); } catch (int) { handler(); } }
+        """)
+    run("g++", "-O1", "throws.cpp", "-o", "throws")
+    hotweld(*RECORD, "--rate=500", "--burst=100000", "./throws")
+    counts = calls()
+    assert counts["handler"] / counts["thrower"] == pytest.approx(1, abs=0.2)
