@@ -26,14 +26,14 @@ struct hw_attribute_stats {
     double density; // see density.h
 };
 
-// These refuse settled traces that cannot have come from the binary: those of which none lies in
+// These refuse sorted traces that cannot have come from the binary: those of which none lies in
 // its code, and those that do not fit its instructions. `name` is that of their input.
 hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces *traces,
                          const char *name);
 hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *traces,
                        const char *name);
 
-// Adds settled records for settled `traces` to an empty profile. `bat` is NULL unless the binary
+// Adds settled records for sorted `traces` to an empty profile. `bat` is NULL unless the binary
 // was rewritten; the profile then describes the binary that it was made from.
 hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
                        const struct hw_traces *traces, const struct hw_attribute_options *options,

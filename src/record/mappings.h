@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "record/writer.h"
+#include "trace/perf/writer.h"
 
 // Build-ids by version of a file, since a build maps the same few over and over. Starts zeroed.
 struct hw_known_files {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "record/record.h"
-#include "record/writer.h"
+#include "trace/perf/writer.h"
 
 struct hw_samplers;
 

@@ -1,14 +1,11 @@
-// perf.data, read natively. The parts in perf/, in the order in which a sample meets them:
+// perf.data, read and written natively. perf/format.h has its layout, and perf/writer.h writes it.
+// perf/read.c reads it into a `struct hw_recording`, by way of these folders:
 //
-//   read       drives the rest, for a file, a stream, a directory, or `perf inject` (inject)
-//   file       the header, with its events (events) and features (features)
-//   pipeline   hands blocks to threads, and holds samples back until they can be explained
-//   scan       cuts blocks into records: samples, Arm SPE data (spe), and the others (sideband)
-//   schedule   the process of an SPE sample, which names only a thread or a CPU
-//   spaces     each process's address space over time, in places of mapped files (objects)
-//   census     turns samples into keys of places, and counts them (counter)
-//   recording  the result, for all objects; `inspect` and `convert --all` (locate) start here
-//   match      which objects are the binary, whose traces are then taken out (extract)
+//   file/     the header, with its events and features; series of files; `perf inject`
+//   records/  blocks go to threads, which cut them into samples, Arm SPE data and sideband records
+//   maps/     the mapped files (objects), and each process's address space over time
+//   count/    samples become keys of flat addresses, which each thread counts in its own table
+//   binary/   which objects are a given binary, where its file is, and its share of the counts
 #pragma once
 
 #include "base/input.h"
@@ -30,7 +27,7 @@ struct hw_perf_options {
 // `*input` is NULL.
 hw_error *hw_perf_open(const char *path, struct hw_input **input);
 
-// Puts what the recordings at `path` say about `binary` into `traces`, unsettled. `input` is from
+// Puts what the recordings at `path` say about `binary` into `traces`, unsorted. `input` is from
 // hw_perf_open(), with nothing consumed. `*last` starts out NULL, and carries what one file of a
 // series tells of its processes to the next.
 struct hw_recording;

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 
-enum { SETTLE_FROM = 1 << 18 };
+enum { SORT_FROM = 1 << 18 };
 
 static size_t item_count(const struct hw_traces *traces)
 {
@@ -10,29 +10,29 @@ static size_t item_count(const struct hw_traces *traces)
            traces->returns.count;
 }
 
-// Settling each time the table has doubled keeps the total work linear.
-static hw_error *settle_if_due(struct hw_traces *traces)
+// Sorting each time the table has doubled keeps the total work linear.
+static hw_error *sort_if_due(struct hw_traces *traces)
 {
-    bool is_due = item_count(traces) >= HW_MAX(2 * traces->settled, SETTLE_FROM);
-    return is_due ? hw_traces_settle(traces) : NULL;
+    bool is_due = item_count(traces) >= HW_MAX(2 * traces->sorted, SORT_FROM);
+    return is_due ? hw_traces_sort(traces) : NULL;
 }
 
 hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace)
 {
     HW_TRY(hw_vec_push(&traces->traces, trace));
-    return settle_if_due(traces);
+    return sort_if_due(traces);
 }
 
 hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count)
 {
     HW_TRY(hw_vec_push(&traces->samples, {address, count}));
-    return settle_if_due(traces);
+    return sort_if_due(traces);
 }
 
 hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event)
 {
     HW_TRY(hw_vec_push(&traces->memory, event));
-    return settle_if_due(traces);
+    return sort_if_due(traces);
 }
 
 static hw_error *add_strings(struct hw_strings *to, const struct hw_strings *from)
@@ -62,7 +62,7 @@ void hw_traces_scale_samples(struct hw_traces *traces, long double factor)
         if (count)
             traces->samples.at[kept++] = (struct hw_address_count){sample->address, count};
     }
-    traces->settled -= traces->samples.count - kept;
+    traces->sorted -= traces->samples.count - kept;
     traces->samples.count = kept;
 }
 
@@ -82,7 +82,7 @@ static hw_error *match_units(struct hw_traces *traces, struct hw_traces *part)
         return NULL;
     struct hw_traces *coarser = a.period > b.period ? traces : part;
     traces->unit.period = HW_MIN(a.period, b.period);
-    HW_TRY(hw_traces_settle(coarser));
+    HW_TRY(hw_traces_sort(coarser));
     hw_traces_scale_samples(coarser, HW_MAX(a.period, b.period) / traces->unit.period);
     return NULL;
 }
@@ -103,7 +103,7 @@ hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
     HW_TRY(add_strings(&traces->other_builds, &part->other_builds));
     add_stats(&traces->stats, &part->stats);
     hw_traces_free(part);
-    return settle_if_due(traces);
+    return sort_if_due(traces);
 }
 
 static int compare_traces(const void *left, const void *right)
@@ -145,9 +145,9 @@ static bool fold_memory_event(void *into, const void *repeat)
     return true;
 }
 
-hw_error *hw_traces_settle(struct hw_traces *traces)
+hw_error *hw_traces_sort(struct hw_traces *traces)
 {
-    if (traces->settled == item_count(traces))
+    if (traces->sorted == item_count(traces))
         return NULL;
     HW_TRY(hw_sort_by(&traces->traces, source));
     hw_sort_ties(&traces->traces, source, compare_traces);
@@ -161,7 +161,7 @@ hw_error *hw_traces_settle(struct hw_traces *traces)
     hw_fold(&traces->memory, fold_memory_event);
 
     HW_TRY(hw_sort_distinct(&traces->returns));
-    traces->settled = item_count(traces);
+    traces->sorted = item_count(traces);
     return NULL;
 }
 

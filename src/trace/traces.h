@@ -64,7 +64,7 @@ struct hw_sample_unit {
 
 // A zeroed table is empty. Readers add to it, so it can gather several inputs.
 struct hw_traces {
-    // Sorted, and without repeats, after hw_traces_settle().
+    // Sorted, and without repeats, after hw_traces_sort().
     HW_VEC(struct hw_trace) traces;
     HW_VEC(struct hw_address_count) samples;
     HW_VEC(struct hw_memory_event) memory;
@@ -76,26 +76,26 @@ struct hw_traces {
     struct hw_read_stats stats;
     bool names_own_build, has_bare_addresses; // of the last text input: with a build-id, without
     bool vouched_for;                         // the last input named the binary by its build-id
-    size_t settled; // how many items there were when they were last settled
+    size_t sorted; // how many items there were when they were last sorted
 };
 
-// These settle the table now and then, so its size follows the distinct items.
+// These sort the table now and then, so its size follows the distinct items.
 hw_error *hw_traces_add(struct hw_traces *traces, struct hw_trace trace);
 hw_error *hw_traces_add_sample(struct hw_traces *traces, uint64_t address, uint64_t count);
 hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event event);
 
-// Multiplies the counts of the settled samples. What is lost by rounding one goes to
+// Multiplies the counts of the sorted samples. What is lost by rounding one goes to
 // the next, so their sum is right, and that of any function is off by less than 1.
 void hw_traces_scale_samples(struct hw_traces *traces, long double factor);
 
-// Moves all that `part` holds into `traces`, unsettled unless that was empty. Plain samples are
+// Moves all that `part` holds into `traces`, unsorted unless that was empty. Plain samples are
 // brought to the shorter period of the two, and refused if their events cannot be compared.
 hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part);
 
 // Sorts the table by address and adds up the repeats.
-hw_error *hw_traces_settle(struct hw_traces *traces);
+hw_error *hw_traces_sort(struct hw_traces *traces);
 
-// In a settled table: the end of the run of traces that share a source and target with the `first`.
+// In a sorted table: the end of the run of traces that share a source and target with the `first`.
 size_t hw_traces_branch_end(const struct hw_traces *traces, size_t first);
 
 void hw_traces_free(struct hw_traces *traces);

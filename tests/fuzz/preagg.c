@@ -9,7 +9,7 @@ static hw_error *rewrite(const void *data, size_t size, struct hw_buf *text)
     struct hw_build_id id = {0};
     HW_TRY(hw_input_from_memory("input", data, size, &input));
     HW_TRY(hw_preagg_read(input, &id, &traces));
-    HW_TRY(hw_traces_settle(&traces));
+    HW_TRY(hw_traces_sort(&traces));
     hw_preagg_write(&traces, &id, text);
     return NULL;
 }

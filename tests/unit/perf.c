@@ -69,7 +69,7 @@ TEST(counters_add_up_exactly)
         assert_ok(hw_counter_adopt(&sum, &counter));
     }
     assert_ok(hw_counter_flush(&sum));
-    assert_ok(hw_traces_settle(&sum.wide));
+    assert_ok(hw_traces_sort(&sum.wide));
     uint64_t total = 0;
     HW_EACH_COUNT (item, &sum) {
         assert_int_equal(item->count, expected[item->source - 1].count);

@@ -1,30 +1,9 @@
 // Finds branches in code without decoding it: every e8, e9 and 0f 8x is taken for one, 64 bytes at
 // a time. Few of the false ones happen to lead to a wanted address, and the caller sorts those out.
 #include "arch/x86/x86.h"
+#include "base/simd.h"
 
 enum { STRIDE = 64, NEAR_SIZE = 5, SHORT_SIZE = 2, SHORT_REACH = 130 };
-
-typedef uint8_t lanes __attribute__((vector_size(16)));
-
-static inline lanes load_lanes(const uint8_t *at)
-{
-    lanes loaded;
-    memcpy(&loaded, at, sizeof loaded);
-    return loaded;
-}
-
-// A bit for each lane that is all ones.
-static inline uint64_t lane_bits(lanes matches)
-{
-#ifdef __SSE2__
-    typedef char signed_lanes __attribute__((vector_size(16)));
-    return (uint16_t)__builtin_ia32_pmovmskb128((signed_lanes)matches);
-#else
-    uint64_t halves[2], ones = 0x0101010101010101, gather = 0x0102040810204080;
-    memcpy(halves, &matches, sizeof halves);
-    return (halves[0] & ones) * gather >> 56 | (halves[1] & ones) * gather >> 56 << 8;
-#endif
-}
 
 // A bit for each of the STRIDE bytes at `at` that a 32-bit displacement would follow. Reads one
 // byte before them.
@@ -32,11 +11,12 @@ static inline uint64_t find_near_opcodes(const uint8_t *at)
 {
     uint64_t found = 0;
 #pragma GCC unroll 4
-    for (unsigned i = 0; i < STRIDE; i += sizeof(lanes)) {
-        lanes here = load_lanes(at + i), before = load_lanes(at + i - 1);
-        lanes matches =
-            (lanes)(((here & 0xfe) == 0xe8) | ((before == 0x0f) & ((here & 0xf0) == 0x80)));
-        found |= lane_bits(matches) << i;
+    for (unsigned i = 0; i < STRIDE; i += sizeof(hw_byte_lanes)) {
+        hw_byte_lanes here = (hw_byte_lanes)hw_lanes_load(at + i),
+                      before = (hw_byte_lanes)hw_lanes_load(at + i - 1);
+        hw_byte_lanes matches =
+            (hw_byte_lanes)(((here & 0xfe) == 0xe8) | ((before == 0x0f) & ((here & 0xf0) == 0x80)));
+        found |= hw_mask_bits(matches) << i;
     }
     return found;
 }

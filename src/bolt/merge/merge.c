@@ -37,7 +37,7 @@ static hw_error *read_part(struct hw_input *input, const struct hw_merge_options
     case HW_FORMAT_PREAGG:
         part->build_id = options->build_id;
         HW_TRY(hw_preagg_read(input, &part->build_id, &part->traces));
-        return hw_traces_settle(&part->traces);
+        return hw_traces_sort(&part->traces);
     case HW_FORMAT_PERF:
         return hw_suggest(
             HW_REMEDY_CONVERT,
@@ -216,7 +216,7 @@ static hw_error *order_result(struct hw_merge *merge)
     }
     if (merge->format == HW_FORMAT_PREAGG) {
         HW_TRY(hw_merge_list_events(state, &merge->traces.events));
-        return hw_traces_settle(&merge->traces);
+        return hw_traces_sort(&merge->traces);
     }
     HW_TRY(hw_merge_list_events(state, &merge->profile.events));
     HW_TRY(hw_merge_agree_on_code(merge));

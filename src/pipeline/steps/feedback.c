@@ -19,7 +19,7 @@ static hw_error *take_profile(struct hw_feedback *feedback, struct hw_inputs *in
     feedback->traces = inputs->traces;
     inputs->traces = (struct hw_traces){0};
     feedback->intake.read = feedback->traces.stats;
-    HW_TRY(hw_traces_settle(&feedback->traces));
+    HW_TRY(hw_traces_sort(&feedback->traces));
     return hw_attribute(&target->cfgs, hw_target_bat(target), &feedback->traces,
                         &target->options.attribute, target->env, &feedback->profile,
                         &feedback->intake.attributed);

@@ -26,7 +26,7 @@ hw_error *hw_inputs_add_traces(struct hw_inputs *inputs, const struct hw_target 
                                const char *name, struct hw_traces *traces)
 {
     HW_TRY(note_input(inputs, name, HW_FORMAT_PERF));
-    HW_TRY(hw_traces_settle(traces));
+    HW_TRY(hw_traces_sort(traces));
     if (!target->options.allow_empty)
         HW_TRY(hw_check_reach(target->binary, traces, name));
     if (!traces->vouched_for && !target->options.perf.ignore_build_id)
@@ -68,7 +68,7 @@ static hw_error *read_content(struct reading *reading, struct hw_input *input)
                             &reading->inputs->last_recording, &reading->traces));
     else
         HW_TRY(hw_merge_add_input(&reading->inputs->merge, input, 1));
-    return hw_traces_settle(&reading->traces);
+    return hw_traces_sort(&reading->traces);
 }
 
 static hw_error *read_path(struct reading *reading)

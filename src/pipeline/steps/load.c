@@ -1,7 +1,7 @@
 #include "pipeline/steps/load.h"
 
 #include "base/output.h"
-#include "trace/perf/locate.h"
+#include "trace/perf/binary/locate.h"
 
 hw_error *hw_check_output(const struct hw_sources *sources, const char *output)
 {
@@ -24,8 +24,8 @@ static hw_error *open_headers(struct hw_target *target, const struct hw_sources 
     if (identity.has_code || identity.build_id.size == 0)
         return hw_target_open_headers(target, sources->binary, &sources->options, env);
     HW_SCOPED(hw_located_free) struct hw_located program = {0};
-    HW_TRY(hw_locate_twin(sources->binary, &identity.build_id, sources->profiles.at,
-                          sources->profiles.count, sources->symfs, &program));
+    HW_TRY(hw_locate_code_of(sources->binary, &identity.build_id, sources->profiles.at,
+                             sources->profiles.count, sources->symfs, &program));
     struct hw_load_options options = sources->options;
     options.binary.debug_file = program.identity.has_symbols ? NULL : sources->binary;
     return hw_target_open_headers(target, hw_buf_text(&program.path), &options, env);

@@ -1,8 +1,8 @@
 #include "pipeline/steps/recorded.h"
 
 #include "base/remedy.h"
-#include "trace/perf/locate.h"
-#include "trace/perf/match.h"
+#include "trace/perf/binary/locate.h"
+#include "trace/perf/binary/match.h"
 
 struct hw_read_recording {
     struct hw_recording *recording;

@@ -1,7 +1,7 @@
 // How much an old block looks like a new one, each taken by itself.
 #pragma once
 
-#include "remap/blocks/simd.h"
+#include "base/simd.h"
 #include "remap/shape/shape.h"
 
 // What is known about callees, by their numbers in old and in new shapes.

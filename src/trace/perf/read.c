@@ -1,9 +1,9 @@
 // Drives the reading of a recording in any of its forms: a file, a stream, a directory, or the
 // output of `perf inject`.
-#include "trace/perf/inject.h"
-#include "trace/perf/match.h"
-#include "trace/perf/pipeline.h"
-#include "trace/perf/series.h"
+#include "trace/perf/binary/match.h"
+#include "trace/perf/file/inject.h"
+#include "trace/perf/file/series.h"
+#include "trace/perf/records/threads.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -15,7 +15,7 @@ struct reader {
     const struct hw_env *env;
     const char *path; // of the file with the header
     struct hw_perf_file file;
-    struct hw_pipeline pipeline;
+    struct hw_scan_job job;
     struct hw_scanner scanner;
 };
 
@@ -32,14 +32,14 @@ static uint32_t reach_of(const struct hw_binary *binary)
     return (uint32_t)HW_MIN(high - low, INT32_MAX);
 }
 
-static struct hw_census_options census_options(const struct reader *reader)
+static struct hw_aggregate_options aggregate_options(const struct reader *reader)
 {
     const struct hw_perf_options *options = &reader->recording->options;
     const struct hw_binary *binary = reader->binary;
     bool skip_memory = options->skip_memory_events || options->plain_samples;
     bool may_have_erratum =
         !reader->file.knows_objects || hw_recording_has_erratum(reader->recording);
-    return (struct hw_census_options){
+    return (struct hw_aggregate_options){
         .plain_samples = options->plain_samples,
         .keep_kernel_entries = options->keep_kernel_entries,
         .mark_newest = may_have_erratum && (!binary || binary->is_rewritten),
@@ -50,13 +50,13 @@ static struct hw_census_options census_options(const struct reader *reader)
     };
 }
 
-static hw_error *scan_stretch(struct reader *reader, struct hw_stretch stretch, uint64_t *size,
+static hw_error *scan_section(struct reader *reader, struct hw_data_section section, uint64_t *size,
                               struct hw_leftover *leftover)
 {
-    hw_scan_start(&reader->scanner, stretch.input->name, stretch.offset,
+    hw_scan_start(&reader->scanner, section.input->name, section.offset,
                   reader->file.is_unfinished);
-    HW_TRY(hw_pipeline_run(&reader->pipeline, stretch, size));
-    *leftover = hw_scan_leftover(&reader->scanner, stretch.offset + *size);
+    HW_TRY(hw_scan_on_threads(&reader->job, section, size));
+    *leftover = hw_scan_leftover(&reader->scanner, section.offset + *size);
     return NULL;
 }
 
@@ -83,7 +83,8 @@ static hw_error *scan_parts(struct reader *reader)
         if (!part->seekable)
             return hw_fail(HW_ERR_FORMAT, "%s: not a plain file of records", part->name);
         struct hw_leftover leftover;
-        HW_TRY(scan_stretch(reader, (struct hw_stretch){part, 0, part->size}, &size, &leftover));
+        HW_TRY(
+            scan_section(reader, (struct hw_data_section){part, 0, part->size}, &size, &leftover));
         if (!reader->scanner.is_replay)
             hw_warn_of_leftover(reader->env, part->name, leftover);
     }
@@ -98,7 +99,7 @@ static hw_error *measure(struct reader *reader)
     size_t parts = 0;
     for (; is_stored && find_part(reader, parts, &path, &size); parts++)
         total += size;
-    reader->pipeline.progress_total = total;
+    reader->job.progress_total = total;
     if (reader->file.has_parts && parts == 0)
         return hw_fail(HW_ERR_FORMAT,
                        "%s: its samples are in the files data.0, data.1, ... that `perf record "
@@ -111,8 +112,8 @@ static hw_error *scan_all(struct reader *reader)
 {
     uint64_t size;
     struct hw_leftover leftover;
-    reader->pipeline.progress = reader->scanner.order = reader->scanner.latest_time = 0;
-    HW_TRY(scan_stretch(reader, reader->file.records, &size, &leftover));
+    reader->job.progress = reader->scanner.order = reader->scanner.latest_time = 0;
+    HW_TRY(scan_section(reader, reader->file.records, &size, &leftover));
     if (!reader->scanner.is_replay)
         HW_TRY(hw_perf_file_end(&reader->file, size, leftover, reader->recording, reader->env));
     return scan_parts(reader);
@@ -123,7 +124,7 @@ static hw_error *replay(struct reader *reader)
 {
     struct hw_recording *recording = reader->recording;
     recording->totals = (struct hw_totals){0};
-    hw_census_free(&recording->census);
+    hw_aggregate_free(&recording->aggregate);
     hw_spaces_rewind(&recording->spaces);
     HW_EACH (event, &recording->events.all)
         event->samples = 0;
@@ -149,8 +150,8 @@ static hw_error *scan_earlier(struct reader *reader, const char *path, size_t *f
     uint64_t size, lost = reader->recording->lost;
     struct hw_leftover leftover;
     reader->scanner.skips_samples = true;
-    reader->pipeline.progress_total += file.knows_objects ? file.records.size : 0;
-    HW_TRY(scan_stretch(reader, file.records, &size, &leftover));
+    reader->job.progress_total += file.knows_objects ? file.records.size : 0;
+    HW_TRY(scan_section(reader, file.records, &size, &leftover));
     reader->scanner.skips_samples = false;
     reader->recording->lost = lost;
     return NULL;
@@ -194,7 +195,7 @@ static hw_error *read_input(struct reader *reader, struct hw_input *input)
     hw_recording_free(&reader->previous);
     HW_TRY(measure(reader));
     reader->scanner.only = reader->file.knows_objects ? reader->binary : NULL;
-    reader->pipeline.census_options = census_options(reader);
+    reader->job.aggregate_options = aggregate_options(reader);
     HW_TRY(scan_all(reader));
 
     size_t earlier = 0;
@@ -265,7 +266,7 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
     reader->binary = binary;
     reader->env = env;
     reader->path = path;
-    reader->pipeline = (struct hw_pipeline){.scanner = &reader->scanner, .env = env};
+    reader->job = (struct hw_scan_job){.scanner = &reader->scanner, .env = env};
 
     HW_AUTO(hw_input_close) struct hw_input *in_directory = NULL;
     if (!input) {
@@ -276,7 +277,7 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
         input = in_directory;
     }
     HW_TRY(options->itrace ? read_decoded(reader, path, input) : read_input(reader, input));
-    HW_TRY(hw_census_flush(&recording->census));
+    HW_TRY(hw_aggregate_flush(&recording->aggregate));
     HW_TRY(hw_objects_name(&recording->objects));
     recording->has_successor &= !in_directory && !options->itrace;
     if (recording->totals.orphans && hw_is_of_series(recording))
@@ -313,7 +314,7 @@ hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw
     do {
         HW_TRY(hw_recording_read(recording, path, input, binary, options, env));
         HW_TRY(add_traces(recording, binary, env, traces, &is_vouched_for));
-        hw_census_free(&recording->census);
+        hw_aggregate_free(&recording->aggregate);
     } while (recording->has_successor);
     traces->vouched_for = is_vouched_for;
     return NULL;

@@ -7,7 +7,7 @@ void hw_recording_free(struct hw_recording *recording)
     hw_events_free(&recording->events);
     hw_objects_free(&recording->objects);
     hw_spaces_free(&recording->spaces);
-    hw_census_free(&recording->census);
+    hw_aggregate_free(&recording->aggregate);
     hw_arena_free(&recording->arena);
     *recording = (struct hw_recording){0};
 }
@@ -25,13 +25,13 @@ void hw_shares_sort(hw_share_vec *shares)
 
 hw_error *hw_recording_shares(const struct hw_recording *recording, hw_share_vec *shares)
 {
-    const struct hw_census *census = &recording->census;
+    const struct hw_aggregate *aggregate = &recording->aggregate;
     HW_SCOPED(hw_vec_free) hw_u64_vec hits = {0};
     HW_TRY(hw_vec_resize(&hits, recording->objects.all.count));
-    bool by_branches = census->traces.wide.traces.count > 0;
-    HW_EACH_COUNT (item, by_branches ? &census->traces : &census->places) {
-        uint64_t place = by_branches ? item->target : item->source;
-        const struct hw_slice *slice = hw_slice_at(&recording->objects.slices, place);
+    bool by_branches = aggregate->traces.wide.traces.count > 0;
+    HW_EACH_COUNT (item, by_branches ? &aggregate->traces : &aggregate->samples) {
+        uint64_t flat = by_branches ? item->target : item->source;
+        const struct hw_slice *slice = hw_slice_at(&recording->objects.slices, flat);
         if (slice)
             hits.at[slice->object] += item->count;
     }

@@ -1,10 +1,10 @@
-// All that one reading of a recording yields. Its counts are by place, so that any binary's traces
-// can be extracted afterwards: a pipe may name its objects only at its very end.
+// All that one reading of a recording yields. Its counts are by flat address, so that any binary's
+// traces can be extracted afterwards: a pipe may name its objects only at its very end.
 #pragma once
 
 #include "trace/perf.h"
-#include "trace/perf/census.h"
-#include "trace/perf/objects.h"
+#include "trace/perf/count/aggregate.h"
+#include "trace/perf/maps/objects.h"
 
 // What a recording tells of the machine and the recorder. Each is NULL if it is not told.
 struct hw_origin {
@@ -39,7 +39,7 @@ struct hw_recording {
     struct hw_events events;
     struct hw_objects objects;
     struct hw_spaces spaces;
-    struct hw_census census;
+    struct hw_aggregate aggregate;
     struct hw_arena arena;
 };
 
