@@ -181,11 +181,28 @@ static bool set_alarm(struct hw_tracer *tracer, int alarm_signal, uint64_t delay
     return tracer->alarm >= 0;
 }
 
+// At its exit, a process under LeakSanitizer attaches to all of its own threads. It has reserved
+// terabytes for its heap, at one of two addresses.
+static bool checks_for_leaks(pid_t tid, const struct hw_thread_status *status)
+{
+    static const uint64_t heaps[] = {0x500000000000, 0x600000000000}, least_size = 1ULL << 41;
+    if (status->size < least_size / 1024 || hw_environment_has(tid, "detect_leaks=0"))
+        return false;
+    HW_SCOPED(hw_mappings_free) struct hw_mappings mappings = {0};
+    hw_error_free(hw_list_mappings(tid, &mappings));
+    HW_EACH (mapping, &mappings.list)
+        if (mapping->start == heaps[0] || mapping->start == heaps[1])
+            return true;
+    return false;
+}
+
 enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay)
 {
     int alarm_signal = hw_thread_status(tid, &tracer->status) ? choose_signal(&tracer->status) : 0;
     if (!alarm_signal)
         return HW_MISS_IDLE;
+    if (checks_for_leaks(tid, &tracer->status))
+        return HW_MISS_LEAK_CHECK;
     if (ptrace(PTRACE_SEIZE, tid, NULL, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0)
         return errno == EPERM && is_awake(tid) ? HW_MISS_REFUSED : HW_MISS_IDLE;
     tracer->is_attached = true;

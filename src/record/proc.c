@@ -36,6 +36,7 @@ bool hw_thread_status(pid_t tid, struct hw_thread_status *status)
         .process = (pid_t)strtol(field(text, "\nTgid:"), NULL, 10),
         .parent = (pid_t)strtol(field(text, "\nPPid:"), NULL, 10),
         .tracer = (pid_t)strtol(field(text, "\nTracerPid:"), NULL, 10),
+        .size = strtoull(field(text, "\nVmSize:"), NULL, 10),
         .pending = strtoull(field(text, "\nSigPnd:"), NULL, 16) |
                    strtoull(field(text, "\nShdPnd:"), NULL, 16),
         .blocked = strtoull(field(text, "\nSigBlk:"), NULL, 16),

@@ -10,6 +10,7 @@ struct hw_thread_status {
     char name[16];
     char state; // as in ps(1)
     pid_t process, parent, tracer;
+    uint64_t size;                              // of the address space, in KiB
     uint64_t pending, blocked, ignored, caught; // sets of signals
 };
 

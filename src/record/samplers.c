@@ -53,18 +53,6 @@ static hw_error *equip(struct sampler *sampler)
     return NULL;
 }
 
-// At its exit such a process attaches to all of its own threads. Its heap has one of two addresses.
-static bool checks_for_leaks(const struct hw_mappings *mappings, pid_t tid)
-{
-    HW_EACH_OF (address, ((const uint64_t[]){0x500000000000, 0x600000000000}), 2) {
-        const struct hw_mapping *heap = hw_mapping_at(mappings, *address);
-        if (heap && heap->start == *address && !heap->protection &&
-            hw_mapping_at(mappings, *address + (1ULL << 41)))
-            return !hw_environment_has(tid, "detect_leaks=0");
-    }
-    return false;
-}
-
 // A burst goes on after a system call, or else code would count less the sooner it follows one.
 // The thread catches up and makes the call itself. Returns how many calls that were.
 static unsigned emulate(struct sampler *sampler, struct hw_tracer *tracer, struct hw_burst *burst,
@@ -88,8 +76,6 @@ static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pi
     struct hw_burst burst;
     hw_burst_begin(&burst, pool->burst, &pool->coverage, sampler->branches);
     hw_pages_prepare(sampler->pages, sampler->process, tid);
-    if (checks_for_leaks(&sampler->pages->mappings, tid))
-        return HW_MISS_LEAK_CHECK;
     enum hw_miss miss = hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD);
     if (!miss && !pool->emulation->start(sampler->emulator, tid))
         miss = HW_MISS_FOREIGN;

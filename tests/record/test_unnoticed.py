@@ -73,7 +73,7 @@ def test_a_leak_check_meets_no_tracer(tmp_path):
     checked = build(tmp_path, "checked", "-fsanitize=leak")
     env = {"PATH": os.environ["PATH"]}
     assert "LeakSanitizer" in record(checked, "ratio", env=env).stderr
-    assert not calls()["often"]
+    assert calls()["often"] == 0
     record(checked, "ratio", env=env | {"LSAN_OPTIONS": "detect_leaks=0"})
     assert calls()["often"]
 
