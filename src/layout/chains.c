@@ -8,6 +8,10 @@
 #include "base/arena.h"
 #include "base/sort.h"
 
+// A chain offers to join only along its heaviest links, and others move up as those are used. Else
+// a function with thousands of callees would weigh them all again after each join.
+enum { MAX_OFFERS = 128 };
+
 enum part { X1, X2, Y, PARTS };
 static const uint8_t arrangements[][PARTS] = {{X1, Y, X2}, {X2, X1, Y}, {Y, X2, X1}};
 
@@ -22,7 +26,7 @@ struct chain {
     uint32_t head, length;
     uint32_t changed;        // the time of its last join
     uint32_t shared;         // scratch: the first of its links with the chain being looked at
-    hw_u32_vec inner, outer; // its links within itself, and with others
+    hw_u32_vec inner, outer; // its links within itself, and in ascending order those with others
 };
 
 struct join {
@@ -36,12 +40,14 @@ struct join {
 struct joiner {
     const struct hw_graph *graph;
     const struct hw_chain_model *model;
+    struct hw_link *links; // the graph's, the heaviest first
     struct hw_piece all;
     struct node *nodes;
     struct chain *chains;
     uint32_t *next_shared; // by link: continues `shared`
     uint32_t time;
     HW_VEC(struct join) heap;
+    hw_u32_vec merged; // scratch
     struct hw_arena arena;
 };
 
@@ -52,6 +58,7 @@ static void joiner_free(struct joiner *joiner)
         hw_vec_free(&chain->outer);
     }
     hw_vec_free(&joiner->heap);
+    hw_vec_free(&joiner->merged);
     hw_arena_free(&joiner->arena);
 }
 
@@ -123,7 +130,7 @@ static inline uint64_t link_shift(const struct joiner *joiner, const struct hw_l
 static void consider(const struct joiner *joiner, struct join join, uint32_t shared,
                      struct join *best)
 {
-    const struct hw_link *links = joiner->graph->links.at;
+    const struct hw_link *links = joiner->links;
     const struct chain *x = &joiner->chains[join.x];
     const struct node *first = &joiner->nodes[0];
     struct shifts shifts = shifts_of(joiner, &join);
@@ -151,7 +158,7 @@ static void consider_all(const struct joiner *joiner, uint32_t x, uint32_t y, ui
     if (chain->length > joiner->model->max_split_length)
         return;
     for (uint32_t i = shared; i != HW_NONE; i = joiner->next_shared[i]) {
-        const struct hw_link *link = &joiner->graph->links.at[i];
+        const struct hw_link *link = &joiner->links[i];
         const struct node *from = &joiner->nodes[link->from];
         join.cut = from->chain == x ? from->offset + joiner->graph->pieces.at[link->from].size
                                     : joiner->nodes[link->to].offset;
@@ -164,8 +171,8 @@ static void consider_all(const struct joiner *joiner, uint32_t x, uint32_t y, ui
 
 static uint32_t other_end(const struct joiner *joiner, uint32_t link, uint32_t chain)
 {
-    uint32_t from = joiner->nodes[joiner->graph->links.at[link].from].chain;
-    return from != chain ? from : joiner->nodes[joiner->graph->links.at[link].to].chain;
+    uint32_t from = joiner->nodes[joiner->links[link].from].chain;
+    return from != chain ? from : joiner->nodes[joiner->links[link].to].chain;
 }
 
 // Queues the best join of chain `id` with each of its neighbours from `least` on.
@@ -173,17 +180,19 @@ static hw_error *offer_joins(struct joiner *joiner, uint32_t id, uint32_t least)
 {
     const struct hw_chain_model *model = joiner->model;
     const struct chain *chain = &joiner->chains[id];
-    HW_EACH (link, &chain->outer) {
+    size_t offers = HW_MIN(chain->outer.count, MAX_OFFERS);
+    HW_EACH_OF (link, chain->outer.at, offers) {
         struct chain *other = &joiner->chains[other_end(joiner, *link, id)];
         joiner->next_shared[*link] = other->shared;
         other->shared = *link;
     }
-    HW_EACH (link, &chain->outer) {
+    HW_EACH_OF (link, chain->outer.at, offers) {
         uint32_t other_id = other_end(joiner, *link, id);
         struct chain *other = &joiner->chains[other_id];
         uint32_t shared = other->shared;
         other->shared = HW_NONE;
-        if (shared == HW_NONE || other_id < least ||
+        bool is_offered_there = other_id < least && other->outer.count <= MAX_OFFERS;
+        if (shared == HW_NONE || is_offered_there ||
             chain->length + other->length > model->max_length)
             continue;
         struct join best = {0};
@@ -218,18 +227,27 @@ static void arrange_nodes(struct joiner *joiner, const struct join *join)
     *tail = HW_NONE;
 }
 
+// Merges the outer links of Y into those of X. The ones that they share become inner links.
+static hw_error *merge_outer(struct joiner *joiner, struct chain *x, const struct chain *y)
+{
+    const hw_u32_vec *a = &x->outer, *b = &y->outer;
+    joiner->merged.count = 0;
+    for (size_t i = 0, j = 0; i < a->count || j < b->count;) {
+        uint32_t left = i < a->count ? a->at[i] : HW_NONE,
+                 right = j < b->count ? b->at[j] : HW_NONE;
+        HW_TRY(hw_vec_push(left == right ? &x->inner : &joiner->merged, HW_MIN(left, right)));
+        i += left <= right;
+        j += right <= left;
+    }
+    x->outer.count = 0;
+    return hw_vec_append(&x->outer, joiner->merged.at, joiner->merged.count);
+}
+
 // Chain X takes in chain Y.
 static hw_error *apply_join(struct joiner *joiner, const struct join *join)
 {
     struct chain *x = &joiner->chains[join->x], *y = &joiner->chains[join->y];
-    size_t kept = 0;
-    HW_EACH (link, &x->outer)
-        if (other_end(joiner, *link, join->x) != join->y)
-            x->outer.at[kept++] = *link;
-    x->outer.count = kept;
-    HW_EACH (link, &y->outer)
-        HW_TRY(hw_vec_push(other_end(joiner, *link, join->y) == join->x ? &x->inner : &x->outer,
-                           *link));
+    HW_TRY(merge_outer(joiner, x, y));
     HW_TRY(hw_vec_append(&x->inner, y->inner.at, y->inner.count));
     hw_vec_free(&y->inner);
     hw_vec_free(&y->outer);
@@ -242,9 +260,17 @@ static hw_error *apply_join(struct joiner *joiner, const struct join *join)
     return offer_joins(joiner, join->x, 0);
 }
 
+static int compare_links(const void *left, const void *right)
+{
+    const struct hw_link *a = left, *b = right;
+    return HW_COMPARE(b->count, a->count) ?: HW_COMPARE(a->from, b->from) ?: HW_COMPARE(a->offset, b->offset) ?: HW_COMPARE(a->to, b->to);
+}
+
 static hw_error *start_chains(struct joiner *joiner)
 {
     const struct hw_graph *graph = joiner->graph;
+    joiner->links = HW_NEED(hw_arena_copy_vec(&joiner->arena, &graph->links));
+    hw_sort_short(joiner->links, graph->links.count, compare_links);
     joiner->nodes = HW_NEED(hw_arena_new(&joiner->arena, struct node, graph->pieces.count));
     joiner->chains = HW_NEED(hw_arena_new(&joiner->arena, struct chain, graph->pieces.count));
     joiner->next_shared = HW_NEED(hw_arena_new(&joiner->arena, uint32_t, graph->links.count));
@@ -255,7 +281,7 @@ static hw_error *start_chains(struct joiner *joiner)
         joiner->all.heat += graph->pieces.at[i].heat;
     }
     for (uint32_t i = 0; i < graph->links.count; i++) {
-        const struct hw_link *link = &graph->links.at[i];
+        const struct hw_link *link = &joiner->links[i];
         if (link->from == link->to)
             continue;
         HW_TRY(hw_vec_push(&joiner->chains[link->from].outer, i));

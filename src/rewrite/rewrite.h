@@ -18,8 +18,10 @@
     X(BY_NAME, "were excluded by name")                                                            \
     X(GENERATED, "are not compiled code, and are found by their addresses")                        \
     X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
-    X(IMMOVABLE, "have a system call, or an instruction that cannot be moved")                     \
+    X(IMMOVABLE, "start with a system call, or have an instruction that cannot be moved")          \
     X(LABEL, "hold data, or a label whose address is taken")                                       \
+    X(INSPECTED, "are read as data by the program, or found by their bounds")                      \
+    X(NO_ROOM, "are called through pointers, and have no room for a jump to a copy")               \
     X(RELOCATED, "are patched by the dynamic linker")                                              \
     X(UNWIND, "have unwind or exception tables that cannot be moved")
 

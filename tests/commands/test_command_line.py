@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from command_line import COMMANDS, flags_of
-from harness import BAD_DATA, BAD_USAGE, HOTWELD, ROOT, SYSTEM, hotweld, refusal
+from harness import BAD_DATA, BAD_USAGE, HOTWELD, SYSTEM, hotweld, refusal
 from loop import FDATA, is_loop_profile, make_loop
 
 

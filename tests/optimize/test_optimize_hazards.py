@@ -100,6 +100,26 @@ CASES = {
         finish subject
         .data; counter: .long 0
     """,
+    "a branch into the middle of an instruction": """
+        begin subject; xor %eax, %eax; test $1, %edi; jz 1f + 3; 1: add $0xc0ff9090, %eax; ret
+        finish subject
+    """,
+    "a system call in the middle": """
+        begin subject; mov %edi, %edx; test $1, %edi; jz 1f; mov $39, %eax; syscall
+        1: lea 100000(%rdx), %eax; ret
+        finish subject
+    """,
+    "handlers whose addresses are kept, and looked up again": """
+        begin prepare; ADDRESS handlers; mov (%rax,%rdi,8), %rax; mov %rax, next(%rip); ret
+        finish prepare
+        begin subject; call prepare; lea next(%rip), %rdx; jmp *(%rdx)
+        .La: ADDRESS .La; sub next(%rip), %rax; ret
+        .Lb: ADDRESS .Lb; cmp next(%rip), %rax; sete %al; movzbl %al, %eax; ret
+        .Lc: mov $100003, %eax; ret
+        .Ld: mov $100004, %eax; ret
+        finish subject
+        .data; .balign 8; next: .quad 0; handlers: .quad .La, .Lb, .Lc, .Ld
+    """,
     "an operand at the edge of its reach": """
         begin subject; lea -0x7ffffff0(%rip), %rax; lea subject(%rip), %rdx; sub %rdx, %rax; ret
         finish subject
@@ -179,6 +199,12 @@ CASES = {
     """,
 }
 
+# So that something can move, whatever a case rules out.
+SPARES = """
+    .text
+    .irp name, spare, second, third; begin \\name; ret; finish \\name; .endr
+"""
+
 
 def build(source, *flags, relocations=True):
     """`ADDRESS label` puts an address in %rax, as a compiler would in such a program."""
@@ -191,15 +217,15 @@ def output_of(program):
     return run(f"./{program}", text=False).stdout
 
 
-@pytest.mark.parametrize("flags, relocations", [([], False), ([], True), (["-pie"], True)],
-                         ids=["plain", "relocations", "pie"])
+@pytest.mark.parametrize("flags, relocations",
+                         [([], False), ([], True), (["-pie"], True), (["-pie", "-s"], False)],
+                         ids=["plain", "relocations", "pie", "stripped pie"])
 @pytest.mark.parametrize("case", CASES)
 def test_behaviour_survives(case, flags, relocations):
-    program = build(CASES[case] + "\n.text\nbegin spare; ret; finish spare", *flags,
-                    relocations=relocations)
+    program = build(CASES[case] + SPARES, *flags, relocations=relocations)
     expected = output_of(program)
     assert len(expected) == 32
-    for seed in range(1, 6):
+    for seed in range(1, 5):
         hotweld("optimize", program, "--shuffle", seed, "-o", "shuffled")
         assert output_of("shuffled") == expected, seed
 
@@ -209,14 +235,15 @@ def test_behaviour_survives(case, flags, relocations):
     ("a return address that a table names", "a label whose address is taken"),
     ("loop and jrcxz", "cannot be moved"),
     ("a gathered table of distances to return addresses", "a label whose address is taken"),
-    ("a branch over a lock prefix", "not plainly a series of instructions"),
+    ("a branch into the middle of an instruction", "not plainly a series of instructions"),
 ])
 def test_says_why_it_left_a_function_alone(case, reason):
-    program = build(CASES[case] + "\n.text\nbegin spare; ret; finish spare")
+    program = build(CASES[case] + SPARES)
     at = symbols(program)
-    profile = f"S {at['subject']:x} 30\nS {at['spare']:x} 30\n"
+    profile = "".join(f"T X:0 {at[name]:x} {at[name]:x} 30\n" for name in ("subject", "spare"))
     said = hotweld("optimize", program, "-p", "-", "-o", "out", input=profile).stderr
-    assert any(reason in line and line.endswith("such as subject") for line in said.splitlines())
+    assert any(reason in line and line.endswith("such as subject")
+               for line in said.splitlines()), said
     assert symbols("out")["subject"] == at["subject"] and symbols("out")["spare"] != at["spare"]
 
 

@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "arch/x86/x86.h"
-#include "rewrite/x86/ops.h"
+#include "rewrite/x86/x86.h"
 
 enum { ROOM = 14, IGNORED_PREFIX = 0x3e };
 
@@ -24,12 +24,11 @@ static struct hw_code make_insn(uint8_t *bytes, const char *head, unsigned pair,
 static void assert_as_if_fresh(struct hw_op_decoder *used, struct hw_code code)
 {
     HW_SCOPED(hw_op_decoder_free) struct hw_op_decoder fresh = {0};
-    HW_SCOPED(hw_vec_free) hw_op_vec expected = {0}, found = {0};
-    assert_ok(hw_ops_decode(&fresh, code, &expected));
-    assert_ok(hw_ops_decode(used, code, &found));
-    assert_int_equal(found.count, expected.count);
-    if (found.count)
-        assert_memory_equal(found.at, expected.at, found.count * sizeof *found.at);
+    assert_ok(hw_x86_decode_ops(&fresh, code));
+    assert_ok(hw_x86_decode_ops(used, code));
+    assert_int_equal(used->ops.count, fresh.ops.count);
+    if (used->ops.count)
+        assert_memory_equal(used->ops.at, fresh.ops.at, used->ops.count * sizeof *used->ops.at);
 }
 
 TEST(a_remembered_form_decodes_like_a_new_one)
@@ -53,10 +52,9 @@ TEST(a_split_stack_check_is_told_from_its_like)
     const uint8_t bytes[] = {0x64, 0x48, 0x3b, 0x24, 0x25, 0x28, 0, 0, 0,
                              0x64, 0x48, 0x3b, 0x24, 0x25, 0x70, 0, 0, 0};
     HW_SCOPED(hw_op_decoder_free) struct hw_op_decoder decoder = {0};
-    HW_SCOPED(hw_vec_free) hw_op_vec ops = {0};
-    assert_ok(hw_ops_decode(&decoder, (struct hw_code){bytes, 0, sizeof bytes}, &ops));
-    assert_int_equal(ops.at[0].kind, HW_OP_PLAIN);
-    assert_int_equal(ops.at[1].kind, HW_OP_IMMOVABLE);
+    assert_ok(hw_x86_decode_ops(&decoder, (struct hw_code){bytes, 0, sizeof bytes}));
+    assert_int_equal(decoder.ops.at[0].kind, HW_OP_PLAIN);
+    assert_int_equal(decoder.ops.at[1].kind, HW_OP_IMMOVABLE);
 }
 
 // With a prefix, no opcode is a common one. ROOM leaves space for it in the longest instruction.

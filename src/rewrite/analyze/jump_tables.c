@@ -4,7 +4,7 @@
 // for one would corrupt data. So an entry must lie in an unbroken run from an address that an
 // indirect jump was traced to, and lead to an instruction of that function or of a fragment of it.
 // One that leads to the very start may be a function pointer, and is passed over.
-#include "rewrite/plan.h"
+#include "rewrite/analyze/analyzer.h"
 
 // Compilers make no shorter tables.
 enum { CONVINCING_LENGTH = 4 };
@@ -15,71 +15,91 @@ static uint32_t family_of(const struct hw_binary *binary, uint32_t func)
 }
 
 // The body that holds `target`, if it may be part of the same function as `owner`.
-static const struct hw_body *related_body_at(const struct hw_plan *plan,
+static const struct hw_body *related_body_at(const struct hw_analyzer *analyzer,
                                              const struct hw_body *owner, uint64_t target)
 {
-    const struct hw_body *body = hw_body_at(plan, target);
-    bool is_related =
-        body && (family_of(plan->binary, body->func) == family_of(plan->binary, owner->func) ||
-                 hw_sorted_has(&owner->neighbours, body->func) ||
-                 hw_sorted_has(&body->neighbours, owner->func));
+    const struct hw_body *body = hw_body_at(analyzer->analysis, target);
+    bool is_related = body && (family_of(analyzer->binary, body->func) ==
+                                   family_of(analyzer->binary, owner->func) ||
+                               hw_sorted_has(&owner->neighbours, body->func) ||
+                               hw_sorted_has(&body->neighbours, owner->func));
     return is_related ? body : NULL;
 }
 
-// The entries are among the first `known` references already.
-static void mark_absolute_entries(struct hw_plan *plan, size_t known, const struct hw_body *owner,
-                                  const struct hw_traced_table *table)
+// The references from `first` on that lie side by side, and lead to no half of an instruction of
+// `owner`. They are all among the first `known`.
+static size_t run_length(const struct hw_analyzer *analyzer, size_t known,
+                         const struct hw_body *owner, size_t first)
 {
-    uint64_t place = table->address;
-    for (size_t i = hw_lower_bound(plan->refs.at, known, place, place);
-         i < known && plan->refs.at[i].place == place && plan->refs.at[i].size == 8;
-         i++, place += 8) {
-        struct hw_ref *ref = &plan->refs.at[i];
-        const struct hw_body *body = related_body_at(plan, owner, ref->target);
-        if (body && !hw_op_at(body, ref->target))
+    const struct hw_ref *refs = analyzer->analysis->refs.at;
+    size_t at = first;
+    for (; at < known && refs[at].site == refs[first].site + 8 * (at - first); at++) {
+        const struct hw_body *body = related_body_at(analyzer, owner, refs[at].target);
+        if (refs[at].size != 8 || (body && !hw_op_at(body, refs[at].target)))
             break;
-        if (body && ref->target != body->code.address)
-            ref->kind = HW_REF_ENTRY;
     }
+    return at - first;
+}
+
+static void mark_entries(struct hw_analyzer *analyzer, const struct hw_body *owner, size_t first,
+                         size_t count)
+{
+    HW_EACH_OF (ref, analyzer->analysis->refs.at + first, count) {
+        const struct hw_body *body = related_body_at(analyzer, owner, ref->target);
+        if (body && ref->target != body->code.address && ref->kind != HW_REF_SYMBOL)
+            ref->kind = HW_REF_LABEL;
+    }
+}
+
+static void mark_absolute_entries(struct hw_analyzer *analyzer, size_t known,
+                                  const struct hw_body *owner, const struct hw_traced_table *table)
+{
+    const hw_ref_vec *refs = &analyzer->analysis->refs;
+    size_t first = hw_lower_bound(refs->at, known, site, table->address);
+    if (first < known && refs->at[first].site == table->address &&
+        refs->at[first].kind != HW_REF_LABEL)
+        mark_entries(analyzer, owner, first, run_length(analyzer, known, owner, first));
 }
 
 // The table ends with its bounds check, at the next address that anything refers to, and at the
 // first word that lacks its relocation or does not lead to code.
-static bool is_relative_entry(const struct hw_plan *plan, const struct hw_traced_table *table,
-                              uint64_t place, uint64_t target)
+static bool is_relative_entry(const struct hw_analyzer *analyzer,
+                              const struct hw_traced_table *table, uint64_t site, uint64_t target)
 {
     // An operand that a constant follows is taken for up to 4 bytes less than it is.
-    for (uint64_t byte = place - 3; byte <= place && place != table->address; byte++)
-        if (hw_address_set_has(&plan->referenced, byte))
+    for (uint64_t byte = site - 3; byte <= site && site != table->address; byte++)
+        if (hw_address_set_has(&analyzer->referenced, byte))
             return false;
-    if (plan->binary->has_relocs && hw_static_relocs(plan->binary, place, place + 1).count == 0)
+    if (analyzer->binary->has_relocs &&
+        hw_static_relocs(analyzer->binary, site, site + 1).count == 0)
         return false;
-    return target >= plan->code_start && target <= plan->code_end;
+    return target >= analyzer->code_start && target <= analyzer->code_end;
 }
 
-static hw_error *add_relative_entries(struct hw_plan *plan, const struct hw_body *owner,
+static hw_error *add_relative_entries(struct hw_analyzer *analyzer, const struct hw_body *owner,
                                       const struct hw_traced_table *table)
 {
-    const struct hw_section *section = hw_section_at(plan->binary, table->address);
+    const struct hw_section *section = hw_section_at(analyzer->binary, table->address);
     if (!section || section->header->sh_flags & (SHF_WRITE | SHF_EXECINSTR))
         return NULL;
-    struct hw_code words = hw_binary_bytes(plan->binary, table->address);
-    size_t before = plan->refs.count;
+    struct hw_code words = hw_binary_bytes(analyzer->binary, table->address);
+    size_t before = analyzer->analysis->refs.count;
     bool is_sound = true;
     for (size_t i = 0; i < table->limit && i < words.size / 4 && is_sound; i++) {
-        uint64_t place = table->address + 4 * i;
+        uint64_t site = table->address + 4 * i;
         uint64_t target = table->address + (uint64_t)(int32_t)hw_load32(words.bytes + 4 * i);
-        if (!is_relative_entry(plan, table, place, target))
+        if (!is_relative_entry(analyzer, table, site, target))
             break;
-        const struct hw_body *body = related_body_at(plan, owner, target);
+        const struct hw_body *body = related_body_at(analyzer, owner, target);
         is_sound = !body || hw_op_at(body, target);
         if (body && target != body->code.address)
-            HW_TRY(hw_vec_push(&plan->refs, {place, target, table->address,
-                                             hw_input_offset(plan, place), 4, HW_REF_ENTRY}));
+            HW_TRY(hw_vec_push(&analyzer->analysis->refs,
+                               {site, target, table->address,
+                                hw_file_offset(analyzer->binary, site), 4, .kind = HW_REF_LABEL}));
     }
-    if (!is_sound || (table->is_guess && !plan->binary->has_relocs &&
-                      plan->refs.count - before < CONVINCING_LENGTH))
-        plan->refs.count = before;
+    if (!is_sound || (table->is_guess && !analyzer->binary->has_relocs &&
+                      analyzer->analysis->refs.count - before < CONVINCING_LENGTH))
+        analyzer->analysis->refs.count = before;
     return NULL;
 }
 
@@ -96,18 +116,85 @@ static bool is_same_table(void *kept, const void *item)
     return true;
 }
 
-hw_error *hw_find_table_entries(struct hw_plan *plan)
+static hw_error *read_traced_tables(struct hw_analyzer *analyzer, size_t known,
+                                    struct hw_body *body)
 {
-    size_t known = plan->refs.count;
-    HW_EACH (body, &plan->bodies) {
-        HW_TRY(hw_sort_by(&body->tables, address));
-        hw_fold(&body->tables, is_same_table);
-        HW_EACH (table, &body->tables) {
-            if (table->is_relative)
-                HW_TRY(add_relative_entries(plan, body, table));
-            else
-                mark_absolute_entries(plan, known, body, table);
-        }
+    HW_TRY(hw_sort_by(&body->tables, address));
+    hw_fold(&body->tables, is_same_table);
+    HW_EACH (table, &body->tables) {
+        if (table->is_relative)
+            HW_TRY(add_relative_entries(analyzer, body, table));
+        else
+            mark_absolute_entries(analyzer, known, body, table);
     }
     return NULL;
+}
+
+// Whether nothing runs on into `address`.
+static bool follows_jump(const struct hw_body *body, uint64_t address)
+{
+    const struct hw_op *op = hw_op_at(body, address);
+    while (op && op != body->ops.at)
+        if ((--op)->kind != HW_OP_NOP)
+            return !hw_op_falls_through(op);
+    return false;
+}
+
+static bool jumps_indirectly(const struct hw_body *body)
+{
+    HW_EACH (op, &body->ops)
+        if (op->kind == HW_OP_INDIRECT_JUMP && !op->field)
+            return true;
+    return false;
+}
+
+// A direct-threaded interpreter stores the addresses of its handlers in the program that it runs,
+// so no jump can be traced to their table. The table is known by its looks instead: a run of labels
+// of one function that jumps indirectly, to most of which nothing but a jump can lead. Returns the
+// number of references that it has looked at.
+static size_t mark_threaded_entries(struct hw_analyzer *analyzer, size_t known, size_t first)
+{
+    const struct hw_ref *refs = analyzer->analysis->refs.at;
+    const struct hw_body *owner = hw_body_at(analyzer->analysis, refs[first].target);
+    size_t count = 0, handlers = 0;
+    for (const struct hw_ref *ref = &refs[first]; owner && first + count < known; ref++, count++) {
+        const struct hw_body *body = related_body_at(analyzer, owner, ref->target);
+        if (!body || ref->size != 8 || ref->site != refs[first].site + 8 * count ||
+            !hw_op_at(body, ref->target))
+            break;
+        handlers += follows_jump(body, ref->target);
+    }
+    if (count >= CONVINCING_LENGTH && 2 * handlers > count && jumps_indirectly(owner))
+        mark_entries(analyzer, owner, first, count);
+    return HW_MAX(count, 1);
+}
+
+// A compiler folds `table[3]` to the label itself, which then has to change with the entry.
+static hw_error *mark_folded_entries(struct hw_analyzer *analyzer)
+{
+    HW_SCOPED(hw_vec_free) hw_u64_vec labels = {0};
+    HW_EACH (ref, &analyzer->analysis->refs)
+        if (ref->kind == HW_REF_LABEL && ref->size == 8)
+            HW_TRY(hw_vec_push(&labels, ref->target));
+    HW_TRY(hw_sort_distinct(&labels));
+    HW_EACH (ref, &analyzer->analysis->refs) {
+        if (ref->kind != HW_REF_POINTER || ref->uses & ~HW_USE_EQUALITY ||
+            !hw_is_code_address(analyzer, ref->site) || !hw_sorted_has(&labels, ref->target))
+            continue;
+        const struct hw_body *source = hw_body_at(analyzer->analysis, ref->site);
+        if (source && related_body_at(analyzer, source, ref->target))
+            ref->kind = HW_REF_LABEL;
+    }
+    return NULL;
+}
+
+hw_error *hw_find_labels(struct hw_analyzer *analyzer)
+{
+    size_t known = analyzer->analysis->refs.count;
+    HW_EACH (body, &analyzer->analysis->bodies)
+        HW_TRY(read_traced_tables(analyzer, known, body));
+    for (size_t at = 0; at < known;)
+        at += mark_threaded_entries(analyzer, known, at);
+    HW_TRY(mark_folded_entries(analyzer));
+    return hw_sort_by(&analyzer->analysis->refs, site);
 }

@@ -1,6 +1,6 @@
 // Decides whether a function is plain compiled code, which does the same at any address. What
-// refers to it from elsewhere is left to check_refs.c.
-#include "rewrite/plan.h"
+// refers to it from elsewhere is left to inspected.c.
+#include "rewrite/analyze/analyzer.h"
 #include "rewrite/unwind/cfi.h"
 #include "rewrite/unwind/except_table.h"
 
@@ -8,7 +8,9 @@
 static bool is_in_text(const struct hw_binary *binary, const struct hw_func *func)
 {
     const char *name = binary->sections.at[func->section].name;
-    return !func->is_plt && (strcmp(name, ".text") == 0 || hw_starts_with(name, ".text."));
+    name += hw_starts_with(name, ".l") ? 2 : *name == '.'; // the large code model has .ltext
+    return !func->is_plt && name != binary->sections.at[func->section].name &&
+           (strcmp(name, "text") == 0 || hw_starts_with(name, "text."));
 }
 
 // V8 finds the stack maps of its builtins by return address, and KCFI's type hashes are data that
@@ -18,11 +20,11 @@ static bool is_generated(const struct hw_func *func)
     return hw_starts_with(func->name, "Builtins_") || hw_starts_with(func->name, "__cfi_");
 }
 
-static enum hw_skip check_op(const struct hw_plan *plan, const struct hw_body *body,
+static enum hw_skip check_op(const struct hw_analyzer *analyzer, const struct hw_body *body,
                              const struct hw_op *op)
 {
     uint64_t target = hw_op_target(op, body->code.address), offset = target - body->code.address;
-    bool leaves_image = hw_op_is_direct(op) ? target >= plan->referenced.size : (int64_t)target < 0;
+    bool leaves_image = hw_op_is_direct(op) ? target >= analyzer->image_end : (int64_t)target < 0;
     if (op->kind == HW_OP_IMMOVABLE || leaves_image)
         return HW_SKIP_IMMOVABLE;
     if (!hw_op_is_direct(op) || offset >= body->code.size || offset == 0)
@@ -32,11 +34,11 @@ static enum hw_skip check_op(const struct hw_plan *plan, const struct hw_body *b
     return hw_op_at(body, target) ? HW_SKIP_NONE : HW_SKIP_UNDECODABLE;
 }
 
-static enum hw_skip check_code(const struct hw_plan *plan, const struct hw_body *body)
+static enum hw_skip check_code(const struct hw_analyzer *analyzer, const struct hw_body *body)
 {
-    const struct hw_func *func = &plan->binary->funcs.at[body->func];
+    const struct hw_func *func = &analyzer->binary->funcs.at[body->func];
     const struct hw_cfg *cfg = body->layout->counts->cfg;
-    if (!is_in_text(plan->binary, func))
+    if (!is_in_text(analyzer->binary, func))
         return HW_SKIP_SECTION;
     if (cfg->is_excluded)
         return HW_SKIP_BY_NAME;
@@ -47,7 +49,7 @@ static enum hw_skip check_code(const struct hw_plan *plan, const struct hw_body 
     if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0)
         return HW_SKIP_UNDECODABLE;
     HW_EACH (op, &body->ops) {
-        enum hw_skip skip = check_op(plan, body, op);
+        enum hw_skip skip = check_op(analyzer, body, op);
         if (skip != HW_SKIP_NONE)
             return skip;
     }
@@ -70,16 +72,17 @@ static bool sites_fit(const struct hw_body *body, const struct hw_lsda *lsda)
     return true;
 }
 
-static hw_error *check_unwinding(const struct hw_plan *plan, struct hw_body *body)
+static hw_error *check_unwinding(const struct hw_analyzer *analyzer, struct hw_body *body)
 {
-    const struct hw_binary *binary = plan->binary;
-    const struct hw_fde *fde = hw_body_fde(plan, body);
+    const struct hw_binary *binary = analyzer->binary;
+    uint32_t index = binary->funcs.at[body->func].fde;
+    const struct hw_fde *fde = index == HW_NONE ? NULL : &binary->fdes.at[index];
     size_t last = hw_rank(binary->fdes.at, binary->fdes.count, address,
                           body->code.address + body->code.size - 1);
     const struct hw_fde *nearest = last ? &binary->fdes.at[last - 1] : NULL;
     if (fde ? fde != nearest || fde->size != body->code.size
             : nearest && nearest->address + nearest->size > body->code.address)
-        hw_body_skip(body, HW_SKIP_UNWIND);
+        body->skip = HW_SKIP_UNWIND;
     if (!fde)
         return NULL;
 
@@ -91,12 +94,35 @@ static hw_error *check_unwinding(const struct hw_plan *plan, struct hw_body *bod
     if (fde->lsda)
         HW_TRY(hw_except_table_read(&table, binary, fde));
     if (cfi.rows.count == 0 || table.is_malformed || !sites_fit(body, &table.lsda))
-        hw_body_skip(body, HW_SKIP_UNWIND);
+        body->skip = HW_SKIP_UNWIND;
     return NULL;
 }
 
-hw_error *hw_check_movable(const struct hw_plan *plan, struct hw_body *body)
+static bool is_anchored(const struct hw_body *body, const struct hw_block *block)
 {
-    body->skip = check_code(plan, body);
-    return hw_body_moves(body) ? check_unwinding(plan, body) : NULL;
+    HW_EACH_OP(op, body, block)
+    if (op->kind == HW_OP_ANCHORED)
+        return true;
+    return false;
+}
+
+static hw_error *choose_blocks(struct hw_body *body)
+{
+    const struct hw_block *blocks = body->layout->counts->cfg->blocks;
+    if (is_anchored(body, &blocks[0])) {
+        body->skip = HW_SKIP_IMMOVABLE;
+        return NULL;
+    }
+    HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count)
+        if (!is_anchored(body, &blocks[*block]))
+            HW_TRY(hw_vec_push(&body->hot_blocks, *block));
+    return NULL;
+}
+
+hw_error *hw_check_movable(const struct hw_analyzer *analyzer, struct hw_body *body)
+{
+    body->skip = check_code(analyzer, body);
+    if (hw_body_moves(body))
+        HW_TRY(check_unwinding(analyzer, body));
+    return hw_body_moves(body) ? choose_blocks(body) : NULL;
 }

@@ -1,50 +1,8 @@
 // Refuses the binaries in which no code can safely move.
 #include "base/remedy.h"
-#include "rewrite/plan.h"
-
-#define OWN_TABLES ", whose runtime looks return addresses up in tables of its own"
-
-static const struct {
-    const char *section, *symbol, *what;
-} signs[] = {
-    {".gopclntab", NULL, "is a Go program" OWN_TABLES},
-    {".go.buildinfo", NULL, "is a Go program" OWN_TABLES},
-    {".note.go.buildid", NULL, "is a Go program" OWN_TABLES},
-    {NULL, "caml_frametable", "is an OCaml program" OWN_TABLES},
-    {".svm_heap", NULL, "is a GraalVM native image" OWN_TABLES},
-    {NULL, "_kDartIsolateSnapshotInstructions", "is a Dart snapshot" OWN_TABLES},
-    {NULL, "mono_aot_file_info", "is a Mono image" OWN_TABLES},
-    {NULL, "stg_returnToSched",
-     "is a Haskell program, whose runtime reads data next to return addresses"},
-    {".llvm_stackmaps", NULL, "has stack maps, which describe its code by address"},
-    {"xray_instr_map", NULL, "is instrumented with XRay, which patches its code as it runs"},
-    {"__patchable_function_entries", NULL, "is built to have its functions patched as it runs"},
-    {"__ksymtab", NULL, "is a kernel"},
-    {NULL, "BORINGSSL_bcm_text_hash", "checks a hash of its own code"},
-};
-
-static bool defines(const struct hw_symtab *table, const char *name)
-{
-    HW_EACH_OF (entry, table->entries, table->count)
-        if (entry->st_shndx != SHN_UNDEF && strcmp(hw_symtab_name(table, entry), name) == 0)
-            return true;
-    return false;
-}
-
-static hw_error *check_signs(const struct hw_binary *binary)
-{
-    HW_SCOPED(hw_elf_close) struct hw_elf elf = {0};
-    struct hw_symtab symbols;
-    HW_TRY(hw_elf_parse(binary->path, binary->image, binary->image_size, &elf));
-    HW_TRY(hw_elf_symtab(&elf, hw_elf_section_of_type(&elf, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
-                         &symbols));
-    HW_EACH_OF (sign, signs, HW_COUNT(signs))
-        if (sign->section ? hw_section_named(binary, sign->section) != NULL
-                          : defines(&symbols, sign->symbol))
-            return hw_fail(HW_ERR_UNSUPPORTED, "%s %s; it cannot be optimized", binary->path,
-                           sign->what);
-    return NULL;
-}
+#include "rewrite/analyze/runtimes.h"
+#include "rewrite/backend.h"
+#include "rewrite/rewrite.h"
 
 // Whether a loaded section is where its segment puts it.
 static bool is_mapped(const struct hw_binary *binary, const struct hw_section *section)
@@ -74,7 +32,9 @@ static hw_error *check_headers(const struct hw_binary *binary)
             segment->p_filesz > binary->image_size - segment->p_offset)
             return hw_fail(HW_ERR_FORMAT, "%s: a segment lies outside the file", binary->path);
         if (segment->p_type == PT_LOAD && (segment->p_vaddr | segment->p_memsz) > INT32_MAX)
-            return hw_too_large(binary);
+            return hw_fail(HW_ERR_UNSUPPORTED,
+                           "%s reaches past 2 GiB, too far for new code to refer to the old",
+                           binary->path);
         end = HW_MAX(end, segment->p_offset + segment->p_filesz);
     }
     HW_EACH (section, &binary->sections) {
@@ -103,15 +63,9 @@ static hw_error *check_headers(const struct hw_binary *binary)
     return NULL;
 }
 
-hw_error *hw_too_large(const struct hw_binary *binary)
-{
-    return hw_fail(HW_ERR_UNSUPPORTED,
-                   "%s reaches past 2 GiB, too far for new code to refer to the old", binary->path);
-}
-
 hw_error *hw_check_rewritable(const struct hw_binary *binary)
 {
-    if (binary->arch != &hw_arch_x86_64)
+    if (!hw_backend_of(binary->arch))
         return hw_suggest(HW_REMEDY_FUNCTION_ORDER,
                           hw_fail(HW_ERR_UNSUPPORTED,
                                   "%s is for AArch64, and only x86-64 code can be rewritten",
@@ -121,6 +75,6 @@ hw_error *hw_check_rewritable(const struct hw_binary *binary)
                        "%s is already optimized; convert a profile of it to fdata or YAML, and "
                        "optimize the original with that",
                        binary->path);
-    HW_TRY(check_signs(binary));
+    HW_TRY(hw_check_runtime(binary));
     return check_headers(binary);
 }

@@ -1,26 +1,31 @@
 // Writes the table that translates a profile of the output back to the input. To BAT, the copy is
 // the function and the original is its cold fragment, in which every offset stands for itself.
-#include "rewrite/plan.h"
+#include "program/bat.h"
+#include "rewrite/elf/tables.h"
 
 struct translator {
-    const struct hw_hashes *hashes;
+    const struct hw_cfgs *cfgs;
+    struct hw_hashes hashes;
     struct hw_bat bat;
     HW_VEC(struct hw_bat_entry) entries; // of the fragment at hand
+    hw_u32_vec branches;                 // scratch
 };
 
 static void translator_free(struct translator *translator)
 {
     hw_bat_free(&translator->bat);
     hw_vec_free(&translator->entries);
+    hw_vec_free(&translator->branches);
+    hw_hashes_free(&translator->hashes);
 }
 
-static hw_error *add_block(struct translator *translator, const struct hw_body *body,
+static hw_error *add_block(struct translator *translator, const struct hw_copy *copy,
                            uint32_t block, uint32_t output_offset)
 {
-    uint32_t input_offset = body->layout->counts->cfg->blocks[block].offset;
-    return hw_vec_push(&translator->entries,
-                       {output_offset, input_offset, block,
-                        translator->hashes->by_func[body->func].blocks[block]});
+    uint32_t input_offset = translator->cfgs->by_func[copy->func]->blocks[block].offset;
+    return hw_vec_push(
+        &translator->entries,
+        {output_offset, input_offset, block, translator->hashes.by_func[copy->func].blocks[block]});
 }
 
 // The first instruction of a block has the block's entry alone.
@@ -40,21 +45,20 @@ static hw_error *end_fragment(struct translator *translator, struct hw_bat_fragm
     return hw_vec_push(&translator->bat.fragments, fragment);
 }
 
-static hw_error *add_copy(struct translator *translator, const struct hw_body *body)
+static hw_error *add_copy(struct translator *translator, const struct hw_copy *copy)
 {
-    const struct hw_cfg *cfg = body->layout->counts->cfg;
-    uint32_t position = 0;
-    HW_EACH (step, &body->steps) {
-        for (; position < body->block_offsets.count &&
-               body->block_offsets.at[position] == step->offset;
-             position++)
-            HW_TRY(add_block(translator, body, body->layout->blocks[position], step->offset));
+    const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
+    size_t entered = 0;
+    HW_EACH (insn, &copy->insns) {
+        for (; entered < copy->blocks.count && copy->blocks.at[entered].offset == insn->offset;
+             entered++)
+            HW_TRY(add_block(translator, copy, copy->blocks.at[entered].block, insn->offset));
         // llvm-bolt wants a branch to come from one, or else from the start of a block.
-        if (step->kind == HW_OP_JUMP && !step->is_transfer)
-            HW_TRY(add_branch(translator, step->offset,
-                              cfg->blocks[body->layout->blocks[position - 1]].offset));
-        else if (step->is_transfer || hw_sorted_has(&body->detours, step->origin))
-            HW_TRY(add_branch(translator, step->offset, step->origin));
+        if (insn->role == HW_ROLE_JUMP)
+            HW_TRY(add_branch(translator, insn->offset,
+                              cfg->blocks[copy->blocks.at[entered - 1].block].offset));
+        else if (insn->role == HW_ROLE_TRANSFER || hw_sorted_has(&copy->detours, insn->origin))
+            HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
     HW_SCOPED(hw_vec_free) hw_u32_vec secondaries = {0};
     HW_EACH_OF (block, cfg->blocks, cfg->block_count)
@@ -63,59 +67,64 @@ static hw_error *add_copy(struct translator *translator, const struct hw_body *b
     return end_fragment(
         translator,
         (struct hw_bat_fragment){
-            .address = body->address,
+            .address = copy->address,
             .parent = HW_NONE,
-            .hash = translator->hashes->by_func[body->func].function,
+            .hash = translator->hashes.by_func[copy->func].function,
             .block_count = cfg->block_count,
             .secondary_count = (uint32_t)secondaries.count,
             .secondaries = HW_NEED(hw_arena_copy_vec(&translator->bat.arena, &secondaries)),
         });
 }
 
-static hw_error *add_original(struct translator *translator, const struct hw_body *body)
+// The offsets of the instructions that can be the source of a branch in an original.
+static hw_error *list_branches(const struct hw_cfg *cfg, const struct hw_copy *copy,
+                               hw_u32_vec *branches)
 {
-    const struct hw_cfg *cfg = body->layout->counts->cfg;
-    uint32_t block = 0, detour = 0;
-    HW_EACH (op, &body->ops) {
-        if (block < cfg->block_count && cfg->blocks[block].offset == op->offset)
-            HW_TRY(add_block(translator, body, block++, op->offset));
-        bool is_detour = detour < body->detours.count && body->detours.at[detour] == op->offset;
-        detour += is_detour;
-        if (is_detour || op->kind > HW_OP_NOP)
-            HW_TRY(add_branch(translator, op->offset, op->offset));
+    branches->count = 0;
+    HW_TRY(hw_vec_append(branches, copy->detours.at, copy->detours.count));
+    HW_EACH_OF (site, cfg->sites, cfg->site_count)
+        HW_TRY(hw_vec_push(branches, site->offset));
+    HW_EACH_OF (block, cfg->blocks, cfg->block_count) {
+        if (block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_TRAP)
+            continue;
+        HW_TRY(hw_vec_push(branches, hw_branch_offset(cfg, block)));
+        HW_TRY(hw_vec_push(branches, block->last_offset));
+    }
+    return hw_sort_distinct(branches);
+}
+
+static hw_error *add_original(struct translator *translator, const struct hw_copy *copy)
+{
+    const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
+    const hw_u32_vec *branches = &translator->branches;
+    HW_TRY(list_branches(cfg, copy, &translator->branches));
+    size_t next = 0;
+    for (uint32_t block = 0; block < cfg->block_count; block++) {
+        uint32_t end = block + 1 < cfg->block_count ? cfg->blocks[block + 1].offset : UINT32_MAX;
+        HW_TRY(add_block(translator, copy, block, cfg->blocks[block].offset));
+        for (; next < branches->count && branches->at[next] < end; next++)
+            HW_TRY(add_branch(translator, branches->at[next], branches->at[next]));
     }
     const struct hw_bat *bat = &translator->bat;
     uint32_t parent =
-        (uint32_t)hw_rank(bat->fragments.at, bat->hot_count, address, body->address) - 1;
-    return end_fragment(translator, (struct hw_bat_fragment){body->code.address, parent});
+        (uint32_t)hw_rank(bat->fragments.at, bat->hot_count, address, copy->address) - 1;
+    return end_fragment(translator, (struct hw_bat_fragment){copy->original.address, parent});
 }
 
-// In the order of their addresses in the input.
-static hw_error *list_moved(const struct hw_plan *plan, hw_u32_vec *funcs)
+hw_error *hw_make_bat(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
+                      const struct hw_env *env, struct hw_buf *section)
 {
-    HW_EACH_MOVED (body, plan)
-        HW_TRY(hw_vec_push(funcs, body->func));
-    return hw_sort_numbers(funcs);
-}
-
-hw_error *hw_hash_originals(struct hw_plan *plan)
-{
+    HW_SCOPED(translator_free) struct translator translator = {cfgs};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_TRY(list_moved(plan, &funcs));
-    return hw_hashes_compute(&plan->hashes, plan->cfgs, funcs.at, funcs.count, plan->env);
-}
-
-hw_error *hw_make_bat(struct hw_plan *plan)
-{
-    HW_SCOPED(translator_free) struct translator translator = {&plan->hashes};
-    HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
-    HW_TRY(list_moved(plan, &funcs));
-    HW_EACH_MOVED (body, plan)
-        HW_TRY(add_copy(&translator, body));
+    HW_EACH (copy, &map->copies)
+        HW_TRY(hw_vec_push(&funcs, copy->func));
+    HW_TRY(hw_sort_numbers(&funcs));
+    HW_TRY(hw_hashes_compute(&translator.hashes, cfgs, funcs.at, funcs.count, env));
+    HW_EACH (copy, &map->copies)
+        HW_TRY(add_copy(&translator, copy));
     translator.bat.hot_count = translator.bat.fragments.count;
     HW_EACH (func, &funcs)
-        HW_TRY(add_original(&translator, &plan->bodies.at[plan->body_of[*func]]));
-    hw_hashes_free(&plan->hashes);
-    hw_bat_write(&translator.bat, &plan->bat_section);
+        HW_TRY(add_original(&translator, &map->copies.at[map->copy_of.at[*func]]));
+    hw_bat_write(&translator.bat, section);
     return NULL;
 }

@@ -1,10 +1,12 @@
 // A moved function's symbols go to its copy, and the original becomes `NAME.org.0`, as in BOLT.
 // In .dynsym a symbol is the function's identity, so there it moves only with all other references.
+#include "program/bat.h"
 #include "program/names.h"
-#include "rewrite/plan.h"
+#include "rewrite/elf/tables.h"
 
 struct symbol_writer {
-    struct hw_plan *plan;
+    const struct hw_address_map *map;
+    struct hw_image *image;
     const uint16_t *index_of;
     uint16_t hot_section;
     struct hw_buf locals, globals, names;
@@ -37,44 +39,48 @@ static bool is_in_section(const Elf64_Sym *symbol)
 }
 
 // The moved function that `symbol` names, or NULL.
-static const struct hw_body *body_named(const struct hw_plan *plan, const Elf64_Sym *symbol)
+static const struct hw_copy *copy_named(const struct hw_address_map *map, const Elf64_Sym *symbol)
 {
     uint8_t type = ELF64_ST_TYPE(symbol->st_info);
     bool is_code = is_in_section(symbol) && type != STT_SECTION && type != STT_TLS;
-    const struct hw_body *body = is_code ? hw_body_at(plan, symbol->st_value) : NULL;
-    return body && hw_body_moves(body) && body->code.address == symbol->st_value ? body : NULL;
+    const struct hw_copy *copy = is_code ? hw_copy_of(map, symbol->st_value) : NULL;
+    return copy && copy->original.address == symbol->st_value ? copy : NULL;
 }
 
 static Elf64_Sym at_copy(const struct symbol_writer *writer, Elf64_Sym symbol,
-                         const struct hw_body *body)
+                         const struct hw_copy *copy)
 {
     symbol.st_shndx = writer->hot_section;
-    symbol.st_value = body->address;
-    symbol.st_size = body->size;
+    symbol.st_value = copy->address;
+    symbol.st_size = copy->size;
     return symbol;
 }
 
 // Follows a symbol's section to its new index, which is 0 if the section is gone.
 static Elf64_Sym renumbered(const struct symbol_writer *writer, Elf64_Sym symbol)
 {
-    if (is_in_section(&symbol) && symbol.st_shndx < writer->plan->elf.section_count)
+    if (is_in_section(&symbol) && symbol.st_shndx < writer->image->input->section_count)
         symbol.st_shndx = writer->index_of[symbol.st_shndx];
     return symbol;
 }
 
-static void put_original(struct symbol_writer *writer, const struct hw_body *body, const char *name)
+static void put_original(struct symbol_writer *writer, const struct hw_copy *copy, const char *name)
 {
-    uint16_t section = writer->index_of[writer->plan->binary->funcs.at[body->func].section];
-    Elf64_Sym symbol = {
-        0, ELF64_ST_INFO(STB_LOCAL, STT_FUNC), 0, section, body->code.address, body->code.size};
+    uint16_t section = writer->index_of[writer->map->binary->funcs.at[copy->func].section];
+    Elf64_Sym symbol = {0,
+                        ELF64_ST_INFO(STB_LOCAL, STT_FUNC),
+                        0,
+                        section,
+                        copy->original.address,
+                        copy->original.size};
     put_symbol(writer, symbol, name, ".org.0");
 }
 
 // Symbols from a separate debug file come along too, but their section numbers are that file's.
 static void put_static_symbols(struct symbol_writer *writer)
 {
-    const struct hw_binary *binary = writer->plan->binary;
-    bool is_own = hw_elf_section_of_type(&writer->plan->elf, SHT_SYMTAB);
+    const struct hw_binary *binary = writer->map->binary;
+    bool is_own = hw_elf_section_of_type(writer->image->input, SHT_SYMTAB);
     const char *name;
     const Elf64_Sym *entry;
     for (uint32_t i = 1; (entry = hw_symtab_entry(binary, i, &name)); i++) {
@@ -85,13 +91,13 @@ static void put_static_symbols(struct symbol_writer *writer)
                 continue;
             symbol.st_shndx = (uint16_t)(section - binary->sections.at);
         }
-        const struct hw_body *body = body_named(writer->plan, entry);
-        symbol = body ? at_copy(writer, symbol, body) : renumbered(writer, symbol);
+        const struct hw_copy *copy = copy_named(writer->map, entry);
+        symbol = copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol);
         if (is_in_section(&symbol) == is_in_section(entry))
             put_symbol(writer, symbol, name, "");
-        uint32_t first = body ? binary->funcs.at[body->func].symbol : HW_NONE;
+        uint32_t first = copy ? binary->funcs.at[copy->func].symbol : HW_NONE;
         if (first != HW_NONE && binary->symbols.at[first].index == i)
-            put_original(writer, body, name);
+            put_original(writer, copy, name);
     }
 }
 
@@ -100,9 +106,9 @@ static hw_error *put_once(struct symbol_writer *writer, Elf64_Sym symbol, const 
 {
     size_t count = writer->made_up.items.count;
     HW_TRY(hw_strings_add(&writer->made_up, name, strlen(name), &(uint32_t){0}));
-    const struct hw_body *body = body_named(writer->plan, &symbol);
+    const struct hw_copy *copy = copy_named(writer->map, &symbol);
     if (writer->made_up.items.count > count)
-        put_symbol(writer, body ? at_copy(writer, symbol, body) : renumbered(writer, symbol), name,
+        put_symbol(writer, copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol), name,
                    "");
     return NULL;
 }
@@ -111,34 +117,34 @@ static hw_error *put_once(struct symbol_writer *writer, Elf64_Sym symbol, const 
 // stay its first, if it moves or gains another.
 static hw_error *put_profile_name(struct symbol_writer *writer, uint32_t id)
 {
-    const struct hw_plan *plan = writer->plan;
-    const struct hw_func *func = &plan->binary->funcs.at[id];
+    const struct hw_address_map *map = writer->map;
+    const struct hw_func *func = &map->binary->funcs.at[id];
     HW_SCOPED(hw_buf_free) struct hw_buf name = {0};
-    hw_put_func_name(&name, plan->binary, id);
+    hw_put_func_name(&name, map->binary, id);
     Elf64_Sym symbol = {
         0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, func->section, func->address, func->size};
-    const struct hw_body *body = body_named(plan, &symbol);
-    if (body)
-        put_original(writer, body, hw_buf_text(&name));
+    const struct hw_copy *copy = copy_named(map, &symbol);
+    if (copy)
+        put_original(writer, copy, hw_buf_text(&name));
     HW_TRY(put_once(writer, symbol, hw_buf_text(&name)));
     return hw_buf_check(&name);
 }
 
 static hw_error *put_unnamed(struct symbol_writer *writer)
 {
-    HW_EACH_MOVED (body, writer->plan)
-        if (writer->plan->binary->funcs.at[body->func].kind == HW_FUNC_UNNAMED)
-            HW_TRY(put_profile_name(writer, body->func));
+    HW_EACH (copy, &writer->map->copies)
+        if (writer->map->binary->funcs.at[copy->func].kind == HW_FUNC_UNNAMED)
+            HW_TRY(put_profile_name(writer, copy->func));
     return NULL;
 }
 
 // A stripped file has no other names than its exports, and gdb ignores .dynsym beside a .symtab.
 static hw_error *put_export(struct symbol_writer *writer, const Elf64_Sym *entry, const char *name)
 {
-    const struct hw_binary *binary = writer->plan->binary;
+    const struct hw_binary *binary = writer->map->binary;
     uint32_t id = hw_func_at(binary, entry->st_value);
     if (id != HW_NONE && binary->funcs.at[id].kind == HW_FUNC_UNNAMED &&
-        !body_named(writer->plan, entry) && binary->funcs.at[id].address == entry->st_value &&
+        !copy_named(writer->map, entry) && binary->funcs.at[id].address == entry->st_value &&
         ELF64_ST_TYPE(entry->st_info) != STT_TLS)
         HW_TRY(put_profile_name(writer, id));
     return put_once(writer, *entry, name);
@@ -146,31 +152,31 @@ static hw_error *put_export(struct symbol_writer *writer, const Elf64_Sym *entry
 
 static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
 {
-    struct hw_plan *plan = writer->plan;
+    const struct hw_address_map *map = writer->map;
+    const struct hw_image *image = writer->image;
     struct hw_symtab dynsym;
-    HW_TRY(hw_elf_symtab(&plan->elf, SHT_DYNSYM, &dynsym));
-    const struct hw_section *section = hw_elf_section_of_type(&plan->elf, SHT_DYNSYM);
+    HW_TRY(hw_elf_symtab(image->input, SHT_DYNSYM, &dynsym));
+    const struct hw_section *section = hw_elf_section_of_type(image->input, SHT_DYNSYM);
     if (!section || !(section->header->sh_flags & SHF_ALLOC))
         return NULL;
-    char *table = plan->image.file.data + section->header->sh_offset;
+    char *table = image->file.data + section->header->sh_offset;
     for (size_t i = 0; i < dynsym.count; i++) {
         const Elf64_Sym *entry = &dynsym.entries[i];
-        const struct hw_body *body = body_named(plan, entry);
-        Elf64_Sym symbol = body && !body->keeps_address ? at_copy(writer, *entry, body)
-                                                        : renumbered(writer, *entry);
+        const struct hw_copy *copy = copy_named(map, entry);
+        Elf64_Sym symbol = copy && copy->takes_address ? at_copy(writer, *entry, copy)
+                                                       : renumbered(writer, *entry);
         memcpy(table + i * sizeof symbol, &symbol, sizeof symbol);
-        if (plan->binary->symbols.count == 0 && is_in_section(entry))
+        if (map->binary->symbols.count == 0 && is_in_section(entry))
             HW_TRY(put_export(writer, entry, hw_symtab_name(&dynsym, entry)));
     }
     return NULL;
 }
 
-hw_error *hw_add_symbols(struct hw_plan *plan)
+hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *map)
 {
-    uint16_t hot_section =
-        (uint16_t)(hw_image_section(&plan->image, HW_HOT_SECTION) - plan->image.sections.at);
+    uint16_t hot_section = (uint16_t)(hw_image_section(image, HW_HOT_SECTION) - image->sections.at);
     HW_SCOPED(symbol_writer_free)
-    struct symbol_writer writer = {plan, plan->image.index_of.at, hot_section};
+    struct symbol_writer writer = {map, image, image->index_of.at, hot_section};
     hw_buf_putc(&writer.names, '\0');
     put_symbol(&writer, (Elf64_Sym){0}, "", "");
     put_static_symbols(&writer);
@@ -179,15 +185,14 @@ hw_error *hw_add_symbols(struct hw_plan *plan)
 
     Elf64_Shdr header = {
         .sh_type = SHT_SYMTAB,
-        .sh_link = (uint32_t)plan->image.sections.count + 1,
+        .sh_link = (uint32_t)image->sections.count + 1,
         .sh_info = (uint32_t)(writer.locals.size / sizeof(Elf64_Sym)),
         .sh_addralign = 8,
         .sh_entsize = sizeof(Elf64_Sym),
     };
     HW_TRY(hw_buf_check(&writer.globals));
     hw_buf_put(&writer.locals, writer.globals.data, writer.globals.size);
-    HW_TRY(hw_image_add_unloaded(&plan->image, ".symtab", header, &writer.locals));
-    return hw_image_add_unloaded(&plan->image, ".strtab",
-                                 (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1},
-                                 &writer.names);
+    HW_TRY(hw_image_add_unloaded(image, ".symtab", header, &writer.locals));
+    return hw_image_add_unloaded(
+        image, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1}, &writer.names);
 }

@@ -1,7 +1,7 @@
 // SystemTap's static probes (USDT), which gdb, perf and bpftrace use. Each is a nop, and a note
 // that begins with the nop's address. A probe may have many sites, so the copy's is one more.
 #include "base/cursor.h"
-#include "rewrite/plan.h"
+#include "rewrite/elf/tables.h"
 
 #define NOTES ".note.stapsdt"
 
@@ -10,9 +10,9 @@ struct probe {
     uint64_t site;
 };
 
-static struct hw_cursor probe_notes(const struct hw_plan *plan)
+static struct hw_cursor probe_notes(const struct hw_binary *binary)
 {
-    const struct hw_section *notes = hw_section_named(plan->binary, NOTES);
+    const struct hw_section *notes = hw_section_named(binary, NOTES);
     bool is_usual = notes && !(notes->header->sh_flags & SHF_ALLOC);
     return is_usual ? hw_cursor_over(notes->data, notes->size) : (struct hw_cursor){0};
 }
@@ -28,26 +28,23 @@ static bool next_probe(struct hw_cursor *notes, struct probe *probe)
     return !description.failed;
 }
 
-void hw_keep_usdt_sites(struct hw_plan *plan)
+hw_error *hw_list_usdt_sites(const struct hw_binary *binary, hw_u64_vec *sites)
 {
-    struct hw_cursor notes = probe_notes(plan);
-    for (struct probe probe; next_probe(&notes, &probe);) {
-        const struct hw_body *body = hw_body_at(plan, probe.site);
-        struct hw_op *op = body ? hw_op_at(body, probe.site) : NULL;
-        if (op && op->kind == HW_OP_NOP)
-            op->kind = HW_OP_PLAIN;
-    }
+    struct hw_cursor notes = probe_notes(binary);
+    for (struct probe probe; next_probe(&notes, &probe);)
+        HW_TRY(hw_vec_push(sites, probe.site));
+    return NULL;
 }
 
-hw_error *hw_add_usdt_sites(struct hw_plan *plan)
+hw_error *hw_add_usdt_sites(struct hw_image *image, const struct hw_address_map *map)
 {
-    struct hw_cursor notes = probe_notes(plan);
+    struct hw_cursor notes = probe_notes(map->binary);
     if (notes.size == 0)
         return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf all = {0};
     hw_buf_put(&all, notes.data, notes.size);
     for (struct probe probe; next_probe(&notes, &probe);) {
-        uint64_t site = hw_redirect(plan, probe.site);
+        uint64_t site = hw_map_forward(map, probe.site);
         if (site == probe.site)
             continue;
         hw_buf_put(&all, notes.data + probe.start, probe.site_at - probe.start);
@@ -55,6 +52,5 @@ hw_error *hw_add_usdt_sites(struct hw_plan *plan)
         hw_buf_put(&all, notes.data + probe.site_at + sizeof site,
                    notes.offset - probe.site_at - sizeof site);
     }
-    return hw_image_add_unloaded(&plan->image, NOTES,
-                                 *hw_section_named(plan->binary, NOTES)->header, &all);
+    return hw_image_add_unloaded(image, NOTES, *hw_section_named(map->binary, NOTES)->header, &all);
 }

@@ -10,7 +10,7 @@ static uint32_t bounds_check(struct hw_code code, const struct hw_op *ops, size_
 {
     enum { ABOVE = 7 };
     size_t at = load;
-    while (at > 1 && load - at < 6 && ops[at].kind <= HW_OP_NOP)
+    while (at > 1 && load - at < 6 && ops[at].kind <= HW_OP_ADDRESS)
         at--;
     if (at == 0 || ops[at].kind != HW_OP_BRANCH || ops[at].condition != ABOVE)
         return UINT32_MAX;
@@ -27,7 +27,7 @@ static uint32_t bounds_check(struct hw_code code, const struct hw_op *ops, size_
 static uint32_t lea_register(struct hw_code code, const struct hw_op *op)
 {
     const uint8_t *bytes = code.bytes + op->offset;
-    if (op->field != 3 || (bytes[0] & 0xf8) != 0x48 || bytes[1] != HW_LEA_BYTE)
+    if (op->field != 3 || (bytes[0] & 0xf8) != 0x48 || bytes[1] != HW_X86_LEA)
         return 0;
     return 1u << ((bytes[0] & 4) << 1 | (bytes[2] >> 3 & 7));
 }
@@ -91,8 +91,8 @@ static hw_error *add_tables(struct hw_code code, const hw_op_vec *ops, size_t lo
     return add_bases(code, ops, load, base, table, tables);
 }
 
-hw_error *hw_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
-                          hw_traced_table_vec *tables)
+hw_error *hw_x86_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
+                              hw_traced_table_vec *tables)
 {
     struct sum sum = {0};
     for (size_t at = jump;

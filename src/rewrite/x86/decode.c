@@ -1,4 +1,6 @@
-#include "rewrite/x86/ops.h"
+// Code repeats a few thousand forms of instruction with other constants, so Zydis is asked once
+// about each, and its answers are kept in a trie.
+#include "rewrite/x86/x86.h"
 
 #include <Zydis/Zydis.h>
 
@@ -13,7 +15,8 @@ static enum hw_op_kind direct_kind(const ZydisDecodedInstruction *insn)
         return HW_OP_BRANCH;
     if (insn->mnemonic == ZYDIS_MNEMONIC_CALL)
         return HW_OP_CALL;
-    return insn->mnemonic == ZYDIS_MNEMONIC_JMP ? HW_OP_JUMP : HW_OP_IMMOVABLE;
+    // loop, jrcxz and xbegin have no inverse, and the first two no form that reaches far.
+    return insn->mnemonic == ZYDIS_MNEMONIC_JMP ? HW_OP_JUMP : HW_OP_ANCHORED;
 }
 
 static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
@@ -30,6 +33,7 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
     case ZYDIS_MNEMONIC_SYSCALL: // thread cancellation and seccomp filters look at its address
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_INT:
+        return HW_OP_ANCHORED;
     case ZYDIS_MNEMONIC_STC: // linkers turn a split-stack check into this
         return HW_OP_IMMOVABLE;
     case ZYDIS_MNEMONIC_CMP: // -fsplit-stack: __morestack resumes one byte past its return address
@@ -44,7 +48,7 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
 
 static struct hw_op op_from(const ZydisDecodedInstruction *insn, uint32_t offset)
 {
-    struct hw_op op = {.offset = offset, .copy = HW_NONE, .size = insn->length};
+    struct hw_op op = {.offset = offset, .size = insn->length};
     if (insn->raw.imm[0].is_relative) {
         op.kind = direct_kind(insn);
         op.distance = (int32_t)insn->raw.imm[0].value.s;
@@ -56,6 +60,7 @@ static struct hw_op op_from(const ZydisDecodedInstruction *insn, uint32_t offset
         insn->raw.modrm.mod == 0 && insn->raw.modrm.rm == 5 && insn->raw.disp.size == 32) {
         op.field = insn->raw.disp.offset;
         op.distance = (int32_t)insn->raw.disp.value;
+        op.kind = insn->mnemonic == ZYDIS_MNEMONIC_LEA ? HW_OP_ADDRESS : op.kind;
     }
     return op;
 }
@@ -68,7 +73,7 @@ struct form {
     unsigned fork : 13;
 };
 
-struct hw_op_fork {
+struct hw_op_memo {
     struct form by_byte[256];
 };
 
@@ -81,11 +86,11 @@ static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, si
     struct form form = {0};
     size_t at = 0;
     do
-        form = decoder->forks.at[form.fork].by_byte[bytes[at++]];
+        form = decoder->memo.at[form.fork].by_byte[bytes[at++]];
     while (form.fork && at < size);
     if (form.size == 0 || form.size > size)
         return false;
-    *op = (struct hw_op){op->offset, HW_NONE, 0, form.size, form.kind, form.field, form.condition};
+    *op = (struct hw_op){op->offset, 0, form.size, form.kind, form.field, form.condition};
     if (form.distance_size == 1)
         op->distance = (int32_t)(int8_t)bytes[form.size - 1];
     else if (form.distance_size || form.field)
@@ -107,28 +112,28 @@ static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
     size_t head = insn->raw.disp.size     ? insn->raw.disp.offset
                   : insn->raw.imm[0].size ? insn->raw.imm[0].offset
                                           : insn->length;
-    if (!has_form(insn, op) || decoder->forks.count + head > MAX_FORKS)
+    if (!has_form(insn, op) || decoder->memo.count + head > MAX_FORKS)
         return NULL;
     size_t fork = 0;
     HW_EACH_OF (byte, bytes, head - 1) {
-        if (!decoder->forks.at[fork].by_byte[*byte].fork) {
-            HW_TRY(hw_vec_resize(&decoder->forks, decoder->forks.count + 1));
-            decoder->forks.at[fork].by_byte[*byte].fork = decoder->forks.count - 1;
+        if (!decoder->memo.at[fork].by_byte[*byte].fork) {
+            HW_TRY(hw_vec_resize(&decoder->memo, decoder->memo.count + 1));
+            decoder->memo.at[fork].by_byte[*byte].fork = decoder->memo.count - 1;
         }
-        fork = decoder->forks.at[fork].by_byte[*byte].fork;
+        fork = decoder->memo.at[fork].by_byte[*byte].fork;
     }
-    decoder->forks.at[fork].by_byte[bytes[head - 1]] = (struct form){
+    decoder->memo.at[fork].by_byte[bytes[head - 1]] = (struct form){
         op->size, op->kind, op->field, op->condition, hw_op_is_direct(op) ? op->size - head : 0};
     return NULL;
 }
 
-hw_error *hw_ops_decode(struct hw_op_decoder *decoder, struct hw_code code, hw_op_vec *ops)
+hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code)
 {
     ZydisDecoder zydis;
     ZydisDecoderInit(&zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&zydis, ZYDIS_DECODER_MODE_MINIMAL, true);
-    HW_TRY(hw_vec_resize(&decoder->forks, HW_MAX(decoder->forks.count, 1)));
-    ops->count = decoder->ops.count = 0;
+    HW_TRY(hw_vec_resize(&decoder->memo, HW_MAX(decoder->memo.count, 1)));
+    decoder->ops.count = 0;
     for (struct hw_op op = {0}; op.offset < code.size; op.offset += op.size) {
         const uint8_t *bytes = code.bytes + op.offset;
         size_t size = code.size - op.offset;
@@ -141,41 +146,5 @@ hw_error *hw_ops_decode(struct hw_op_decoder *decoder, struct hw_code code, hw_o
         }
         HW_TRY(hw_vec_push(&decoder->ops, op));
     }
-    return hw_vec_append(ops, decoder->ops.at, decoder->ops.count);
-}
-
-void hw_op_decoder_free(struct hw_op_decoder *decoder)
-{
-    hw_vec_free(&decoder->forks);
-    hw_vec_free(&decoder->ops);
-}
-
-uint64_t hw_stub_slot(struct hw_code code)
-{
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, bnd = 0xf2;
-    if (code.size < sizeof endbr64 + sizeof bnd + HW_LONG_SIZE)
-        return 0;
-    size_t at = memcmp(code.bytes, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-    at += code.bytes[at] == bnd;
-    if (code.bytes[at] != 0xff || code.bytes[at + 1] != 0x25)
-        return 0;
-    return code.address + at + HW_LONG_SIZE + (uint64_t)(int32_t)hw_load32(code.bytes + at + 2);
-}
-
-void hw_put_transfer(uint8_t *at, uint64_t address, enum hw_op_kind kind, uint8_t condition,
-                     uint8_t size, uint64_t target)
-{
-    uint32_t distance = (uint32_t)(target - address - size);
-    if (size == HW_SHORT_SIZE) {
-        at[0] = kind == HW_OP_JUMP ? 0xeb : 0x70 | condition;
-        at[1] = (uint8_t)distance;
-        return;
-    }
-    if (size == HW_NEAR_SIZE) {
-        at[0] = kind == HW_OP_JUMP ? 0xe9 : 0xe8;
-    } else {
-        at[0] = kind == HW_OP_BRANCH ? 0x0f : 0xff;
-        at[1] = kind == HW_OP_BRANCH ? 0x80 | condition : kind == HW_OP_INDIRECT_CALL ? 0x15 : 0x25;
-    }
-    memcpy(at + size - sizeof distance, &distance, sizeof distance);
+    return NULL;
 }

@@ -1,0 +1,70 @@
+// The one map between the addresses of the input and those of the new code. Symbols, unwind tables,
+// the translation table and debug information are all derived from it.
+#pragma once
+
+#include "layout/layout.h"
+
+// One instruction of a copy.
+struct hw_copied_insn {
+    uint32_t offset;
+    uint32_t origin; // the offset in the original at which the machine is in the same state
+    uint8_t size;
+    uint8_t role; // enum hw_role
+};
+
+enum hw_role {
+    HW_ROLE_PLAIN,    // it does what the instruction at its origin does
+    HW_ROLE_TRANSFER, // the same, and that is a call, branch, jump or return
+    HW_ROLE_JUMP,     // a jump that the input does not have
+    HW_ROLE_ADDED,    // anything else that the input does not have, such as padding
+};
+
+// A block of the function's CFG in its copy. A block may be there more than once.
+struct hw_copied_block {
+    uint32_t offset;
+    uint32_t block;
+};
+
+// Going to `origin` in the original and going to `offset` in the copy come to the same.
+struct hw_way_in {
+    uint32_t origin, offset;
+};
+
+// The copy of a function's hot blocks.
+struct hw_copy {
+    uint32_t func;
+    struct hw_code original;
+    uint64_t address;
+    uint32_t size;
+    bool takes_address; // pointers to the function now lead here
+
+    HW_VEC(struct hw_copied_insn) insns;   // by offset, without gaps
+    HW_VEC(struct hw_copied_block) blocks; // by offset
+    HW_VEC(struct hw_way_in) ways_in;      // by origin
+    hw_u32_vec detours; // the offsets of the original's instructions that became jumps to the copy
+};
+
+// A zeroed map is empty.
+struct hw_address_map {
+    const struct hw_binary *binary;
+    HW_VEC(struct hw_copy) copies; // by address
+    hw_u32_vec copy_of;            // by function: an index of `copies`, or HW_NONE
+};
+
+void hw_address_map_free(struct hw_address_map *map);
+
+// Each of these gives NULL if there is none.
+
+// The copy of the function that holds an address of the input.
+const struct hw_copy *hw_copy_of(const struct hw_address_map *map, uint64_t input_address);
+// The copy that holds an address of the output.
+const struct hw_copy *hw_copy_at(const struct hw_address_map *map, uint64_t output_address);
+// The instruction that holds an offset of the copy.
+const struct hw_copied_insn *hw_copied_insn_at(const struct hw_copy *copy, uint64_t offset);
+// The FDE of the original.
+const struct hw_fde *hw_original_fde(const struct hw_address_map *map, const struct hw_copy *copy);
+
+// The place in a copy that is equivalent to an address of the input, or else that address.
+uint64_t hw_map_forward(const struct hw_address_map *map, uint64_t input_address);
+// The same within one copy, which may be NULL.
+uint64_t hw_copy_forward(const struct hw_copy *copy, uint64_t input_address);

@@ -1,0 +1,150 @@
+// Decodes all functions, hot or not, for the instructions that refer to code, and asks what becomes
+// of each address that one of them takes.
+#include "rewrite/analyze/analyzer.h"
+
+enum { FUNCS_PER_CHUNK = 256 };
+
+// What a run of functions refers to. Chunks are joined in their order.
+struct chunk {
+    hw_ref_vec refs;
+    hw_ref_vec stored; // the uses of constants that relocations have listed already
+    hw_transfer_vec transfers;
+    hw_u64_vec frozen; // addresses
+};
+
+struct sweep {
+    struct hw_analyzer *analyzer;
+    struct hw_address_set hot_blocks;
+    HW_VEC(struct chunk) chunks;
+};
+
+static void sweep_free(struct sweep *sweep)
+{
+    HW_EACH (chunk, &sweep->chunks) {
+        hw_vec_free(&chunk->refs);
+        hw_vec_free(&chunk->stored);
+        hw_vec_free(&chunk->transfers);
+        hw_vec_free(&chunk->frozen);
+    }
+    hw_vec_free(&sweep->chunks);
+    free(sweep->hot_blocks.bits);
+}
+
+static uint8_t uses_at(const struct hw_analyzer *analyzer, struct hw_code code,
+                       const struct hw_op *op)
+{
+    return (uint8_t)analyzer->backend->follow_address(analyzer->binary, code.address + op->offset);
+}
+
+static hw_error *add_operand(const struct hw_analyzer *analyzer, struct hw_code code,
+                             const struct hw_op *op, struct chunk *chunk)
+{
+    uint64_t target = hw_op_target(op, code.address), site = code.address + op->offset + op->field;
+    if (hw_is_code_or_end(analyzer, target))
+        return hw_vec_push(&chunk->refs,
+                           {site, target, code.address + hw_op_end(op),
+                            hw_file_offset(analyzer->binary, site), 4,
+                            op->kind == HW_OP_ADDRESS ? uses_at(analyzer, code, op) : HW_USE_ACCESS,
+                            HW_REF_POINTER});
+
+    // An address that is loaded from the GOT or a variable is as good as one that is taken here.
+    const struct hw_ref *slot =
+        op->kind == HW_OP_PLAIN ? hw_ref_at(analyzer->analysis, target) : NULL;
+    uint8_t uses = slot ? uses_at(analyzer, code, op) : 0;
+    return uses ? hw_vec_push(&chunk->refs, {site, slot->target, .uses = uses, HW_REF_SYMBOL})
+                : NULL;
+}
+
+// Whether a number in position-dependent code is likely to be meant as an address of code.
+static bool is_landmark(const struct hw_analyzer *analyzer, uint64_t value)
+{
+    const struct hw_body *body = hw_body_at(analyzer->analysis, value);
+    uint32_t here = hw_func_holding(analyzer->binary, value);
+    return (body && hw_op_at(body, value)) || value == analyzer->code_end ||
+           here != hw_func_holding(analyzer->binary, value - 1);
+}
+
+// A constant comes last in its instruction, and a small one may fill eight bytes.
+static hw_error *add_constant(const struct hw_analyzer *analyzer, struct hw_code code,
+                              const struct hw_op *op, struct chunk *chunk)
+{
+    uint32_t offset = hw_op_end(op) - 4;
+    if (op->size > 8 && hw_load32(code.bytes + offset) == 0)
+        offset -= 4;
+    uint64_t value = hw_load32(code.bytes + offset), site = code.address + offset;
+    if (!hw_is_code_or_end(analyzer, value) || (op->field && op->offset + op->field == offset))
+        return NULL;
+    bool is_known = analyzer->binary->has_relocs;
+    if (is_known ? !hw_ref_at(analyzer->analysis, site) : !is_landmark(analyzer, value))
+        return NULL;
+    return hw_vec_push(is_known ? &chunk->stored : &chunk->refs,
+                       {site, value, .size = 4, uses_at(analyzer, code, op), HW_REF_GUESS});
+}
+
+static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *decoder, uint32_t id,
+                            struct chunk *chunk)
+{
+    const struct hw_analyzer *analyzer = sweep->analyzer;
+    const struct hw_func *func = &analyzer->binary->funcs.at[id];
+    struct hw_code code = hw_func_code(analyzer->binary, id);
+    HW_TRY(analyzer->backend->decode(decoder, code));
+    if (!decoder->ops.count || hw_op_end(hw_vec_last(&decoder->ops)) != code.size || func->overlaps)
+        HW_TRY(hw_vec_push(&chunk->frozen, code.address));
+    bool has_constants = !analyzer->binary->is_pic;
+    HW_EACH (op, &decoder->ops) {
+        uint64_t target = hw_op_target(op, code.address);
+        if (op->field)
+            HW_TRY(add_operand(analyzer, code, op, chunk));
+        if (hw_op_is_direct(op)) {
+            if (op->size >= analyzer->backend->jump_size && target - code.address >= code.size &&
+                hw_address_set_has(&sweep->hot_blocks, target))
+                HW_TRY(hw_vec_push(&chunk->transfers,
+                                   {(uint32_t)code.address + op->offset, (uint32_t)target}));
+        } else if (has_constants && op->size > 4 && op->kind != HW_OP_NOP) {
+            HW_TRY(add_constant(analyzer, code, op, chunk));
+        }
+    }
+    return NULL;
+}
+
+static hw_error *sweep_chunk(void *context, size_t index, unsigned worker)
+{
+    const struct sweep *sweep = context;
+    size_t end = HW_MIN((index + 1) * FUNCS_PER_CHUNK, sweep->analyzer->binary->funcs.count);
+    for (size_t id = index * FUNCS_PER_CHUNK; id < end; id++)
+        HW_TRY(sweep_func(sweep, &sweep->analyzer->decoders[worker], (uint32_t)id,
+                          &sweep->chunks.at[index]));
+    return NULL;
+}
+
+static hw_error *mark_hot_blocks(struct sweep *sweep)
+{
+    const struct hw_analyzer *analyzer = sweep->analyzer;
+    sweep->hot_blocks.size = analyzer->code_end;
+    sweep->hot_blocks.bits = HW_NEED(calloc(hw_bit_words(analyzer->code_end), 8));
+    HW_EACH (body, &analyzer->analysis->bodies)
+        HW_EACH (block, &body->hot_blocks)
+            hw_bit_set(sweep->hot_blocks.bits,
+                       body->code.address + body->layout->counts->cfg->blocks[*block].offset);
+    return NULL;
+}
+
+hw_error *hw_find_code_refs(struct hw_analyzer *analyzer)
+{
+    struct hw_analysis *analysis = analyzer->analysis;
+    HW_SCOPED(sweep_free) struct sweep sweep = {analyzer};
+    HW_TRY(mark_hot_blocks(&sweep));
+    HW_TRY(hw_vec_resize(&sweep.chunks, analyzer->binary->funcs.count / FUNCS_PER_CHUNK + 1));
+    HW_TRY(hw_parallel_for(analyzer->env, sweep.chunks.count, sweep_chunk, &sweep));
+    HW_EACH (chunk, &sweep.chunks)
+        HW_EACH (constant, &chunk->stored)
+            hw_ref_at(analysis, constant->site)->uses = constant->uses;
+    HW_EACH (chunk, &sweep.chunks) {
+        HW_TRY(hw_vec_append(&analysis->refs, chunk->refs.at, chunk->refs.count));
+        HW_TRY(hw_vec_append(&analysis->transfers, chunk->transfers.at, chunk->transfers.count));
+        hw_vec_free(&chunk->transfers);
+        HW_EACH (address, &chunk->frozen)
+            hw_freeze_at(analyzer, *address, HW_SKIP_UNDECODABLE);
+    }
+    return hw_sort_by(&analysis->refs, site);
+}

@@ -1,0 +1,139 @@
+// Finds the addresses of code that data holds: by dynamic relocations, by link-time ones, and where
+// there are neither, by their looks.
+#include "rewrite/analyze/analyzer.h"
+
+static hw_error *add_ref(struct hw_analyzer *analyzer, struct hw_ref ref)
+{
+    if (ref.kind != HW_REF_GUESS)
+        hw_mark_referenced(analyzer, ref.target);
+    return hw_is_code_or_end(analyzer, ref.target) ? hw_vec_push(&analyzer->analysis->refs, ref)
+                                                   : NULL;
+}
+
+// Adds the absolute address that is stored at `site`.
+static hw_error *add_stored(struct hw_analyzer *analyzer, uint64_t site, uint8_t size,
+                            enum hw_ref_kind kind)
+{
+    struct hw_code bytes = hw_binary_bytes(analyzer->binary, site);
+    if (bytes.size < size)
+        return NULL;
+    uint64_t target = size == 8 ? hw_load64(bytes.bytes) : hw_load32(bytes.bytes);
+    return add_ref(analyzer,
+                   (struct hw_ref){site, target, 0, hw_file_offset(analyzer->binary, site), size,
+                                   .kind = kind});
+}
+
+static hw_error *check_relocated(struct hw_analyzer *analyzer, const struct hw_section *frames,
+                                 uint64_t site)
+{
+    if (hw_is_code_address(analyzer, site))
+        hw_freeze_at(analyzer, site, HW_SKIP_RELOCATED);
+    if (frames && site - frames->address < frames->size)
+        return hw_fail(
+            HW_ERR_UNSUPPORTED,
+            "%s: the dynamic linker patches its .eh_frame, which therefore cannot be moved",
+            analyzer->binary->path);
+    return NULL;
+}
+
+// The addend of a PLT's slot is no part of its value: `-z mark-plt` keeps the entry's address
+// there.
+static hw_error *add_symbolic(struct hw_analyzer *analyzer, const Elf64_Rela *reloc,
+                              const Elf64_Sym *symbol)
+{
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) == STT_TLS ||
+        ELF64_R_TYPE(reloc->r_info) == analyzer->backend->reloc_jump_slot)
+        return NULL;
+    if (reloc->r_addend)
+        hw_freeze_at(analyzer, symbol->st_value, HW_SKIP_LABEL);
+    return add_ref(analyzer, (struct hw_ref){reloc->r_offset, symbol->st_value, .size = 8,
+                                             .kind = HW_REF_SYMBOL});
+}
+
+static hw_error *read_dynamic_relocs(struct hw_analyzer *analyzer, const struct hw_section *section)
+{
+    const struct hw_binary *binary = analyzer->binary;
+    const struct hw_section *frames = hw_section_named(binary, ".eh_frame");
+    struct hw_symtab dynsym;
+    HW_TRY(hw_elf_symtab(binary->elf, SHT_DYNSYM, &dynsym));
+    struct hw_relocs relocs = hw_section_relocs(section);
+    HW_EACH (reloc, &relocs) {
+        HW_TRY(check_relocated(analyzer, frames, reloc->r_offset));
+        size_t field = (size_t)((const uint8_t *)&reloc->r_addend - binary->image);
+        uint64_t symbol = ELF64_R_SYM(reloc->r_info);
+        if (ELF64_R_TYPE(reloc->r_info) == binary->arch->reloc_relative)
+            HW_TRY(add_ref(analyzer, (struct hw_ref){reloc->r_offset, (uint64_t)reloc->r_addend, 0,
+                                                     field, 8, .kind = HW_REF_POINTER}));
+        else if (symbol && symbol < dynsym.count)
+            HW_TRY(add_symbolic(analyzer, reloc, &dynsym.entries[symbol]));
+    }
+    return NULL;
+}
+
+// An even word is a site; an odd one is a bitmap of the 63 sites that follow.
+static hw_error *read_packed_relocs(struct hw_analyzer *analyzer, const struct hw_section *section)
+{
+    const struct hw_section *frames = hw_section_named(analyzer->binary, ".eh_frame");
+    uint64_t next = 0;
+    for (size_t at = 0; at + 8 <= section->size; at += 8) {
+        uint64_t word = hw_load64(section->data + at), site = word & 1 ? next : word;
+        next = site + (word & 1 ? 63 * 8 : 8);
+        for (uint64_t bits = word & 1 ? word >> 1 : 1; bits; bits >>= 1, site += 8) {
+            if (!(bits & 1))
+                continue;
+            HW_TRY(check_relocated(analyzer, frames, site));
+            HW_TRY(add_stored(analyzer, site, 8, HW_REF_POINTER));
+        }
+    }
+    return NULL;
+}
+
+// Position-dependent data holds addresses as they are. The linker fills the GOT without a record.
+static hw_error *search_words(struct hw_analyzer *analyzer, const struct hw_section *section)
+{
+    bool is_got = hw_starts_with(section->name, ".got");
+    if (!is_got && analyzer->binary->has_relocs)
+        return NULL;
+    for (size_t at = -section->address % 8; at + 8 <= section->size; at += 8)
+        if (hw_is_code_or_end(analyzer, hw_load64(section->data + at)))
+            HW_TRY(add_stored(analyzer, section->address + at, 8,
+                              is_got ? HW_REF_POINTER : HW_REF_GUESS));
+    return NULL;
+}
+
+static hw_error *read_static_relocs(struct hw_analyzer *analyzer, const struct hw_section *section)
+{
+    const struct hw_binary *binary = analyzer->binary;
+    struct hw_relocs relocs =
+        hw_static_relocs(binary, section->address, section->address + section->size);
+    HW_EACH (reloc, &relocs) {
+        uint8_t size = analyzer->backend->absolute_size(ELF64_R_TYPE(reloc->r_info));
+        const Elf64_Sym *symbol =
+            size ? hw_symtab_entry(binary, ELF64_R_SYM(reloc->r_info), NULL) : NULL;
+        if (!symbol || symbol->st_shndx >= binary->sections.count ||
+            !hw_section_is_code(&binary->sections.at[symbol->st_shndx]))
+            continue;
+        if (reloc->r_addend && ELF64_ST_TYPE(symbol->st_info) != STT_SECTION)
+            hw_pin_address(analyzer, symbol->st_value);
+        HW_TRY(add_stored(analyzer, reloc->r_offset, size, HW_REF_POINTER));
+    }
+    return NULL;
+}
+
+hw_error *hw_find_data_refs(struct hw_analyzer *analyzer)
+{
+    HW_EACH (section, &analyzer->binary->sections) {
+        if (!(section->header->sh_flags & SHF_ALLOC) || !section->data)
+            continue;
+        if (section->header->sh_type == SHT_RELA)
+            HW_TRY(read_dynamic_relocs(analyzer, section));
+        if (section->header->sh_type == SHT_RELR)
+            HW_TRY(read_packed_relocs(analyzer, section));
+        if (analyzer->binary->is_pic || !hw_is_program_data(section))
+            continue;
+        if (!hw_section_is_code(section))
+            HW_TRY(search_words(analyzer, section));
+        HW_TRY(read_static_relocs(analyzer, section));
+    }
+    return hw_sort_by(&analyzer->analysis->refs, site);
+}

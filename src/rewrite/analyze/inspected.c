@@ -1,0 +1,178 @@
+// Finds the code that a program treats as more than somewhere to go: it reads, copies, hashes or
+// patches the bytes, or holds a program counter against their bounds. Such code keeps its bytes and
+// is not copied.
+//
+// The signs are an address inside a function or at its end that no jump table explains, and any
+// address of code that is read through or measured from.
+#include "rewrite/analyze/analyzer.h"
+
+enum { INSPECTS = HW_USE_ACCESS | HW_USE_BOUND, DELIMITS = HW_USE_BOUND | HW_USE_EQUALITY };
+
+static bool is_in_data(const struct hw_binary *binary, uint64_t address)
+{
+    const struct hw_section *section = hw_section_at(binary, address);
+    return section && !hw_section_is_code(section);
+}
+
+// In the large code model, a function finds the GOT from the address of one of its instructions.
+static bool is_own_base(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    return ref->base && ref->uses == HW_USE_SUM &&
+           ref->site - ref->target < analyzer->binary->arch->max_insn_size && ref->site < ref->base;
+}
+
+static bool is_believable(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    if (ref->kind != HW_REF_GUESS)
+        return true;
+    if (hw_is_code_address(analyzer, ref->site))
+        return ref->uses & (INSPECTS | DELIMITS);
+    const struct hw_body *body = hw_body_at(analyzer->analysis, ref->target);
+    return body && hw_op_at(body, ref->target);
+}
+
+// Whether a reference can only mean the end of what comes before its target.
+static bool is_end(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    return hw_func_holding(analyzer->binary, ref->target) == HW_NONE &&
+           (ref->uses & DELIMITS || !(ref->uses & HW_USE_ACCESS));
+}
+
+static void check_ref(struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    uint32_t func = hw_func_holding(analyzer->binary, ref->target);
+    if (func == HW_NONE) {
+        if (is_end(analyzer, ref))
+            hw_freeze_at(analyzer, ref->target - 1, HW_SKIP_INSPECTED);
+    } else if (ref->target != analyzer->binary->funcs.at[func].address) {
+        hw_freeze_at(analyzer, ref->target, HW_SKIP_LABEL);
+    } else if (ref->uses & INSPECTS) {
+        hw_freeze_at(analyzer, ref->target, HW_SKIP_INSPECTED);
+    }
+}
+
+static void freeze_range(struct hw_analyzer *analyzer, uint64_t start, uint64_t end)
+{
+    const struct hw_binary *binary = analyzer->binary;
+    for (size_t id = hw_lower_bound(binary->funcs.at, binary->funcs.count, address, start);
+         id < binary->funcs.count && binary->funcs.at[id].address < end; id++)
+        hw_freeze_at(analyzer, binary->funcs.at[id].address, HW_SKIP_INSPECTED);
+    hw_pin_address(analyzer, end);
+}
+
+// Whether `low` and `high`, which one function takes, are the bounds of a range.
+static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *low,
+                       const struct hw_ref *high)
+{
+    if (is_end(analyzer, high))
+        return true;
+    return low->uses & HW_USE_BOUND
+               ? high->uses & DELIMITS
+               : low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM && high->uses & DELIMITS;
+}
+
+static bool is_etext(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    const struct hw_section *text = hw_section_named(analyzer->binary, ".text");
+    return is_end(analyzer, ref) && (ref->target == analyzer->code_end ||
+                                     (text && ref->target == text->address + text->size));
+}
+
+// `bounds` are the addresses that one function takes and that may be bounds, in ascending order.
+static void freeze_ranges(struct hw_analyzer *analyzer, const hw_ref_vec *bounds)
+{
+    HW_EACH (bound, bounds) {
+        bool starts = bound != hw_vec_last(bounds) && are_bounds(analyzer, bound, bound + 1);
+        bool ends = bound != bounds->at && are_bounds(analyzer, bound - 1, bound);
+        if (starts)
+            freeze_range(analyzer, bound->target, bound[1].target);
+        else if (!ends && bound->uses & DELIMITS && is_etext(analyzer, bound))
+            freeze_range(analyzer, 0, bound->target); // the other bound is the ELF header
+        else if (!ends && bound->uses & HW_USE_BOUND) // it may be either kind of bound
+            hw_freeze_at(analyzer, bound->target - 1, HW_SKIP_INSPECTED);
+    }
+}
+
+static bool join_uses(void *kept, const void *item)
+{
+    struct hw_ref *a = kept;
+    const struct hw_ref *b = item;
+    if (a->target == b->target)
+        a->uses |= b->uses;
+    return a->target == b->target;
+}
+
+static hw_error *end_function(struct hw_analyzer *analyzer, hw_ref_vec *bounds)
+{
+    HW_TRY(hw_sort_by(bounds, target));
+    hw_fold(bounds, join_uses);
+    freeze_ranges(analyzer, bounds);
+    bounds->count = 0;
+    return NULL;
+}
+
+// A symbol that is no function may mark the end of what comes before.
+static void check_symbol(struct hw_analyzer *analyzer, const struct hw_symbol *label)
+{
+    hw_pin_address(analyzer, label->address);
+    if (label->type == STT_NOTYPE && hw_address_set_has(&analyzer->referenced, label->address))
+        hw_freeze_at(analyzer, label->address - 1, HW_SKIP_LABEL);
+}
+
+// The linker gives a section __start_ and __stop_ symbols if its name is a C identifier. That is
+// how programs gather tables of places in their code: faults to recover from, or nops to patch.
+// They hold distances from each entry, or short addresses, and neither needs a relocation.
+static void check_gathered_table(struct hw_analyzer *analyzer, const struct hw_section *section)
+{
+    for (size_t at = 0; at + 4 <= section->size; at += 4) {
+        int32_t word = (int32_t)hw_load32(section->data + at);
+        uint64_t relative = section->address + at + (uint64_t)word, absolute = (uint64_t)word;
+        const struct hw_body *body = hw_body_at(analyzer->analysis, relative);
+        if (body && hw_op_at(body, relative))
+            hw_freeze_at(analyzer, relative, HW_SKIP_LABEL);
+        body = analyzer->binary->is_pic ? NULL : hw_body_at(analyzer->analysis, absolute);
+        if (body && absolute != body->code.address && hw_op_at(body, absolute))
+            hw_freeze_at(analyzer, absolute, HW_SKIP_LABEL);
+    }
+}
+
+static hw_error *check_refs(struct hw_analyzer *analyzer)
+{
+    const struct hw_binary *binary = analyzer->binary;
+    HW_SCOPED(hw_vec_free) hw_ref_vec bounds = {0};
+    uint32_t previous = HW_NONE;
+    HW_EACH (ref, &analyzer->analysis->refs) {
+        if (ref->kind == HW_REF_LABEL || is_in_data(binary, ref->target))
+            continue;
+        if (is_own_base(analyzer, ref)) {
+            analyzer->has_distant_refs = true;
+            continue;
+        }
+        uint32_t source = hw_func_holding(binary, ref->site);
+        if (source != previous && bounds.count)
+            HW_TRY(end_function(analyzer, &bounds));
+        previous = source;
+        if (!is_believable(analyzer, ref))
+            continue;
+        check_ref(analyzer, ref);
+        if (source != HW_NONE && (ref->uses & (INSPECTS | DELIMITS) || is_end(analyzer, ref)))
+            HW_TRY(hw_vec_push(&bounds, *ref));
+    }
+    return end_function(analyzer, &bounds);
+}
+
+hw_error *hw_freeze_inspected_code(struct hw_analyzer *analyzer)
+{
+    HW_TRY(check_refs(analyzer));
+    HW_EACH (symbol, &analyzer->binary->symbols)
+        if (symbol->type != STT_FUNC && symbol->type != STT_SECTION)
+            check_symbol(analyzer, symbol);
+    HW_EACH (section, &analyzer->binary->sections)
+        if (hw_is_program_data(section) && !hw_section_is_code(section) &&
+            !strchr(section->name, '.'))
+            check_gathered_table(analyzer, section);
+    HW_EACH (body, &analyzer->analysis->bodies)
+        if (body->skip == HW_SKIP_BY_NAME || body->skip == HW_SKIP_GENERATED)
+            hw_freeze_at(analyzer, body->code.address, body->skip);
+    return NULL;
+}

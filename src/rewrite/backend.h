@@ -1,0 +1,93 @@
+// What the rewriter needs to know of a CPU, as one table for each. No stage asks which CPU it is.
+#pragma once
+
+#include "program/binary.h"
+#include "rewrite/op.h"
+
+struct hw_ir_insn;
+
+// What code does with an address, beyond storing it or going there.
+enum hw_use {
+    HW_USE_EQUALITY = 1 << 0, // it is tested for being equal to another
+    HW_USE_SUM = 1 << 1,      // other addresses are computed from it
+    HW_USE_BOUND = 1 << 2,    // it is subtracted from another, or asked which is greater
+    HW_USE_ACCESS = 1 << 3,   // the bytes there are read or written
+};
+
+// Bytes that read as an instruction which takes the address `target`, whether or not they are one.
+struct hw_lookalike {
+    uint64_t site; // of the operand
+    uint64_t target;
+};
+typedef HW_VEC(struct hw_lookalike) hw_lookalike_vec;
+
+// A table that an indirect jump takes its target from.
+struct hw_traced_table {
+    uint64_t address;
+    uint32_t limit;   // the most entries that it can have, as far as a bounds check tells
+    bool is_relative; // 4-byte distances from `address`; else 8-byte addresses
+    bool is_guess;    // the address is only one of those that the function might use here
+};
+typedef HW_VEC(struct hw_traced_table) hw_traced_table_vec;
+
+// Where an instruction comes from and where it goes.
+struct hw_move {
+    const uint8_t *bytes; // of the instruction in the input, which is at `from`
+    uint64_t from, to;
+    uint64_t destination; // of a transfer: the address in the output that it leads to or through
+};
+
+struct hw_backend {
+    const struct hw_arch *arch;
+    uint8_t alignment; // of instructions
+    uint8_t jump_size; // of a jump that reaches a copy
+    uint32_t reloc_jump_slot;
+
+    // The size of the absolute address that a link-time relocation stores; 0 for any other kind.
+    uint8_t (*absolute_size)(uint32_t reloc_type);
+
+    // Replaces the decoder's ops with the instructions of `code`, up to any bytes that are none.
+    hw_error *(*decode)(struct hw_op_decoder *decoder, struct hw_code code);
+
+    // Adds the tables that the indirect jump `ops[jump]` may be using.
+    hw_error *(*trace_tables)(struct hw_code code, const hw_op_vec *ops, size_t jump,
+                              hw_traced_table_vec *tables);
+
+    // The enum hw_use bits of the address that the instruction at `address` takes, loads or has as
+    // a constant, as far as the next instructions and the functions that they call show.
+    unsigned (*follow_address)(const struct hw_binary *binary, uint64_t address);
+
+    // Searches the bytes of `code` without decoding them. Adds to `referenced` whatever they could
+    // refer to, and lists the lookalikes that take an address in `wanted`.
+    hw_error *(*search_operands)(struct hw_code code, struct hw_address_set *referenced,
+                                 const struct hw_address_set *wanted, hw_lookalike_vec *found);
+
+    // Whether a jump to a copy may take the place of an instruction that is long enough.
+    bool (*may_replace)(const uint8_t *bytes);
+
+    // The GOT slot that a call may go through in place of the PLT entry at `address`, or 0.
+    uint64_t (*plt_slot)(const struct hw_binary *binary, uint64_t address);
+
+    // The size of a transfer that has to cover `distance` bytes from its own start.
+    uint8_t (*transfer_size)(const struct hw_ir_insn *insn, int64_t distance);
+
+    // Writes the `size` bytes of an instruction.
+    void (*encode)(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
+
+    // Makes a direct transfer of at least `jump_size` bytes lead elsewhere, if it can reach there.
+    void (*retarget)(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
+
+    // Appends code that the unwinder may jump to, and that goes on to `pad`.
+    void (*put_landing_pad)(struct hw_buf *out, uint64_t address, uint64_t pad);
+
+    // Writes nops, as few as can be.
+    void (*pad)(uint8_t *out, size_t size);
+};
+
+extern const struct hw_backend hw_backend_x86_64;
+
+// NULL if code for that CPU cannot be rewritten.
+const struct hw_backend *hw_backend_of(const struct hw_arch *arch);
+
+// For `follow_address`: whether a function is known to read or write where its arguments point.
+bool hw_accesses_its_arguments(const struct hw_func *func);

@@ -1,0 +1,111 @@
+// The stages of a rewrite, in their order. Each reads the results of those before it.
+#include "rewrite/build.h"
+
+#include "program/bat.h"
+#include "rewrite/elf/tables.h"
+#include "rewrite/emit/emit.h"
+
+static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct hw_layout *layout)
+{
+    const struct hw_body *heaviest = NULL;
+    HW_EACH_OF (body, analysis->bodies.at, layout->funcs.count)
+        if (!heaviest || body->layout->counts->weight > heaviest->layout->counts->weight)
+            heaviest = body;
+    return hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved%s%s",
+                   analysis->binary->path, heaviest ? "; the hottest is among those that " : "",
+                   heaviest ? hw_skip_reason(heaviest->skip) : "");
+}
+
+static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_env *env,
+                          struct hw_rewritten *result)
+{
+    const struct hw_binary *binary = ir->analysis->binary;
+    struct hw_image *image = &build->image;
+    uint64_t size;
+    HW_TRY(hw_assemble(ir, env, &build->map, &size));
+    HW_TRY(hw_image_begin(image, binary->elf));
+    HW_TRY(hw_image_place(image, (struct hw_placement){0}));
+    hw_buf_fill(&image->file, (char)binary->arch->trap_byte, size);
+    HW_TRY(hw_buf_check(&image->file));
+
+    uint8_t *file = (uint8_t *)image->file.data;
+    struct hw_emission emission = {file, file + image->code_offset, image->code_address};
+    HW_TRY(hw_emit(ir, env, &build->map, &emission));
+    result->table_entries = emission.label_count;
+    return hw_image_add_loaded(image, HW_HOT_SECTION, SHF_EXECINSTR, emission.address,
+                               HW_CACHE_LINE);
+}
+
+static hw_error *move_code(struct hw_build *build, const struct hw_binary *binary,
+                           const struct hw_layout *layout, const struct hw_env *env,
+                           struct hw_rewritten *result)
+{
+    HW_SCOPED(hw_analysis_free) struct hw_analysis analysis = {0};
+    HW_SCOPED(hw_ir_free) struct hw_ir ir = {0};
+    HW_TRY(hw_analyze(binary, layout, env, &analysis));
+    HW_TRY(hw_lift(&analysis, env, &ir));
+    if (ir.funcs.count == 0)
+        return nothing_moves(&analysis, layout);
+    HW_TRY(hw_improve(&ir, env));
+    HW_TRY(put_code(build, &ir, env, result));
+    HW_EACH_OF (body, analysis.bodies.at, layout->funcs.count)
+        HW_TRY(hw_vec_push(&result->skips, body->skip));
+    hw_stage_done(env, "emit code");
+    return NULL;
+}
+
+// The unwind tables and the translation table are made side by side.
+struct describing {
+    struct hw_build *build;
+    const struct hw_cfgs *cfgs;
+    const struct hw_env *env;
+    struct hw_buf *bat;
+};
+
+static hw_error *put_unwind_tables(void *context)
+{
+    const struct describing *it = context;
+    return hw_put_unwind_tables(&it->build->image, &it->build->map, it->env);
+}
+
+static hw_error *make_bat(void *context)
+{
+    const struct describing *it = context;
+    return hw_make_bat(it->cfgs, &it->build->map, it->env, it->bat);
+}
+
+static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
+                               const struct hw_env *env)
+{
+    struct hw_image *image = &build->image;
+    HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
+    HW_TRY(hw_side_by_side(env, make_bat, put_unwind_tables,
+                           &(struct describing){build, cfgs, env, &bat}));
+    HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
+                                 (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
+    HW_TRY(hw_add_usdt_sites(image, &build->map));
+    HW_TRY(hw_image_close_segments(image));
+    HW_TRY(hw_add_symbols(image, &build->map));
+    HW_TRY(hw_image_finish(image));
+    hw_stage_done(env, "emit tables");
+    return NULL;
+}
+
+hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
+                        const struct hw_env *env, struct hw_build *build,
+                        struct hw_rewritten *result)
+{
+    HW_TRY(hw_check_rewritable(cfgs->binary));
+    HW_TRY(move_code(build, cfgs->binary, layout, env, result));
+    HW_EACH (copy, &build->map.copies) {
+        result->hot_size += copy->size;
+        result->new_addresses += copy->takes_address;
+    }
+    return describe_code(build, cfgs, env);
+}
+
+void hw_build_free(struct hw_build *build)
+{
+    hw_image_free(&build->image);
+    hw_address_map_free(&build->map);
+}

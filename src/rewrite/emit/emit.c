@@ -1,0 +1,118 @@
+// Writes the copies, and leads execution there: from pointers, jump tables and the code that stays.
+#include "rewrite/emit/emit.h"
+
+struct emitter {
+    const struct hw_ir *ir;
+    const struct hw_analysis *analysis;
+    struct hw_address_map *map;
+    struct hw_emission *out;
+};
+
+static uint8_t *input_at(const struct emitter *emitter, uint64_t address)
+{
+    return emitter->out->input + hw_file_offset(emitter->analysis->binary, address);
+}
+
+static void patch_ref(const struct emitter *emitter, const struct hw_ref *ref)
+{
+    if (ref->kind != HW_REF_LABEL && ref->kind != HW_REF_POINTER)
+        return;
+    const struct hw_copy *copy = hw_copy_of(emitter->map, ref->target);
+    if (!copy || (ref->kind == HW_REF_POINTER &&
+                  (!copy->takes_address || ref->target != copy->original.address)))
+        return;
+    uint64_t target = hw_copy_forward(copy, ref->target), value = target - ref->base;
+    emitter->out->label_count += ref->kind == HW_REF_LABEL && target != ref->target;
+    memcpy(emitter->out->input + ref->field, &value, ref->size);
+
+    // GNU ld also leaves a relocation's addend at its site, where debuggers read it.
+    struct hw_code site = hw_binary_bytes(emitter->analysis->binary, ref->site);
+    if (ref->size == 8 && site.size >= 8 && hw_load64(site.bytes) == ref->target)
+        memcpy(input_at(emitter, ref->site), &value, 8);
+}
+
+static uint64_t destination_of(const struct emitter *emitter, const struct hw_copy *copy,
+                               const struct hw_ir_insn *insn)
+{
+    if (insn->form != HW_IR_CALL && insn->form != HW_IR_BRANCH && insn->form != HW_IR_JUMP)
+        return insn->target;
+    bool is_own = insn->target - copy->original.address < copy->original.size;
+    return hw_copy_forward(is_own ? copy : hw_copy_of(emitter->map, insn->target), insn->target);
+}
+
+// Instructions come from the output, where the references in them have been patched already.
+static void encode_copy(const struct emitter *emitter, const struct hw_ir_func *func,
+                        const struct hw_copy *copy)
+{
+    const uint8_t *original = input_at(emitter, copy->original.address);
+    uint64_t address = copy->address;
+    HW_EACH (block, &func->blocks) {
+        HW_EACH_INSN(insn, func, block)
+        {
+            if (insn->size == 0)
+                continue;
+            struct hw_move move = {original + insn->origin, copy->original.address + insn->origin,
+                                   address, destination_of(emitter, copy, insn)};
+            emitter->analysis->backend->encode(
+                insn, &move, emitter->out->code + (address - emitter->out->address));
+            address += insn->size;
+        }
+    }
+}
+
+// Execution comes to an original through a pointer or a cold block, and should not stay. So in each
+// hot block one instruction becomes a jump to its own copy. As it is one whole instruction, there
+// is no need to know who jumps where, and the original's unwind rows stay right.
+static hw_error *put_detours(const struct emitter *emitter, const struct hw_body *body,
+                             struct hw_copy *copy)
+{
+    const struct hw_backend *backend = emitter->analysis->backend;
+    const struct hw_ir_insn jump = {.size = backend->jump_size, .form = HW_IR_JUMP};
+    uint8_t *original = input_at(emitter, body->code.address);
+    HW_EACH (block, &body->hot_blocks) {
+        const struct hw_op *op =
+            hw_detour_site(emitter->analysis, body, &body->layout->counts->cfg->blocks[*block]);
+        uint64_t site = body->code.address + (op ? op->offset : 0);
+        if (!op || hw_copy_forward(copy, site) == site)
+            continue;
+        memset(original + op->offset, backend->arch->trap_byte, op->size);
+        backend->encode(&jump, &(struct hw_move){.to = site, hw_copy_forward(copy, site)},
+                        original + op->offset);
+        HW_TRY(hw_vec_push(&copy->detours, op->offset));
+    }
+    return hw_sort_distinct(&copy->detours);
+}
+
+static hw_error *emit_func(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct emitter *emitter = context;
+    const struct hw_ir_func *func = &emitter->ir->funcs.at[index];
+    encode_copy(emitter, func, &emitter->map->copies.at[index]);
+    return put_detours(emitter, func->body, &emitter->map->copies.at[index]);
+}
+
+// Code that stays goes straight to a copy, and so never touches the original of a hot function.
+static hw_error *retarget(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct emitter *emitter = context;
+    struct hw_transfer transfer = emitter->analysis->transfers.at[index];
+    const struct hw_copy *source = hw_copy_of(emitter->map, transfer.site);
+    if (hw_is_frozen(emitter->analysis, transfer.site) ||
+        (source && hw_sorted_has(&source->detours, transfer.site - source->original.address)))
+        return NULL;
+    emitter->analysis->backend->retarget(input_at(emitter, transfer.site), transfer.target,
+                                         hw_map_forward(emitter->map, transfer.target));
+    return NULL;
+}
+
+hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_address_map *map,
+                  struct hw_emission *emission)
+{
+    struct emitter emitter = {ir, ir->analysis, map, emission};
+    HW_EACH (copy, &map->copies)
+        copy->address += emission->address;
+    HW_EACH (ref, &ir->analysis->refs)
+        patch_ref(&emitter, ref);
+    HW_TRY(hw_parallel_for(env, ir->funcs.count, emit_func, &emitter));
+    return hw_parallel_for_many(env, ir->analysis->transfers.count, retarget, &emitter);
+}

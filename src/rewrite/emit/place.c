@@ -1,0 +1,61 @@
+// Gives the copies their addresses.
+#include "rewrite/emit/emit.h"
+
+enum { POINTER_ALIGNMENT = 16 };
+
+// Programs keep flags in the low bits of function pointers; C++ does in those to members.
+static uint64_t required_alignment(const struct hw_backend *backend, const struct hw_copy *copy)
+{
+    uint64_t original = copy->original.address | POINTER_ALIGNMENT;
+    return copy->takes_address ? original & -original : backend->alignment;
+}
+
+// The cache lines that a call of the copy is expected to touch, if it starts at `address`.
+static double expected_lines(const struct hw_copy *copy, const struct hw_block_count *counts,
+                             uint64_t address)
+{
+    double calls = (double)HW_MAX(counts[0].executed, 1), earlier = 0, chance = 0;
+    uint64_t current = address / HW_CACHE_LINE;
+    HW_EACH (block, &copy->blocks) {
+        uint64_t start = address + block->offset;
+        uint64_t end =
+            address + (block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset);
+        double share = HW_MIN((double)counts[block->block].executed / calls, 1);
+        for (uint64_t line = start / HW_CACHE_LINE; start < end && line * HW_CACHE_LINE < end;
+             line++) {
+            earlier += line == current ? 0 : chance;
+            chance = line == current ? HW_MAX(chance, share) : share;
+            current = line;
+        }
+    }
+    return earlier + chance;
+}
+
+// Padding pays where it keeps the usual path through a function out of one more line.
+static uint64_t best_address(const struct hw_copy *copy, const struct hw_block_count *counts,
+                             uint64_t alignment, uint64_t next)
+{
+    uint64_t first = hw_align_up(next, alignment), best = first;
+    double least = __builtin_inf();
+    for (uint64_t address = first; address < first + HW_CACHE_LINE; address += alignment) {
+        double cost =
+            expected_lines(copy, counts, address) + (double)(address - first) / HW_CACHE_LINE;
+        if (cost < least) {
+            least = cost;
+            best = address;
+        }
+    }
+    return best;
+}
+
+uint64_t hw_place_copies(const struct hw_ir *ir, struct hw_address_map *map)
+{
+    uint64_t next = 0;
+    HW_EACH (copy, &map->copies) {
+        const struct hw_ir_func *func = &ir->funcs.at[copy - map->copies.at];
+        copy->address = best_address(copy, hw_ir_counts(func)->blocks,
+                                     required_alignment(ir->analysis->backend, copy), next);
+        next = copy->address + copy->size;
+    }
+    return next;
+}

@@ -1,0 +1,71 @@
+// The new code while passes work on it: functions, as blocks of instructions. Most instructions
+// just say "copy these bytes".
+//
+// Transfers name their targets by addresses of the input, so a pass has no labels to keep right.
+// Only emission decides whether such an address means a place in a copy or in an original.
+#pragma once
+
+#include "rewrite/address_map.h"
+#include "rewrite/analyze/analysis.h"
+
+enum hw_ir_form {
+    HW_IR_COPY, // the bytes of the instruction at its origin
+    HW_IR_GONE, // nothing is left of it but a place to go to
+    HW_IR_CALL,
+    HW_IR_BRANCH,
+    HW_IR_JUMP,
+    HW_IR_SLOT_CALL, // these two go through the pointer at `target`
+    HW_IR_SLOT_JUMP,
+};
+
+struct hw_ir_insn {
+    uint64_t target;
+    uint32_t origin;   // as in struct hw_copied_insn
+    uint8_t size;      // of a transfer: not known before emission
+    uint8_t form;      // enum hw_ir_form
+    uint8_t condition; // these two are as in struct hw_op
+    uint8_t field;
+    uint8_t role : 7;   // enum hw_role
+    bool is_way_in : 1; // whatever goes to its origin comes here
+};
+
+struct hw_ir_block {
+    uint32_t source;       // the block of the CFG that it stands for
+    uint32_t first, count; // its instructions; unless it ends in a jump, it runs into the next
+    uint32_t loop_length;  // if a hot loop starts here: its blocks, which are to span few lines
+};
+
+struct hw_ir_func {
+    const struct hw_body *body;
+    HW_VEC(struct hw_ir_insn) insns;
+    HW_VEC(struct hw_ir_block) blocks; // in their new order
+};
+
+// A zeroed one is empty.
+struct hw_ir {
+    const struct hw_analysis *analysis;
+    HW_VEC(struct hw_ir_func) funcs; // in their new order
+};
+
+// Takes the hot blocks of each function that moves. Each ends in an explicit transfer.
+hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir);
+void hw_ir_free(struct hw_ir *ir);
+
+// Runs all passes.
+hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env);
+
+// Points `insn` at each instruction of a block.
+#define HW_EACH_INSN(insn, func, block)                                                            \
+    HW_EACH_OF (insn, (func)->insns.at + (block)->first, (block)->count)
+
+static inline const struct hw_func_counts *hw_ir_counts(const struct hw_ir_func *func)
+{
+    return func->body->layout->counts;
+}
+
+// The address of a block in the input.
+static inline uint64_t hw_ir_block_address(const struct hw_ir_func *func,
+                                           const struct hw_ir_block *block)
+{
+    return func->body->code.address + hw_ir_counts(func)->cfg->blocks[block->source].offset;
+}

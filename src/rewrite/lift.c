@@ -1,0 +1,72 @@
+#include "rewrite/ir.h"
+
+static struct hw_ir_insn lift_op(const struct hw_body *body, const struct hw_op *op)
+{
+    struct hw_ir_insn insn = {
+        .origin = op->offset,
+        .size = op->size,
+        .form = op->kind == HW_OP_NOP ? HW_IR_GONE : HW_IR_COPY,
+        .condition = op->condition,
+        .field = op->field,
+        .role = hw_op_is_transfer(op) ? HW_ROLE_TRANSFER : HW_ROLE_PLAIN,
+        .is_way_in = true,
+    };
+    if (hw_op_is_direct(op)) {
+        insn.form = op->kind == HW_OP_CALL     ? HW_IR_CALL
+                    : op->kind == HW_OP_BRANCH ? HW_IR_BRANCH
+                                               : HW_IR_JUMP;
+        insn.target = hw_op_target(op, body->code.address);
+    }
+    return insn;
+}
+
+static hw_error *lift_block(struct hw_ir_func *func, uint32_t id)
+{
+    const struct hw_body *body = func->body;
+    uint32_t first = (uint32_t)func->insns.count;
+    const struct hw_op *last = NULL;
+    HW_EACH_OP(op, body, &hw_ir_counts(func)->cfg->blocks[id])
+    {
+        HW_TRY(hw_vec_push(&func->insns, lift_op(body, op)));
+        last = op;
+    }
+    uint32_t end = hw_op_end(last);
+    if (hw_op_falls_through(last))
+        HW_TRY(hw_vec_push(&func->insns, {.target = body->code.address + end,
+                                          .origin = end < body->code.size ? end : last->offset,
+                                          .form = HW_IR_JUMP,
+                                          .role = HW_ROLE_JUMP}));
+    return hw_vec_push(&func->blocks, {id, first, (uint32_t)func->insns.count - first});
+}
+
+static hw_error *lift_func(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    struct hw_ir_func *func = &((struct hw_ir *)context)->funcs.at[index];
+    const hw_u32_vec *hot = &func->body->hot_blocks;
+    size_t expected = 0; // each block may gain a jump
+    HW_EACH (block, hot)
+        expected += hw_ir_counts(func)->cfg->blocks[*block].insn_count + 1;
+    HW_TRY(hw_vec_reserve(&func->insns, expected));
+    HW_TRY(hw_vec_reserve(&func->blocks, hot->count));
+    HW_EACH (block, hot)
+        HW_TRY(lift_block(func, *block));
+    return NULL;
+}
+
+hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir)
+{
+    ir->analysis = analysis;
+    HW_EACH (body, &analysis->bodies)
+        if (hw_body_moves(body))
+            HW_TRY(hw_vec_push(&ir->funcs, {body}));
+    return hw_parallel_for(env, ir->funcs.count, lift_func, ir);
+}
+
+void hw_ir_free(struct hw_ir *ir)
+{
+    HW_EACH (func, &ir->funcs) {
+        hw_vec_free(&func->insns);
+        hw_vec_free(&func->blocks);
+    }
+    hw_vec_free(&ir->funcs);
+}

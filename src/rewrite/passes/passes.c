@@ -1,0 +1,16 @@
+#include "rewrite/passes/passes.h"
+
+static hw_pass *const passes[] = {hw_bypass_plt, hw_straighten};
+
+static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    struct hw_ir *ir = context;
+    HW_EACH_OF (pass, passes, HW_COUNT(passes))
+        HW_TRY((*pass)(ir->analysis, &ir->funcs.at[index]));
+    return NULL;
+}
+
+hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env)
+{
+    return hw_parallel_for(env, ir->funcs.count, improve_func, ir);
+}

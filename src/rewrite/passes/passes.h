@@ -1,0 +1,8 @@
+// A pass changes one function, and may read all of the analysis.
+#pragma once
+
+#include "rewrite/ir.h"
+
+typedef hw_error *hw_pass(const struct hw_analysis *analysis, struct hw_ir_func *func);
+
+hw_pass hw_bypass_plt, hw_straighten;

@@ -1,0 +1,63 @@
+// What the parts of the verifier share. Only this folder includes this.
+#pragma once
+
+#include "rewrite/verify/verify.h"
+
+struct hw_verifier {
+    const struct hw_binary *in, *out;
+    const struct hw_address_map *claims;
+    const struct hw_judge *judge;
+    uint64_t input_end;            // all new code lies past this
+    struct hw_address_set renamed; // the functions that are claimed to have a new address
+    struct hw_address_set taken;   // the addresses that instructions of the input could take
+};
+
+struct hw_fetched {
+    uint64_t address, next;
+    const uint8_t *bytes; // NULL if there is no instruction
+    struct hw_insn insn;
+};
+
+// What the verifier needs to know of a CPU. It shares nothing with the rewriter's struct
+// hw_backend.
+struct hw_judge {
+    // The first instruction of `code`.
+    struct hw_fetched (*fetch)(struct hw_code code);
+
+    // Whether an instruction only marks the target of an indirect transfer.
+    bool (*is_landing)(const struct hw_fetched *at);
+
+    // For two branches: 0 if they test the same, 1 if the opposite, and else more.
+    unsigned (*compare_conditions)(const struct hw_fetched *in, const struct hw_fetched *out);
+
+    // Whether two instructions other than direct transfers do the same.
+    bool (*computes_alike)(const struct hw_verifier *verifier, const struct hw_fetched *in,
+                           const struct hw_fetched *out);
+
+    // The first offset from `at` on whose bytes could make an instruction take an address, which
+    // goes to `target`. The size of `code` if there is none.
+    size_t (*find_address)(struct hw_code code, size_t at, uint64_t *target);
+};
+extern const struct hw_judge hw_judge_x86_64;
+
+struct hw_fetched hw_fetch(const struct hw_verifier *verifier, const struct hw_binary *binary,
+                           uint64_t address);
+
+// Whether going to `in` in the input comes to the same as going to `out` in the output.
+bool hw_leads_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out);
+
+// Whether the output may have the pointer `out` where the input has `in`.
+bool hw_points_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out);
+
+// Whether two instructions do the same. Only for branches does that cover where they go on.
+bool hw_runs_alike(const struct hw_verifier *verifier, const struct hw_fetched *in,
+                   const struct hw_fetched *out);
+
+hw_error *hw_verify_fault(const struct hw_verifier *verifier, const char *what, uint64_t address);
+
+// The instructions of a copy, and how it unwinds.
+hw_error *hw_verify_copy(const struct hw_verifier *verifier, const struct hw_copy *copy);
+// One function of the input as it is in the output.
+hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func);
+// A loaded section's data and relocations, and that no pointer to a renamed function was missed.
+hw_error *hw_verify_section(const struct hw_verifier *verifier, const struct hw_section *section);

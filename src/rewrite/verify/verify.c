@@ -1,0 +1,73 @@
+#include "base/remedy.h"
+#include "elf/file.h"
+#include "rewrite/verify/elf.h"
+#include "rewrite/verify/verifier.h"
+
+enum { FUNCS_PER_TASK = 64 };
+
+hw_error *hw_verify_fault(const struct hw_verifier *verifier, const char *what, uint64_t address)
+{
+    return hw_suggest(
+        HW_REMEDY_SKIP_FUNCS,
+        hw_fail(HW_ERR_UNSUPPORTED,
+                "%s: the check of the new file failed on %s at 0x%" PRIx64
+                "; this is a fault in hotweld, which leaving that function alone may get around",
+                verifier->in->path, what, address));
+}
+
+static void verifier_free(struct hw_verifier *verifier)
+{
+    free(verifier->renamed.bits);
+    free(verifier->taken.bits);
+}
+
+static hw_error *survey_input(struct hw_verifier *verifier)
+{
+    HW_EACH (segment, &verifier->in->segments)
+        if (segment->p_type == PT_LOAD)
+            verifier->input_end = HW_MAX(verifier->input_end, segment->p_vaddr + segment->p_memsz);
+    verifier->renamed.size = verifier->taken.size = verifier->input_end;
+    verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
+    verifier->taken.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
+    HW_EACH (copy, &verifier->claims->copies)
+        if (copy->takes_address)
+            hw_bit_set(verifier->renamed.bits, copy->original.address);
+    HW_EACH (section, &verifier->in->sections) {
+        struct hw_code code = {section->data, section->address, section->size};
+        uint64_t target;
+        for (size_t at = 0; hw_section_is_code(section) &&
+                            (at = verifier->judge->find_address(code, at, &target)) < code.size;)
+            if (target < verifier->input_end)
+                hw_bit_set(verifier->taken.bits, target);
+    }
+    return NULL;
+}
+
+// The longest tasks start first.
+static hw_error *verify_part(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct hw_verifier *verifier = context;
+    const struct hw_binary *in = verifier->in;
+    if (index < in->sections.count)
+        return hw_verify_section(verifier, &in->sections.at[index]);
+    size_t first = (index - in->sections.count) * FUNCS_PER_TASK;
+    for (size_t func = first; func < HW_MIN(first + FUNCS_PER_TASK, in->funcs.count); func++) {
+        HW_TRY(hw_verify_original(verifier, (uint32_t)func));
+        if (func < verifier->claims->copies.count)
+            HW_TRY(hw_verify_copy(verifier, &verifier->claims->copies.at[func]));
+    }
+    return NULL;
+}
+
+hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t size,
+                    const struct hw_address_map *claims, const struct hw_env *env)
+{
+    HW_AUTO(hw_binary_close) struct hw_binary *out = NULL;
+    HW_TRY(
+        hw_binary_from_memory("the new file", output, size, &(struct hw_env){env->threads}, &out));
+    HW_TRY(hw_verify_elf(input, out));
+    HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, out, claims, &hw_judge_x86_64};
+    HW_TRY(survey_input(&verifier));
+    return hw_parallel_for(env, input->sections.count + input->funcs.count / FUNCS_PER_TASK + 1,
+                           verify_part, &verifier);
+}

@@ -1,0 +1,89 @@
+#include "rewrite/verify/verifier.h"
+
+enum { LOCK = 0xf0, LEA = 0x8d };
+
+// The decoder takes lock, xacquire and xrelease for instructions.
+static struct hw_fetched fetch(struct hw_code code)
+{
+    struct hw_fetched found = {code.address, code.address};
+    for (size_t at = 0; at < code.size && hw_arch_x86_64.decode(code.bytes + at, code.size - at,
+                                                                code.address + at, &found.insn);
+         at++) {
+        if (found.insn.size > 1 || (code.bytes[at] != LOCK && (code.bytes[at] & 0xfe) != 0xf2)) {
+            found.bytes = code.bytes;
+            found.next = code.address + at + found.insn.size;
+            break;
+        }
+    }
+    return found;
+}
+
+static bool is_landing(const struct hw_fetched *at)
+{
+    return at->insn.size == 4 && memcmp(at->bytes, "\xf3\x0f\x1e\xfa", 4) == 0; // endbr64
+}
+
+static uint8_t condition_of(const struct hw_fetched *branch)
+{
+    const uint8_t *end = branch->bytes + (branch->next - branch->address);
+    bool is_long = branch->insn.size >= 6 && end[-6] == 0x0f;
+    return end[is_long ? -5 : -2] & 0xf;
+}
+
+static unsigned compare_conditions(const struct hw_fetched *in, const struct hw_fetched *out)
+{
+    return condition_of(in) ^ condition_of(out);
+}
+
+// The offset of the distance of a RIP-relative operand, which follows its ModRM byte.
+static size_t operand_offset(const struct hw_fetched *at)
+{
+    size_t size = at->next - at->address, offset = 2;
+    for (; offset + 4 < size; offset++)
+        if ((at->bytes[offset - 1] & 0xc7) == 0x05 &&
+            hw_load32(at->bytes + offset) == (uint32_t)(at->insn.target - at->next))
+            break;
+    return offset;
+}
+
+// The bytes may differ only in a RIP-relative operand, and in an address of code as a constant.
+static bool computes_alike(const struct hw_verifier *verifier, const struct hw_fetched *in,
+                           const struct hw_fetched *out)
+{
+    size_t size = in->next - in->address;
+    bool refers = in->insn.flags & HW_INSN_REFERS;
+    if (out->next - out->address != size ||
+        (refers && !hw_points_alike(verifier, in->insn.target, out->insn.target)))
+        return false;
+    size_t operand = refers ? operand_offset(in) : size;
+    for (size_t at = 0; at < size;) {
+        bool may_point = !verifier->in->is_pic && at > 0 && at + 4 <= size &&
+                         (at + 4 <= operand || at > operand);
+        uint32_t a = may_point ? hw_load32(in->bytes + at) : 0;
+        uint32_t b = may_point ? hw_load32(out->bytes + at) : 0;
+        if (at == operand || (a != b && hw_points_alike(verifier, a, b)))
+            at += 4;
+        else if (in->bytes[at] == out->bytes[at] && !hw_address_set_has(&verifier->renamed, a))
+            at++;
+        else
+            return false;
+    }
+    return true;
+}
+
+static size_t find_address(struct hw_code code, size_t at, uint64_t *target)
+{
+    for (const uint8_t *lea; at + 6 <= code.size; at++) {
+        if (!(lea = memchr(code.bytes + at, LEA, code.size - 5 - at)))
+            break;
+        at = (size_t)(lea - code.bytes);
+        if ((lea[1] & 0xc7) == 0x05) {
+            *target = code.address + at + 6 + (uint64_t)(int32_t)hw_load32(lea + 2);
+            return at + 2;
+        }
+    }
+    return code.size;
+}
+
+const struct hw_judge hw_judge_x86_64 = {fetch, is_landing, compare_conditions, computes_alike,
+                                         find_address};

@@ -1,0 +1,19 @@
+// The parts of hw_backend_x86_64.
+#pragma once
+
+#include "rewrite/backend.h"
+
+enum { HW_X86_SHORT = 2, HW_X86_NEAR = 5, HW_X86_LONG = 6 }; // the sizes of transfers
+enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
+
+hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
+hw_error *hw_x86_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
+                              hw_traced_table_vec *tables);
+unsigned hw_x86_follow_address(const struct hw_binary *binary, uint64_t address);
+hw_error *hw_x86_search_operands(struct hw_code code, struct hw_address_set *referenced,
+                                 const struct hw_address_set *wanted, hw_lookalike_vec *found);
+uint8_t hw_x86_transfer_size(const struct hw_ir_insn *insn, int64_t distance);
+void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
+void hw_x86_retarget(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
+void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
+void hw_x86_pad(uint8_t *out, size_t size);

@@ -1,0 +1,60 @@
+"""Programs that read, copy, hash or patch their own code, or look return addresses up."""
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, assemble, compile_program, hotweld, refusal, run, symbols
+
+KINDS = {"a hash of a range": 1, "a copy": 2, "a hook": 3, "a look at the bytes": 4}
+BUILDS = {
+    "pie": ["-O2"],
+    "unoptimized": ["-O0"],
+    "fixed": ["-O2", "-fno-pie", "-no-pie"],
+    "through the GOT": ["-O2", "-fPIC", "-Wl,--no-relax"],
+}
+
+
+def build(kind, *flags):
+    """Returns a stripped program, a profile of all its steps, and its symbols."""
+    at = symbols(compile_program("full", PROGRAMS / "reads_itself.c", f"-DKIND={kind}", "-w",
+                                 "-fno-toplevel-reorder", *flags, relocations=False))
+    run("strip", "full", "-o", "program")
+    steps = ("bystander", "first", "middle", "last")
+    Path("profile").write_text("".join(f"S {at[name]:x} 50\n" for name in steps))
+    return at
+
+
+@pytest.mark.parametrize("flags", BUILDS.values(), ids=BUILDS)
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_inspected_code_stays_and_the_rest_moves(kind, flags):
+    at = build(kind, "-falign-functions=64", *flags)
+    said = hotweld("optimize", "program", "-p", "profile", "-o", "fast").stderr
+    assert run("./fast").stdout == run("./program").stdout
+    assert "are read as data by the program" in said or "-fPIC" in flags
+    assert symbols("fast")[f"__BOLT_FDE_FUNCat{at['bystander']:x}"] != at["bystander"]
+
+
+def test_a_hash_of_all_code_is_refused():
+    build(5)
+    assert "read as data" in refusal("optimize", "program", "-p", "profile", "-o", "fast")
+
+
+@pytest.mark.parametrize("flags", [[], ["-mfentry"], ["-static"]], ids=" ".join)
+def test_a_program_for_gprof_is_refused(flags):
+    build(4, "-pg", *flags)
+    assert "gprof" in refusal("optimize", "full", "-p", "profile", "-o", "fast")
+
+
+@pytest.mark.parametrize("source, clue", [
+    ('.section .rodata; .asciz "runtime.goexit"', "Go program"),
+    ("func FIPS_signature; ret; end FIPS_signature", "hash of its own code"),
+    ("func funchook_install; ret; end funchook_install", "hooks functions"),
+])
+def test_known_runtimes_are_refused(source, clue):
+    assert clue in refusal("optimize", assemble("program", source), "--shuffle", 1, "-o", "fast")
+
+
+def test_a_library_with_a_hash_beside_it_is_refused():
+    library = assemble("libsafe.so", "")
+    Path(".libsafe.so.hmac").touch()
+    assert "hash of its own code" in refusal("optimize", library, "--shuffle", 1, "-o", "fast")
