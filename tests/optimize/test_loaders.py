@@ -11,6 +11,7 @@ from harness import HOTWELD, PROGRAMS, assemble, compile_program, hotweld, run, 
 
 PAGE = 4096
 RENAMED = {".eh_frame": ".hotweld.old_frame", ".eh_frame_hdr": ".hotweld.old_frame_hdr"}
+STRIPS = ["strip", "llvm-strip-22", "eu-strip"]
 BUILDS = {
     "pie": [],
     "fixed": ["-no-pie"],
@@ -62,7 +63,7 @@ def test_nothing_moves_and_the_headers_are_found(build):
     assert code.offset >= zeros.offset + zeros.size, "perf would name samples after variables"
 
     files = ["fast"]
-    for strip in ("strip", "llvm-strip-22")["patchelf" in build:]:  # GNU's breaks that input
+    for strip in STRIPS["patchelf" in build:]:  # GNU's breaks that input
         assert run(strip, "fast", "-o", strip).stderr == ""
         files.append(strip)
     for file in files:

@@ -9,7 +9,8 @@
 //   if they were in the file. So the new code keeps the difference, after a hole as large as .bss.
 // - Both strips close any hole that the next segment's alignment does not explain. GNU strip also
 //   wants the table at the start of a segment that has a section, and puts it right behind the
-//   segment before. So a small one comes first, as an anchor.
+//   segment before. So a small one comes first, as an anchor. eu-strip clears all that is in no
+//   section, so the table has one, of the type that GNU strip ignores.
 // - Linux before 6.7 clears only what follows the last segment of a dynamic linker, and fails if
 //   that is a part of a read-only page.
 #include "rewrite/elf/image.h"
@@ -177,6 +178,8 @@ static hw_error *move_table(struct hw_image *image, size_t count)
     if (self)
         *self = (Elf64_Phdr){PT_PHDR,       PF_R, load->p_offset, load->p_vaddr,
                              load->p_vaddr, size, size,           sizeof(uint64_t)};
+    HW_TRY(add_section(image, ".hotweld.phdr", load, load->p_offset, size));
+    hw_vec_last(&image->sections)->header.sh_type = SHT_NULL;
     return add_section(image, ".hotweld.phdr_end", load, load->p_offset + size, OWN_SECTION_SIZE);
 }
 
