@@ -44,7 +44,7 @@ file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
 list(REMOVE_ITEM core_sources ${api_sources})
 add_library(hotweld_core STATIC ${core_sources} page.c)
 target_include_directories(hotweld_core PUBLIC src)
-target_link_libraries(hotweld_core PUBLIC Zydis dw elf iberty md yaml zstd m pthread)
+target_link_libraries(hotweld_core PUBLIC Zydis deflate dw elf iberty md yaml zstd m pthread)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(hotweld ${cli_sources})

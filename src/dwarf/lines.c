@@ -1,9 +1,10 @@
 #include "base/sort.h"
 #include "dwarf/line_program.h"
+#include "dwarf/separate.h"
 #include "dwarf/units.h"
 
 #include <dwarf.h>
-#include <fcntl.h>
+#include <sys/mman.h>
 
 // libdw finds a unit only through .debug_aranges, which Clang does not write.
 static hw_error *index_units(struct hw_lines *lines)
@@ -20,17 +21,20 @@ static hw_error *index_units(struct hw_lines *lines)
     return hw_sort_by(&lines->ranges, start);
 }
 
-static Elf_Data *find_programs(Elf *elf)
+static hw_error *open_dwarf(struct hw_lines *lines, const char *path)
 {
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) != 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const Elf64_Shdr *header = elf64_getshdr(section);
-        const char *name = header ? elf_strptr(elf, names, header->sh_name) : NULL;
-        if (name && strcmp(name, ".debug_line") == 0)
-            return elf_getdata(section, NULL);
+    const uint32_t unwanted = 1 << HW_DEBUG_LOCLISTS | 1 << HW_DEBUG_LOC | 1 << HW_DEBUG_FRAME;
+    HW_TRY(hw_debug_file_open(path, &lines->elf));
+    struct hw_elf separate = {0};
+    if (!hw_has_dwarf(&lines->elf) && hw_find_debug_file(&lines->elf, &separate)) {
+        hw_elf_close(&lines->elf);
+        lines->elf = separate;
     }
+    if (mprotect((void *)lines->elf.image, lines->elf.size, PROT_READ | PROT_WRITE) != 0)
+        return hw_fail_errno("cannot map %s", lines->elf.path);
+    HW_AUTO(hw_error_free)
+    hw_error *damage = hw_dwarf_read(&lines->dwarf, &lines->elf, unwanted, &(struct hw_env){0});
+    *lines->readers = damage ? NULL : hw_dwarf_begin(&lines->dwarf);
     return NULL;
 }
 
@@ -38,14 +42,8 @@ hw_error *hw_lines_open(const char *path, struct hw_lines **out)
 {
     *out = NULL;
     HW_AUTO(hw_lines_close) struct hw_lines *lines = HW_NEED(calloc(1, sizeof *lines));
-    lines->fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (lines->fd < 0)
-        return hw_fail_errno("cannot open %s", path);
-    elf_version(EV_CURRENT);
-    lines->elf = elf_begin(lines->fd, ELF_C_READ_MMAP_PRIVATE, NULL);
-    *lines->readers = lines->elf ? dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
+    HW_TRY(open_dwarf(lines, path));
     if (*lines->readers) {
-        lines->programs = find_programs(lines->elf); // which libdw has now decompressed
         HW_TRY(index_units(lines));
         *out = HW_TAKE(lines);
     }
@@ -57,11 +55,11 @@ void hw_lines_close(struct hw_lines *lines)
     if (!lines)
         return;
     HW_EACH_OF (reader, lines->readers, HW_MAX_THREADS)
-        dwarf_end(*reader);
+        hw_dwarf_end(&lines->dwarf, *reader);
     HW_EACH (unit, &lines->units)
         hw_vec_free(&unit->table.rows);
-    elf_end(lines->elf);
-    hw_fd_close(&lines->fd);
+    hw_dwarf_close(&lines->dwarf);
+    hw_elf_close(&lines->elf);
     hw_vec_free(&lines->units);
     hw_vec_free(&lines->ranges);
     free(lines);
@@ -104,12 +102,12 @@ hw_error *hw_line_table_read(const struct hw_lines *lines, Dwarf_Die *unit,
     Dwarf_Attribute attribute;
     Dwarf_Word offset;
     table->is_read = true;
-    if (!lines->programs || dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset))
+    const struct hw_dwarf_section *programs = &lines->dwarf.at[HW_DEBUG_LINE];
+    if (dwarf_formudata(dwarf_attr(unit, DW_AT_stmt_list, &attribute), &offset))
         return NULL;
-    struct hw_line_program program =
-        hw_line_program_at(lines->programs->d_buf, lines->programs->d_size, offset);
+    struct hw_line_program program = hw_line_program_at(programs->data, programs->size, offset);
     if (!program.code.failed)
-        table->files = read_files(unit, lines->programs->d_buf, offset, &program);
+        table->files = read_files(unit, (uint8_t *)programs->data, offset, &program);
 
     HW_SCOPED(hw_vec_free) __typeof__(table->rows) rows = {0};
     const struct hw_line_row *row = &program.row;

@@ -11,7 +11,7 @@ struct hw_source_line {
 // It serves one thread at a time, as libdw does.
 struct hw_lines;
 
-// Sets `*out` to NULL if the ELF file at `path` has no debug information.
+// Sets `*out` to NULL if the ELF file at `path` has no debug information, in itself or beside it.
 hw_error *hw_lines_open(const char *path, struct hw_lines **out);
 void hw_lines_close(struct hw_lines *lines);
 HW_DEFINE_AUTO(hw_lines_close)

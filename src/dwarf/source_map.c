@@ -254,7 +254,7 @@ hw_error *hw_source_map_read(struct hw_source_map *map, struct hw_lines *lines,
     HW_SCOPED(reading_free) struct reading reading = {lines};
     HW_TRY(share_out(&reading, addresses));
     HW_EACH_OF (reader, lines->readers, hw_thread_count(env))
-        *reader = HW_NEED(*reader ?: dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL));
+        *reader = HW_NEED(*reader ?: hw_dwarf_begin(&lines->dwarf));
     HW_TRY(hw_parallel_for(env, reading.parts.count, read_part, &reading));
     return join_parts(&reading, map);
 }

@@ -3,8 +3,7 @@
 
 #include "base/vec.h"
 #include "dwarf/lines.h"
-
-#include <elfutils/libdw.h>
+#include "dwarf/sections.h"
 
 // The code from `address` up to the next row.
 struct hw_table_row {
@@ -29,10 +28,9 @@ struct hw_unit {
 };
 
 struct hw_lines {
-    int fd;
-    Elf *elf;                       // mapped privately, so that its line programs can be changed
-    Elf_Data *programs;             // .debug_line, or NULL
-    Dwarf *readers[HW_MAX_THREADS]; // of the one `elf`; only the first is always there
+    struct hw_elf elf; // mapped privately, so that its line programs can be changed
+    struct hw_dwarf dwarf;
+    Dwarf *readers[HW_MAX_THREADS]; // only the first is always there
     HW_VEC(struct hw_unit) units;
     HW_VEC(struct hw_unit_range) ranges; // by start
 };

@@ -15,13 +15,13 @@ static void drop_aliases(hw_export_vec *exports)
     exports->count = kept;
 }
 
-hw_error *hw_exports_read(const struct hw_elf *elf, hw_export_vec *exports)
+hw_error *hw_exports_read(const struct hw_elf *elf, uint32_t table, hw_export_vec *exports)
 {
-    struct hw_symtab dynsym;
-    HW_TRY(hw_elf_symtab(elf, SHT_DYNSYM, &dynsym));
-    HW_EACH_OF (symbol, dynsym.entries, dynsym.count) {
+    struct hw_symtab symbols;
+    HW_TRY(hw_elf_symtab(elf, table, &symbols));
+    HW_EACH_OF (symbol, symbols.entries, symbols.count) {
         unsigned type = ELF64_ST_TYPE(symbol->st_info);
-        const char *name = hw_symtab_name(&dynsym, symbol);
+        const char *name = hw_symtab_name(&symbols, symbol);
         if (symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC) && *name)
             HW_TRY(hw_vec_push(exports, {symbol->st_value, name, symbol->st_size}));
     }

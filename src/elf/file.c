@@ -53,7 +53,9 @@ static hw_error *read_header(struct hw_elf *elf)
                                header->e_machine);
     elf->arch = header->e_machine == EM_X86_64 ? &hw_arch_x86_64 : &hw_arch_aarch64;
     if (header->e_type == ET_REL)
-        return unsupported(elf, "an object file or kernel module, not a linked program");
+        return elf->may_be_object
+                   ? NULL
+                   : unsupported(elf, "an object file or kernel module, not a linked program");
     if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
         return unsupported(elf, "a core dump or some other kind of ELF file");
     return NULL;

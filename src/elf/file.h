@@ -32,6 +32,7 @@ struct hw_elf {
     size_t size;
     mode_t mode;
     bool is_mapped;
+    bool may_be_object; // the caller may set this before it opens the file
 
     const Elf64_Ehdr *header;
     const struct hw_arch *arch;

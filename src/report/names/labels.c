@@ -1,18 +1,23 @@
 #include "report/names/labels.h"
 
+#include "dwarf/separate.h"
 #include "program/names.h"
 
 hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
                          const char *debug_file)
 {
     labels->binary = binary;
-    HW_TRY(hw_exports_read(binary->elf, &labels->exports));
+    HW_TRY(hw_exports_read(binary->elf, SHT_DYNSYM, &labels->exports));
+    if (binary->is_stripped && hw_find_debug_file(binary->elf, &labels->debug_file))
+        HW_TRY(hw_exports_read(&labels->debug_file, SHT_SYMTAB, &labels->debug_names));
     return hw_lines_open(debug_file ? debug_file : binary->path, &labels->lines);
 }
 
 void hw_labels_close(struct hw_labels *labels)
 {
     hw_vec_free(&labels->exports);
+    hw_vec_free(&labels->debug_names);
+    hw_elf_close(&labels->debug_file);
     hw_lines_close(labels->lines);
     hw_buf_free(&labels->scratch);
 }
@@ -20,7 +25,7 @@ void hw_labels_close(struct hw_labels *labels)
 const char *hw_linker_name(const struct hw_labels *labels, uint32_t id)
 {
     const struct hw_func *func = &labels->binary->funcs.at[id];
-    return *func->name ? func->name : hw_export_at(&labels->exports, func->address);
+    return *func->name ? func->name : hw_export_at(&labels->exports, func->address) ?: hw_export_at(&labels->debug_names, func->address);
 }
 
 void hw_put_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,

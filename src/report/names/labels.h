@@ -8,17 +8,19 @@
 
 struct hw_labels {
     const struct hw_binary *binary;
-    hw_export_vec exports;
+    // Profiles know a stripped binary's functions by their addresses, whatever else is installed.
+    hw_export_vec exports, debug_names;
+    struct hw_elf debug_file;
     struct hw_lines *lines; // NULL without debug information
     struct hw_buf scratch;  // holds the latest label that was asked for as a string
 };
 
-// `labels` starts out zeroed. `debug_file` is NULL if the binary holds its own debug information.
+// `labels` starts out zeroed. `debug_file` is NULL unless the user has named one.
 hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
                          const char *debug_file);
 void hw_labels_close(struct hw_labels *labels);
 
-// The name in the symbol table, else the exported one, else NULL.
+// The name in the symbol table, else the exported one, else that in a debug file, else NULL.
 const char *hw_linker_name(const struct hw_labels *labels, uint32_t id);
 
 // Each of these appends that name demangled, or for want of one, the likes of `sub_401a30`. A short
