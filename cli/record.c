@@ -169,6 +169,8 @@ static hw_error *run(struct cli *cli)
         CLI_NUMBER("F rate", "N", &request.rate,
                    "bursts for each second of CPU (default: by their cost)"),
         CLI_NUMBER("burst", "N", &request.burst, "instructions in a burst (default: about 32000)"),
+        CLI_SWITCH("no-compress", &options->is_uncompressed,
+                   "for a perf that was built without zstd"),
         CLI_CHOICE("method", "auto|hardware|emulate", &request.method,
                    "auto uses branch hardware where there is some"),
         {0},

@@ -1,5 +1,6 @@
 #include "record/mappings.h"
 
+#include "program/binary.h"
 #include "record/proc.h"
 
 #include <elf.h>

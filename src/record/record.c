@@ -126,7 +126,8 @@ static hw_error *prepare(struct session *session, const struct hw_emulation *emu
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
     HW_EACH_OF (pid, options->pids, options->pid_count)
         HW_TRY(hw_hold_check((pid_t)*pid));
-    HW_TRY(hw_writer_open(options->output, emulation->machine, period, &session->writer));
+    HW_TRY(hw_writer_open(options->output, emulation->machine, period, !options->is_uncompressed,
+                          &session->writer));
     session->targets = (struct hw_targets){session->writer, on_tick, session};
     HW_TRY(hw_ticker_open(&session->targets.ticker, period));
     // A sampler spends part of its time waiting for a thread to get a CPU.

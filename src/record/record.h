@@ -22,7 +22,8 @@ struct hw_record_options {
     const char *output;
     unsigned rate;  // bursts for each second that a thread computes; 0: as pace.h allows
     unsigned burst; // instructions in a burst; 0: see burst.h, but with a rate the usual number
-    bool is_quiet;  // for perf
+    bool is_uncompressed;
+    bool is_quiet; // for perf
 
     const char *const *command; // ends with NULL; or is NULL, to record running processes
     // The command's standard input, output and error. If NULL, it takes over the caller's, whose

@@ -46,11 +46,12 @@ def test_two_workers_give_the_result_of_one_local_run(tmp_path):
     for host, recording in enumerate(recordings):
         recording.parent.mkdir(parents=True, exist_ok=True)
         hotweld("record", "-o", recording, "--", program, 1000**(host % 3))
-    hotweld("convert", program, *(f"-p={recording}" for recording in recordings),
+    link = tmp_path / "current #1"
+    link.symlink_to(program)
+    hotweld("convert", link, *(f"-p={recording}" for recording in recordings),
             "-o", tmp_path / "local.fdata", "-w", tmp_path / "local.yaml")
 
-    (tmp_path / "current #1").symlink_to(program)
-    submit(tmp_path, tmp_path / "current #1", tmp_path / "fleet", "-o", "spark.fdata", "--", "-w", "spark.yaml")
+    submit(tmp_path, link, tmp_path / "fleet", "-o", "spark.fdata", "--", "-w", "spark.yaml")
 
     for suffix in ("fdata", "yaml"):
         result = (tmp_path / f"spark.{suffix}").read_text()

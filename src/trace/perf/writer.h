@@ -1,4 +1,4 @@
-// Writes perf.data, as `perf record -j any,u --buildid-mmap` would. Any thread may add to it.
+// Writes perf.data, as `perf record -j any,u -z --buildid-mmap` would. Any thread may add to it.
 //
 // The file takes its name with the first samples, and is readable from then on, whatever becomes of
 // the process or the disk. An earlier file of that name is kept beside it, with ".old" added, until
@@ -7,9 +7,7 @@
 #pragma once
 
 #include "arch/emulator.h"
-#include "program/binary.h"
-
-#include <linux/perf_event.h>
+#include "trace/perf/format.h"
 
 struct hw_writer;
 
@@ -19,25 +17,8 @@ struct hw_stamp {
     uint64_t time;
 };
 
-// PERF_RECORD_MMAP2, up to its path.
-struct hw_mmap_record {
-    struct perf_event_header header;
-    uint32_t pid, tid;
-    uint64_t address, size, offset;
-    union {
-        struct {
-            uint32_t major, minor;
-            uint64_t inode, generation;
-        };
-        struct {
-            uint8_t id_size, unused[3], id[HW_RECORDED_ID_SIZE];
-        };
-    };
-    uint32_t protection, flags;
-};
-
 // `machine` is the CPU's name in uname(2). `period` is the nanoseconds of CPU time between ticks.
-hw_error *hw_writer_open(const char *path, const char *machine, uint64_t period,
+hw_error *hw_writer_open(const char *path, const char *machine, uint64_t period, bool compresses,
                          struct hw_writer **writer);
 void hw_writer_close(struct hw_writer *writer);
 HW_DEFINE_AUTO(hw_writer_close)
@@ -60,7 +41,8 @@ void hw_writer_add_burst(struct hw_writer *writer, struct hw_stamp stamp, uint64
 // rounds, they would have to hold the whole recording in order to sort it.
 void hw_writer_end_round(struct hw_writer *writer);
 
-// Makes what has been added outlast the process. False once writing has failed.
+// To be called often: what has been added then soon outlasts the process. False once writing has
+// failed.
 bool hw_writer_flush(struct hw_writer *writer);
 
 hw_error *hw_writer_commit(struct hw_writer *writer);

@@ -2,8 +2,6 @@
 
 #include "base/buf.h"
 
-#include <linux/perf_event.h>
-
 // clang-format off
 static const char *const hardware_names[] = {
     "cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses",

@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "base/map.h"
+#include "trace/perf/format.h"
 
 enum { HW_MAX_EVENTS = 1 << 16, HW_MAX_EVENT_IDS = 1 << 22 };
 

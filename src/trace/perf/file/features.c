@@ -1,6 +1,5 @@
 #include "trace/perf/file/features.h"
 
-#include <linux/perf_event.h>
 #include <stdio.h>
 
 struct hw_string hw_padded_text(struct hw_cursor *cursor, size_t size)
@@ -28,15 +27,12 @@ struct hw_build_id hw_recorded_build_id(const uint8_t *bytes, size_t size)
 
 static hw_error *read_build_ids(struct hw_objects *objects, struct hw_cursor *content)
 {
-    enum { ID_AT = 12, ID_SIZE_AT = 32, PATH_AT = 36, HAS_ID_SIZE = 1 << 15 };
-    while (hw_cursor_left(content)) {
-        const uint8_t *entry = hw_cursor_bytes(content, PATH_AT);
-        if (!entry)
-            break;
-        uint16_t misc = hw_load16(entry + 4), size = hw_load16(entry + 6);
-        struct hw_string path = hw_padded_text(content, (size_t)size - PATH_AT);
+    struct hw_build_id_record entry;
+    while (hw_cursor_left(content) && hw_cursor_copy(content, &entry, sizeof entry)) {
+        uint16_t misc = entry.header.misc;
+        struct hw_string path = hw_padded_text(content, entry.header.size - sizeof entry);
         struct hw_build_id id = hw_recorded_build_id(
-            entry + ID_AT, misc & HAS_ID_SIZE ? entry[ID_SIZE_AT] : HW_RECORDED_ID_SIZE);
+            entry.id, misc & HW_MISC_HAS_ID_SIZE ? entry.id_size : HW_RECORDED_ID_SIZE);
         if (id.size && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_GUEST_USER)
             HW_TRY(hw_objects_list(objects, path, &id));
     }

@@ -3,29 +3,27 @@
 #include "trace/perf/file/features.h"
 
 enum {
-    PIPE_HEADER_SIZE = 16,
-    OLD_HEADER_SIZE = 72, // without features
-    HEADER_SIZE = 104,
-    SPAN_SIZE = 16,
-    SMALLEST_ATTR = 64,
     MAX_PADDING = 64,       // after the last section
     MAX_GAP = 1 << 20,      // before the next recording: a killed recorder leaves part of a write
     MAX_SECTION = 64 << 20, // also what a stream may hold before its records, or after
 };
 
-struct span {
-    uint64_t offset, size;
-};
-
-static uint64_t end_of(struct span span)
+static uint64_t end_of(struct hw_perf_span span)
 {
     return span.size > UINT64_MAX - span.offset ? UINT64_MAX : span.offset + span.size;
 }
 
-static struct span read_span(const struct hw_perf_file *file, struct hw_cursor *cursor)
+static struct hw_perf_span in_input(const struct hw_perf_file *file, struct hw_perf_span span)
 {
-    uint64_t offset = end_of((struct span){file->start, hw_cursor_u64(cursor)});
-    return (struct span){offset, hw_cursor_u64(cursor)};
+    return (struct hw_perf_span){end_of((struct hw_perf_span){file->start, span.offset}),
+                                 span.size};
+}
+
+static struct hw_perf_span read_span(const struct hw_perf_file *file, struct hw_cursor *cursor)
+{
+    struct hw_perf_span span = {0};
+    hw_cursor_copy(cursor, &span, sizeof span);
+    return in_input(file, span);
 }
 
 static hw_error *fail_at(const struct hw_perf_file *file, uint64_t offset, hw_error *cause)
@@ -34,7 +32,7 @@ static hw_error *fail_at(const struct hw_perf_file *file, uint64_t offset, hw_er
 }
 
 // Copies a section into `bytes`, which stays empty if the input ends too soon.
-static hw_error *load(struct hw_perf_file *file, struct span span, const char *what,
+static hw_error *load(struct hw_perf_file *file, struct hw_perf_span span, const char *what,
                       struct hw_buf *bytes)
 {
     struct hw_input *input = file->records.input;
@@ -64,7 +62,7 @@ static hw_error *load(struct hw_perf_file *file, struct span span, const char *w
 }
 
 // The same for a section without which nothing can be read.
-static hw_error *require(struct hw_perf_file *file, struct span span, const char *what,
+static hw_error *require(struct hw_perf_file *file, struct hw_perf_span span, const char *what,
                          struct hw_buf *bytes)
 {
     HW_TRY(load(file, span, what, bytes));
@@ -76,10 +74,10 @@ static hw_error *require(struct hw_perf_file *file, struct span span, const char
                    hw_fail(HW_ERR_FORMAT, "the file is cut short before the end of %s", what));
 }
 
-static hw_error *read_events(struct hw_perf_file *file, struct span table, uint64_t entry_size,
-                             struct hw_events *events)
+static hw_error *read_events(struct hw_perf_file *file, struct hw_perf_span table,
+                             uint64_t entry_size, struct hw_events *events)
 {
-    if (entry_size < SMALLEST_ATTR + SPAN_SIZE || table.size < entry_size)
+    if (entry_size < PERF_ATTR_SIZE_VER0 + sizeof(struct hw_perf_span) || table.size < entry_size)
         return fail_at(file, file->start + 16,
                        hw_fail(HW_ERR_FORMAT,
                                "the event table has %" PRIu64 " bytes, in entries of %" PRIu64,
@@ -90,10 +88,10 @@ static hw_error *read_events(struct hw_perf_file *file, struct span table, uint6
     struct hw_cursor cursor = hw_cursor_over(entries.data, entries.size);
     while (hw_cursor_left(&cursor) >= entry_size) {
         uint64_t offset = table.offset + cursor.offset;
-        const uint8_t *attr = hw_cursor_bytes(&cursor, entry_size - SPAN_SIZE);
+        const uint8_t *attr = hw_cursor_bytes(&cursor, entry_size - sizeof(struct hw_perf_span));
         HW_TRY(require(file, read_span(file, &cursor), "a list of event ids", &ids));
         HW_TRY(fail_at(file, offset,
-                       hw_events_add(events, attr, entry_size - SPAN_SIZE,
+                       hw_events_add(events, attr, entry_size - sizeof(struct hw_perf_span),
                                      hw_cursor_over(ids.data, ids.size))));
     }
     return NULL;
@@ -106,9 +104,9 @@ static bool has_feature(const struct hw_perf_file *file, unsigned feature)
 
 hw_error *hw_perf_file_features(struct hw_perf_file *file, struct hw_recording *recording)
 {
-    struct span table = {file->records_end, 0};
+    struct hw_perf_span table = {file->records_end, 0};
     HW_EACH_OF (word, file->features, HW_COUNT(file->features))
-        table.size += SPAN_SIZE * (uint64_t)__builtin_popcountll(*word);
+        table.size += sizeof(struct hw_perf_span) * (uint64_t)__builtin_popcountll(*word);
     file->end = HW_MAX(file->end, end_of(table));
 
     HW_SCOPED(hw_buf_free) struct hw_buf spans = {0};
@@ -118,9 +116,9 @@ hw_error *hw_perf_file_features(struct hw_perf_file *file, struct hw_recording *
     for (unsigned feature = 0; hw_cursor_left(&cursor); feature++) {
         if (!has_feature(file, feature))
             continue;
-        struct span span = read_span(file, &cursor);
+        struct hw_perf_span span = read_span(file, &cursor);
         file->end = HW_MAX(file->end, end_of(span));
-        if (feature < HW_FEATURE_BUILD_IDS || feature > HW_FEATURE_LAST_READ)
+        if (feature < HW_FEATURE_BUILD_IDS || feature > HW_FEATURE_EVENT_NAMES)
             continue;
         HW_TRY(load(file, span, "a feature", &content));
         HW_TRY(fail_at(
@@ -132,7 +130,7 @@ hw_error *hw_perf_file_features(struct hw_perf_file *file, struct hw_recording *
 
 static hw_error *check_magic(const char *name, const char *magic)
 {
-    if (memcmp(magic, "PERFILE2", 8) == 0)
+    if (hw_is_perf_magic(magic))
         return NULL;
     if (memcmp(magic, "2ELIFREP", 8) == 0)
         return hw_fail(HW_ERR_UNSUPPORTED,
@@ -161,18 +159,16 @@ static hw_error *refuse_simpleperf(const struct hw_perf_file *file)
 static hw_error *read_header(struct hw_perf_file *file, uint64_t size,
                              struct hw_recording *recording)
 {
-    HW_SCOPED(hw_buf_free) struct hw_buf header = {0};
-    if (size < OLD_HEADER_SIZE)
+    struct hw_perf_header header = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf bytes = {0};
+    if (size < offsetof(struct hw_perf_header, features))
         return fail_at(file, file->start + 8,
                        hw_fail(HW_ERR_FORMAT, "a header of %" PRIu64 " bytes", size));
-    HW_TRY(require(file, (struct span){file->start, HW_MIN(size, HEADER_SIZE)}, "the header",
-                   &header));
-    struct hw_cursor cursor = {(const uint8_t *)header.data, PIPE_HEADER_SIZE, header.size};
-    uint64_t entry_size = hw_cursor_u64(&cursor);
-    struct span events = read_span(file, &cursor), records = read_span(file, &cursor);
-    read_span(file, &cursor);
-    HW_EACH_OF (word, file->features, HW_COUNT(file->features))
-        *word = hw_cursor_u64(&cursor);
+    HW_TRY(require(file, (struct hw_perf_span){file->start, HW_MIN(size, sizeof header)},
+                   "the header", &bytes));
+    memcpy(&header, bytes.data, bytes.size);
+    memcpy(file->features, header.features, sizeof header.features);
+    struct hw_perf_span records = in_input(file, header.records);
     HW_TRY(refuse_simpleperf(file));
 
     file->is_unfinished = records.size == 0;
@@ -181,7 +177,7 @@ static hw_error *read_header(struct hw_perf_file *file, uint64_t size,
     file->records.offset = records.offset;
     if (!file->is_unfinished)
         file->records.size = records.size;
-    return read_events(file, events, entry_size, &recording->events);
+    return read_events(file, in_input(file, header.events), header.event_size, &recording->events);
 }
 
 // Consumes a stream until `offset`, or its end.
@@ -199,14 +195,16 @@ static hw_error *skip_to(struct hw_perf_file *file, uint64_t offset)
 hw_error *hw_perf_file_begin(struct hw_perf_file *file, struct hw_input *input,
                              struct hw_recording *recording)
 {
-    *file = (struct hw_perf_file){.records = {input, input->start + PIPE_HEADER_SIZE, UINT64_MAX},
-                                  .start = input->start,
-                                  .consumed = input->start};
+    *file =
+        (struct hw_perf_file){.records = {input, input->start + HW_PIPE_HEADER_SIZE, UINT64_MAX},
+                              .start = input->start,
+                              .consumed = input->start};
     HW_SCOPED(hw_buf_free) struct hw_buf start = {0};
-    HW_TRY(require(file, (struct span){file->start, PIPE_HEADER_SIZE}, "the header", &start));
+    HW_TRY(require(file, (struct hw_perf_span){file->start, HW_PIPE_HEADER_SIZE}, "the header",
+                   &start));
     HW_TRY(check_magic(input->name, start.data));
     uint64_t header_size = hw_load64(start.data + 8);
-    file->is_pipe_mode = header_size == PIPE_HEADER_SIZE;
+    file->is_pipe_mode = header_size == HW_PIPE_HEADER_SIZE;
     if (!file->is_pipe_mode)
         HW_TRY(read_header(file, header_size, recording));
 
@@ -239,8 +237,9 @@ hw_error *hw_perf_file_find_successor(struct hw_perf_file *file, bool *is_found)
     uint64_t left =
         is_stored ? input->size - HW_MIN(file->end, input->size) : hw_input_available(input);
     HW_SCOPED(hw_buf_free) struct hw_buf next = {0};
-    HW_TRY(load(file, (struct span){file->end, HW_MIN(left, MAX_GAP)}, "the header", &next));
-    const char *magic = next.size ? memmem(next.data, next.size, "PERFILE2", 8) : NULL;
+    HW_TRY(
+        load(file, (struct hw_perf_span){file->end, HW_MIN(left, MAX_GAP)}, "the header", &next));
+    const char *magic = next.size ? memmem(next.data, next.size, HW_PERF_MAGIC, 8) : NULL;
     *is_found = magic;
     if (!magic)
         return NULL;

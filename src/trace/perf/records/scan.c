@@ -2,15 +2,12 @@
 
 #include "trace/perf/records/sideband.h"
 
-#include <linux/perf_event.h>
 #include <zstd.h>
 
-enum { HEADER_SIZE = 8, INFLATE_SIZE = 256 << 10 };
+enum { HEADER_SIZE = sizeof(struct perf_event_header), INFLATE_SIZE = 256 << 10 };
 
-// The compressed records of a file are pieces of one zstd stream, which is never closed.
 struct hw_inflater {
     ZSTD_DCtx *context;
-    uint64_t consumed;
     uint8_t storage[HW_SCAN_HEADROOM + INFLATE_SIZE];
 };
 
@@ -155,13 +152,13 @@ static hw_error *inflate(struct hw_scanner *scanner, struct hw_cursor packed,
         size_t status = ZSTD_decompressStream(inflater->context, &out, &in);
         if (ZSTD_isError(status))
             return hw_fail(HW_ERR_FORMAT, "damaged zstd data: %s", ZSTD_getErrorName(status));
-        if (hw_expands_too_much(inflater->consumed + in.pos, scanner->inflated.offset))
+        if (hw_expands_too_much(scanner->stored.offset - scanner->start + in.pos,
+                                scanner->inflated.offset))
             return hw_fail(HW_ERR_FORMAT, "the zstd data expands more than %d times, the limit",
                            HW_MAX_EXPANSION);
         HW_TRY(hw_error_within(frame(scanner, &scanner->inflated, out.dst, out.pos, batch),
                                "in compressed data"));
     } while (in.pos < in.size || out.pos == out.size);
-    inflater->consumed += in.size;
     return NULL;
 }
 
@@ -214,7 +211,7 @@ static hw_error *take_next(struct hw_scanner *scanner, struct hw_framer *framer,
         framer->payload_left -= *used;
         return framer->payload_is_spe ? read_spe(scanner, hw_cursor_over(at, *used), batch) : NULL;
     }
-    if (left >= HEADER_SIZE && memcmp(at, "PERFILE2", 8) == 0 && framer == &scanner->stored)
+    if (left >= HEADER_SIZE && hw_is_perf_magic(at) && framer == &scanner->stored)
         scanner->has_ended = scanner->has_successor = true;
     if (left < HEADER_SIZE || left < hw_load16(at + 6) || scanner->has_ended)
         return NULL;
@@ -279,6 +276,7 @@ void hw_scan_start(struct hw_scanner *scanner, const char *name, uint64_t offset
 {
     drop_inflater(scanner);
     scanner->name = name;
+    scanner->start = offset;
     scanner->may_end_in_garbage = may_end_in_garbage;
     scanner->has_ended = scanner->has_successor = false;
     restart(&scanner->stored, offset);
@@ -292,7 +290,7 @@ struct hw_leftover hw_scan_leftover(const struct hw_scanner *scanner, uint64_t e
     const struct hw_framer *stored = &scanner->stored, *inflated = &scanner->inflated;
     if (stored->partial_size >= strlen(parting) &&
         memcmp(stored->partial, parting, strlen(parting)) == 0 &&
-        !memmem(stored->partial, stored->partial_size, "PERFILE2", 8))
+        !memmem(stored->partial, stored->partial_size, HW_PERF_MAGIC, 8))
         end = stored->offset;
     return (struct hw_leftover){
         .size = end - stored->offset,

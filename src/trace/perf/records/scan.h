@@ -44,6 +44,7 @@ struct hw_scanner {
 
     // Of the file that is being scanned.
     const char *name;
+    uint64_t start;
     bool may_end_in_garbage, has_ended;
     bool has_successor; // it ended where another recording starts
     struct hw_framer stored, inflated;

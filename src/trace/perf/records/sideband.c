@@ -2,7 +2,6 @@
 
 #include "trace/perf/file/features.h"
 
-#include <linux/perf_event.h>
 #include <sys/mman.h>
 
 static struct hw_trailer trailer_of(const struct hw_scanner *scanner,
@@ -101,29 +100,25 @@ static bool is_of_user_space(const struct hw_record *record)
 // A mapping that cannot be executed explains no sample, and hides none either.
 static hw_error *read_mapping(struct hw_scanner *scanner, struct hw_record *record)
 {
-    struct hw_cursor *body = &record->body;
-    uint32_t pid = (uint32_t)hw_cursor_u64(body);
-    uint64_t start = hw_cursor_u64(body), size = hw_cursor_u64(body), offset = hw_cursor_u64(body);
-    bool is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
-    struct hw_build_id build_id = {0};
-    uint64_t inode = 0;
-    if (record->type == PERF_RECORD_MMAP2) {
-        const uint8_t *file = hw_cursor_bytes(body, 4 + HW_RECORDED_ID_SIZE);
-        if (file && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-            build_id = hw_recorded_build_id(file + 4, file[0]);
-        else if (file)
-            inode = hw_load64(file + 8);
-        uint32_t protection = (uint32_t)hw_cursor_u64(body);
-        is_code &= protection & PROT_EXEC || protection == 0; // before 3.16 it was not recorded
-    }
-    struct hw_string path = rest_as_text(body);
-    if (body->failed || !is_code || !is_of_user_space(record) || pid == HW_NONE || size == 0 ||
-        (start | size | (start + size)) >> 63)
+    struct hw_mmap_record mmap = {0};
+    record->body.offset = 0;
+    hw_cursor_copy(&record->body, &mmap,
+                   record->type == PERF_RECORD_MMAP2 ? sizeof mmap
+                                                     : offsetof(struct hw_mmap_record, major));
+    struct hw_string path = rest_as_text(&record->body);
+    struct hw_mapped mapping = {mmap.pid, HW_NONE, mmap.address, mmap.address + mmap.size,
+                                mmap.offset};
+    bool is_code =
+        !(record->misc & PERF_RECORD_MISC_MMAP_DATA) &&
+        (mmap.protection & PROT_EXEC || mmap.protection == 0); // not recorded before 3.16
+    if (record->body.failed || !is_code || !is_of_user_space(record) || mmap.pid == HW_NONE ||
+        mmap.size == 0 || (mapping.start | mmap.size | mapping.end) >> 63)
         return NULL;
 
-    struct hw_mapped mapping = {pid, HW_NONE, start, start + size, offset};
-    if (!is_anonymous(path) && size <= HW_MAX_MAPPING)
-        HW_TRY(find_object(scanner, path, &build_id, inode, &mapping));
+    bool has_id = record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID;
+    struct hw_build_id id = hw_recorded_build_id(mmap.id, has_id ? mmap.id_size : 0);
+    if (!is_anonymous(path) && mmap.size <= HW_MAX_MAPPING)
+        HW_TRY(find_object(scanner, path, &id, has_id ? 0 : mmap.inode, &mapping));
     return add_mapping(scanner, moment_of(scanner, record), mapping);
 }
 
