@@ -10,6 +10,7 @@ struct hw_func_layout {
     uint32_t hot_count; // block 0 is always the first; 0 if the function has no blocks
     bool is_called_indirectly;
     bool is_negligible; // it runs too little to be worth its room
+    bool is_whole;      // every block is wanted, also one with a system call
 };
 
 // A zeroed layout is empty. It borrows the counts that it is made from.

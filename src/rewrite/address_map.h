@@ -9,7 +9,8 @@ struct hw_copied_insn {
     uint32_t offset;
     uint32_t origin; // the offset in the original at which the machine is in the same state
     uint8_t size;
-    uint8_t role; // enum hw_role
+    uint8_t role;  // enum hw_role
+    uint8_t depth; // by how many bytes added code has lowered the stack pointer before it
 };
 
 enum hw_role {
@@ -42,6 +43,14 @@ struct hw_copy {
     HW_VEC(struct hw_copied_block) blocks; // by offset
     HW_VEC(struct hw_way_in) ways_in;      // by origin
     hw_u32_vec detours; // the offsets of the original's instructions that became jumps to the copy
+    // If there is a door, these bytes of the original are one jump to the copy, and then traps.
+    uint8_t door_offset, door_size;
+};
+
+// A small program that comes along with the copies, and lies after them.
+struct hw_guest {
+    const struct hw_binary *binary; // NULL if there is none
+    uint64_t bias;                  // what is added to its addresses
 };
 
 // A zeroed map is empty.
@@ -49,6 +58,7 @@ struct hw_address_map {
     const struct hw_binary *binary;
     HW_VEC(struct hw_copy) copies; // by address
     hw_u32_vec copy_of;            // by function: an index of `copies`, or HW_NONE
+    struct hw_guest guest;
 };
 
 void hw_address_map_free(struct hw_address_map *map);

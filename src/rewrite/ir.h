@@ -16,6 +16,7 @@ enum hw_ir_form {
     HW_IR_JUMP,
     HW_IR_SLOT_CALL, // these two go through the pointer at `target`
     HW_IR_SLOT_JUMP,
+    HW_IR_MADE, // the backend has made it up, with its size; `recipe` and `target` are its own
 };
 
 struct hw_ir_insn {
@@ -27,6 +28,9 @@ struct hw_ir_insn {
     uint8_t field;
     uint8_t role : 7;   // enum hw_role
     bool is_way_in : 1; // whatever goes to its origin comes here
+    bool is_wide;       // a transfer that keeps the size which reaches farthest
+    uint8_t recipe;
+    uint8_t depth; // as in struct hw_copied_insn
 };
 
 struct hw_ir_block {

@@ -10,6 +10,7 @@ enum hw_op_kind {
     HW_OP_ADDRESS,   // it puts the address in its PC-relative operand into a register
     HW_OP_ANCHORED,  // it has to run where it is, so its block is never copied
     HW_OP_IMMOVABLE, // the same holds for its whole function
+    HW_OP_SYSCALL,   // it counts as anchored, unless the whole function is wanted
     HW_OP_INDIRECT_CALL,
     HW_OP_INDIRECT_JUMP,
     HW_OP_RETURN,

@@ -101,7 +101,7 @@ static hw_error *check_unwinding(const struct hw_analyzer *analyzer, struct hw_b
 static bool is_anchored(const struct hw_body *body, const struct hw_block *block)
 {
     HW_EACH_OP(op, body, block)
-    if (op->kind == HW_OP_ANCHORED)
+    if (op->kind == HW_OP_ANCHORED || (op->kind == HW_OP_SYSCALL && !body->layout->is_whole))
         return true;
     return false;
 }

@@ -172,6 +172,16 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
     return NULL;
 }
 
+// They are global, because the numbers in the names of local functions must not change.
+static void put_guest_symbols(struct symbol_writer *writer, struct hw_guest guest)
+{
+    HW_EACH_OF (func, guest.binary->funcs.at, guest.binary->funcs.count)
+        put_symbol(writer,
+                   (Elf64_Sym){0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_HIDDEN,
+                               writer->hot_section, func->address + guest.bias, func->size},
+                   func->name, ".hotweld");
+}
+
 hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *map)
 {
     uint16_t hot_section = (uint16_t)(hw_image_section(image, HW_HOT_SECTION) - image->sections.at);
@@ -182,6 +192,8 @@ hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *ma
     put_static_symbols(&writer);
     HW_TRY(put_unnamed(&writer));
     HW_TRY(update_dynamic_symbols(&writer));
+    if (map->guest.binary)
+        put_guest_symbols(&writer, map->guest);
 
     Elf64_Shdr header = {
         .sh_type = SHT_SYMTAB,

@@ -66,10 +66,10 @@ static hw_error *give_least_sizes(struct assembler *assembler)
     HW_EACH (insn, &func->insns) {
         if (insn->form == HW_IR_GONE)
             insn->size = 0;
-        if (insn->form == HW_IR_GONE || insn->form == HW_IR_COPY)
+        if (insn->form == HW_IR_GONE || insn->form == HW_IR_COPY || insn->form == HW_IR_MADE)
             continue;
         const uint32_t *to = way_in_at(assembler, insn->target);
-        bool is_hop = to && *to != HW_NONE;
+        bool is_hop = to && *to != HW_NONE && !insn->is_wide;
         insn->size = assembler->backend->transfer_size(insn, is_hop ? 0 : FAR);
         if (is_hop)
             HW_TRY(hw_vec_push(&assembler->hops, {(uint32_t)(insn - func->insns.at), *to}));
@@ -124,7 +124,7 @@ static hw_error *record(const struct assembler *assembler, struct hw_copy *copy)
         HW_EACH_INSN(insn, func, block)
         if (insn->size)
             HW_TRY(hw_vec_push(&copy->insns, {offsets[insn - func->insns.at], insn->origin,
-                                              insn->size, insn->role}));
+                                              insn->size, insn->role, insn->depth}));
     }
     for (size_t i = 0; i < body->ops.count; i++)
         if (assembler->way_in.at[i] != HW_NONE)

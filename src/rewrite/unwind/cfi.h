@@ -36,6 +36,18 @@ void hw_cfi_free(struct hw_cfi *cfi);
 
 const struct hw_cfi_row *hw_cfi_row_at(const struct hw_cfi *cfi, uint32_t offset);
 
+// `row` while the register `stack_pointer` is `depth` bytes lower. The result may be `scratch`.
+static inline const struct hw_cfi_row *hw_cfi_deepen(const struct hw_cfi_row *row,
+                                                     uint32_t stack_pointer, uint8_t depth,
+                                                     struct hw_cfi_row *scratch)
+{
+    if (depth == 0 || row->cfa_expression || row->cfa_register != stack_pointer)
+        return row;
+    *scratch = *row;
+    scratch->cfa_offset += depth;
+    return scratch;
+}
+
 // Whether two rows, each of its own table, unwind alike.
 bool hw_cfi_rows_agree(const struct hw_cfi *a, const struct hw_cfi_row *a_row,
                        const struct hw_cfi *b, const struct hw_cfi_row *b_row);

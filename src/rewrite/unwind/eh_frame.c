@@ -33,7 +33,8 @@ struct frame_writer {
     struct hw_image *image;
     HW_VEC(struct moved_frame) frames; // by copy
     HW_VEC(struct moved_table) tables;
-    struct hw_map cies; // from an offset in the old section to one in the new segment
+    const struct hw_elf *source; // of the records that are being written
+    struct hw_map cies;          // from the bytes of an old one to an offset in the new segment
     HW_VEC(struct index_entry) index;
 };
 
@@ -66,9 +67,12 @@ static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned w
     HW_TRY(hw_cfi_read(&cfi, &frame));
 
     const struct hw_cfi_row *current = &cfi.initial;
-    uint32_t offset = 0;
+    struct hw_cfi_row deepened[2];
+    uint32_t offset = 0, stack_pointer = hw_backend_of(map->binary->arch)->stack_pointer;
     HW_EACH (insn, &copy->insns) {
-        const struct hw_cfi_row *row = hw_cfi_row_at(&cfi, insn->origin);
+        const struct hw_cfi_row *row =
+            hw_cfi_deepen(hw_cfi_row_at(&cfi, insn->origin), stack_pointer, insn->depth,
+                          &deepened[current == deepened]);
         if (row != current && !hw_cfi_rows_agree(&cfi, current, &cfi, row)) {
             hw_cfi_put_change(out, &cfi, insn->offset - offset, current, row);
             offset = insn->offset;
@@ -225,9 +229,9 @@ static hw_error *put_fde(struct frame_writer *writer, const struct hw_fde *model
     struct hw_image *image = writer->image;
     struct hw_buf *out = &image->file;
     struct hw_frame frame;
-    HW_TRY(hw_frame_read(image->input, model, &frame));
+    HW_TRY(hw_frame_read(writer->source, model, &frame));
     uint32_t here = (uint32_t)(out->size - image->code_offset), cie = here;
-    HW_TRY(hw_map_add(&writer->cies, frame.cie.offset, &cie));
+    HW_TRY(hw_map_add(&writer->cies, (uintptr_t)frame.instructions.data + frame.cie.offset, &cie));
     if (cie == here)
         HW_TRY(put_cie(image, &frame));
 
@@ -245,6 +249,19 @@ static hw_error *put_fde(struct frame_writer *writer, const struct hw_fde *model
         hw_buf_put(out, frame.instructions.data + frame.instructions.offset,
                    hw_cursor_left(&frame.instructions));
     return end_record(out, start);
+}
+
+static hw_error *put_guest_fdes(struct frame_writer *writer)
+{
+    struct hw_guest guest = writer->map->guest;
+    if (!guest.binary)
+        return NULL;
+    writer->source = guest.binary->elf;
+    HW_EACH (fde, &guest.binary->fdes)
+        HW_TRY(
+            put_fde(writer, fde, &(struct hw_fde){fde->address + guest.bias, 0, fde->size}, NULL));
+    writer->source = writer->image->input;
+    return NULL;
 }
 
 // The records were written in the order of their addresses, which is the one that the index needs.
@@ -278,7 +295,7 @@ hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_m
 {
     if (!hw_image_section(image, ".eh_frame"))
         return NULL;
-    HW_SCOPED(frame_writer_free) struct frame_writer writer = {map, image};
+    HW_SCOPED(frame_writer_free) struct frame_writer writer = {map, image, .source = image->input};
     HW_TRY(hw_vec_resize(&writer.frames, map->copies.count));
     HW_TRY(hw_parallel_for(env, map->copies.count, translate_cfi, &writer));
     HW_TRY(put_except_tables(&writer));
@@ -294,6 +311,7 @@ hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_m
             HW_TRY(put_fde(&writer, hw_original_fde(map, copy),
                            &(struct hw_fde){copy->address, frame->lsda, copy->size}, &frame->cfi));
     }
+    HW_TRY(put_guest_fdes(&writer));
     HW_EACH (table, &writer.tables)
         if (table->stubs.size)
             HW_TRY(put_fde(&writer, hw_original_fde(map, table->copy), &table->stubs,

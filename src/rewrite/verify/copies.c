@@ -24,13 +24,27 @@ static bool goes_on_alike(const struct hw_verifier *verifier, const struct hw_co
     return next_is_paired || hw_leads_alike(verifier, in->next, out->next);
 }
 
-// Jumps and padding are judged through the instructions that lead to them.
+static bool only_counts(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                        struct hw_code code, const struct hw_copied_insn *insn)
+{
+    int depth = insn->depth;
+    return insn != hw_vec_last(&copy->insns) && insn->offset + insn->size <= code.size &&
+           verifier->judge->only_counts(
+               verifier,
+               (struct hw_code){code.bytes + insn->offset, code.address + insn->offset, insn->size},
+               &depth) &&
+           depth == insn[1].depth;
+}
+
+// Jumps, padding and counters are judged through the instructions that lead to them.
 static bool stands_for_origin(const struct hw_verifier *verifier, const struct hw_copy *copy,
                               struct hw_code code, const struct hw_copied_insn *insn)
 {
     struct hw_fetched in = fetch_within(verifier, copy->original, insn->origin),
                       out = fetch_within(verifier, code, insn->offset);
-    if (!out.bytes || out.next != out.address + insn->size)
+    if (insn->role == HW_ROLE_ADDED && out.insn.flow != HW_FLOW_NOP)
+        return only_counts(verifier, copy, code, insn);
+    if (!out.bytes || out.next != out.address + insn->size || insn->depth)
         return false;
     if (insn->role != HW_ROLE_PLAIN &&
         (out.insn.flow == HW_FLOW_JUMP || out.insn.flow == HW_FLOW_NOP))
@@ -101,12 +115,15 @@ static bool unwinds_alike(const struct hw_verifier *verifier, const struct hw_co
 {
     if (in->cfi.rows.count == 0)
         return true;
-    const struct hw_cfi_row *in_row = hw_cfi_row_at(&in->cfi, insn->origin),
+    struct hw_cfi_row deepened;
+    const struct hw_cfi_row *in_row = hw_cfi_deepen(hw_cfi_row_at(&in->cfi, insn->origin),
+                                                    verifier->judge->stack_pointer, insn->depth,
+                                                    &deepened),
                             *out_row = hw_cfi_row_at(&out->cfi, insn->offset);
     if ((in_row != in->checked || out_row != out->checked) &&
         !hw_cfi_rows_agree(&in->cfi, in_row, &out->cfi, out_row))
         return false;
-    in->checked = in_row;
+    in->checked = insn->depth ? NULL : in_row;
     out->checked = out_row;
     const struct hw_call_site *a =
         hw_except_table_site(&in->except_table, copy->original.address + insn->origin);

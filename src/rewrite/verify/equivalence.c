@@ -31,6 +31,7 @@ static uint64_t skip_jumps(const struct hw_verifier *verifier, uint64_t address)
 // The place in the input that going to `address` of the output amounts to; 0 if there is none.
 static uint64_t input_address(const struct hw_verifier *verifier, uint64_t address)
 {
+    bool is_within_added = false;
     for (int i = 0; i < MAX_HOPS; i++) {
         if (address < verifier->input_end)
             return address;
@@ -42,9 +43,12 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
         const struct hw_copy *copy = hw_copy_at(verifier->claims, address);
         const struct hw_copied_insn *insn =
             copy ? hw_copied_insn_at(copy, address - copy->address) : NULL;
-        return insn && copy->address + insn->offset == address
-                   ? copy->original.address + insn->origin
-                   : 0;
+        if (!insn || copy->address + insn->offset != address || (insn->depth && !is_within_added))
+            return 0;
+        if (insn->role != HW_ROLE_ADDED)
+            return copy->original.address + insn->origin;
+        address += insn->size;
+        is_within_added = true;
     }
     return ENDLESS;
 }

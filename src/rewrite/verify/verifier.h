@@ -37,6 +37,12 @@ struct hw_judge {
     // The first offset from `at` on whose bytes could make an instruction take an address, which
     // goes to `target`. The size of `code` if there is none.
     size_t (*find_address)(struct hw_code code, size_t at, uint64_t *target);
+
+    // Whether `code` is added code that keeps all registers, and the flags or at least the carry,
+    // and that writes only to new data and below the red zone. `depth` is how far the stack pointer
+    // is lowered, before and then after.
+    bool (*only_counts)(const struct hw_verifier *verifier, struct hw_code code, int *depth);
+    uint32_t stack_pointer; // its number in DWARF
 };
 extern const struct hw_judge hw_judge_x86_64;
 

@@ -85,5 +85,57 @@ static size_t find_address(struct hw_code code, size_t at, uint64_t *target)
     return code.size;
 }
 
-const struct hw_judge hw_judge_x86_64 = {fetch, is_landing, compare_conditions, computes_alike,
-                                         find_address};
+static bool is_at(struct hw_code code, size_t at, const char *bytes, size_t size)
+{
+    return at + size <= code.size && memcmp(code.bytes + at, bytes, size) == 0;
+}
+
+// lock incq of a word in a new segment that can be written
+static bool increments(const struct hw_verifier *verifier, struct hw_code code, size_t at)
+{
+    if (!is_at(code, at, "\xf0\x48\xff\x05", 4) || at + 8 > code.size)
+        return false;
+    uint64_t word = code.address + at + 8 + (uint64_t)(int32_t)hw_load32(code.bytes + at + 4);
+    const struct hw_section *section = hw_section_at(verifier->out, word);
+    return word >= verifier->input_end && word % 8 == 0 && section &&
+           section->header->sh_flags & SHF_WRITE;
+}
+
+static bool pushes(struct hw_code code, const struct hw_fetched *at)
+{
+    size_t opcode = 0;
+    while (opcode + 2 < code.size && code.bytes[opcode] != 0xff && code.bytes[opcode] != 0x68)
+        opcode++;
+    return at->next == code.address + code.size &&
+           (code.bytes[0] == 0x68 ||
+            (code.bytes[opcode] == 0xff && (code.bytes[opcode + 1] & 0x38) == 0x30));
+}
+
+static bool only_counts(const struct hw_verifier *verifier, struct hw_code code, int *depth)
+{
+    enum { RED_ZONE = 128 };
+    if (code.size == 8 && is_at(code, 0, "\x48\x8d\xa4\x24", 4)) { // lea N(%rsp), %rsp
+        *depth -= (int32_t)hw_load32(code.bytes + 4);
+        return *depth == 0 || *depth >= RED_ZONE;
+    }
+    if (code.size == 8 && increments(verifier, code, 0))
+        return true;
+    if (*depth < RED_ZONE)
+        return false;
+    // %rax goes to the stack, and holds the flags meanwhile.
+    if (is_at(code, 0, "\x48\x89\x04\x24\x9f\x0f\x90\xc0", 8))
+        return *depth > RED_ZONE && code.size == 23 && increments(verifier, code, 8) &&
+               is_at(code, 16, "\x04\x7f\x9e\x48\x8b\x04\x24", 7);
+    struct hw_fetched at = fetch(code);
+    struct hw_guest guest = verifier->claims->guest;
+    if (at.bytes && at.insn.flow == HW_FLOW_CALL)
+        return guest.binary &&
+               hw_func_holding(guest.binary, at.insn.target - guest.bias) != HW_NONE;
+    *depth += 8;
+    return at.bytes && pushes(code, &at);
+}
+
+const struct hw_judge hw_judge_x86_64 = {
+    fetch,        is_landing,  compare_conditions, computes_alike,
+    find_address, only_counts, .stack_pointer = 7,
+};

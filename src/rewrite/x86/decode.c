@@ -31,6 +31,7 @@ static enum hw_op_kind other_kind(const ZydisDecodedInstruction *insn)
     case ZYDIS_MNEMONIC_RET:
         return HW_OP_RETURN;
     case ZYDIS_MNEMONIC_SYSCALL: // thread cancellation and seccomp filters look at its address
+        return HW_OP_SYSCALL;
     case ZYDIS_MNEMONIC_SYSENTER:
     case ZYDIS_MNEMONIC_INT:
         return HW_OP_ANCHORED;

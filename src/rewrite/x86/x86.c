@@ -31,6 +31,7 @@ const struct hw_backend hw_backend_x86_64 = {
     .alignment = 1,
     .jump_size = HW_X86_NEAR,
     .reloc_jump_slot = R_X86_64_JUMP_SLOT,
+    .stack_pointer = 7,
     .absolute_size = absolute_size,
     .decode = hw_x86_decode_ops,
     .trace_tables = hw_x86_trace_tables,
