@@ -67,14 +67,11 @@ static void say_inferred(struct cli *cli, const struct hw_infer_stats *stats)
                 "there are no plain samples to infer from; --ba takes them from any recording");
 }
 
-static hw_error *convert_all(struct cli *cli, const struct hw_convert_request *request)
+static hw_error *convert_all(struct cli *cli, struct hw_convert_request *request)
 {
-    const struct hw_sources *sources = &request->sources;
-    HW_TRY(cli_expect_outputs(cli, &request->outputs));
-    if (cli->operands.count || sources->profiles.count == 0 || sources->options.binary.debug_file ||
-        (request->outputs.path && strcmp(request->outputs.path, "-") == 0))
-        return hw_fail(HW_ERR_USAGE, "--all finds the binaries itself, and writes to a directory\n"
-                                     "usage: hotweld convert --all -p RECORDING... -o DIR");
+    if (!request->outputs.path && !request->outputs.yaml_path)
+        return cli_fail_missing(cli, "-o DIR");
+    HW_TRY(cli_take_all(cli, request->outputs.path, &request->sources));
     return hw_convert_all(request, &cli->env, cli_say_saved);
 }
 
@@ -92,7 +89,7 @@ static hw_error *run(struct cli *cli)
     HW_SCOPED(hw_converted_free) struct hw_converted result = {0};
     const struct hw_feedback *feedback = &result.loaded.feedback;
     HW_TRY(hw_convert(request, &cli->env, &result));
-    cli_say_intake(cli, request->sources.binary, feedback);
+    cli_say_intake(cli, request->sources.binary, feedback->target, &feedback->intake);
     if (!flags.hides_density)
         cli_judge_density(cli, &feedback->intake, flags.least_density);
     if (request->infers)

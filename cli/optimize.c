@@ -45,22 +45,21 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
 static void say_optimized(struct cli *cli, const struct hw_optimize_request *request,
                           const struct hw_optimized *result)
 {
-    const struct hw_feedback *feedback = &result->loaded.feedback;
-    if (!request->seed)
-        cli_say_intake(cli, request->sources.binary, feedback);
-    cli_judge_density(cli, &feedback->intake, HW_ENOUGH_DENSITY);
-    if (result->is_remapped) {
+    const struct hw_mixing_stats *stats = &result->profile.stats;
+    cli_say_intake(cli, request->sources.binary, &result->target, &stats->intake);
+    cli_judge_density(cli, &stats->intake, HW_ENOUGH_DENSITY);
+    if (stats->is_remapped) {
         cli_say(cli, "the profile is of another build, and is remapped");
-        cli_say_remapped(cli, &result->remapped);
+        cli_say_remapped(cli, &stats->remapped);
     }
-    if (result->inferred.samples)
+    if (stats->inferred.samples)
         cli_say(cli, "inferred branch counts from %" PRIu64 " plain samples",
-                result->inferred.samples);
+                stats->inferred.samples);
     if (request->writes_order) {
         cli_say(cli, "wrote the order of %zu functions to %s", result->ordered, request->output);
         return;
     }
-    say_rewritten(cli, result->loaded.target.binary, &result->rewritten, &result->summary);
+    say_rewritten(cli, result->target.binary, &result->rewritten, &result->summary);
     cli_say(cli, "wrote %s", request->output);
 }
 
@@ -85,6 +84,27 @@ static hw_error *optimize_one(struct cli *cli, struct hw_optimize_request *reque
     return NULL;
 }
 
+static hw_error *optimize_all(struct cli *cli, struct hw_optimize_request *request,
+                              const char *order)
+{
+    if (order || request->seed)
+        return hw_fail(HW_ERR_USAGE, "--all does not go with %s",
+                       order ? "--function-order" : "--shuffle");
+    if (!request->output)
+        return cli_fail_missing(cli, "-o DIR");
+    HW_TRY(cli_take_all(cli, request->output, &request->sources));
+    HW_SCOPED(hw_optimized_all_free) struct hw_optimized_all result = {0};
+    hw_error *error = hw_optimize_all(&request->sources, request->output, &cli->env, &result);
+    cli->quiet &= !error; // the summary has the reasons
+    if (!error || error->kind == HW_ERR_MISMATCH)
+        cli_say_optimized_all(cli, &result, error ? NULL : request->output);
+    if (!error)
+        cli_say(cli,
+                "next: `hotweld compare %s -- COMMAND...` times them, and `hotweld run` uses them",
+                request->output);
+    return error;
+}
+
 static void request_free(struct hw_optimize_request *request)
 {
     hw_sources_free(&request->sources);
@@ -94,10 +114,12 @@ static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(request_free) struct hw_optimize_request request = {0};
     const char *order = NULL;
+    bool takes_all = false;
     // clang-format off
     const struct cli_flag flags[] = {
         CLI_SOURCE_FLAGS(&request.sources),
         CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
+        CLI_SWITCH("all", &takes_all, "with no BINARY: optimize each file that ran, into the directory -o"),
         CLI_TEXT("function-order", "FILE", &order, "instead, write the order of the hot functions for a linker"),
         CLI_OLD_BINARY_FLAGS(&request.sources),
         CLI_TEXT("skip-funcs", "RE,...", &request.sources.options.cfg.skip_funcs, "leave these functions alone"),
@@ -106,17 +128,18 @@ static hw_error *run(struct cli *cli)
     };
     // clang-format on
     HW_TRY(cli_parse(cli, flags));
-    return optimize_one(cli, &request, order);
+    return (takes_all ? optimize_all : optimize_one)(cli, &request, order);
 }
 
 const struct cli_command cli_optimize = {
     .name = "optimize",
     .summary = "turn a profile into a faster binary",
-    .usage = "BINARY -p PROFILE... (-o OUT | --function-order FILE)",
+    .usage = "BINARY -p PROFILE... -o OUT  or  --all -p PROFILE... -o DIR",
     .details =
         "Copies the hot code of an x86-64 program or shared object to a new segment, in the order\n"
         "in which it runs. Symbols and link-time relocations are not needed. A stale profile is\n"
-        "remapped. OUT can be profiled in turn: `hotweld convert` translates back to BINARY.",
+        "remapped. For the next round, record OUT and give the same command. --all does this for\n"
+        "every file of a recording, and makes a directory for `hotweld run` and `hotweld compare`.",
     .example = "hotweld optimize ./server -p perf.data -o server.fast",
     .run = run,
 };

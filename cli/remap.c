@@ -20,7 +20,7 @@ static hw_error *run(struct cli *cli)
 
     HW_SCOPED(hw_converted_free) struct hw_converted result = {0};
     HW_TRY(hw_convert_stale(&(struct hw_convert_request){sources, outputs}, &cli->env, &result));
-    cli_say_intake(cli, sources.binary, &result.loaded.feedback);
+    cli_say_intake(cli, sources.binary, &result.loaded.target, &result.loaded.feedback.intake);
     cli_say_remapped(cli, &result.remapped);
     cli_say_saved(cli, &result.loaded.feedback, &outputs);
     return NULL;

@@ -7,6 +7,20 @@ hw_error *cli_take_binary(const struct cli *cli, const char *what, struct hw_sou
     return NULL;
 }
 
+hw_error *cli_take_all(const struct cli *cli, const char *dir, struct hw_sources *sources)
+{
+    bool is_wrong = sources->profiles.count == 0 || sources->options.binary.debug_file ||
+                    sources->old_binary || (dir && strcmp(dir, "-") == 0);
+    HW_EACH (operand, &cli->operands)
+        is_wrong |= hw_identity_on_disk(*operand).has_code;
+    if (is_wrong)
+        return hw_fail(HW_ERR_USAGE,
+                       "--all finds the binaries itself, and writes to a directory\n"
+                       "usage: hotweld %s --all -p RECORDING... -o DIR",
+                       cli->command->name);
+    return hw_vec_append(&sources->profiles, cli->operands.at, cli->operands.count);
+}
+
 hw_error *cli_expect_profiles(const struct cli *cli, const struct hw_sources *sources)
 {
     return sources->profiles.count ? NULL : cli_fail_missing(cli, "-p PROFILE");

@@ -9,7 +9,7 @@
     CLI_FILES("p perfdata", "PROFILE...", &(sources)->profiles, "profiles of any kind; may be repeated; - is standard input"), \
     CLI_NUMBER("pid", "N", &(sources)->options.perf.pid, "use only this process of a recording"), \
     CLI_SWITCH("ignore-build-id", &(sources)->options.perf.ignore_build_id, "find the binary in a recording by name alone"), \
-    CLI_TEXT("symfs", "DIR", &(sources)->symfs, "the root of the paths in a recording, such as a container's"), \
+    CLI_TEXT("symfs", "DIR", &(sources)->options.symfs, "the root of the paths in a recording, such as a container's"), \
     CLI_TEXT("debug-file", "FILE", &(sources)->options.binary.debug_file, "take the symbols from a separate debug file")
 
 #define CLI_OLD_BINARY_FLAGS(sources) \
@@ -27,6 +27,10 @@
 
 // Takes the binary from the one operand. `what` names it if it is missing.
 hw_error *cli_take_binary(const struct cli *cli, const char *what, struct hw_sources *sources);
+
+// For --all: the operands are more profiles. Fails if one is a binary, if there are none,
+// if `dir` is standard output, or if a flag is about a single binary.
+hw_error *cli_take_all(const struct cli *cli, const char *dir, struct hw_sources *sources);
 
 hw_error *cli_expect_profiles(const struct cli *cli, const struct hw_sources *sources);
 // Fails unless there is -o or -w.

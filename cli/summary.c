@@ -1,5 +1,7 @@
 #include "summary.h"
 
+#include "base/remedy.h"
+#include "report/figures.h"
 #include "report/names/readable.h"
 
 static void summarize_reading(struct cli *cli, const struct hw_read_stats *read)
@@ -34,12 +36,13 @@ static void say_outside(struct cli *cli, uint64_t part, uint64_t whole)
                   : "lie outside the binary's functions");
 }
 
-void cli_say_intake(struct cli *cli, const char *binary, const struct hw_feedback *feedback)
+void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target *target,
+                    const struct hw_intake *intake)
 {
-    const struct hw_attribute_stats *stats = &feedback->intake.attributed;
-    if (strcmp(binary, feedback->target->binary->path) != 0)
-        cli_say(cli, "taking the code of %s from %s", binary, feedback->target->binary->path);
-    summarize_reading(cli, &feedback->intake.read);
+    const struct hw_attribute_stats *stats = &intake->attributed;
+    if (strcmp(binary, target->binary->path) != 0)
+        cli_say(cli, "taking the code of %s from %s", binary, target->binary->path);
+    summarize_reading(cli, &intake->read);
     if (stats->ranges) {
         cli_say(cli, "followed %" PRIu64 " of %" PRIu64 " fall-throughs",
                 stats->ranges - HW_MIN(stats->ranges, stats->mismatching + stats->out_of_range),
@@ -120,4 +123,38 @@ void cli_say_saved(void *cli, const struct hw_feedback *feedback,
         say_written(cli, feedback, outputs->path, outputs->options.format);
     if (outputs->yaml_path)
         say_written(cli, feedback, outputs->yaml_path, HW_FORMAT_YAML);
+}
+
+static void say_outcome(struct cli *cli, const struct hw_file_outcome *file)
+{
+    if (file->refusal) {
+        cli_say(cli, "%5.1f%%  %-26s  %s: %s", file->percent, "left as it is", file->path,
+                file->refusal->message);
+        return;
+    }
+    uint64_t before = file->summary.before.of[HW_DYNO_TAKEN];
+    cli_say(cli, "%5.1f%%  %10s  %+13.0f%%  %s%s", file->percent, hw_byte_size(file->hot_size).text,
+            before ? hw_percent(file->summary.after.of[HW_DYNO_TAKEN], before) - 100 : 0,
+            file->path, file->was_optimized ? " (again, from its original)" : "");
+}
+
+void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *result, const char *dir)
+{
+    if (result->files.count == 0)
+        return;
+    cli_say(cli, "read %" PRIu64 " samples", result->samples);
+    cli_say(cli, "%6s  %10s  %14s  %s", "share", "hot code", "taken branches", "file");
+    unsigned remedies = 0;
+    HW_EACH (file, &result->files) {
+        say_outcome(cli, file);
+        remedies |= file->refusal ? file->refusal->remedies & HW_REMEDY_SYMFS : 0;
+    }
+    if (result->minor_count)
+        cli_say(cli, "%5.1f%%  %-26s  %zu more, which ran too little", result->minor_percent,
+                "left as they are", result->minor_count);
+    if (!cli->quiet)
+        cli_say_hints(cli, remedies);
+    if (dir)
+        cli_say(cli, "wrote %zu file%s to %s", result->written, result->written == 1 ? "" : "s",
+                dir);
 }

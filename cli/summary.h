@@ -2,13 +2,17 @@
 #pragma once
 
 #include "cli.h"
+#include "pipeline/optimize_all.h"
 #include "pipeline/steps/save.h"
 
 // Says where the code came from if that is not `binary`, and accounts for every sample.
-void cli_say_intake(struct cli *cli, const char *binary, const struct hw_feedback *feedback);
+void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target *target,
+                    const struct hw_intake *intake);
 // Asks for a longer recording if the density of a branch profile is less than `enough`.
 void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double enough);
 void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats);
+// A line for each file. `dir` is where they went, or NULL if the job has failed.
+void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *result, const char *dir);
 // An hw_saved_fn.
 void cli_say_saved(void *cli, const struct hw_feedback *feedback,
                    const struct hw_profile_outputs *outputs);

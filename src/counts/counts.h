@@ -92,6 +92,9 @@ hw_error *hw_counts_to_yaml(const struct hw_counts *counts, const struct hw_yaml
 // out or direct call. The functions above that fill counts from a profile have done this.
 void hw_counts_derive(struct hw_func_counts *counts);
 
+// Adds `part`, and leaves it zeroed. `sum` is zeroed, or has counts of the same kind and CFGs.
+hw_error *hw_counts_add(struct hw_counts *sum, struct hw_counts *part, const struct hw_env *env);
+
 // The counts of a function of the binary, or NULL.
 struct hw_func_counts *hw_counts_of(const struct hw_counts *counts, uint32_t func);
 

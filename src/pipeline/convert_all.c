@@ -58,7 +58,7 @@ static hw_error *convert_file(struct batch *batch, uint32_t index)
 
     HW_TRY(choose_name(batch, file->recorded_path, &name));
     HW_TRY(hw_target_open(&loaded.target, file->path, &request->sources.options, batch->env));
-    HW_TRY(hw_recorded_extract(&batch->recorded, index, &loaded.target, &inputs));
+    HW_TRY(hw_recorded_extract(&batch->recorded, index, NULL, &loaded.target, &inputs));
     HW_TRY(hw_feedback_make(&loaded.feedback, &loaded.target, &inputs));
     if (request->infers)
         HW_TRY(hw_feedback_infer(&loaded.feedback, &(struct hw_infer_stats){0}));
@@ -88,8 +88,11 @@ hw_error *hw_convert_all(const struct hw_convert_request *request, const struct 
 {
     const struct hw_sources *sources = &request->sources;
     HW_SCOPED(batch_free) struct batch batch = {request, env, saved};
-    HW_EACH (path, &sources->profiles)
-        HW_TRY(hw_recorded_read(&batch.recorded, *path, sources, env));
+    HW_EACH (path, &sources->profiles) {
+        HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+        HW_TRY(hw_perf_open(*path, &input));
+        HW_TRY(hw_recorded_read(&batch.recorded, *path, input, &sources->options, env));
+    }
     size_t written = 0;
     for (uint32_t i = 0; i < batch.recorded.files.count; i++)
         HW_TRY(try_file(&batch, i, &written));

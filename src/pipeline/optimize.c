@@ -1,11 +1,29 @@
 #include "pipeline/optimize.h"
 
 #include "base/attributes.h"
+#include "pipeline/steps/earlier.h"
 
 #include <sys/stat.h>
 
-// A profile of which no more than this does not fit is taken as it is.
-static const double STALE_PERCENT = 0.1;
+struct hw_load_options hw_options_to_optimize(struct hw_load_options options, const char *output)
+{
+    options.attribute.beyond_bolt = options.untranslated = true;
+    options.replaced_output = output;
+    return options;
+}
+
+static hw_error *open_original(struct hw_target *target, struct hw_sources *sources,
+                               const struct hw_env *env)
+{
+    HW_SCOPED(hw_earlier_close) struct hw_earlier_output earlier = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf original = {0};
+    HW_TRY(hw_earlier_open(&earlier, sources->binary));
+    if (!earlier.binary)
+        return hw_load_target(target, sources, env);
+    HW_TRY(hw_earlier_find_input(&earlier, NULL, sources->options.symfs, &original));
+    sources->options.given_output = sources->binary;
+    return hw_target_open(target, hw_buf_text(&original), &sources->options, env);
+}
 
 static hw_error *check_orderable(const struct hw_binary *binary)
 {
@@ -18,43 +36,39 @@ static hw_error *check_orderable(const struct hw_binary *binary)
 
 static hw_error *read_profiles(const struct hw_sources *sources, struct hw_optimized *result)
 {
-    struct hw_target *target = &result->loaded.target;
-    struct hw_feedback *feedback = &result->loaded.feedback;
-    result->is_remapped = sources->old_binary;
-    if (sources->old_binary)
-        return hw_load_remapped(feedback, target, sources, &result->remapped);
-    HW_SCOPED(hw_inputs_free) struct hw_inputs inputs = {0};
-    HW_EACH (profile, &sources->profiles)
-        HW_TRY(hw_inputs_read(&inputs, target, *profile));
-    return hw_feedback_make(feedback, target, &inputs);
+    HW_EACH (path, &sources->profiles) {
+        HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+        HW_TRY(hw_perf_open(*path, &input));
+        HW_TRY(hw_mixture_read(&result->profile, &result->target, *path, input));
+    }
+    return NULL;
 }
 
-static hw_error *remap_if_stale(struct hw_feedback *feedback, struct hw_optimized *result)
+static hw_error *read_old_profiles(const struct hw_sources *sources, struct hw_optimized *result)
 {
-    HW_TRY(hw_feedback_count(feedback));
-    if (!hw_may_be_stale(feedback))
-        return NULL;
-    struct hw_staleness staleness = hw_counts_staleness(&feedback->counts);
-    if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT) {
-        result->is_remapped = true;
-        HW_TRY(hw_feedback_refresh(feedback, &result->remapped));
-    }
-    return hw_restore_fall_throughs(&feedback->counts);
+    struct hw_mixing_stats *stats = &result->profile.stats;
+    HW_SCOPED(hw_feedback_free) struct hw_feedback feedback = {0};
+    HW_TRY(hw_load_remapped(&feedback, &result->target, sources, &stats->remapped));
+    stats->is_remapped = true;
+    return hw_mixture_add(&result->profile, &feedback);
+}
+
+hw_error *hw_optimize_plan(struct hw_target *target, struct hw_optimized *result)
+{
+    HW_TRY(hw_mixture_finish(&result->profile, target));
+    return hw_layout_plan(&result->layout, &result->profile.branches, target->env);
 }
 
 static hw_error *plan_by_profile(const struct hw_sources *sources, struct hw_optimized *result)
 {
-    struct hw_feedback *feedback = &result->loaded.feedback;
-    HW_TRY(read_profiles(sources, result));
-    HW_TRY(remap_if_stale(feedback, result));
-    HW_TRY(hw_feedback_infer(feedback, &result->inferred));
-    return hw_layout_plan(&result->layout, &feedback->counts, feedback->target->env);
+    HW_TRY((sources->old_binary ? read_old_profiles : read_profiles)(sources, result));
+    return hw_optimize_plan(&result->target, result);
 }
 
 static hw_error *plan_by_chance(uint64_t seed, struct hw_optimized *result)
 {
-    struct hw_target *target = &result->loaded.target;
-    struct hw_counts *zeros = &result->loaded.feedback.counts;
+    struct hw_target *target = &result->target;
+    struct hw_counts *zeros = &result->profile.branches;
     HW_SCOPED(hw_vec_free) hw_u32_vec all = {0};
     for (uint32_t func = 0; func < target->binary->funcs.count; func++)
         HW_TRY(hw_vec_push(&all, func));
@@ -65,19 +79,26 @@ static hw_error *plan_by_chance(uint64_t seed, struct hw_optimized *result)
 static hw_error *save_order(const char *path, struct hw_optimized *result)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    result->ordered = hw_layout_write_symbols(&result->layout, result->loaded.target.binary, &text);
+    result->ordered = hw_layout_write_symbols(&result->layout, result->target.binary, &text);
     return hw_output_save(path, &text);
 }
 
-static hw_error *save_binary(const char *path, struct hw_optimized *result)
+hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
+                              struct hw_optimized *result)
 {
-    const struct hw_target *target = &result->loaded.target;
-    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
     HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
     HW_TRY(hw_rewrite_summarize(target->binary, &result->layout, &result->rewritten, target->env,
                                 &result->summary));
     hw_stage_done(target->env, "count dyno-stats");
+    return NULL;
+}
+
+static hw_error *save_binary(const char *path, struct hw_optimized *result)
+{
+    const struct hw_target *target = &result->target;
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
+    HW_TRY(hw_optimize_rewrite(target, output, result));
     HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
     return hw_output_commit(output);
 }
@@ -86,10 +107,10 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
                       struct hw_optimized *result)
 {
     struct hw_sources sources = request->sources;
-    sources.options.attribute.beyond_bolt = sources.options.untranslated = true;
-    struct hw_target *target = &result->loaded.target;
+    sources.options = hw_options_to_optimize(sources.options, request->output);
+    struct hw_target *target = &result->target;
     HW_TRY(hw_check_output(&sources, request->output));
-    HW_TRY(hw_load_target(target, &sources, env));
+    HW_TRY(open_original(target, &sources, env));
     HW_TRY(
         hw_output_check_distinct(request->output, target->binary->path)); // if it was searched for
     HW_TRY((request->writes_order ? check_orderable : hw_check_rewritable)(target->binary));
@@ -102,5 +123,6 @@ void hw_optimized_free(struct hw_optimized *result)
 {
     hw_rewritten_free(&result->rewritten);
     hw_layout_free(&result->layout);
-    hw_loaded_free(&result->loaded);
+    hw_mixture_free(&result->profile);
+    hw_target_close(&result->target);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/steps/load.h"
+#include "pipeline/steps/mixture.h"
 #include "rewrite/rewrite.h"
 
 struct hw_optimize_request {
@@ -11,18 +12,27 @@ struct hw_optimize_request {
     uint64_t seed;     // above 0: there is no profile, and the layout is random
 };
 
-// What the stages have made, and their figures. A zeroed one is empty.
+// What the stages have made, and their figures. A zeroed one is empty, and it must not move.
 struct hw_optimized {
-    struct hw_loaded loaded;
-    bool is_remapped;
-    struct hw_remap_stats remapped;
-    struct hw_infer_stats inferred;
+    struct hw_target target;
+    struct hw_mixture profile;
     struct hw_layout layout;
     size_t ordered; // the functions in the order for a linker
     struct hw_rewritten rewritten;
     struct hw_rewrite_summary summary;
 };
 
+// The binary may be an earlier output, which then stands for the file that it was made from.
 hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw_env *env,
                       struct hw_optimized *result);
 void hw_optimized_free(struct hw_optimized *result);
+
+// Its stages, for jobs that come by their profiles in other ways.
+
+// The way to read profiles for a job that replaces `output`.
+struct hw_load_options hw_options_to_optimize(struct hw_load_options options, const char *output);
+// Lays out the code by the profile, which has been gathered for `target`.
+hw_error *hw_optimize_plan(struct hw_target *target, struct hw_optimized *result);
+// Writes the new file, for the caller to commit.
+hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
+                              struct hw_optimized *result);

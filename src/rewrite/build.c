@@ -81,6 +81,7 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
     HW_TRY(hw_side_by_side(env, make_bat, put_unwind_tables,
                            &(struct describing){build, cfgs, env, &bat}));
+    HW_TRY(hw_put_provenance(image, cfgs, &build->map));
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     HW_TRY(hw_add_usdt_sites(image, &build->map));

@@ -304,10 +304,11 @@ def test_appended_data_is_not_dropped():
     assert "appended" in refused(program)
 
 
-def test_optimized_binaries_are_refused():
-    optimize(small_program(), "small.preagg")
+def test_optimized_binaries_are_refused_without_their_originals():
+    optimize(program := small_program(), "small.preagg")
     run("llvm-strip-22", "fast", "-o", "bare")
     run("llvm-bolt-22", compile_program("program", SOURCE), "-o", "bolted")
+    Path(program).unlink()
     for binary in ("fast", "bare", "bolted"):
         assert "already optimized" in refused(binary)
 

@@ -8,7 +8,7 @@ typedef HW_VEC(const char *) hw_path_vec;
 struct hw_sources {
     const char *binary; // or a separate debug file, which stands for the program of its build-id
     hw_path_vec profiles;
-    const char *symfs;                       // the root of the paths in recordings, or NULL
+
     const char *old_binary, *old_debug_file; // of the build that was profiled, if it is another
     struct hw_load_options options;
 };

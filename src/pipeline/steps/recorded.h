@@ -1,7 +1,7 @@
 // One reading of some recordings, and the files on this machine that they have counts in.
 #pragma once
 
-#include "pipeline/steps/load.h"
+#include "pipeline/steps/earlier.h"
 #include "trace/perf/recording.h"
 
 // An object of the recordings. It may have been recorded under several paths.
@@ -12,8 +12,17 @@ struct hw_recorded_file {
     uint64_t hits;               // see struct hw_share
 };
 
+struct hw_read_recording {
+    struct hw_recording *recording;
+    hw_u32_vec files; // for each of its objects: the index of its file, or HW_NONE
+};
+
 // A zeroed one is empty.
 struct hw_recorded {
+    bool tells_paths_apart; // copies of one build count as files of their own
+    struct hw_recording
+        *previous; // if set, the first reading takes it over: see hw_recording_read()
+
     HW_VEC(struct hw_recorded_file) files; // those of the first recording first, each by its hits
     uint64_t samples, hits;                // in all, also outside the files
 
@@ -22,14 +31,20 @@ struct hw_recorded {
     struct hw_arena arena;
 };
 
-// Adds the recording at `path`. Of `sources`, only the options and the root count.
-hw_error *hw_recorded_read(struct hw_recorded *recorded, const char *path,
-                           const struct hw_sources *sources, const struct hw_env *env);
+// Adds the recording at `path`. `input` is from hw_perf_open().
+hw_error *hw_recorded_read(struct hw_recorded *recorded, const char *path, struct hw_input *input,
+                           const struct hw_load_options *options, const struct hw_env *env);
 
-// Adds what the recordings say about one of the files, which is open as `target`. Threads may do
-// this side by side.
+// Adds what the recordings say about one of the files. That is open as `target`, or else as
+// `earlier`, which was made from the target. Threads may do this side by side.
 hw_error *hw_recorded_extract(const struct hw_recorded *recorded, uint32_t file,
+                              const struct hw_earlier_output *earlier,
                               const struct hw_target *target, struct hw_inputs *inputs);
+
+// Adds the objects that are the target, unless they are among the sorted files that have been
+// `taken`. Fails if there are neither of these.
+hw_error *hw_recorded_extract_rest(const struct hw_recorded *recorded, const hw_u32_vec *taken,
+                                   const struct hw_target *target, struct hw_inputs *inputs);
 
 // The error for a file that is gone.
 hw_error *hw_fail_gone(const struct hw_recorded_file *file);

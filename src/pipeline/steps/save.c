@@ -14,10 +14,12 @@ static hw_error *check_has_names(const struct hw_target *target)
         return NULL;
     return hw_suggest(
         HW_REMEDY_DEBUG_FILE,
-        hw_fail(HW_ERR_MISMATCH,
-                "%s was stripped after it was optimized, and only its symbols lead back to the "
-                "original's functions: give the unstripped file, or its debug file",
-                binary->path));
+        hw_fail(
+            HW_ERR_MISMATCH,
+            "%s was stripped after it was optimized, and only its symbols lead back to the "
+            "original's functions: give the unstripped file, or its debug file. A recording of it "
+            "can also be converted with the original",
+            binary->path));
 }
 
 static hw_error *write_yaml(struct hw_feedback *feedback, const struct hw_write_options *options,

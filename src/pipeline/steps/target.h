@@ -9,6 +9,10 @@ struct hw_load_options {
     struct hw_cfg_options cfg;
     struct hw_perf_options perf;
     struct hw_attribute_options attribute;
+    const char *symfs; // the root of the paths in recordings, or NULL
+    // Earlier outputs that may have run, or NULL: the one that was named in place of the binary,
+    // and the file or overlay that the job is about to replace.
+    const char *given_output, *replaced_output;
     bool untranslated; // describe a rewritten binary as it runs, not the one it was made from
     bool allow_empty;  // a profile that misses the binary altogether is no error
 };
