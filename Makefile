@@ -80,7 +80,7 @@ clean:
 	rm -rf build
 
 demo: all
-	examples/demo/run build/hotweld build/demo
+	build/hotweld try -o build/fast --max-time 20 -- $(CC) -O2 -D_GNU_SOURCE -Isrc -S -o - src/base/map.c
 
 bench: all
 	bench/convert.py

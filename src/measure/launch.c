@@ -65,14 +65,14 @@ void hw_interrupts_release(struct hw_interrupts *interrupts)
     sigprocmask(SIG_SETMASK, &interrupts->before, NULL);
 }
 
-struct hw_run *hw_run_new(void)
+struct hw_timed_run *hw_timed_run_new(void)
 {
-    void *run = mmap(NULL, sizeof(struct hw_run), PROT_READ | PROT_WRITE,
+    void *run = mmap(NULL, sizeof(struct hw_timed_run), PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return run == MAP_FAILED ? NULL : run;
 }
 
-void hw_run_free(struct hw_run *run)
+void hw_timed_run_free(struct hw_timed_run *run)
 {
     if (run)
         munmap(run, sizeof *run);
@@ -84,7 +84,7 @@ enum { OUT, ERR, CHILDREN, PARENT, WATCHED };
 struct keeper {
     XXH3_state_t hashes[2];
     struct pollfd watched[WATCHED];
-    struct hw_run *run;
+    struct hw_timed_run *run;
     pid_t command; // 0 once it has ended
     double started;
     bool has_children;
@@ -195,7 +195,7 @@ static hw_error *spawn(const char *const *command, const int streams[3], const s
     return errno ? hw_fail_errno("cannot run %s", command[0]) : NULL;
 }
 
-static void pass_on(hw_error *error, struct hw_run *run)
+static void pass_on(hw_error *error, struct hw_timed_run *run)
 {
     if (error)
         snprintf(run->failure, sizeof run->failure, "%s", error->message);
@@ -241,7 +241,7 @@ static void finish_printed(struct hw_printed *printed, const XXH3_state_t *hash)
 }
 
 static hw_error *keep(const struct hw_launch *launch, const sigset_t *mask, int parent,
-                      struct hw_run *run)
+                      struct hw_timed_run *run)
 {
     signal(SIGCHLD, SIG_DFL);
     if (launch->overlay)
@@ -273,7 +273,7 @@ static hw_error *keep(const struct hw_launch *launch, const sigset_t *mask, int 
 }
 
 hw_error *hw_launch(const struct hw_launch *launch, const struct hw_interrupts *interrupts,
-                    struct hw_run *run)
+                    struct hw_timed_run *run)
 {
     run->out.size = run->err.size = 0;
     run->left_processes = run->is_finished = false;

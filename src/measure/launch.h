@@ -39,7 +39,7 @@ struct hw_printed {
     char tail[1 << 18]; // the end of it, with spaces for NUL bytes, and then one
 };
 
-struct hw_run {
+struct hw_timed_run {
     double seconds, user_seconds, system_seconds;
     int wait_status;
     bool left_processes;
@@ -49,14 +49,14 @@ struct hw_run {
 };
 
 // A run lives in memory that the keeper shares. NULL if there is none.
-struct hw_run *hw_run_new(void);
-void hw_run_free(struct hw_run *run);
-HW_DEFINE_AUTO(hw_run_free)
+struct hw_timed_run *hw_timed_run_new(void);
+void hw_timed_run_free(struct hw_timed_run *run);
+HW_DEFINE_AUTO(hw_timed_run_free)
 
 // If standard input is a file, each run reads it from the same place. Otherwise it gets nothing.
 // The caller must have no other thread.
 hw_error *hw_launch(const struct hw_launch *launch, const struct hw_interrupts *interrupts,
-                    struct hw_run *run);
+                    struct hw_timed_run *run);
 
 // The time on a steady clock.
 double hw_seconds(void);

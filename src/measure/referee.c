@@ -13,16 +13,16 @@ static const double SHORTEST_RUN = 0.005; // below it, starting a process is mos
 hw_error *hw_referee_open(struct hw_referee *referee)
 {
     const struct hw_race_options *options = referee->options;
-    referee->run = HW_NEED(hw_run_new());
-    referee->expected = HW_NEED(hw_run_new());
+    referee->run = HW_NEED(hw_timed_run_new());
+    referee->expected = HW_NEED(hw_timed_run_new());
     referee->checks_output = referee->checks_errors = !options->ignores_output && !options->pattern;
     return options->pattern ? hw_figure_compile(&referee->figure, options->pattern) : NULL;
 }
 
 void hw_referee_close(struct hw_referee *referee)
 {
-    hw_run_free(referee->run);
-    hw_run_free(referee->expected);
+    hw_timed_run_free(referee->run);
+    hw_timed_run_free(referee->expected);
     hw_figure_free(&referee->figure);
 }
 
@@ -51,12 +51,12 @@ static const char *last_words(const struct hw_printed *printed, struct hw_buf *t
     return hw_buf_text(text);
 }
 
-static const struct hw_printed *complaint_of(const struct hw_run *run)
+static const struct hw_printed *complaint_of(const struct hw_timed_run *run)
 {
     return run->err.size ? &run->err : &run->out;
 }
 
-static hw_error *check_success(const char *name, const struct hw_run *run)
+static hw_error *check_success(const char *name, const struct hw_timed_run *run)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf status = {0}, words = {0};
     if (!run->wait_status)
@@ -66,14 +66,13 @@ static hw_error *check_success(const char *name, const struct hw_run *run)
                    last_words(complaint_of(run), &words));
 }
 
-static hw_error *launch(struct hw_referee *referee, unsigned side)
+static hw_error *launch(struct hw_referee *referee, const struct hw_contender *contender)
 {
     if (referee->options->prepare) {
         const char *shell[] = {"/bin/sh", "-c", referee->options->prepare, NULL};
         HW_TRY(hw_launch(&(struct hw_launch){shell}, referee->interrupts, referee->run));
         HW_TRY(check_success("the preparing command", referee->run));
     }
-    const struct hw_contender *contender = &referee->contenders[side];
     HW_TRY(hw_launch(&contender->launch, referee->interrupts, referee->run));
     if (referee->run->left_processes && !referee->has_warned)
         hw_warn(referee->env, "%s leaves processes running; they are ended after each run",
@@ -84,7 +83,7 @@ static hw_error *launch(struct hw_referee *referee, unsigned side)
 
 static hw_error *check_status(const struct hw_referee *referee, unsigned side)
 {
-    const struct hw_run *run = referee->run;
+    const struct hw_timed_run *run = referee->run;
     int expected = referee->expected->wait_status;
     const char *name = referee->contenders[side].name;
     if (side == 0 && !referee->options->ignores_failure)
@@ -118,7 +117,7 @@ static void put_difference(const struct hw_printed *old, const struct hw_printed
     }
 }
 
-static const struct hw_printed *stream_of(const struct hw_run *run, bool is_err)
+static const struct hw_printed *stream_of(const struct hw_timed_run *run, bool is_err)
 {
     return is_err ? &run->err : &run->out;
 }
@@ -134,7 +133,7 @@ static hw_error *check_stream(struct hw_referee *referee, unsigned side, bool is
     const struct hw_contender *both = referee->contenders;
     bool varies = side == 0;
     for (unsigned i = 0; i < REPEATS && !varies; i++) {
-        HW_TRY(launch(referee, 0));
+        HW_TRY(launch(referee, &both[0]));
         varies = stream_of(referee->run, is_err)->hash != expected->hash;
     }
     if (varies && is_err) {
@@ -160,7 +159,7 @@ static hw_error *check_stream(struct hw_referee *referee, unsigned side, bool is
 
 static hw_error *read_metric(const struct hw_referee *referee, unsigned side, double *value)
 {
-    const struct hw_run *run = referee->run;
+    const struct hw_timed_run *run = referee->run;
     const struct hw_race_options *options = referee->options;
     if (!options->pattern) {
         bool is_cpu = options->metric == HW_CPU_TIME;
@@ -180,7 +179,7 @@ static hw_error *read_metric(const struct hw_referee *referee, unsigned side, do
 
 hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *value)
 {
-    HW_TRY(launch(referee, side));
+    HW_TRY(launch(referee, &referee->contenders[side]));
     if (!referee->has_expected)
         *referee->expected = *referee->run;
     referee->has_expected = true;
@@ -189,6 +188,12 @@ hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *valu
     if (referee->checks_output)
         HW_TRY(check_stream(referee, side, false));
     return referee->checks_errors ? check_stream(referee, side, true) : NULL;
+}
+
+hw_error *hw_referee_run_aside(struct hw_referee *referee, const struct hw_contender *other)
+{
+    HW_TRY(launch(referee, other));
+    return referee->options->ignores_failure ? NULL : check_success(other->name, referee->run);
 }
 
 hw_error *hw_referee_check_length(const struct hw_referee *referee, double seconds)

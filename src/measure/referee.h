@@ -11,8 +11,8 @@ struct hw_referee {
     const struct hw_env *env;
 
     struct hw_figure figure;
-    struct hw_run *run;      // the latest
-    struct hw_run *expected; // the first, which must be of the first contender
+    struct hw_timed_run *run;      // the latest
+    struct hw_timed_run *expected; // the first, which must be of the first contender
     bool has_expected, has_warned, checks_output, checks_errors;
 };
 
@@ -22,6 +22,9 @@ void hw_referee_close(struct hw_referee *referee);
 
 // Runs one contender, and gives its value of the metric, which is above 0.
 hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *value);
+
+// Runs something else with the same preparation, and checks only that it succeeds.
+hw_error *hw_referee_run_aside(struct hw_referee *referee, const struct hw_contender *other);
 
 // Fails if `seconds`, the best time of the slower contender, is too short to measure.
 hw_error *hw_referee_check_length(const struct hw_referee *referee, double seconds);

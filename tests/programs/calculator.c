@@ -1,4 +1,4 @@
-// A program to try hotweld on: it makes up arithmetic expressions, parses and evaluates them.
+// Makes up as many arithmetic expressions as its argument says, parses and evaluates them.
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,10 +64,10 @@ static unsigned long evaluate(const char **text)
     return value;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     unsigned long sum = 0;
-    for (int round = 0; round < 100000; round++) {
+    for (long rounds = argc > 1 ? atol(argv[1]) : 0; rounds > 0; rounds--) {
         char expression[2048];
         *invent(expression, 7) = '\0';
         for (int repeat = 0; repeat < 10; repeat++) {
