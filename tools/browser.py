@@ -29,8 +29,7 @@ class Page:
         self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)
         for domain in ("Page", "Runtime", "Log"):
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                  deviceScaleFactor=1, mobile=False)
+        self.resize(width, height)
 
     def receive(self) -> Any:
         while b"\0" not in self.unread:
@@ -65,12 +64,32 @@ class Page:
         """Waits until the next frame has been painted."""
         self.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
-    def open(self, path: Path) -> None:
-        self.loaded = False
-        self.call("Page.navigate", url=path.resolve().as_uri())
-        while not self.loaded:
-            self.receive()
+    def open(self, path: Path, fragment: str = "") -> None:
+        """Loads the page anew, also if it is there already."""
+        for url in ("about:blank", path.resolve().as_uri() + fragment):
+            self.loaded = False
+            self.call("Page.navigate", url=url)
+            while not self.loaded:
+                self.receive()
         self.settle()
+
+    def press(self, *keys: str) -> None:
+        codes = {"Tab": 9, "Enter": 13}  # for which the browser has something to do itself
+        for key in keys:
+            for kind in ("keyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key,
+                          windowsVirtualKeyCode=codes.get(key, 0))
+        self.settle()
+
+    def travel(self, steps: int) -> None:
+        """As the buttons Back and Forward do."""
+        self.evaluate("new Promise((done) => { addEventListener('popstate', done);"
+                      f" history.go({steps}); }}).then(() => 0)")
+        self.settle()
+
+    def resize(self, width: int, height: int) -> None:
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=1, mobile=False)
 
     def mouse(self, kind: str, x: float, y: float, **details: Any) -> None:
         self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, **details)

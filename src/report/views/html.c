@@ -6,6 +6,8 @@
 #include "report/report.h"
 #include "report/views/listing.h"
 
+#include <math.h>
+
 // The files of page/, joined at build time and cut where the data goes.
 extern const char hw_page_before_data[], hw_page_after_data[];
 
@@ -17,6 +19,8 @@ enum {
     MAP_NAMES_BUDGET = 6000000,  // before their common prefixes go
     NAME_LIMIT = 160,
 };
+
+enum { MOST_CALLS = 60000 }; // pairs of caller and callee
 
 enum { FUNCS_PER_PART = 512 }; // demangling is most of the work, so all threads name functions
 
@@ -81,6 +85,13 @@ static hw_error *put_map_funcs(void *context, size_t first, size_t end, struct h
     return hw_buf_check(&odd);
 }
 
+// Rounded up. A function without blocks has no place for any count, and that is not staleness.
+static uint64_t stale_percent(const struct hw_func_counts *counts)
+{
+    return counts->cfg->block_count ? (uint64_t)ceil(hw_percent(counts->misfit, counts->weight))
+                                    : 0;
+}
+
 // Each profiled function is: its id, its figures, and its full name unless that is too long.
 static hw_error *put_rows(void *context, size_t first, size_t end, struct hw_buf *part)
 {
@@ -92,8 +103,8 @@ static hw_error *put_rows(void *context, size_t first, size_t end, struct hw_buf
         put_number(part, hot->heat);
         put_number(part, hot->counts->entered);
         put_number(part, hot->mispredicts);
-        put_number(part, hot->executed_bytes);
-        put_number(part, hot->counts->misfit > 0);
+        put_number(part, hot->counts->cfg->block_count ? hot->executed_bytes : 0);
+        put_number(part, stale_percent(hot->counts));
         name.size = 0;
         hw_put_fitting_label(&name, &report->labels, hot->counts->func, NAME_LIMIT);
         put_string(part, hw_buf_text(&name));
@@ -137,6 +148,19 @@ static void put_spans(const struct page *page)
         put_number(page->html, span->size);
         put_number(page->html, span->heat);
         previous = span->address;
+    }
+    close_list(page->html, "],\n");
+}
+
+// Each call is: the caller, the callee, the count, and the offset of the busiest site.
+static void put_calls(const struct page *page)
+{
+    hw_buf_puts(page->html, "\"calls\":[");
+    HW_EACH_OF (call, page->report->calls.at, HW_MIN(page->report->calls.count, MOST_CALLS)) {
+        put_number(page->html, call->caller);
+        put_number(page->html, call->callee);
+        put_number(page->html, call->count);
+        put_number(page->html, call->address - page->binary->funcs.at[call->caller].address);
     }
     close_list(page->html, "],\n");
 }
@@ -235,6 +259,7 @@ hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_b
     close_list(html, "],\n");
     HW_TRY(put_sources(&page));
     put_spans(&page);
+    put_calls(&page);
     HW_TRY(put_graphs(&page));
     hw_buf_putc(html, '}');
     hw_buf_puts(html, hw_page_after_data);

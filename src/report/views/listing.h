@@ -8,7 +8,9 @@ struct hw_listing {
     struct hw_labels *labels;
     const struct hw_func_counts *counts;
     enum hw_profile_kind kind; // HW_PROFILE_EMPTY leaves the counts out
-    bool is_terse; // an instruction starts with its size as one hex digit, not with its address
+    // For the web page: an instruction starts with its size as one hex digit, not with its address,
+    // and a function is named by its number and an offset, between tabs.
+    bool is_terse;
 
     // Set by hw_listing_add_probes(), and else zeroed.
     struct hw_probes *probes;

@@ -45,27 +45,67 @@ function byteSize(bytes) {
 }
 
 // Reports each step of a drag on `node`. A press that hardly moves is a click instead.
-function onDrag(node, drag, click = () => {}) {
+function onDrag(node, drag, click) {
   let last = null;
-  let travelled = 0;
+  let isDrag = false;
   node.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
-    [last, travelled] = [event, 0];
-    node.setPointerCapture(event.pointerId);
+    [last, isDrag] = [event.button === 0 && event, false];
   });
   node.addEventListener("pointermove", (event) => {
-    if (!last) return;
+    if (!last || !event.buttons) return;
     const [dx, dy] = [event.clientX - last.clientX, event.clientY - last.clientY];
-    travelled += Math.hypot(dx, dy);
+    isDrag ||= Math.hypot(dx, dy) >= 4;
+    if (!isDrag) return;
+    node.setPointerCapture(event.pointerId);
     last = event;
     drag(dx, dy);
   });
-  node.addEventListener("pointerup", (event) => {
-    if (last && travelled < 4) click(event);
+  node.addEventListener("pointerup", () => (last = null));
+  node.addEventListener("click", (event) => isDrag || click(event));
+}
+
+// Runs the action that has the name of a key, and leaves every other key to the browser.
+function onKeys(node, actions) {
+  node.addEventListener("keydown", (event) => {
+    if (!actions[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    actions[event.key](event);
   });
-  node.addEventListener("lostpointercapture", () => (last = null));
+}
+
+// Makes the items of a list one stop for Tab, within which the arrows move.
+function roveIn(list, selector) {
+  const move = (steps) => (event) => {
+    const items = [...list.querySelectorAll(selector)];
+    items[clamp(items.indexOf(event.target) + steps, 0, items.length - 1)]?.focus();
+  };
+  const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: 15, PageUp: -15, End: 1e9, Home: -1e9 };
+  Object.assign(steps, { ArrowRight: 1, ArrowLeft: -1 });
+  onKeys(list, Object.fromEntries(Object.entries(steps).map(([key, by]) => [key, move(by)])));
+  list.addEventListener(
+    "focusin",
+    ({ target }) => target.matches(selector) && makeStop(list, target),
+  );
+}
+
+function makeStop(list, item) {
+  for (const other of list.querySelectorAll("[tabindex='0']")) other.tabIndex = -1;
+  item.tabIndex = 0;
 }
 
 // How far a wheel event turns, in notches of a mouse wheel; positive is away from the user.
 const notches = (event) =>
   -event.deltaY / (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 100 : 3);
+
+// Beside a point of the window. `facts` that are false are left out.
+function showTooltip(x, y, title, facts) {
+  const tooltip = byId("tooltip");
+  tooltip.hidden = false;
+  tooltip.replaceChildren(
+    html("b", { class: "code" }, title),
+    html("div", { class: "dim" }, facts.filter(Boolean).join(" · ")),
+  );
+  const left = Math.min(x + 14, innerWidth - tooltip.offsetWidth - 24);
+  const top = y + 18 + tooltip.offsetHeight < innerHeight ? y + 18 : y - 8 - tooltip.offsetHeight;
+  Object.assign(tooltip.style, { left: `${Math.max(left, 0)}px`, top: `${top}px` });
+}

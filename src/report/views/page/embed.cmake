@@ -1,6 +1,6 @@
 # Joins the files of this folder into one page, and writes it to OUTPUT as two C strings: what comes
 # before the data, and what comes after.
-set(scripts dom model heatmap table layout graph summary main)
+set(scripts dom names colours cards model heatmap table layout graph neighbours summary main)
 
 file(READ ${CMAKE_CURRENT_LIST_DIR}/page.html template)
 file(READ ${CMAKE_CURRENT_LIST_DIR}/style.css style)

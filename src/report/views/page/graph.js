@@ -7,15 +7,26 @@ class GraphView {
   static PADDING = 8;
   static ARROW = 9;
   static LOOP = 34;
-  static MOST_LETTERS = 84;
+  static MOST_LETTERS = 64; // of an instruction
+  static NAME_LETTERS = 32; // of a function that it names
   static FEW_BLOCKS = 16; // so few are all drawn at first
   static MANY_BLOCKS = 150; // and of more executed ones than this, only the hottest
 
-  constructor(model, reveal) {
+  constructor(model, go, reveal) {
     this.model = model;
+    this.go = go;
     this.frame = byId("graph");
     this.view = { x: 0, y: 0, scale: 1 };
-    onDrag(this.frame, (dx, dy) => this.look(this.view.x + dx, this.view.y + dy, this.view.scale));
+    this.targets = new WeakMap(); // the place that a click on an element chooses
+    onDrag(
+      this.frame,
+      (dx, dy) => this.pan(dx, dy),
+      ({ target }) => {
+        const place = this.targets.get(target.closest(".line") ?? target.closest("g"));
+        if (!target.closest("a")) go({ place });
+      },
+    );
+    this.listenToKeys();
     this.frame.addEventListener(
       "wheel",
       (event) => {
@@ -29,31 +40,94 @@ class GraphView {
     byId("graph-out").onclick = () => this.zoom(1 / 1.5);
     byId("graph-fit").onclick = () => this.fit();
     byId("graph-locate").onclick = () => reveal(this.func);
-    byId("graph-blocks").onchange = () => this.draw();
+    byId("graph-blocks").onchange = ({ target }) => go({ blocks: target.value });
   }
 
-  // `place`, if it is given, is in the block that should be in sight.
-  show(func, place) {
+  // Up and down follow the hottest edge, and left and right the addresses. With Shift they pan.
+  listenToKeys() {
+    const hottest = (edges, end) =>
+      edges.filter(({ from, to }) => from !== to).sort((a, b) => b.count - a.count)[0]?.[end];
+    const beside = (step) => (block) => this.drawn[this.drawn.indexOf(block) + step];
+    const arrow = (dx, dy, next) => (event) => {
+      if (event.shiftKey) return this.pan(-80 * dx, -80 * dy);
+      const block = this.focus ? next(this.focus) : this.hottestBlock;
+      if (block) this.go({ place: this.func.start + block.offset });
+    };
+    onKeys(this.frame, {
+      ArrowDown: arrow(0, 1, (block) => hottest(block.outs, "to")),
+      ArrowUp: arrow(0, -1, (block) => hottest(block.ins, "from")),
+      ArrowRight: arrow(1, 0, beside(1)),
+      ArrowLeft: arrow(-1, 0, beside(-1)),
+      Enter: () => {
+        const func = this.focus?.lines.find(
+          (line) => line.target && line.place >= this.line.place,
+        )?.target;
+        if (func) this.go({ func });
+      },
+      Escape: () => this.go({ place: undefined }),
+      "+": () => this.zoom(1.5),
+      "-": () => this.zoom(1 / 1.5),
+      0: () => this.fit(),
+    });
+  }
+
+  takeFocus() {
+    byId("graph-card").scrollIntoView({ block: "nearest" });
+    this.frame.focus({ preventScroll: true });
+  }
+
+  // `place`, if it is given, is in the instruction to be marked. `blocks` says which are drawn.
+  show({ func, place, blocks: choice }) {
+    const isNew = func !== this.func || !func;
+    if (isNew) this.open(func);
+    const holds = (line) => line.place <= place && place < line.place + line.size;
+    const before = this.line;
+    this.focus = this.blocks.find((block) => block.lines.some(holds));
+    this.line = this.focus?.lines.find(holds);
+    this.explain(place);
+    if (!this.blocks.length) return;
+    const redraws =
+      isNew || choice !== this.choice || (this.focus && !this.drawn.includes(this.focus));
+    if (redraws) this.draw(choice);
+    this.markFocus();
+    // The lists below are still to come, and may take room from the frame.
+    if (redraws) queueMicrotask(() => this.centreOn(this.focus ?? this.hottestBlock));
+    else if (this.line && this.line !== before) queueMicrotask(() => this.bringIntoSight());
+  }
+
+  open(func) {
     this.func = func;
-    this.graph = this.model.graphOf(func);
-    const blocks = this.graph?.blocks ?? [];
-    const startOf = (block) => func.start + block.offset;
-    this.focus = place === undefined ? null : blocks[rank(blocks, startOf, place) - 1];
-    Object.assign(byId("graph-name"), { textContent: func.name, title: func.name });
-    Object.assign(byId("graph-facts"), { textContent: this.facts(), title: func.source ?? "" });
-    byId("graph-note").textContent = this.whyNoGraph();
-    byId("graph-note").hidden = blocks.length > 0;
-    byId("graph-blocks").hidden = blocks.length === 0;
-    this.frame.toggleAttribute("hidden", blocks.length === 0);
-    if (blocks.length === 0) return;
-    this.offerChoices();
-    this.draw();
+    this.graph = func && this.model.graphOf(func);
+    this.blocks = this.graph?.blocks ?? [];
+    byId("graph-name").replaceChildren(func ? nameNode(func.name) : "No functions");
+    byId("graph-facts").textContent = func ? this.facts() : "";
+    byId("graph-facts").title = func?.source ?? "";
+    byId("graph-locate").disabled = !func;
+    byId("graph-note").textContent = func ? this.whyNoGraph() : "";
+    byId("graph-note").hidden = this.blocks.length > 0;
+    byId("graph-blocks").hidden = this.blocks.length === 0;
+    for (const id of ["graph-in", "graph-out", "graph-fit"])
+      byId(id).disabled = !this.blocks.length;
+    this.frame.toggleAttribute("hidden", this.blocks.length === 0);
+    if (this.blocks.length) this.offerChoices();
+  }
+
+  explain(place) {
+    const notice = [
+      this.func?.stale &&
+        `Stale: ${this.func.stale}% of this function's counts do not fit its code, so the counts ` +
+          "of its blocks are missing or unreliable.",
+      place !== undefined &&
+        !this.focus &&
+        this.blocks.length > 0 &&
+        `No block on this page holds ${this.model.address(place)}: it did not run, or is padding.`,
+    ];
+    byId("graph-notice").textContent = notice.filter(Boolean).join(" ");
   }
 
   facts() {
     const { func, model } = this;
     return [
-      func.stale && "stale",
       func.heat && `${percent(func.heat, model.heat, 2)} of the ${model.unit}`,
       model.address(func.start),
       byteSize(func.size),
@@ -78,27 +152,31 @@ class GraphView {
 
   offerChoices() {
     const { MANY_BLOCKS, FEW_BLOCKS } = GraphView;
-    const all = this.graph.blocks;
+    const all = this.blocks;
     const warm = all.filter((block) => block.count).sort((a, b) => b.count - a.count);
     const choices = [
-      warm.length > MANY_BLOCKS && ["Hottest blocks", warm.slice(0, MANY_BLOCKS)],
-      warm.length > 0 && warm.length < all.length && ["Blocks with counts", warm],
-      [this.graph.isWhole ? "All blocks" : "Blocks with counts", all],
+      warm.length > MANY_BLOCKS && ["hottest", "Hottest blocks", warm.slice(0, MANY_BLOCKS)],
+      warm.length > 0 && warm.length < all.length && ["counted", "Blocks with counts", warm],
+      ["all", this.graph.isWhole ? "All blocks" : "Blocks with counts", all],
     ].filter(Boolean);
-    this.choices = choices.map(([, blocks]) => blocks);
-    const menu = byId("graph-blocks");
-    menu.replaceChildren(
-      ...choices.map(([name, blocks]) => html("option", {}, `${name} (${blocks.length})`)),
+    this.choices = new Map(choices.map(([key, , blocks]) => [key, blocks]));
+    byId("graph-blocks").replaceChildren(
+      ...choices.map(([value, name, { length }]) =>
+        html("option", { value }, `${name} (${length})`),
+      ),
     );
     // Samples miss blocks that did run, which would leave the rest in pieces.
     const prefersAll = all.length <= (this.model.hasBranches ? FEW_BLOCKS : MANY_BLOCKS);
-    menu.selectedIndex = prefersAll ? choices.length - 1 : 0;
+    this.usualChoice = prefersAll ? "all" : choices[0][0];
   }
 
-  draw() {
-    const chosen = new Set(this.choices[byId("graph-blocks").selectedIndex]);
+  draw(choice) {
+    this.choice = choice;
+    byId("graph-blocks").value = this.choices.has(choice) ? choice : this.usualChoice;
+    const chosen = new Set(this.choices.get(byId("graph-blocks").value));
     if (this.focus) chosen.add(this.focus);
-    const blocks = this.graph.blocks.filter((block) => chosen.has(block));
+    const blocks = (this.drawn = this.blocks.filter((block) => chosen.has(block)));
+    for (const edge of this.graph.edges) edge.node = edge.isRouted = undefined;
     const edges = GraphView.thinOut(
       this.graph.edges.filter(({ from, to }) => chosen.has(from) && chosen.has(to)),
     );
@@ -109,11 +187,26 @@ class GraphView {
       if (edge.from === edge.to) edge.from.width = edge.from.boxWidth + 4 * GraphView.LOOP;
     }
     this.size = layOut(blocks, edges);
+    this.hottestBlock = blocks.find((block) => block.count === this.hottest);
+    for (const edge of edges) edge.node = this.drawEdge(edge);
     const drawing = document.createDocumentFragment();
-    for (const edge of edges) drawing.append(this.drawEdge(edge));
-    for (const block of blocks) drawing.append(this.drawBlock(block));
-    byId("graph-scene").replaceChildren(drawing);
-    this.centreOn(this.focus ?? blocks.find((block) => block.count === this.hottest));
+    for (const edge of edges) if (edge.isRouted !== false) drawing.append(edge.node);
+    for (const block of blocks) drawing.append((block.node = this.drawBlock(block)));
+    byId("graph-scene").replaceChildren(drawing, svg("g", { id: "graph-front" }));
+  }
+
+  // An edge that finds no way between the blocks is shown only for the chosen block, in front.
+  markFocus() {
+    const { frame, focus, line } = this;
+    for (const node of frame.querySelectorAll(".focus")) node.classList.remove("focus");
+    const edges = focus ? [...focus.ins, ...focus.outs].filter((edge) => edge.node) : [];
+    for (const item of focus ? [focus, line, ...edges] : []) item.node.classList.add("focus");
+    frame.classList.toggle("has-focus", Boolean(focus));
+    byId("graph-front").replaceChildren(
+      ...edges.filter((edge) => edge.isRouted === false).map((edge) => edge.node),
+    );
+    const label = focus ? `, at block ${focus.heading} with count ${grouped(focus.count)}` : "";
+    frame.setAttribute("aria-label", `Control-flow graph${label}`);
   }
 
   // Threaded code has an edge from every handler to every other. Of those that a jump table never
@@ -122,7 +215,7 @@ class GraphView {
     const reached = new Set(edges.filter((edge) => edge.count).map((edge) => edge.to));
     return edges.filter(
       ({ from, to, count }) =>
-        count || from.successors <= 2 || (!reached.has(to) && reached.add(to)),
+        count || from.outs.length <= 2 || (!reached.has(to) && reached.add(to)),
     );
   }
 
@@ -131,37 +224,69 @@ class GraphView {
     return Math.sqrt(Math.min(count / this.hottest, 1) || 0);
   }
 
+  // The pieces of a line: its address, its code, the function that it names, and what follows.
+  piecesOf({ place, size, text, target, offset, tail }) {
+    const { MOST_LETTERS, NAME_LETTERS } = GraphView;
+    const [, code, comment] = target
+      ? [, text.replace(/0x\w+ <$/, "<"), ""]
+      : text.match(/^(.*?)((?:^| );.*)?$/s);
+    return [
+      size ? `${this.model.address(place).slice(2)}  ` : "",
+      shortened(code, MOST_LETTERS),
+      target
+        ? briefName(target.name, NAME_LETTERS) + (offset ? `+0x${offset.toString(16)}` : "")
+        : "",
+      tail.startsWith(">") ? ">" : "",
+      shortened(comment ?? "", MOST_LETTERS) + shortened(tail.replace(/^>/, ""), NAME_LETTERS),
+    ];
+  }
+
   measure(block) {
-    const { LETTER, LINE, CAP, PADDING, MOST_LETTERS } = GraphView;
-    const role = block.isEntry ? " entry" : block.isLandingPad ? " landing pad" : "";
-    block.heading = `+0x${block.offset.toString(16)}${role}`;
-    block.lines = block.lines.map((line) => shortened(line, MOST_LETTERS));
+    const { LINE, CAP, PADDING, LETTER } = GraphView;
+    for (const line of block.lines) line.pieces ??= this.piecesOf(line);
     const letters = Math.max(
-      most(block.lines, (line) => line.length),
+      most(block.lines, (line) => line.pieces.join("").length),
       block.heading.length + grouped(block.count).length + 3,
     );
     block.width = block.boxWidth = letters * LETTER + 2 * PADDING;
     block.height = CAP + block.lines.length * LINE + PADDING;
   }
 
+  drawLine(line, i) {
+    const { LINE, CAP, PADDING } = GraphView;
+    const [address, code, name, closer, comment] = line.pieces;
+    const { target, offset, place } = line;
+    const href = target && this.model.link(target, offset ? target.start + offset : undefined);
+    line.node = svg(
+      "text",
+      { class: "line", x: PADDING, y: CAP + (i + 1) * LINE },
+      svg("tspan", { class: "aside" }, address),
+      line.size ? code : svg("tspan", { class: "aside" }, code),
+      target
+        ? svg("a", { href, tabindex: -1, "data-from": place }, svg("title", {}, target.name), name)
+        : "",
+      closer,
+      svg("tspan", { class: "aside" }, comment),
+    );
+    this.targets.set(line.node, place);
+    return line.node;
+  }
+
+  // At its corners, a block says how many of its edges that were taken are not drawn.
   drawBlock(block) {
     const { LINE, CAP, PADDING } = GraphView;
     const { boxWidth: width, height } = block;
     const tint = 0.04 + 0.66 * this.warmth(block.count);
-    const text = (line, i) => {
-      const [, address, code, comment] = line.match(/^([0-9a-f]+ )?(.*?)((?:^| );.*)?$/s);
-      return svg(
-        "text",
-        { x: PADDING, y: CAP + (i + 1) * LINE },
-        svg("tspan", { class: "aside" }, address ?? ""),
-        code,
-        svg("tspan", { class: "aside" }, comment ?? ""),
-      );
+    const isUnseen = (edge) => edge.count && (!edge.node || edge.isRouted === false);
+    const more = (edges, word, y) => {
+      const { length } = edges.filter(isUnseen);
+      const place = { class: "more", x: width, y, "text-anchor": "end" };
+      return length ? svg("text", place, `+${length} ${word}`) : "";
     };
-    return svg(
+    const node = svg(
       "g",
       {
-        class: `block ${block.count ? "" : "cold"} ${block === this.focus ? "focus" : ""}`,
+        class: `block ${block.count ? "" : "cold"}`,
         transform: `translate(${block.x - width / 2} ${block.y})`,
       },
       svg("rect", { class: "box", width, height, rx: 3 }),
@@ -173,8 +298,12 @@ class GraphView {
         { class: "heading", x: width - PADDING, y: LINE, "text-anchor": "end" },
         grouped(block.count),
       ),
-      ...block.lines.map(text),
+      ...block.lines.map((line, i) => this.drawLine(line, i)),
+      more(block.ins, "in", -4),
+      more(block.outs, "out", height + 11),
     );
+    this.targets.set(node, this.func.start + block.offset);
+    return node;
   }
 
   // The path of an edge, which stops short for its arrow, and the place of its label.
@@ -213,9 +342,10 @@ class GraphView {
     const kind = !edge.count ? "cold" : edge.isBack ? "back" : "";
     const group = svg(
       "g",
-      { class: `edge ${kind} ${edge.isRouted === false ? "behind" : ""}` },
+      { class: `edge ${kind}` },
       svg("path", { d: path, "stroke-width": 1 + 4.5 * warmth, opacity: 0.5 + 0.5 * warmth }),
     );
+    this.targets.set(group, this.func.start + edge.to.offset);
     if (!edge.count) return group;
     const missed = edge.mispredicts ? `, ${grouped(edge.mispredicts)} mispredicted` : "";
     group.append(
@@ -226,7 +356,7 @@ class GraphView {
           `${grouped(edge.count)} (${percent(edge.count, edge.from.count)})${missed}`,
       ),
     );
-    if (edge.from.successors <= 4 || edge.count >= edge.from.count / 8)
+    if (edge.from.outs.length <= 4 || edge.count >= edge.from.count / 8)
       group.append(svg("text", { x, y }, compact(edge.count)));
     return group;
   }
@@ -235,6 +365,30 @@ class GraphView {
     this.view = { x, y, scale };
     this.frame.classList.toggle("far", scale < 0.35);
     byId("graph-scene").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+  }
+
+  pan(dx, dy) {
+    this.look(this.view.x + dx, this.view.y + dy, this.view.scale);
+  }
+
+  // Moves the marked line to the middle, unless it can be seen.
+  bringIntoSight() {
+    if (!this.focus) return;
+    const { x, y, scale } = this.view;
+    const { clientWidth, clientHeight } = this.frame;
+    const [left, top] = [x + this.focus.x * scale, y + this.depthOf(this.focus) * scale];
+    const margin = Math.min((this.focus.boxWidth * scale) / 2, clientWidth / 2);
+    this.pan(
+      left < margin || left > clientWidth - margin ? clientWidth / 2 - left : 0,
+      top < 30 || top > clientHeight - 20 ? clientHeight / 2 - top : 0,
+    );
+  }
+
+  // The `y` that should be seen of a block: its marked line, or else the middle of its top part.
+  depthOf(block) {
+    const line = block.lines.indexOf(this.line);
+    if (line >= 0) return block.y + GraphView.CAP + (line + 1) * GraphView.LINE;
+    return block.y + Math.min(block.height, this.frame.clientHeight) / 2;
   }
 
   // The point at `x` and `y` of the frame stays where it is.
@@ -265,11 +419,12 @@ class GraphView {
 
   // Shows `block` at a size that can be read, or the whole graph if that fits.
   centreOn(block) {
+    if (!this.drawn.includes(block)) return; // another function has been opened since
     const { clientWidth, clientHeight } = this.frame;
     const scale = Math.max(this.fittingScale, 0.85);
     const [width, height] = [this.size.width * scale, this.size.height * scale];
     const x = clientWidth / 2 - (width < clientWidth ? width / 2 : block.x * scale);
-    const y = clientHeight / 2 - (block.y + Math.min(block.height, clientHeight) / 2) * scale;
+    const y = clientHeight / 2 - this.depthOf(block) * scale;
     this.look(
       x,
       height < clientHeight

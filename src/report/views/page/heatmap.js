@@ -1,28 +1,5 @@
 // The code as rows of cells, read like text. Zooming halves the bytes in a cell.
 
-const HEAT_COLOURS = [
-  [72, 44, 140],
-  [150, 44, 132],
-  [222, 73, 84],
-  [250, 145, 38],
-  [253, 240, 150],
-];
-const MAP_COLOURS = {
-  back: "#121017",
-  cold: ["#27242f", "#322e3d"],
-  text: "#9c97a3",
-  name: "#ffffff",
-  plate: "#12101780",
-  mark: "#6fe0ff",
-};
-
-// `warmth` goes from 0 to 1.
-function heatColour(warmth) {
-  const at = clamp(warmth, 0, 0.9999) * (HEAT_COLOURS.length - 1);
-  const [from, to] = HEAT_COLOURS.slice(Math.floor(at));
-  return `rgb(${from.map((value, i) => Math.round(value + (to[i] - value) * (at % 1)))})`;
-}
-
 // The address space without its large holes. A "position" is a distance along it.
 class PackedSpace {
   static HOLE = 1 << 16;
@@ -53,21 +30,26 @@ class HeatMap {
   static CELL_WIDTH = 6;
   static CELL_HEIGHT = 12;
   static MARGIN = 88; // for the addresses
-  static DECADES = 5; // that the colours span
 
-  constructor(model, select) {
+  constructor(model, go) {
     this.model = model;
     this.space = new PackedSpace(model.functions);
     this.canvas = byId("map");
     this.start = 0; // the position of the first cell
     this.level = 0; // how often the whole has been halved
     this.selected = null;
-    this.listen(select);
-    this.drawLegend();
+    this.cursor = 0; // the cell that the keys act on
+    this.listen(go);
+    drawLegend(byId("map-legend"));
     this.resize();
   }
 
-  listen(select) {
+  listen(go) {
+    const open = (cell) => {
+      const { func, place } = this.contentsOf(cell);
+      if (func) go({ func, place });
+    };
+    this.listenToKeys(open);
     let turned = 0;
     this.canvas.addEventListener(
       "wheel",
@@ -78,24 +60,59 @@ class HeatMap {
         const steps = Math.trunc(turned);
         turned -= steps;
         if (steps) this.zoom(steps, this.cellAt(event));
-        this.describe(event);
+        this.pointAt(event);
       },
       { passive: false },
     );
     onDrag(
       this.canvas,
       (dx, dy) => this.pan(dy),
-      (event) => {
-        const { func, place } = this.contentsOf(this.cellAt(event));
-        if (func) select(func, place);
-      },
+      (event) => open((this.cursor = this.cellAt(event))),
     );
-    this.canvas.addEventListener("pointermove", (event) => this.describe(event));
+    this.canvas.addEventListener("pointermove", (event) => this.pointAt(event));
     this.canvas.addEventListener("pointerleave", () => (byId("tooltip").hidden = true));
     byId("map-in").onclick = () => this.zoom(1, this.cellOfInterest());
     byId("map-out").onclick = () => this.zoom(-1, this.cellOfInterest());
     byId("map-all").onclick = () => this.zoom(-this.level, 0);
     new ResizeObserver(() => this.resize()).observe(this.canvas);
+  }
+
+  listenToKeys(open) {
+    const move = (columns, rows) => () => {
+      const cell = this.cursor + columns + rows * this.columns;
+      const beyond = Math.sign(cell - clamp(cell, 0, this.cells - 1));
+      if (beyond) this.moveTo(this.start + beyond * this.columns * this.cellBytes);
+      this.showCursor(cell - beyond * this.columns);
+    };
+    const zoom = (steps) => () => {
+      this.zoom(steps, this.cursor);
+      this.showCursor(this.cursor);
+    };
+    onKeys(this.canvas, {
+      ArrowRight: move(1, 0),
+      ArrowLeft: move(-1, 0),
+      ArrowDown: move(0, 1),
+      ArrowUp: move(0, -1),
+      Enter: () => open(this.cursor),
+      "+": zoom(1),
+      "-": zoom(-1),
+      0: zoom(-Infinity),
+    });
+    this.canvas.addEventListener("focus", () => {
+      if (this.canvas.matches(":focus-visible")) this.showCursor(this.cellOfInterest());
+    });
+    this.canvas.addEventListener("blur", () => {
+      byId("tooltip").hidden = true;
+      this.draw();
+    });
+  }
+
+  showCursor(cell) {
+    this.cursor = cell;
+    this.draw();
+    this.canvas.scrollIntoView({ block: "nearest" });
+    const [[x, y], box] = [this.cornerOf(cell), this.canvas.getBoundingClientRect()];
+    this.describe(cell, box.x + x, box.y + y);
   }
 
   resize() {
@@ -201,27 +218,22 @@ class HeatMap {
     return { func, place, others: functions.length - 1 };
   }
 
-  describe(event) {
-    const tooltip = byId("tooltip");
-    const cell = this.cellAt(event);
+  pointAt(event) {
+    if (event.offsetX < HeatMap.MARGIN) byId("tooltip").hidden = true;
+    else this.describe(this.cellAt(event), event.clientX, event.clientY);
+  }
+
+  describe(cell, x, y) {
     const { func, place, others } = this.contentsOf(cell);
-    tooltip.hidden = !func || event.offsetX < HeatMap.MARGIN;
-    if (tooltip.hidden) return;
+    byId("tooltip").hidden = true;
+    if (!func) return;
     const { heat, unit } = this.model;
     const facts = [
       this.model.address(place),
       func.heat ? `the function has ${percent(func.heat, heat, 2)} of the ${unit}` : "no counts",
       others > 0 && `${others} more in this cell`,
     ];
-    tooltip.replaceChildren(
-      html("b", { class: "code" }, func.name),
-      html("div", { class: "dim" }, facts.filter(Boolean).join(" · ")),
-    );
-    const left = Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 24);
-    Object.assign(tooltip.style, {
-      left: `${Math.max(left, 0)}px`,
-      top: `${event.clientY + 18}px`,
-    });
+    showTooltip(x, y, func.name, facts);
   }
 
   // Calls `visit` with each cell in view that `item` touches, and the bytes that it has there.
@@ -245,7 +257,7 @@ class HeatMap {
       this.eachCellOf(span, (cell, bytes) => (heat[cell] += (span.heat * bytes) / span.size));
     const hottest = most(heat, (value) => value);
     heat.forEach((value, cell) => {
-      if (value) colours[cell] = heatColour(1 + Math.log10(value / hottest) / HeatMap.DECADES);
+      if (value) colours[cell] = cellColour(value, hottest);
     });
     return colours;
   }
@@ -267,9 +279,11 @@ class HeatMap {
     this.drawAddresses(pen);
     this.drawNames(pen, functions);
     this.drawMark(pen);
+    pen.strokeStyle = MAP_COLOURS.mark;
+    if (this.canvas.matches(":focus-visible"))
+      pen.strokeRect(...this.cornerOf(this.cursor), CELL_WIDTH, CELL_HEIGHT - 1);
     byId("map-range").textContent =
-      `${this.model.address(start)} to ${this.model.address(end)} · ${byteSize(this.cellBytes)} a cell` +
-      " · scroll to zoom, drag to move, click for the graph";
+      `${this.model.address(start)} to ${this.model.address(end)} · ${byteSize(this.cellBytes)} a cell`;
   }
 
   drawAddresses(pen) {
@@ -296,8 +310,7 @@ class HeatMap {
       if (toEdge() < leastCells) cell += toEdge();
       const room = Math.min(toEdge(), this.cellOf(func.start + func.size) - cell);
       if (room < leastCells || cell >= this.cells) continue;
-      const name = func.name.replaceAll("(anonymous namespace)::", "").split("(")[0];
-      const text = shortened(name, Math.floor((room * HeatMap.CELL_WIDTH - 6) / letter));
+      const text = briefName(func.name, Math.floor((room * HeatMap.CELL_WIDTH - 6) / letter));
       const [x, y] = this.cornerOf(cell);
       pen.fillStyle = MAP_COLOURS.plate;
       pen.fillRect(x, y, text.length * letter + 6, HeatMap.CELL_HEIGHT - 1);
@@ -314,14 +327,5 @@ class HeatMap {
       const [x, y] = this.cornerOf(cell);
       pen.fillRect(x, y + HeatMap.CELL_HEIGHT - 2, HeatMap.CELL_WIDTH, 2);
     });
-  }
-
-  drawLegend() {
-    const legend = byId("map-legend");
-    const pen = legend.getContext("2d");
-    for (let x = 0; x < legend.width; x++) {
-      pen.fillStyle = heatColour(x / legend.width);
-      pen.fillRect(x, 0, 1, 1);
-    }
   }
 }

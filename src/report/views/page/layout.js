@@ -4,7 +4,7 @@
 // Nodes have a `width` that they take up, a `boxWidth` on which edges may end, and a `height`. They
 // get the `x` of their middle and the `y` of their top. The first node is the root. Edges have
 // `from`, `to` and `weight`. They get `isBack`, and but for loops on one node, `points`: a route from
-// top to bottom.
+// top to bottom. It passes between the nodes if the edge `isRouted`, and else runs straight.
 
 const LAYOUT = {
   nodeGap: 30,
@@ -72,8 +72,8 @@ function assignLayers(order, edges) {
         down.get(node).reduce((least, { lower }) => Math.min(least, lower.layer), Infinity) - 1;
 }
 
-// Heavy and short edges are led around the nodes. If that takes too many waypoints, the others pass
-// behind them.
+// Heavy and short edges are led around the nodes. If that takes too many waypoints, the others
+// are not.
 function chooseRouted(edges) {
   const waypoints = (edge) => edge.lower.layer - edge.upper.layer - 1;
   let needed = 0;
@@ -141,7 +141,7 @@ function orderLayers(layers) {
 
 // Moves the nodes of a layer as near to their `target` as their order and widths allow. Neighbours
 // that would overlap are pooled, and share one weighted mean.
-function settle(layer) {
+function packLayer(layer) {
   const pools = [];
   let offset = 0;
   layer.forEach((node, i) => {
@@ -183,11 +183,11 @@ function chooseTarget(node, slack) {
 function placeAcross(layers) {
   const all = layers.flat();
   for (const node of all) Object.assign(node, { target: 0, pull: 1 });
-  layers.forEach(settle);
+  layers.forEach(packLayer);
   for (let sweep = 0; sweep < LAYOUT.placeSweeps; sweep++)
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) {
       for (const node of layer) chooseTarget(node, 400 / (sweep + 1));
-      settle(layer);
+      packLayer(layer);
     }
   const left = all.reduce((least, node) => Math.min(least, node.x - node.width / 2), Infinity);
   for (const node of all) node.x -= left;

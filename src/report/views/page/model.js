@@ -19,6 +19,7 @@ class Model {
     this.functions = Model.unpackFunctions(data); // all of them, by address
     this.profiled = Model.unpackRows(data, this.functions); // hottest first
     this.spans = Model.unpackSpans(data);
+    this.calls = Model.unpackCalls(data, this.functions); // most frequent first
     this.drawn = this.profiled.slice(0, data.graphs.length);
     this.drawn.forEach((func, i) => (func.packedGraph = data.graphs[i]));
   }
@@ -37,10 +38,20 @@ class Model {
       file ? `${data.files[file - 1]}:${line}` : "",
     );
     const rows = unpack(data.rows, (id, heat, calls, mispredicts, executedBytes, stale, name) => {
-      const executedShare = executedBytes / functions[id].size;
+      const executedShare = stale || !executedBytes ? -1 : executedBytes / functions[id].size;
       return Object.assign(functions[id], { heat, calls, mispredicts, executedShare, stale, name });
     });
     return rows.map((func, i) => Object.assign(func, { source: sources[i] }));
+  }
+
+  static unpackCalls(data, functions) {
+    return unpack(data.calls, (from, to, count, offset) => {
+      const [caller, callee] = [functions[from], functions[to]];
+      const call = { caller, callee, count, place: caller.start + offset };
+      (caller.callees ??= []).push(call);
+      (callee.callers ??= []).push(call);
+      return call;
+    });
   }
 
   static unpackSpans(data) {
@@ -59,9 +70,9 @@ class Model {
     const blocks = unpack(packedBlocks, (offset, count, flags, code) => ({
       offset,
       count,
-      successors: 0,
-      isEntry: Boolean(flags & 1),
-      isLandingPad: Boolean(flags & 2),
+      ins: [],
+      outs: [],
+      heading: `+0x${offset.toString(16)}${flags & 1 ? " entry" : flags & 2 ? " landing pad" : ""}`,
       lines: this.unpackCode(code, func.start + offset),
     }));
     const edges = unpack(packedEdges, (from, to, count, mispredicts) => ({
@@ -70,21 +81,34 @@ class Model {
       count,
       mispredicts,
     }));
-    for (const { from } of edges) from.successors++;
+    for (const edge of edges) {
+      edge.from.outs.push(edge);
+      edge.to.ins.push(edge);
+    }
     return { blocks, edges, isWhole: blocks.length === blockCount };
   }
 
-  // Puts each instruction's address in the place of its size.
-  unpackCode(code, place) {
+  // A line is an instruction, or a comment on the one before it, which has no size. It may name a
+  // `target` function, between `text` and `tail`.
+  unpackCode(code, next) {
+    let place = next;
     return code
-      .trimEnd()
       .split("\n")
+      .filter(Boolean)
       .map((line) => {
-        if (line.startsWith(";")) return line;
-        const address = this.address(place).slice(2);
-        place += parseInt(line[0], 16);
-        return `${address}  ${line.slice(1)}`;
+        const size = line.startsWith(";") ? 0 : parseInt(line[0], 16);
+        if (size) [place, next] = [next, next + size];
+        const [text, target, tail = ""] = line.slice(size ? 1 : 0).split("\t");
+        const [id, offset] = target?.split("+").map(Number) ?? [];
+        return { place, size, text, target: this.functions[id], offset, tail };
       });
+  }
+
+  // The fragment of a URL for a function, or for a place in it.
+  link(func, place) {
+    return place === undefined
+      ? `#function=${this.address(func.start)}`
+      : `#${this.address(place)}`;
   }
 
   address(place) {

@@ -3,9 +3,9 @@
 class FunctionTable {
   static BATCH = 200;
 
-  constructor(model, select) {
+  constructor(model, go) {
     this.model = model;
-    this.select = select;
+    this.go = go;
     this.columns = this.makeColumns();
     this.body = byId("functions").tBodies[0];
     this.selected = null;
@@ -16,19 +16,21 @@ class FunctionTable {
     pane.addEventListener("scroll", () => {
       if (pane.scrollHeight - pane.scrollTop < 3 * pane.clientHeight) this.addRows();
     });
-    byId("search").addEventListener("input", () => this.refill());
-    this.sortBy(this.columns[1]);
+    byId("search").addEventListener("input", ({ target }) => go({ search: target.value }));
+    roveIn(this.body, "tr");
+    onKeys(this.body, {
+      Enter: ({ target }) => target.click(),
+      " ": ({ target }) => target.click(),
+    });
   }
 
   makeColumns() {
     const { heat, unit, profiled, hasBranches } = this.model;
-    const name = (func) =>
-      html(
-        "span",
-        { class: "code", title: `${func.name}\n${func.source}`.trim() },
-        func.stale ? html("span", { class: "stale" }, "stale") : "",
-        func.name,
-      );
+    const name = (func) => {
+      const node = nameNode(func.name, `${func.name}\n${func.source}`.trim());
+      if (func.stale) node.prepend(html("span", { class: "stale" }, "stale"));
+      return node;
+    };
     const share = (func) =>
       html(
         "span",
@@ -47,18 +49,20 @@ class FunctionTable {
         title: "Mispred.",
         hint: "mispredicted branches",
         key: "mispredicts",
+        style: "minor",
         show: (func) => compact(func.mispredicts),
       },
-      { title: "Bytes", key: "size", show: (func) => compact(func.size) },
+      { title: "Bytes", key: "size", show: (func) => compact(func.size), style: "minor" },
       {
         title: "Ran",
-        hint: "the part of its code that has counts",
+        hint: "the part of its code that has counts; not known where it is stale or has no graph",
         key: "executedShare",
-        show: (func) => percent(func.executedShare, 1, 0),
+        show: (func) => (func.executedShare < 0 ? "–" : percent(func.executedShare, 1, 0)),
       },
       {
         title: "Address",
         key: "start",
+        style: "least",
         show: (func) => this.model.address(func.start),
         rising: true,
       },
@@ -72,18 +76,32 @@ class FunctionTable {
         { class: column.style ?? "" },
         html("button", { title: column.hint ?? "" }, column.title),
       );
-      column.heading.onclick = () => this.sortBy(column);
+      // Choosing the same column again reverses the order.
+      column.heading.onclick = () => {
+        const rising = column === this.sortedBy ? !this.rising : column.rising;
+        this.go({ sort: `${rising ? "" : "-"}${column.key}` });
+      };
     }
     byId("functions").tHead.append(html("tr", {}, ...this.columns.map((column) => column.heading)));
   }
 
-  // Choosing the same column again reverses the order.
-  sortBy(column) {
-    this.rising = column === this.sortedBy ? !this.rising : Boolean(column.rising);
+  show({ func, search, sort }) {
+    if (search !== this.search || sort !== this.sort) {
+      [this.search, this.sort] = [search, sort];
+      if (byId("search").value !== search) byId("search").value = search;
+      this.sortBy(sort);
+      this.refill();
+    }
+    if (func !== this.selected) this.mark(func);
+  }
+
+  // `sort` is the key of a column, after a minus for falling order.
+  sortBy(sort) {
+    const column = this.columns.find(({ key }) => key === sort.replace("-", ""));
     this.sortedBy?.heading.removeAttribute("aria-sort");
-    this.sortedBy = column;
-    column.heading.setAttribute("aria-sort", this.rising ? "ascending" : "descending");
-    this.refill();
+    this.sortedBy = column ?? this.columns[1];
+    this.rising = Boolean(column) && !sort.startsWith("-");
+    this.sortedBy.heading.setAttribute("aria-sort", this.rising ? "ascending" : "descending");
   }
 
   // A function must match every word, by its name or its file or by holding that address.
@@ -103,7 +121,7 @@ class FunctionTable {
   refill() {
     const [{ key }, sign] = [this.sortedBy, this.rising ? 1 : -1];
     const { profiled, heat, unit } = this.model;
-    this.functions = this.matching(byId("search").value).sort(
+    this.functions = this.matching(this.search).sort(
       (a, b) => sign * ((a[key] > b[key]) - (a[key] < b[key])),
     );
     byId("matches").textContent =
@@ -128,17 +146,23 @@ class FunctionTable {
       const cells = this.columns.map((column) =>
         html("td", { class: column.style ?? "" }, column.show(func)),
       );
-      const row = html("tr", { tabindex: 0, "aria-selected": func === this.selected }, ...cells);
-      row.onclick = () => this.select(func);
-      row.onkeydown = (event) => event.key === "Enter" && this.select(func);
+      const tabindex = this.rowOf.size ? -1 : 0;
+      const row = html("tr", { tabindex, "aria-selected": func === this.selected }, ...cells);
+      row.onclick = () => this.go({ func, place: undefined });
       this.rowOf.set(func, row);
       this.body.append(row);
     }
   }
 
+  // Scrolls the table, but not the page, to the function's row.
   mark(func) {
+    const [row, pane] = [this.rowOf.get(func), byId("functions").parentElement];
     this.rowOf.get(this.selected)?.setAttribute("aria-selected", false);
-    this.rowOf.get(func)?.setAttribute("aria-selected", true);
     this.selected = func;
+    if (!row) return;
+    row.setAttribute("aria-selected", true);
+    makeStop(this.body, row);
+    const top = row.offsetTop - row.offsetHeight; // the headings cover a row
+    pane.scrollTop = clamp(pane.scrollTop, top + 2 * row.offsetHeight - pane.clientHeight, top);
   }
 }
