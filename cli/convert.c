@@ -18,7 +18,9 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
     struct hw_load_options *options = &given->request.sources.options;
     const struct cli_flag flags[] = {
         CLI_SOURCE_FLAGS(&given->request.sources),
-        CLI_OUTPUT_FLAGS(&given->request.outputs, "fdata|yaml|preagg"),
+        CLI_OUTPUT_FLAGS(&given->request.outputs, "fdata|yaml|preagg|llvm|gcc|pprof"),
+        CLI_NUMBER("gcov-version", "2|3", &given->request.outputs.options.gcov_version,
+                   "for GCC 12 to 15, or for GCC 16 (default: the GCC that built BINARY)"),
         CLI_SWITCH("all", &given->takes_all,
                    "with no BINARY: write a profile for each object, into the directory -o"),
         CLI_SWITCH("ba basic-events nl", &options->attribute.plain_samples,
@@ -100,12 +102,13 @@ static hw_error *run(struct cli *cli)
 
 const struct cli_command cli_convert = {
     .name = "convert",
-    .summary = "turn recordings and traces into a profile for llvm-bolt",
+    .summary = "turn recordings and traces into a profile for llvm-bolt or a compiler",
     .usage = "BINARY -p PROFILE... -o OUT [-w OUT.yaml]",
     .details =
         "Attributes perf.data or pre-aggregated traces to the functions of BINARY, or turns\n"
         "fdata into YAML and back. The profile of an optimized binary describes the binary\n"
-        "that it was made from. perf2bolt's flags work, with one dash or two.",
+        "that it was made from. perf2bolt's flags work, with one dash or two.\n"
+        "The formats llvm, gcc and pprof are by source line, and need debug information.",
     .example = "hotweld convert ./server -p perf.data -o server.fdata -w server.yaml",
     .run = run,
 };

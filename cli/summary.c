@@ -107,7 +107,12 @@ static void say_written(struct cli *cli, const struct hw_feedback *feedback, con
                         enum hw_format format)
 {
     const char *name = strcmp(path, "-") == 0 ? "standard output" : path;
-    if (format == HW_FORMAT_YAML)
+    const struct hw_export_stats *exported = &feedback->exported;
+    if (hw_format_is_by_source(format))
+        cli_say(cli, "wrote %" PRIu64 " functions to %s; %.1f%% of the profile has no %s",
+                exported->funcs, name, exported->unknown_percent,
+                exported->used_probes ? "pseudo probes" : "line");
+    else if (format == HW_FORMAT_YAML)
         cli_say(cli, "wrote %zu functions to %s", feedback->profile.yaml_funcs.count, name);
     else if (format == HW_FORMAT_FDATA)
         cli_say(cli, "wrote %zu records to %s", hw_profile_record_count(&feedback->profile), name);

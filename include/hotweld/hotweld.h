@@ -191,7 +191,11 @@ HOTWELD_FALLIBLE hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *
 enum hotweld_format {
     HOTWELD_FORMAT_FDATA,
     HOTWELD_FORMAT_YAML,
-    HOTWELD_FORMAT_PREAGG /**< Only from addresses: not from fdata or YAML, nor after a remap. */
+    HOTWELD_FORMAT_PREAGG, /**< Only from addresses: not from fdata or YAML, nor after a remap. */
+    /* The rest are by source line, and need a binary with debug information. */
+    HOTWELD_FORMAT_LLVM, /**< For clang -fprofile-sample-use; by pseudo probes if there are any. */
+    HOTWELD_FORMAT_GCC,  /**< For gcc -fauto-profile. It is not text. */
+    HOTWELD_FORMAT_PPROF /**< A protocol buffer, compressed with gzip. */
 };
 
 enum hotweld_write_flags {
@@ -204,6 +208,8 @@ struct hotweld_write_opts {
     size_t size;
     uint32_t flags;  /**< Of enum hotweld_write_flags. */
     uint32_t format; /**< An enum hotweld_format. */
+    /** 2 for GCC 12 to 15, 3 for GCC 16, or 0 for the GCC that built the binary. */
+    uint64_t gcov_version;
 };
 
 /**

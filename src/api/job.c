@@ -108,9 +108,9 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
                         struct hw_buf *text)
 {
     static const enum hw_format formats[] = {
-        [HOTWELD_FORMAT_FDATA] = HW_FORMAT_FDATA,
-        [HOTWELD_FORMAT_YAML] = HW_FORMAT_YAML,
-        [HOTWELD_FORMAT_PREAGG] = HW_FORMAT_PREAGG,
+        [HOTWELD_FORMAT_FDATA] = HW_FORMAT_FDATA,   [HOTWELD_FORMAT_YAML] = HW_FORMAT_YAML,
+        [HOTWELD_FORMAT_PREAGG] = HW_FORMAT_PREAGG, [HOTWELD_FORMAT_LLVM] = HW_FORMAT_LLVM,
+        [HOTWELD_FORMAT_GCC] = HW_FORMAT_GCC,       [HOTWELD_FORMAT_PPROF] = HW_FORMAT_PPROF,
     };
     struct hotweld_write_opts own;
     HW_TRY(hw_opts_copy(
@@ -119,6 +119,7 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
         return hw_fail(HW_ERR_USAGE, "there is no format %" PRIu32, own.format);
     const struct hw_write_options options = {
         .format = formats[own.format],
+        .gcov_version = own.gcov_version,
         .yaml.dfs_order = own.flags & HOTWELD_WRITE_DFS_ORDER,
         .yaml.with_probes = own.flags & HOTWELD_WRITE_PROBES,
         .probe_encoding =

@@ -9,6 +9,9 @@ enum hw_format {
     HW_FORMAT_FDATA,
     HW_FORMAT_YAML,
     HW_FORMAT_PREAGG,
+    HW_FORMAT_LLVM, // these three are only written, by export/
+    HW_FORMAT_GCC,
+    HW_FORMAT_PPROF,
     HW_FORMAT_PERF,
     HW_FORMAT_EMPTY, // nothing but white space and comments
 };
@@ -17,6 +20,11 @@ enum hw_format {
 static inline bool hw_format_has_addresses(enum hw_format format)
 {
     return format == HW_FORMAT_PERF || format == HW_FORMAT_PREAGG;
+}
+
+static inline bool hw_format_is_by_source(enum hw_format format)
+{
+    return format >= HW_FORMAT_LLVM && format <= HW_FORMAT_PPROF;
 }
 
 // Tells the format from the content, and consumes nothing. What is no profile at all, such as an

@@ -34,7 +34,8 @@ static hw_error *name_output(struct batch *batch, const char **path, const char 
                              enum hw_format format)
 {
     static const char *const suffixes[] = {
-        [HW_FORMAT_FDATA] = "fdata", [HW_FORMAT_YAML] = "yaml", [HW_FORMAT_PREAGG] = "preagg"};
+        [HW_FORMAT_FDATA] = "fdata", [HW_FORMAT_YAML] = "yaml", [HW_FORMAT_PREAGG] = "preagg",
+        [HW_FORMAT_LLVM] = "prof",   [HW_FORMAT_GCC] = "afdo",  [HW_FORMAT_PPROF] = "pb.gz"};
     if (!*path)
         return NULL;
     HW_TRY(hw_output_check_path(*path));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "counts/infer/infer.h"
+#include "export/export.h"
 #include "pipeline/steps/inputs.h"
 #include "remap/remap.h"
 
@@ -17,8 +18,9 @@ struct hw_feedback {
     enum hw_input_kind kind; // of the inputs; none for counts that a stage has made
     struct hw_traces traces; // of inputs that are traces
     struct hw_intake intake;
-    struct hw_profile profile; // from traces, or as fdata or YAML had it, stale or not
-    struct hw_counts counts;   // see hw_feedback_count()
+    struct hw_profile profile;       // from traces, or as fdata or YAML had it, stale or not
+    struct hw_counts counts;         // see hw_feedback_count()
+    struct hw_export_stats exported; // of the last file by source line
 };
 
 // Whether it comes from files that name functions, and so may be of another build.

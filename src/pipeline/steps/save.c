@@ -59,14 +59,55 @@ static hw_error *write_preagg(const struct hw_feedback *feedback, struct hw_buf 
     return NULL;
 }
 
+// Debug information describes the originals in hotweld's output, and the new code in llvm-bolt's.
+// Compilers want to know how often code ran, which plain samples tell only through inference.
+static hw_error *find_coverage(struct hw_feedback *feedback, bool wants_runs,
+                               struct hw_coverage *coverage)
+{
+    const struct hw_target *target = feedback->target;
+    const struct hw_binary *binary = target->binary;
+    const struct hw_bat *bat = hw_target_bat(target);
+    bool has_samples = feedback->profile.kind == HW_PROFILE_SAMPLES;
+    bool infers = has_samples && wants_runs && !bat;
+    if (feedback->kind == HW_INPUT_TRACES && !infers)
+        return hw_coverage_from_traces(coverage, binary,
+                                       hw_section_named(binary, HW_HOT_SECTION) ? bat : NULL,
+                                       &feedback->traces, has_samples);
+    if (bat)
+        return hw_fail(HW_ERR_MISMATCH,
+                       "%s is an optimized binary, and %s describes the input of one: give that "
+                       "input, or the recording",
+                       binary->path, feedback->name);
+    if (feedback->profile.samples.count && !infers)
+        return hw_coverage_from_samples(coverage, binary, &feedback->profile);
+    HW_SCOPED(hw_counts_free) struct hw_counts inferred = {0};
+    HW_TRY(hw_feedback_count(feedback));
+    if (infers)
+        HW_TRY(hw_infer(&feedback->counts, target->env, &inferred, &(struct hw_infer_stats){0}));
+    return hw_coverage_from_counts(coverage, infers ? &inferred : &feedback->counts);
+}
+
+static hw_error *write_by_source(struct hw_feedback *feedback,
+                                 const struct hw_write_options *options, struct hw_buf *text)
+{
+    const struct hw_target *target = feedback->target;
+    struct hw_export_options export = {options->format, options->gcov_version,
+                                       target->options.binary.debug_file};
+    HW_SCOPED(hw_coverage_free) struct hw_coverage coverage = {0};
+    HW_TRY(find_coverage(feedback, options->format != HW_FORMAT_PPROF, &coverage));
+    hw_stage_done(target->env, "count by address");
+    return hw_export(&coverage, &export, target->env, text, &feedback->exported);
+}
+
 hw_error *hw_feedback_write(struct hw_feedback *feedback, const struct hw_write_options *options,
                             struct hw_buf *text)
 {
     if (options->format != HW_FORMAT_PREAGG)
         HW_TRY(check_has_names(feedback->target));
-    HW_TRY(options->format == HW_FORMAT_YAML    ? write_yaml(feedback, options, text)
-           : options->format == HW_FORMAT_FDATA ? write_fdata(feedback, text)
-                                                : write_preagg(feedback, text));
+    HW_TRY(options->format == HW_FORMAT_YAML         ? write_yaml(feedback, options, text)
+           : options->format == HW_FORMAT_FDATA      ? write_fdata(feedback, text)
+           : hw_format_is_by_source(options->format) ? write_by_source(feedback, options, text)
+                                                     : write_preagg(feedback, text));
     hw_stage_done(feedback->target->env, "format");
     return hw_buf_check(text);
 }

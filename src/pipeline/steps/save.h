@@ -1,4 +1,4 @@
-// Feedback in BOLT's formats.
+// Feedback as a file.
 #pragma once
 
 #include "pipeline/steps/feedback.h"
@@ -7,6 +7,7 @@ struct hw_write_options {
     enum hw_format format;
     struct hw_yaml_options yaml;
     enum hw_probe_encoding probe_encoding;
+    uint64_t gcov_version; // see struct hw_export_options
 };
 
 // Appends the profile in a format, first deriving the layer that the format holds.
