@@ -157,7 +157,7 @@ static hw_error *cover_copy(struct builder *builder, struct copy copy, const str
     return cover(builder, start, end, trace->count);
 }
 
-// Hardware also reports ranges that cannot have run.
+// Hardware also reports ranges that cannot have run. A jump to the next instruction may be missing.
 static bool find_last_insn(const struct hw_binary *binary, const struct hw_trace *trace,
                            struct hw_insn *insn)
 {
@@ -169,7 +169,9 @@ static bool find_last_insn(const struct hw_binary *binary, const struct hw_trace
     for (; at <= last && last < code.size; at += insn->size) {
         if (!binary->arch->decode(code.bytes + at, code.size - at, code.address + at, insn))
             return false;
-        if (at == last || insn->flow > HW_FLOW_BRANCH)
+        bool may_go_on = insn->flow <= HW_FLOW_BRANCH || insn->flow == HW_FLOW_INDIRECT_JUMP ||
+                         insn->target == code.address + at + insn->size;
+        if (at == last || !may_go_on)
             return at == last;
     }
     return false;

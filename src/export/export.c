@@ -4,11 +4,13 @@
 #include "export/writers.h"
 
 enum { FIRST_GCC_OF_VERSION_3 = 16 };
+enum { FIRST_PROBE_BIT = 24 }; // a discriminator that stands for a probe is larger, and ends in 111
 
 struct exporter {
     const struct hw_coverage *coverage;
     const struct hw_export_options *options;
     const struct hw_env *env;
+    struct hw_elf debug;
     struct hw_probes *probes; // NULL unless they are used
     struct hw_lines *lines;
     struct hw_source_map map;
@@ -21,6 +23,7 @@ static void exporter_free(struct exporter *exporter)
     hw_source_map_free(&exporter->map);
     hw_lines_close(exporter->lines);
     hw_probes_close(exporter->probes);
+    hw_elf_close(&exporter->debug);
 }
 
 static hw_error *refuse_without_lines(const struct exporter *exporter)
@@ -38,6 +41,16 @@ static hw_error *refuse_without_lines(const struct exporter *exporter)
         hw_fail(HW_ERR_UNSUPPORTED, "%s has no source lines%s for the code that ran: %s",
                 binary->path,
                 exporter->options->format == HW_FORMAT_LLVM ? " or pseudo probes" : "", way_out));
+}
+
+static hw_error *open_probes(struct exporter *exporter)
+{
+    const struct hw_binary *binary = exporter->coverage->binary;
+    HW_TRY(hw_probes_open_any(binary, binary->elf, &exporter->probes));
+    if (exporter->probes || !exporter->options->debug_file)
+        return NULL;
+    HW_TRY(hw_elf_open(exporter->options->debug_file, &exporter->debug));
+    return hw_probes_open_any(binary, &exporter->debug, &exporter->probes);
 }
 
 static hw_error *read_lines(struct exporter *exporter)
@@ -106,6 +119,13 @@ static hw_error *write_llvm(struct exporter *exporter, struct hw_buf *out)
     HW_EACH (symbol, &exporter->coverage->binary->symbols)
         if (strcmp(symbol->name, "__llvm_fs_discriminator__") == 0)
             options.discriminators = HW_DISCRIMINATORS_PLAIN;
+    HW_EACH (range, &exporter->map.ranges)
+        if (options.discriminators == HW_DISCRIMINATORS_PACKED &&
+            range->source.discriminator >> FIRST_PROBE_BIT && range->source.discriminator % 8 == 7)
+            return hw_fail(HW_ERR_MISMATCH,
+                           "%s was built with pseudo probes, but has lost their sections: write "
+                           "fdata, and convert that with the binary as it was linked",
+                           exporter->coverage->binary->path);
     HW_TRY(exporter->probes
                ? hw_tree_from_probes(&exporter->tree, exporter->coverage, exporter->probes)
                : hw_tree_from_lines(&exporter->tree, exporter->coverage, &exporter->map, options));
@@ -120,7 +140,7 @@ hw_error *hw_export(const struct hw_coverage *coverage, const struct hw_export_o
     if (options->gcov_version == 1 || options->gcov_version > 3)
         return hw_fail(HW_ERR_USAGE, "the gcov version is 2, for GCC 12 to 15, or 3, for GCC 16");
     if (options->format == HW_FORMAT_LLVM)
-        HW_TRY(hw_probes_open(coverage->binary, &exporter.probes));
+        HW_TRY(open_probes(&exporter));
     if (!exporter.probes)
         HW_TRY(read_lines(&exporter));
     hw_stage_done(env, "read the debug information");

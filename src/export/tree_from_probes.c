@@ -21,9 +21,10 @@ static hw_error *find_instance(struct builder *builder, uint32_t id)
     uint32_t *instances = builder->instances.at;
     if (instances[id] != HW_NONE)
         return NULL;
-    if (id)
+    bool is_inlined = node->call_site != 0; // a call without a probe gives no context
+    if (is_inlined)
         HW_TRY(find_instance(builder, node->parent));
-    HW_TRY(hw_tree_enter(builder->tree, id ? instances[node->parent] : HW_NONE,
+    HW_TRY(hw_tree_enter(builder->tree, is_inlined ? instances[node->parent] : HW_NONE,
                          hw_location_of(node->call_site, 0),
                          hw_probes_name(builder->probes, node->guid), &instances[id]));
     builder->tree->instances.at[instances[id]].checksum = node->checksum;

@@ -165,12 +165,19 @@ static hw_error *index_symbol(struct hw_probes *probes, uint32_t func, const cha
     return NULL;
 }
 
-static hw_error *index_symbols(struct hw_probes *probes)
+static hw_error *index_symbols(struct hw_probes *probes, bool are_of_originals)
 {
     const struct hw_binary *binary = probes->binary;
     for (uint32_t id = 0; id < binary->funcs.count; id++)
         HW_EACH_NAME (symbol, binary, &binary->funcs.at[id])
             HW_TRY(index_symbol(probes, id, symbol->name));
+    HW_EACH_OF (symbol, binary->symbols.at, are_of_originals ? binary->symbols.count : 0) {
+        if (!hw_ends_with(symbol->name, ".org.0"))
+            continue;
+        HW_AUTO(free) char *name = HW_NEED(strndup(symbol->name, strlen(symbol->name) - 6));
+        uint32_t original = hw_func_at(binary, symbol->address);
+        HW_TRY(original == HW_NONE ? NULL : index_symbol(probes, original, name));
+    }
     return NULL;
 }
 
@@ -194,10 +201,9 @@ static hw_error *index_nodes(struct hw_probes *probes, const struct hw_section *
     return NULL;
 }
 
-hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **probes)
+static hw_error *open_sections(const struct hw_binary *binary, const struct hw_section *nodes,
+                               const struct hw_section *descriptors, struct hw_probes **probes)
 {
-    const struct hw_section *nodes = hw_section_named(binary, ".pseudo_probe"),
-                            *descriptors = hw_section_named(binary, ".pseudo_probe_desc");
     *probes = NULL;
     if (!nodes && !descriptors)
         return NULL;
@@ -209,7 +215,7 @@ hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **prob
     opened->binary = binary;
     opened->roots = HW_NEED(calloc(binary->funcs.count + 1, sizeof *opened->roots));
     HW_TRY(read_descriptors(opened, descriptors));
-    HW_TRY(index_symbols(opened));
+    HW_TRY(index_symbols(opened, strcmp(nodes->name, HW_ORIGINAL_PROBES) == 0));
     hw_error *error = index_nodes(opened, nodes);
     if (error && binary->is_rewritten) { // BOLT 22 drops discriminators but keeps their flags
         hw_error_free(error);
@@ -219,6 +225,23 @@ hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **prob
     HW_TRY(error);
     *probes = HW_TAKE(opened);
     return NULL;
+}
+
+hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **probes)
+{
+    return open_sections(binary, hw_section_named(binary, ".pseudo_probe"),
+                         hw_section_named(binary, ".pseudo_probe_desc"), probes);
+}
+
+hw_error *hw_probes_open_any(const struct hw_binary *binary, const struct hw_elf *elf,
+                             struct hw_probes **probes)
+{
+    return open_sections(binary,
+                         hw_elf_section_named(elf, ".pseudo_probe")
+                             ?: hw_elf_section_named(elf, HW_ORIGINAL_PROBES),
+                         hw_elf_section_named(elf, ".pseudo_probe_desc")
+                             ?: hw_elf_section_named(elf, HW_ORIGINAL_PROBES "_desc"),
+                         probes);
 }
 
 void hw_probes_close(struct hw_probes *probes)

@@ -5,6 +5,9 @@
 #include "base/map.h"
 #include "program/binary.h"
 
+// In an output of `hotweld optimize`, the input's .pseudo_probe. It describes the originals.
+#define HW_ORIGINAL_PROBES ".hotweld.org.pseudo_probe"
+
 enum hw_probe_kind { HW_PROBE_BLOCK, HW_PROBE_INDIRECT_CALL, HW_PROBE_CALL };
 
 enum { HW_MAX_INLINE_DEPTH = 1024 };
@@ -34,6 +37,9 @@ struct hw_probes;
 
 // Sets `*probes` to NULL if the binary has none.
 hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **probes);
+// The same from `elf`, the binary's own or its debug file, and if need be, HW_ORIGINAL_PROBES.
+hw_error *hw_probes_open_any(const struct hw_binary *binary, const struct hw_elf *elf,
+                             struct hw_probes **probes);
 void hw_probes_close(struct hw_probes *probes);
 HW_DEFINE_AUTO(hw_probes_close)
 

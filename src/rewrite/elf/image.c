@@ -2,6 +2,7 @@
 #include "rewrite/elf/image.h"
 
 #include "base/sort.h"
+#include "program/probes.h"
 
 enum { NEW_BUILD_ID_SIZE = 20, MAX_ALIGNMENT = 4096 };
 
@@ -45,16 +46,24 @@ struct hw_out_section *hw_image_section(const struct hw_image *image, const char
 }
 
 // Symbols and names are written anew. Link-time relocations and whatever else is tied to the old
-// symbols would be wrong, and so would pseudo probes, whose addresses count from them.
+// symbols would be wrong.
 static bool is_dropped(const struct hw_elf *input, const struct hw_section *section)
 {
     const struct hw_section *symtab = hw_elf_section_of_type(input, SHT_SYMTAB);
     size_t index = (size_t)(section - input->sections);
     if (section->header->sh_flags & SHF_ALLOC)
         return false;
-    return index == input->header->e_shstrndx || hw_starts_with(section->name, ".pseudo_probe") ||
+    return index == input->header->e_shstrndx ||
            (symtab && (section == symtab || index == symtab->header->sh_link ||
                        section->header->sh_link == symtab - input->sections));
+}
+
+// Pseudo probes count their addresses from symbols, so other tools would take them for the copies'.
+static const char *name_in_output(const char *name)
+{
+    if (strcmp(name, ".pseudo_probe") == 0)
+        return HW_ORIGINAL_PROBES;
+    return strcmp(name, ".pseudo_probe_desc") == 0 ? HW_ORIGINAL_PROBES "_desc" : name;
 }
 
 hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input)
@@ -72,8 +81,8 @@ hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input)
         if (section->header->sh_flags & SHF_ALLOC && section->data)
             loaded = HW_MAX(loaded, section->header->sh_offset + section->size);
         if (!is_dropped(input, section))
-            HW_TRY(
-                hw_vec_push(&image->sections, {section->name, *section->header, section->data, i}));
+            HW_TRY(hw_vec_push(&image->sections, {name_in_output(section->name), *section->header,
+                                                  section->data, i}));
     }
     hw_buf_room(&image->file, input->size + input->size / 4);
     hw_buf_put(&image->file, input->image, HW_MAX(loaded, sizeof image->header));
