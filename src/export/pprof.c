@@ -6,8 +6,7 @@
 #include "export/writers.h"
 #include "program/demangle.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <libdeflate.h>
 
 // The numbers of the fields, message by message.
 enum { SAMPLE_TYPES = 1, SAMPLES, MAPPINGS, LOCATIONS, FUNCTIONS, STRINGS, DEFAULT_TYPE = 14 };
@@ -223,18 +222,12 @@ static hw_error *put_header(struct writer *writer)
 
 static hw_error *put_gzip(const struct hw_buf *plain, struct hw_buf *out)
 {
-    enum { GZIP_WINDOW = MAX_WBITS + 16 };
-    if (plain->size > INT32_MAX)
-        return hw_fail(HW_ERR_UNSUPPORTED, "the profile exceeds pprof's limit of 2 GB");
-    z_stream stream = {.next_in = (const Bytef *)plain->data, .avail_in = (uInt)plain->size};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL, 0) != Z_OK)
-        return hw_out_of_memory();
-    stream.avail_out = (uInt)deflateBound(&stream, plain->size);
-    stream.next_out = (Bytef *)hw_buf_room(out, stream.avail_out);
-    bool is_done = stream.next_out && deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    out->size += is_done ? stream.total_out : 0;
-    deflateEnd(&stream);
-    return is_done ? NULL : hw_out_of_memory();
+    struct libdeflate_compressor *gzip = HW_NEED(libdeflate_alloc_compressor(1));
+    size_t most = libdeflate_gzip_compress_bound(gzip, plain->size);
+    char *room = hw_buf_room(out, most);
+    out->size += room ? libdeflate_gzip_compress(gzip, plain->data, plain->size, room, most) : 0;
+    libdeflate_free_compressor(gzip);
+    return NULL;
 }
 
 hw_error *hw_write_pprof(const struct hw_coverage *coverage, const struct hw_source_map *map,

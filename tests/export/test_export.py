@@ -13,7 +13,8 @@ SOURCE = PROGRAMS / "guided.c"
 PPROF = Path("/usr/share/gocode/src/github.com/google/pprof/proto")
 BY_LINES = ["-g", "-fdebug-info-for-profiling"]
 BY_PROBES = ["-g", "-fpseudo-probe-for-profiling", "-fuse-ld=lld"]
-BUILDS = {"lines": ("clang-22", BY_LINES), "probes": ("clang-22", BY_PROBES), "gcc": ("gcc", ["-g"])}
+BUILDS = {"lines": ("clang-22", BY_LINES), "probes": ("clang-22", BY_PROBES),
+          "gcc": ("gcc", ["-g"])}
 
 
 def line_of(words):
@@ -49,8 +50,10 @@ def similarity(first, second):
 def work_line(profile, words):
     """The count of a line of `work`, and its call targets."""
     body = re.search(r"^work:.*\n((?: .*\n)*)", profile.read_text(), re.M)[1]
-    rows = re.findall(rf"^ {line_of(words) - line_of('long work(')}(?:\.\d+)?: (\d+)(.*)", body, re.M)
-    targets = {name: int(count) for _, rest in rows for name, count in re.findall(r"(\w+):(\d+)", rest)}
+    offset = line_of(words) - line_of("long work(")
+    rows = re.findall(rf"^ {offset}(?:\.\d+)?: (\d+)(.*)", body, re.M)
+    targets = {name: int(count) for _, rest in rows
+               for name, count in re.findall(r"(\w+):(\d+)", rest)}
     return max(int(count) for count, _ in rows), targets
 
 

@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, hotweld, run
+from harness import PROGRAMS, ROOT, compile_program, hotweld, run
 from installed import SANITIZE, compile_client, install, pkg_config
 from perfdata import MISPREDICTED, PREDICTED, Recording, text_segments, u64
 from synthetic import exhaustive_profile, random_profile, shapes
@@ -138,3 +138,12 @@ def test_jobs_side_by_side(client):
     client("side_by_side")
     expected = converted("-p", "input", "--profile-format=yaml")
     assert all(Path(name).read_text() == expected for name in "0123")
+
+
+def test_profiles_by_source_line(client):
+    exhaustive_profile(compile_program("program", PROGRAMS / "guided.c", "-g"), "input")
+    client("by_source")
+    for kind in ("llvm", "gcc", "pprof"):
+        hotweld("convert", "program", "-p", "input", "-o", "out", f"--profile-format={kind}",
+                "--gcov-version=3")
+        assert Path(kind).read_bytes() == Path("out").read_bytes()

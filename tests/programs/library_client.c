@@ -201,6 +201,19 @@ static void side_by_side(void)
         pthread_join(threads[i], NULL);
 }
 
+static void by_source(void)
+{
+    static const char *const paths[] = {"llvm", "gcc", "pprof"};
+    struct hotweld_job *job = open_job("program");
+    OK(hotweld_job_read(job, "input"));
+    OK(hotweld_job_attribute(job));
+    for (uint32_t i = 0; i < 3; i++) {
+        struct hotweld_write_opts opts = {sizeof opts, 0, HOTWELD_FORMAT_LLVM + i, 3};
+        OK(hotweld_job_write(job, &opts, paths[i]));
+    }
+    hotweld_job_close(job);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -209,7 +222,7 @@ int main(int argc, char **argv)
     } scenarios[] = {
         {"convert", convert}, {"add_counted", add_counted},     {"merge", merge},
         {"remap", remap},     {"other_headers", other_headers}, {"side_by_side", side_by_side},
-        {"misuse", misuse},
+        {"misuse", misuse},   {"by_source", by_source},
     };
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0) {
