@@ -27,6 +27,8 @@ static const struct cli_command *command_for(const char *program)
     const char *name = basename(program);
     if (hw_starts_with(name, "perf2bolt"))
         return &cli_convert;
+    if (hw_starts_with(name, "llvm-bolt") && !isalpha((uint8_t)name[strspn(name + 9, "-") + 9]))
+        return &cli_llvm_bolt; // but not for such as llvm-bolt-heatmap
     return hw_starts_with(name, "merge-fdata") ? &cli_merge : NULL;
 }
 
@@ -60,6 +62,8 @@ static char *next_word(char **text)
 // `@FILE` stands for the words in that file, if there is one.
 static hw_error *add_argument(struct arguments *arguments, char *arg, unsigned depth)
 {
+    if (!*arg) // clang's training script has one in place of a flag that it leaves out
+        return NULL;
     if (arg[0] != '@' || access(arg + 1, F_OK) != 0)
         return hw_vec_push(&arguments->words, arg);
     if (depth == MAX_RESPONSE_DEPTH)
@@ -83,6 +87,19 @@ static bool may_name_stdout(const char *arg)
            hw_ends_with(value, "/fd/1");
 }
 
+static bool only_aggregates(const char *arg)
+{
+    const char *flag = arg + strspn(arg, "-");
+    return flag > arg &&
+           (strcmp(flag, "aggregate-only") == 0 || strcmp(flag, "aggregate-only=1") == 0 ||
+            strcasecmp(flag, "aggregate-only=true") == 0);
+}
+
+bool cli_takes_bolt_flags(const struct cli *cli)
+{
+    return cli->is_drop_in && cli->command != &cli_merge;
+}
+
 hw_error *cli_drop_in(struct cli *cli, char **argv)
 {
     cli->is_drop_in = true;
@@ -91,8 +108,12 @@ hw_error *cli_drop_in(struct cli *cli, char **argv)
     for (char **arg = argv + 1; *arg; arg++)
         HW_TRY(add_argument(&arguments, *arg, 0));
 
-    // perf2bolt logs to standard output, where a log must not get mixed into a profile.
-    if (cli->command == &cli_convert)
+    HW_EACH (word, &arguments.words)
+        if (cli->command == &cli_llvm_bolt && only_aggregates(*word))
+            cli->command = &cli_convert;
+
+    // BOLT logs to standard output, where a log must not get mixed into a profile.
+    if (cli_takes_bolt_flags(cli))
         cli->summary = stdout;
     HW_EACH (word, &arguments.words)
         if (may_name_stdout(*word))
@@ -112,13 +133,13 @@ static bool is_program(const char *path)
 // perf2bolt is llvm-bolt under another name, so it takes all of that one's hundreds of options, and
 // scripts pass one list to both. Whether an unknown one has a value shows in what follows it: the
 // only operand is a program.
-bool cli_ignores_flag(struct cli *cli, const char *arg, char ***args)
+hw_error *cli_pass_over_flag(struct cli *cli, const char *arg, char ***args)
 {
-    if (!cli->is_drop_in || cli->command != &cli_convert)
-        return false;
     const char *next = **args;
     bool has_value = !strchr(arg, '=') && next && next[0] != '-' && !is_program(next);
     *args += has_value;
+    if (cli->command == &cli_llvm_bolt)
+        return cli_judge_bolt_flag(cli, arg, has_value ? next : NULL);
     hw_warn(&cli->env, "ignoring %s%s%s", arg, has_value ? " " : "", has_value ? next : "");
-    return true;
+    return NULL;
 }

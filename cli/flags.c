@@ -38,9 +38,14 @@ static void print_flag(const struct cli_flag *flag)
     printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
 }
 
+static const char *prefix_of(const struct cli_command *command)
+{
+    return command == &cli_llvm_bolt ? "" : "hotweld ";
+}
+
 static void print_help(const struct cli_command *command, const cli_flags *flags)
 {
-    printf("usage: hotweld %s %s\n\n%s\n\nflags:\n", command->name, command->usage,
+    printf("usage: %s%s %s\n\n%s\n\nflags:\n", prefix_of(command), command->name, command->usage,
            command->details);
     HW_EACH (flag, flags)
         if (flag->help)
@@ -51,8 +56,8 @@ static void print_help(const struct cli_command *command, const cli_flags *flags
 // Consumes `problem`, and returns it with the command's usage on a line below.
 static hw_error *with_usage(const struct cli *cli, hw_error *problem)
 {
-    hw_error *error = hw_fail(problem->kind, "%s\nusage: hotweld %s %s", problem->message,
-                              cli->command->name, cli->command->usage);
+    hw_error *error = hw_fail(problem->kind, "%s\nusage: %s%s %s", problem->message,
+                              prefix_of(cli->command), cli->command->name, cli->command->usage);
     hw_error_free(problem);
     return error;
 }
@@ -209,7 +214,8 @@ static hw_error *take_flag(struct cli *cli, const cli_flags *flags, char ***args
     const char *arg = *(*args)++;
     const struct cli_flag *flag = find_flag(flags, name_in(arg));
     if (!flag)
-        return cli_ignores_flag(cli, arg, args) ? NULL : fail_unknown(cli, flags, arg);
+        return cli_takes_bolt_flags(cli) ? cli_pass_over_flag(cli, arg, args)
+                                         : fail_unknown(cli, flags, arg);
     const char *value = attached_value(name_in(arg));
     if (flag->value && !value) {
         value = *(*args)++;

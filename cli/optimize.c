@@ -1,6 +1,5 @@
 #include "pipeline/optimize.h"
 
-#include "program/names.h"
 #include "report/report.h"
 #include "sources.h"
 #include "summary.h"
@@ -11,12 +10,11 @@ static void say_skipped(struct cli *cli, const struct hw_binary *binary,
                         const struct hw_rewrite_summary *summary, enum hw_skip skip)
 {
     const struct hw_func_group *group = &summary->by_skip[skip];
-    HW_SCOPED(hw_buf_free) struct hw_buf name = {0}, readable = {0};
-    hw_put_func_name(&name, binary, group->heaviest);
-    hw_put_short_name(&readable, hw_buf_text(&name), MAX_SHOWN_NAME);
+    HW_SCOPED(hw_labels_close) struct hw_labels labels = {0};
+    hw_error_free(hw_labels_open_names(&labels, binary)); // at worst, it goes by its address
     cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s",
             hw_percent(group->weight, summary->weight), group->func_count, hw_skip_reason(skip),
-            hw_buf_text(&readable));
+            hw_short_label(&labels, group->heaviest, MAX_SHOWN_NAME));
 }
 
 static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
@@ -32,11 +30,10 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
             "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
-    if (result->skips.count == moved->func_count)
+    if (summary->left_count == 0)
         return;
-    cli_say(cli, "left alone %zu functions, with %.1f%% of the profile",
-            result->skips.count - moved->func_count,
-            hw_percent(summary->weight - moved->weight, summary->weight));
+    cli_say(cli, "left alone %" PRIu32 " functions, with %.1f%% of the profile",
+            summary->left_count, hw_percent(summary->weight - moved->weight, summary->weight));
     for (enum hw_skip skip = HW_SKIP_NONE + 1; skip < HW_SKIP_COUNT; skip++)
         if (summary->by_skip[skip].func_count)
             say_skipped(cli, binary, summary, skip);
@@ -63,6 +60,14 @@ static void say_optimized(struct cli *cli, const struct hw_optimize_request *req
     cli_say(cli, "wrote %s", request->output);
 }
 
+hw_error *cli_optimize_binary(struct cli *cli, const struct hw_optimize_request *request)
+{
+    HW_SCOPED(hw_optimized_free) struct hw_optimized result = {0};
+    HW_TRY(hw_optimize(request, &cli->env, &result));
+    say_optimized(cli, request, &result);
+    return NULL;
+}
+
 static hw_error *optimize_one(struct cli *cli, struct hw_optimize_request *request,
                               const char *order)
 {
@@ -77,11 +82,7 @@ static hw_error *optimize_one(struct cli *cli, struct hw_optimize_request *reque
         return hw_fail(HW_ERR_USAGE, "--shuffle takes no profile");
     request->output = request->output ?: order;
     request->writes_order = order;
-
-    HW_SCOPED(hw_optimized_free) struct hw_optimized result = {0};
-    HW_TRY(hw_optimize(request, &cli->env, &result));
-    say_optimized(cli, request, &result);
-    return NULL;
+    return cli_optimize_binary(cli, request);
 }
 
 static hw_error *optimize_all(struct cli *cli, struct hw_optimize_request *request,

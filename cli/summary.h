@@ -11,6 +11,8 @@ void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target 
 // Asks for a longer recording if the density of a branch profile is less than `enough`.
 void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double enough);
 void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats);
+// Runs the job for one binary, and prints its summary. This is in optimize.c.
+hw_error *cli_optimize_binary(struct cli *cli, const struct hw_optimize_request *request);
 // A line for each file. `dir` is where they went, or NULL if the job has failed.
 void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *result, const char *dir);
 // An hw_saved_fn.

@@ -22,7 +22,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotweld.pc DESTINATION ${CMAKE_INSTALL
 file(RELATIVE_PATH installed_program ${CMAKE_INSTALL_FULL_LIBEXECDIR}/hotweld
      ${CMAKE_INSTALL_FULL_BINDIR}/hotweld)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/drop-in)
-foreach(name perf2bolt perf2bolt-22 merge-fdata merge-fdata-22)
+foreach(name llvm-bolt llvm-bolt-22 perf2bolt perf2bolt-22 merge-fdata merge-fdata-22)
   file(CREATE_LINK ../hotweld ${PROJECT_BINARY_DIR}/drop-in/${name} SYMBOLIC)
   file(CREATE_LINK ${installed_program} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/hotweld)

@@ -3,6 +3,7 @@
 #include "base/remedy.h"
 #include "bolt/local_names.h"
 #include "pipeline/steps/load.h"
+#include "report/names/labels.h"
 
 static hw_error *read_alone(struct hw_diff_side *side, const struct hw_env *env)
 {
@@ -38,6 +39,31 @@ static hw_error *take_records(struct hw_feedback *feedback, bool through_cfgs,
     return hw_counts_to_records(&feedback->counts, &side->profile);
 }
 
+static hw_error *keep_known_names(struct hw_diff *diff, const struct hw_binary *binary)
+{
+    HW_SCOPED(hw_labels_close) struct hw_labels labels = {0};
+    HW_TRY(hw_labels_open_names(&labels, binary));
+    for (uint32_t func = 0; func < binary->funcs.count; func++) {
+        const char *known = hw_linker_name(&labels, func);
+        if (!known || *binary->funcs.at[func].name)
+            continue;
+        const char *name = hw_symbol_label(&labels, func);
+        HW_TRY(hw_strings_add(&diff->unnamed, name, strlen(name), &(uint32_t){0}));
+        HW_TRY(
+            hw_vec_push(&diff->known, HW_NEED(hw_arena_printf(&diff->unnamed.arena, "%s", known))));
+    }
+    return NULL;
+}
+
+static void use_known_names(struct hw_diff *diff)
+{
+    HW_EACH (func, &diff->overlap.funcs) {
+        uint32_t id =
+            func->name ? hw_strings_find(&diff->unnamed, func->name, strlen(func->name)) : HW_NONE;
+        func->name = id == HW_NONE ? func->name : diff->known.at[id];
+    }
+}
+
 static hw_error *read_with_binary(struct hw_diff *diff, const char *binary,
                                   const struct hw_env *env)
 {
@@ -50,6 +76,7 @@ static hw_error *read_with_binary(struct hw_diff *diff, const char *binary,
     struct hw_feedback *a = &first.feedback, *b = &second.feedback;
     bool through_cfgs = a->kind == HW_INPUT_YAML || b->kind == HW_INPUT_YAML ||
                         a->profile.is_translated != b->profile.is_translated;
+    HW_TRY(keep_known_names(diff, first.target.binary));
     HW_TRY(take_records(a, through_cfgs, &diff->before));
     return take_records(b, through_cfgs, &diff->after);
 }
@@ -116,11 +143,15 @@ hw_error *hw_diff_profiles(struct hw_diff *diff, const char *binary, const struc
     HW_TRY(check_comparable(before, after));
     if (!binary)
         HW_TRY(check_written_alike(before, after, env));
-    return hw_overlap_measure(&before->profile, &after->profile, before->format, &diff->overlap);
+    HW_TRY(hw_overlap_measure(&before->profile, &after->profile, before->format, &diff->overlap));
+    use_known_names(diff);
+    return NULL;
 }
 
 void hw_diff_free(struct hw_diff *diff)
 {
+    hw_strings_free(&diff->unnamed);
+    hw_vec_free(&diff->known);
     hw_overlap_free(&diff->overlap);
     hw_profile_free(&diff->before.profile);
     hw_profile_free(&diff->after.profile);

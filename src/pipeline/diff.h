@@ -14,6 +14,8 @@ struct hw_diff_side {
 struct hw_diff {
     struct hw_diff_side before, after;
     struct hw_overlap overlap;
+    struct hw_strings unnamed;  // functions of a stripped binary, as profiles call them
+    HW_VEC(const char *) known; // and for each, what people do
 };
 
 // With `binary`, which may be NULL, the profiles may be of any kind.

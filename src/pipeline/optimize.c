@@ -119,6 +119,17 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
     return (request->writes_order ? save_order : save_binary)(request->output, result);
 }
 
+hw_error *hw_copy_binary(const char *path, const char *output_path, const struct hw_env *env)
+{
+    HW_AUTO(hw_binary_close) struct hw_binary *binary = NULL;
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_binary_open_headers(path, NULL, &binary));
+    HW_TRY(hw_output_open(output_path, S_IRUSR | S_IWUSR, &output));
+    HW_TRY(hw_output_write(output, binary->image, binary->image_size));
+    HW_TRY(hw_output_take_attributes(output, path, env));
+    return hw_output_commit(output);
+}
+
 void hw_optimized_free(struct hw_optimized *result)
 {
     hw_rewritten_free(&result->rewritten);

@@ -27,6 +27,9 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
                       struct hw_optimized *result);
 void hw_optimized_free(struct hw_optimized *result);
 
+// What there is to do without a profile.
+hw_error *hw_copy_binary(const char *path, const char *output_path, const struct hw_env *env);
+
 // Its stages, for jobs that come by their profiles in other ways.
 
 // The way to read profiles for a job that replaces `output`.

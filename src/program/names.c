@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "program/internal.h"
 
-#define UNNAMED_PREFIX "__BOLT_FDE_FUNCat"
-
 // One name of a function. Those that agree up to their first slash are chained.
 struct hw_name_link {
     uint32_t func, symbol, next;
@@ -70,7 +68,7 @@ void hw_put_func_name(struct hw_buf *buf, const struct hw_binary *binary, uint32
     } else if (named->symbol != HW_NONE) {
         hw_put_symbol_name(buf, &binary->symbols.at[named->symbol]);
     } else if (named->kind == HW_FUNC_UNNAMED) {
-        hw_buf_puts(buf, UNNAMED_PREFIX);
+        hw_buf_puts(buf, HW_UNNAMED_PREFIX);
         hw_buf_hex(buf, named->address);
     } else {
         hw_buf_puts(buf, named->name);
@@ -168,8 +166,8 @@ uint32_t hw_name_index_find(const struct hw_name_index *index, const char *name)
         if (is_named(index->binary, &index->links.at[i], name, &scratch))
             return index->links.at[i].func;
     // Only now, because `hotweld optimize` gives such a name to the function's copy as a symbol.
-    return hw_starts_with(name, UNNAMED_PREFIX)
-               ? find_unnamed(index->binary, name + strlen(UNNAMED_PREFIX))
+    return hw_starts_with(name, HW_UNNAMED_PREFIX)
+               ? find_unnamed(index->binary, name + strlen(HW_UNNAMED_PREFIX))
                : HW_NONE;
 }
 

@@ -4,6 +4,9 @@
 #include "base/map.h"
 #include "program/binary.h"
 
+// With its address in hex, this is what profiles call a function that has no symbol.
+#define HW_UNNAMED_PREFIX "__BOLT_FDE_FUNCat"
+
 // Appends the name under which a profile lists `func`. For a rewritten binary that is the form with
 // the file, because the plain number of a local function differs from the one in its input.
 void hw_put_func_name(struct hw_buf *buf, const struct hw_binary *binary, uint32_t func);

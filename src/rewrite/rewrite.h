@@ -13,7 +13,7 @@
 // Why a function is left alone.
 #define HW_SKIPS(X)                                                                                \
     X(NONE, "")                                                                                    \
-    X(SECTION, "are PLT entries, or lie outside .text")                                            \
+    X(SECTION, "lie outside .text")                                                                \
     X(NEGLIGIBLE, "run too little to be worth a copy")                                             \
     X(BY_NAME, "were excluded by name")                                                            \
     X(GENERATED, "are not compiled code, and are found by their addresses")                        \
@@ -61,7 +61,8 @@ struct hw_rewrite_summary {
         uint32_t func_count;
         uint32_t heaviest; // a function
         uint64_t weight, heaviest_weight;
-    } by_skip[HW_SKIP_COUNT]; // those that moved are under HW_SKIP_NONE
+    } by_skip[HW_SKIP_COUNT]; // those that moved are under HW_SKIP_NONE; PLT entries are nowhere
+    uint32_t left_count;
     uint64_t weight;
 };
 

@@ -38,6 +38,9 @@ hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_l
     }
     for (size_t i = 0; i < layout->funcs.count; i++) {
         const struct hw_func_counts *counts = layout->funcs.at[i].counts;
+        if (binary->funcs.at[counts->func].is_plt) // the copies bypass it
+            continue;
+        summary->left_count += result->skips.at[i] != HW_SKIP_NONE;
         struct hw_func_group *group = &summary->by_skip[result->skips.at[i]];
         if (group->func_count++ == 0 || counts->weight > group->heaviest_weight) {
             group->heaviest = counts->func;

@@ -94,7 +94,8 @@ def test_round_two_is_the_same_command(app, out):
     optimize("first.data")
     record("second.data", HOTWELD, "run", "fast", "--", app)
     hotweld("convert", "--all", "-p", "first.data", "-o", "old", "-w", "old")
-    summary = optimize("second.data", "first.data", "old/libsteps.so.fdata", "old/app.yaml", out=out)
+    summary = optimize("second.data", "first.data", "old/libsteps.so.fdata", "old/app.yaml",
+                       out=out)
     for name in ("app", "libsteps.so"):
         assert "again, from its original" in line_of(summary, name)
     done = hotweld("run", out, "--", app, 9999)

@@ -55,7 +55,8 @@ def test_an_output_stands_for_its_original(app):
     hotweld("optimize", "app", "-p", "second.data", "-o", "expected")
     hotweld("optimize", "fast", "-p", "second.data", "-o", "out")
     assert Path("out").read_bytes() == Path("expected").read_bytes()
-    assert "would replace" in refusal("optimize", "fast", "-p", "second.data", "-o", "app", status=2)
+    assert "would replace" in refusal("optimize", "fast", "-p", "second.data", "-o", "app",
+                                      status=2)
     build(version=2)
     assert "no longer there" in refusal("optimize", "fast", "-p", "second.data", "-o", "out")
 
@@ -110,7 +111,8 @@ def test_commas_part_profiles_unless_they_are_in_a_name(app):
     os.link("first.data", "a")
     hotweld("convert", "app", "-p", "a", "-o", "once")
     hotweld("convert", "app", "-p", "a", "a", "-o", "twice")
-    for given, expected in ("a,b", "once"), ("a,a", "twice"), ("a,b,a", "twice"), ("a,a,b", "twice"):
+    for given, expected in [("a,b", "once"), ("a,a", "twice"), ("a,b,a", "twice"),
+                            ("a,a,b", "twice")]:
         hotweld("convert", "app", "-p", given, "-o", "out")
         assert lines("out") == lines(expected)
     assert "error: c: " in refusal("convert", "app", "-p", "a,c", "-o", "out", status=3)

@@ -9,7 +9,10 @@ static const double STALE_PERCENT = 0.1;
 static hw_error *remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_stats *stats)
 {
     struct hw_staleness staleness = hw_counts_staleness(&feedback->counts);
-    if (hw_percent(staleness.stale, staleness.total) > STALE_PERCENT) {
+    uint64_t foreign = feedback->target->options.shares_profiles && feedback->counts.funcs.count
+                           ? feedback->counts.lost_weight
+                           : 0;
+    if (hw_percent(staleness.stale - foreign, staleness.total - foreign) > STALE_PERCENT) {
         stats->is_remapped = true;
         HW_TRY(hw_feedback_refresh(feedback, &stats->remapped));
     }

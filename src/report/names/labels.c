@@ -3,13 +3,19 @@
 #include "dwarf/separate.h"
 #include "program/names.h"
 
-hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
-                         const char *debug_file)
+hw_error *hw_labels_open_names(struct hw_labels *labels, const struct hw_binary *binary)
 {
     labels->binary = binary;
     HW_TRY(hw_exports_read(binary->elf, SHT_DYNSYM, &labels->exports));
     if (binary->is_stripped && hw_find_debug_file(binary->elf, &labels->debug_file))
         HW_TRY(hw_exports_read(&labels->debug_file, SHT_SYMTAB, &labels->debug_names));
+    return NULL;
+}
+
+hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
+                         const char *debug_file)
+{
+    HW_TRY(hw_labels_open_names(labels, binary));
     return hw_lines_open(debug_file ? debug_file : binary->path, &labels->lines);
 }
 
@@ -25,7 +31,13 @@ void hw_labels_close(struct hw_labels *labels)
 const char *hw_linker_name(const struct hw_labels *labels, uint32_t id)
 {
     const struct hw_func *func = &labels->binary->funcs.at[id];
-    return *func->name ? func->name : hw_export_at(&labels->exports, func->address) ?: hw_export_at(&labels->debug_names, func->address);
+    if (*func->name && !hw_starts_with(func->name, HW_UNNAMED_PREFIX))
+        return func->name;
+    HW_EACH_NAME (symbol, labels->binary, func) // the output for a stripped input has both
+        if (!hw_starts_with(symbol->name, HW_UNNAMED_PREFIX))
+            return symbol->name;
+    return hw_export_at(&labels->exports, func->address)
+               ?: hw_export_at(&labels->debug_names, func->address);
 }
 
 void hw_put_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t func,
@@ -34,6 +46,8 @@ void hw_put_label(struct hw_buf *buf, const struct hw_labels *labels, uint32_t f
     const char *name = hw_linker_name(labels, func);
     if (name)
         hw_demangle(buf, name, style);
+    else if (*labels->binary->funcs.at[func].name)
+        hw_put_readable_name(buf, labels->binary->funcs.at[func].name, style);
     else
         hw_buf_printf(buf, "sub_%" PRIx64, labels->binary->funcs.at[func].address);
 }

@@ -18,6 +18,8 @@ struct hw_labels {
 // `labels` starts out zeroed. `debug_file` is NULL unless the user has named one.
 hw_error *hw_labels_open(struct hw_labels *labels, const struct hw_binary *binary,
                          const char *debug_file);
+// The same without source lines.
+hw_error *hw_labels_open_names(struct hw_labels *labels, const struct hw_binary *binary);
 void hw_labels_close(struct hw_labels *labels);
 
 // The name in the symbol table, else the exported one, else that in a debug file, else NULL.

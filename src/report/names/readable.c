@@ -1,5 +1,7 @@
 #include "report/names/readable.h"
 
+#include "program/names.h"
+
 // Whether the '<' that follows the first `size` bytes of a name opens template arguments. Rust's
 // `<T as Trait>::f` and C++'s `operator<<` have others.
 static bool opens_arguments(const char *name, size_t size)
@@ -54,7 +56,10 @@ static size_t drop_abi_tags(char *name, size_t size)
 void hw_put_readable_name(struct hw_buf *buf, const char *name, enum hw_demangle_style style)
 {
     size_t start = buf->size;
-    hw_demangle(buf, name, style);
+    if (hw_starts_with(name, HW_UNNAMED_PREFIX))
+        hw_buf_printf(buf, "sub_%s", name + strlen(HW_UNNAMED_PREFIX));
+    else
+        hw_demangle(buf, name, style);
     if (buf->size > start)
         buf->size = start + drop_unique_number(buf->data + start, buf->size - start);
 }

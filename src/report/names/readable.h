@@ -3,7 +3,8 @@
 
 #include "program/demangle.h"
 
-// Appends `name` demangled, and without Clang's `.__uniq.NUMBER`.
+// Appends `name` demangled, and without Clang's `.__uniq.NUMBER`. A function that profiles know
+// only by its address becomes the likes of `sub_401a30`.
 void hw_put_readable_name(struct hw_buf *buf, const char *name, enum hw_demangle_style style);
 
 // The same without parameters, template arguments and ABI tags, and cut to about `limit` bytes.
