@@ -13,15 +13,15 @@ show() {
 }
 
 record_under_load() {
-    "$server" load 6 >/dev/null &
-    show hotweld record --pid "$("$server" pid)" --duration 5 -o "$1"
+    "$server" load 11 >/dev/null &
+    show hotweld record --pid "$("$server" pid)" --duration 10 -o "$1"
     wait $!
 }
 
 # A server that stayed up would run the same files on both sides.
 compare() {
     # shellcheck disable=SC2016
-    show hotweld compare fast --max-time 30 --throughput "$("$server" figure)" -- \
+    show hotweld compare fast --max-time 25 --throughput "$("$server" figure)" -- \
         sh -c '"$0" start && "$0" load 1 && "$0" stop' "$server"
 }
 

@@ -61,7 +61,7 @@ static hw_error *run(struct cli *cli)
     HW_SCOPED(hw_overlay_close) struct hw_overlay overlay = {0};
     size_t stale;
     HW_TRY(hw_overlay_open(&overlay, cli->operands.at[0]));
-    HW_TRY(hw_overlay_keep_current(&overlay, &cli->env, &stale));
+    HW_TRY(hw_overlay_keep_current(&overlay, !only_checks, &cli->env, &stale));
     return only_checks ? list(cli, &overlay, stale) : become(cli, &overlay, cli->operands.at + 1);
 }
 

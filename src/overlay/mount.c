@@ -19,13 +19,18 @@ bool hw_is_privileged(const char *path)
            getxattr(path, "security.capability", NULL, 0) > 0;
 }
 
-static hw_error *check_current(const struct hw_overlay_file *file, const char *replacement)
+static hw_error *check_current(const struct hw_overlay_file *file, const char *replacement,
+                               bool may_be_mounted)
 {
     struct stat new, old;
     if (stat(replacement, &new) != 0 || stat(file->path, &old) != 0)
         return hw_fail_errno("%s", access(replacement, F_OK) ? replacement : file->path);
     if (new.st_dev == old.st_dev &&new.st_ino == old.st_ino)
-        return NULL; // an enclosing namespace has it in place
+        return may_be_mounted ? NULL
+                              : hw_fail(HW_ERR_MISMATCH,
+                                        "%s is mounted over already, so the installed file cannot "
+                                        "be seen from here",
+                                        file->path);
     struct hw_fingerprint now;
     HW_TRY(hw_fingerprint(file->path, &file->original, &now));
     if (now.size != file->original.size || now.hash != file->original.hash ||
@@ -34,8 +39,8 @@ static hw_error *check_current(const struct hw_overlay_file *file, const char *r
     return NULL;
 }
 
-hw_error *hw_overlay_keep_current(struct hw_overlay *overlay, const struct hw_env *env,
-                                  size_t *stale)
+hw_error *hw_overlay_keep_current(struct hw_overlay *overlay, bool may_be_mounted,
+                                  const struct hw_env *env, size_t *stale)
 {
     size_t kept = 0;
     *stale = 0;
@@ -44,7 +49,7 @@ hw_error *hw_overlay_keep_current(struct hw_overlay *overlay, const struct hw_en
             continue;
         const char *replacement =
             HW_NEED(hw_arena_printf(&overlay->arena, "%s%s", overlay->dir, file->path));
-        HW_AUTO(hw_error_free) hw_error *why = check_current(file, replacement);
+        HW_AUTO(hw_error_free) hw_error *why = check_current(file, replacement, may_be_mounted);
         if (why)
             hw_warn(env, "%s; its stand-in in %s is not used", why->message, overlay->name);
         else

@@ -6,9 +6,10 @@
 #include "overlay/overlay.h"
 
 // Keeps only the files that may be used. Each file whose original is no longer the one that it was
-// made from gets a warning, and counts in `*stale`.
-hw_error *hw_overlay_keep_current(struct hw_overlay *overlay, const struct hw_env *env,
-                                  size_t *stale);
+// made from gets a warning, and counts in `*stale`. So does one that an enclosing namespace has in
+// place, where it hides its original, unless `may_be_mounted`.
+hw_error *hw_overlay_keep_current(struct hw_overlay *overlay, bool may_be_mounted,
+                                  const struct hw_env *env, size_t *stale);
 
 // Without the right to mount, a process needs a user namespace as well. In there it keeps its user
 // and the access that its groups give, but nothing can gain privileges, and the files of other

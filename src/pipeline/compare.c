@@ -31,7 +31,7 @@ static hw_error *enter_overlay(struct comparison *comparison, const char *dir,
     struct hw_overlay *overlay = &comparison->overlay;
     size_t stale;
     HW_TRY(hw_overlay_open(overlay, dir));
-    HW_TRY(hw_overlay_keep_current(overlay, env, &stale));
+    HW_TRY(hw_overlay_keep_current(overlay, false, env, &stale));
     if (!overlay->files.count)
         return hw_fail(HW_ERR_MISMATCH, "no verdict: %s has no file that can be used", dir);
     const char *dirs[2];

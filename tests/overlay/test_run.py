@@ -31,6 +31,13 @@ def test_only_the_command_sees_the_files():
     assert (nested.stdout, nested.stderr) == ("new\n", "")
 
 
+def test_hidden_originals_pass_no_check():
+    make_overlay(app=ECHOES)
+    inside = ["run", "fast", HOTWELD]
+    assert "cannot be seen" in refusal(*inside, "run", "--check", "fast", status=THRESHOLD)
+    assert "no file that can be used" in refusal(*inside, "compare", "fast", "--", "./app")
+
+
 def test_the_command_cannot_write_through_to_the_overlay():
     make_overlay(app=ECHOES)
     assert "Read-only" in hotweld("run", "fast", "sh", "-c", "echo >app", status=2).stderr
