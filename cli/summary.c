@@ -113,9 +113,9 @@ static void say_written(struct cli *cli, const struct hw_feedback *feedback, con
                 exported->funcs, name, exported->unknown_percent,
                 exported->used_probes ? "pseudo probes" : "line");
     else if (format == HW_FORMAT_YAML)
-        cli_say(cli, "wrote %zu functions to %s", feedback->profile.yaml_funcs.count, name);
+        cli_say(cli, "wrote %zu functions to %s", feedback->saved_funcs, name);
     else if (format == HW_FORMAT_FDATA)
-        cli_say(cli, "wrote %zu records to %s", hw_profile_record_count(&feedback->profile), name);
+        cli_say(cli, "wrote %zu records to %s", feedback->saved_records, name);
     else
         cli_say(cli, "wrote %zu distinct traces to %s",
                 feedback->traces.traces.count + feedback->traces.samples.count, name);

@@ -41,7 +41,18 @@ struct hw_code {
     size_t size;
 };
 
-// How an indirect jump finds its target.
+// A table from which an indirect jump takes its target: `base + (entry << shift)`.
+struct hw_table_access {
+    uint64_t address;   // 0 if it was put in a register out of sight
+    uint64_t base;      // 0 if the entries are addresses, or if `address` is
+    uint32_t registers; // without an address: a bit for each register that may have held it first
+    uint32_t limit;     // the most entries that a bounds check allows, or UINT32_MAX
+    uint8_t entry_size; // 0 if no table was found; only entries of 8 bytes are addresses
+    uint8_t shift;
+    bool is_signed;
+};
+
+// How BOLT thinks that an indirect jump finds its target.
 struct hw_dispatch {
     enum {
         HW_DISPATCH_UNKNOWN,
@@ -78,6 +89,7 @@ struct hw_arch {
     bool hides_indirect_tail_calls; // BOLT's dyno-stats count them as calls, but not as indirect
     bool has_islands;               // $d and $x symbols mark data among the code
     bool splits_addresses;          // code adds to a page, so even PIEs have absolute relocations
+    bool finds_operands;            // find_branches() also finds PC-relative operands
     bool bolt_decodes_all;          // BOLT has no lite mode: it decodes unsampled code too
 
     // Decodes the instruction at `address`, whose bytes are the first of `size`.
@@ -89,8 +101,16 @@ struct hw_arch {
     // Whether a link-time relocation of this type makes a label where symbol plus addend is code.
     bool (*reloc_makes_label)(uint32_t type);
 
-    // Recognises the code that prepares the indirect jump at `offset`. `starts` has a bit for each
-    // instruction up to there. NULL if the CPU's jump tables are not analysed.
+    // Traces the indirect jump at `offset` back to its table. `starts` has a bit for each
+    // instruction.
+    struct hw_table_access (*trace_jump)(struct hw_code code, const uint64_t *starts,
+                                         uint32_t offset);
+
+    // The bit of the register that the instruction at `offset` sets to its PC-relative operand's
+    // address, or 0. NULL if trace_jump() always finds the address.
+    uint32_t (*address_register)(struct hw_code code, uint32_t offset);
+
+    // BOLT's narrower patterns for the same jump. NULL if it has none for this CPU.
     struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 
@@ -98,10 +118,10 @@ struct hw_arch {
     size_t (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset,
                              uint64_t *slot);
 
-    // Searches undecoded code, which has none of `targets`, for leads: the addresses whose bytes
-    // read as a direct call, branch or jump to one, whether or not they are an instruction.
+    // Searches undecoded code, which has none of `targets`, for the addresses whose bytes read as a
+    // direct call, branch or jump to one, whether or not they are an instruction.
     hw_error *(*find_branches)(struct hw_code code, const struct hw_address_set *targets,
-                               hw_u64_vec *leads);
+                               hw_u64_vec *sources);
 
     // Appends the assembly text of the one instruction that `code` is, with absolute addresses.
     void (*format)(struct hw_code code, struct hw_buf *text);

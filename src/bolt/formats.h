@@ -51,6 +51,9 @@ enum hw_probe_encoding {
     HW_PROBES_AS_READ, // only for hw_merge_write(): the one of those that loses nothing
 };
 
-// Appends the YAML functions, with whatever probes they have.
+// Starts the comments in which YAML has its records. Any key would make LLVM 19 refuse the file.
+#define HW_YAML_RECORD_PREFIX "#fdata "
+
+// Appends the functions, with whatever probes they have, and the records.
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
                         const struct hw_env *env, struct hw_buf *text);

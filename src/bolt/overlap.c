@@ -26,12 +26,10 @@ static void visit_block(uint32_t func, const struct hw_yaml_block *block, visito
 static void visit_counts(const struct hw_profile *profile, enum hw_format format, visitor *visit,
                          void *context)
 {
-    if (format == HW_FORMAT_YAML) {
-        HW_EACH (yaml_func, &profile->yaml_funcs)
-            HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
-                visit_block(yaml_func->func, block, visit, context);
-        return;
-    }
+    HW_EACH_OF (yaml_func, profile->yaml_funcs.at,
+                format == HW_FORMAT_YAML ? profile->yaml_funcs.count : 0)
+        HW_EACH_OF (block, yaml_func->blocks, yaml_func->block_count)
+            visit_block(yaml_func->func, block, visit, context);
     HW_EACH (branch, &profile->branches)
         visit(context, branch->from, branch->to, branch->count);
     HW_EACH (sample, &profile->samples)

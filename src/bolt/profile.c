@@ -150,6 +150,19 @@ static uint64_t largest_in_block(const struct hw_yaml_block *block)
     return largest;
 }
 
+hw_error *hw_profile_copy_records(struct hw_profile *copy, const struct hw_profile *profile)
+{
+    copy->kind = profile->kind;
+    copy->is_translated = profile->is_translated;
+    HW_EACH (name, &profile->funcs.items)
+        HW_TRY(hw_strings_add(&copy->funcs, name->text, name->size, &(uint32_t){0}));
+    HW_EACH (name, &profile->events.items)
+        HW_TRY(hw_strings_add(&copy->events, name->text, name->size, &(uint32_t){0}));
+    HW_TRY(hw_vec_append(&copy->branches, profile->branches.at, profile->branches.count));
+    HW_TRY(hw_vec_append(&copy->samples, profile->samples.at, profile->samples.count));
+    return hw_vec_append(&copy->memory, profile->memory.at, profile->memory.count);
+}
+
 bool hw_profile_is_saturated(const struct hw_profile *profile)
 {
     HW_EACH (branch, &profile->branches)

@@ -1,25 +1,12 @@
-// A profile: counts on named functions. It needs no binary.
+// What a BOLT file says: counts on named functions. It needs no binary.
 //
-// It has two layers. The records place counts by offset; they are what attribution produces and
-// what fdata holds. The YAML functions place them by block, with the hashes and probes that let
-// them outlive a build; they are what YAML holds. Given the binary, either layer is derived from
-// the other, and never counted afresh, so the two cannot disagree.
+// fdata has records, which place counts by offset. YAML has functions, which place them by block,
+// with the hashes and probes that let them outlive a build; its records are only what those blocks
+// cannot hold. Here the `func` of a location is an index in `funcs`.
 #pragma once
 
-#include "base/map.h"
+#include "counts/offsets.h"
 #include "program/probes.h"
-
-enum hw_profile_kind {
-    HW_PROFILE_EMPTY, // no count has said which it is
-    HW_PROFILE_BRANCHES,
-    HW_PROFILE_SAMPLES,
-};
-
-// `func` is an index in the profile's `funcs`, or HW_NONE for a place outside all functions.
-struct hw_location {
-    uint32_t func;
-    uint64_t offset;
-};
 
 struct hw_branch_record {
     struct hw_location from, to;
@@ -31,11 +18,6 @@ static inline bool hw_branch_is_inner(const struct hw_branch_record *record)
 {
     return record->to.func == record->from.func && record->to.offset != 0;
 }
-
-struct hw_sample_record {
-    struct hw_location at;
-    uint64_t count;
-};
 
 // The `func` of `data` names a data symbol. Without one, the offset is an address.
 struct hw_memory_record {
@@ -158,6 +140,9 @@ hw_error *hw_profile_sort(struct hw_profile *profile);
 
 // Fills an empty vector with how often each of `funcs` was entered at its start.
 hw_error *hw_profile_entries(const struct hw_profile *profile, hw_u64_vec *entries);
+
+// Gives zeroed `copy` all that fdata would hold of `profile`.
+hw_error *hw_profile_copy_records(struct hw_profile *copy, const struct hw_profile *profile);
 
 // Whether a sum has stopped at HW_COUNT_MAX.
 bool hw_profile_is_saturated(const struct hw_profile *profile);

@@ -2,24 +2,6 @@
 #include "base/sort.h"
 #include "counts/counts.h"
 
-static int compare_calls(const void *a, const void *b)
-{
-    const struct hw_call_count *x = a, *y = b;
-    return HW_COMPARE(x->offset, y->offset)
-               ?: HW_COMPARE(x->callee, y->callee) ?: HW_COMPARE(x->callee_offset, y->callee_offset);
-}
-
-static bool fold_call(void *kept, const void *item)
-{
-    struct hw_call_count *sum = kept;
-    const struct hw_call_count *call = item;
-    if (compare_calls(sum, call) != 0)
-        return false;
-    hw_add(&sum->count, call->count);
-    hw_add(&sum->mispredicts, call->mispredicts);
-    return true;
-}
-
 static hw_error *add_func(struct hw_func_counts *sum, const struct hw_func_counts *part,
                           struct hw_arena *arena)
 {
@@ -28,6 +10,7 @@ static hw_error *add_func(struct hw_func_counts *sum, const struct hw_func_count
         hw_add(&sum->blocks[i].caught, part->blocks[i].caught);
         hw_add(&sum->blocks[i].samples, part->blocks[i].samples);
         hw_add(&sum->blocks[i].executed, part->blocks[i].executed);
+        hw_add(&sum->blocks[i].recursive_returns, part->blocks[i].recursive_returns);
     }
     for (uint32_t i = 0; i < sum->cfg->edge_count; i++) {
         hw_add(&sum->edges[i].count, part->edges[i].count);
@@ -38,14 +21,10 @@ static hw_error *add_func(struct hw_func_counts *sum, const struct hw_func_count
     hw_add(&sum->weight, part->weight);
     hw_add(&sum->misfit, part->misfit);
 
-    HW_SCOPED(hw_vec_free) HW_VEC(struct hw_call_count) calls = {0};
+    HW_SCOPED(hw_vec_free) hw_call_vec calls = {0};
     HW_TRY(hw_vec_append(&calls, sum->calls, sum->call_count));
     HW_TRY(hw_vec_append(&calls, part->calls, part->call_count));
-    hw_sort_with(&calls, compare_calls);
-    hw_fold(&calls, fold_call);
-    sum->calls = HW_NEED(hw_arena_copy_vec(arena, &calls));
-    sum->call_count = (uint32_t)calls.count;
-    return NULL;
+    return hw_set_calls(sum, &calls, arena);
 }
 
 static hw_error *make_sum(struct hw_counts *sum, const struct hw_counts *const parts[2],

@@ -1,8 +1,7 @@
-// Attribution: from traces, which are addresses, to a profile's records, which are places in
-// functions.
+// Attribution: from traces, which are addresses, to counts by function and offset.
 #pragma once
 
-#include "bolt/profile.h"
+#include "counts/offsets.h"
 #include "program/bat.h"
 #include "program/cfg/cfg.h"
 #include "trace/traces.h"
@@ -11,7 +10,6 @@ struct hw_attribute_options {
     bool plain_samples; // use the samples even if there are traces too
     bool impute_fall_through;
     bool keep_foreign_memory; // keep memory events whose data lies outside the binary
-    bool beyond_bolt;         // also follow fall-throughs in functions whose CFG BOLT lacks
     uint64_t hot_per_million; // the share of the counts that density is about; 0 for 99%
 };
 
@@ -33,9 +31,9 @@ hw_error *hw_check_reach(const struct hw_binary *binary, const struct hw_traces 
 hw_error *hw_check_fit(const struct hw_binary *binary, const struct hw_traces *traces,
                        const char *name);
 
-// Adds settled records for sorted `traces` to an empty profile. `bat` is NULL unless the binary
-// was rewritten; the profile then describes the binary that it was made from.
+// Fills zeroed `offsets` from sorted `traces`. `bat` is NULL unless the binary
+// was rewritten; they then describe the binary that it was made from.
 hw_error *hw_attribute(struct hw_cfgs *cfgs, const struct hw_bat *bat,
                        const struct hw_traces *traces, const struct hw_attribute_options *options,
-                       const struct hw_env *env, struct hw_profile *profile,
+                       const struct hw_env *env, struct hw_offset_counts *offsets,
                        struct hw_attribute_stats *stats);

@@ -41,9 +41,52 @@ struct hw_func_counts *hw_counts_of(const struct hw_counts *counts, uint32_t fun
     return found->func == func ? found : NULL;
 }
 
+static int compare_calls(const void *left, const void *right)
+{
+    const struct hw_call_count *a = left, *b = right;
+    return HW_COMPARE(a->offset, b->offset) ?: HW_COMPARE(a->callee, b->callee) ?: HW_COMPARE(a->callee_offset, b->callee_offset);
+}
+
+static bool fold_call(struct hw_call_count *sum, const struct hw_call_count *repeat)
+{
+    if (compare_calls(sum, repeat) != 0)
+        return false;
+    hw_add(&sum->count, repeat->count);
+    hw_add(&sum->mispredicts, repeat->mispredicts);
+    return true;
+}
+
+hw_error *hw_set_calls(struct hw_func_counts *counts, hw_call_vec *calls, struct hw_arena *arena)
+{
+    HW_TRY(hw_sort_by(calls, offset));
+    hw_sort_ties(calls, offset, compare_calls);
+    hw_fold(calls, fold_call);
+    counts->calls = HW_NEED(hw_arena_copy_vec(arena, calls));
+    counts->call_count = (uint32_t)calls->count;
+    return NULL;
+}
+
 static void raise_to(uint64_t *value, uint64_t least)
 {
     *value = HW_MAX(*value, least);
+}
+
+// A site may have several callees. One that ends its block by a jump adds to what flows out.
+static void raise_to_outflow(struct hw_func_counts *counts, uint32_t id, uint32_t *next)
+{
+    const struct hw_block *block = &counts->cfg->blocks[id];
+    uint64_t out = 0, site = 0;
+    HW_EACH_OF (edge, counts->edges + block->first_edge, block->edge_count)
+        hw_add(&out, edge->count);
+    for (; *next < counts->call_count && counts->calls[*next].offset <= block->last_offset;
+         ++*next) {
+        const struct hw_call_count *call = &counts->calls[*next];
+        site = *next && call[-1].offset == call->offset ? site : 0;
+        hw_add(call->offset == block->last_offset && block->exit != HW_EXIT_FALL ? &out : &site,
+               call->count);
+        raise_to(&counts->blocks[id].executed, site);
+    }
+    raise_to(&counts->blocks[id].executed, out);
 }
 
 void hw_counts_derive(struct hw_func_counts *counts)
@@ -55,16 +98,16 @@ void hw_counts_derive(struct hw_func_counts *counts)
         hw_add(&block->executed, block->samples);
     }
     for (uint32_t edge = 0; edge < cfg->edge_count; edge++)
-        if (cfg->edges[edge] != 0) // the first block has the function's count
-            hw_add(&counts->blocks[cfg->edges[edge]].executed, counts->edges[edge].count);
-    for (uint32_t id = 0; id < cfg->block_count; id++)
-        HW_EACH_OF (edge, counts->edges + cfg->blocks[id].first_edge, cfg->blocks[id].edge_count)
-            raise_to(&counts->blocks[id].executed, edge->count);
+        hw_add(&counts->blocks[cfg->edges[edge]].executed, counts->edges[edge].count);
     HW_EACH_OF (call, counts->calls, counts->call_count) {
-        const struct hw_site *site = hw_site_at(cfg, call->offset);
-        if (site && site->target)
-            raise_to(&counts->blocks[site->block].executed, call->count);
+        uint32_t to = call->callee == counts->func && call->callee_offset
+                          ? hw_block_at(cfg, call->callee_offset)
+                          : HW_NONE;
+        if (to != HW_NONE)
+            hw_add(&counts->blocks[to].executed, call->count);
     }
+    for (uint32_t id = 0, next_call = 0; id < cfg->block_count; id++)
+        raise_to_outflow(counts, id, &next_call);
 }
 
 struct hw_staleness hw_counts_staleness(const struct hw_counts *counts)
@@ -80,7 +123,6 @@ struct hw_staleness hw_counts_staleness(const struct hw_counts *counts)
 void hw_counts_free(struct hw_counts *counts)
 {
     hw_vec_free(&counts->funcs);
-    hw_hashes_free(&counts->hashes);
     hw_arena_free(&counts->arena);
     *counts = (struct hw_counts){0};
 }

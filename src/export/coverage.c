@@ -1,6 +1,6 @@
 #include "export/coverage.h"
 
-#include "counts/namer.h"
+#include "bolt/namer.h"
 
 struct bound {
     uint64_t address;

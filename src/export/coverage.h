@@ -2,7 +2,7 @@
 // takes on its way to source lines.
 #pragma once
 
-#include "counts/counts.h"
+#include "bolt/counts.h"
 #include "trace/traces.h"
 
 // The count of the code from `address` up to the next step.

@@ -25,18 +25,15 @@ static hw_error *take_records(struct hw_feedback *feedback, bool through_cfgs,
                               struct hw_diff_side *side)
 {
     side->format = HW_FORMAT_FDATA;
-    if (!through_cfgs) {
-        side->profile = feedback->profile;
-        feedback->profile = (struct hw_profile){0};
-        return NULL;
-    }
+    if (!through_cfgs)
+        return hw_feedback_to_fdata(feedback, &side->profile);
     HW_TRY(hw_feedback_count(feedback));
     struct hw_staleness staleness = hw_counts_staleness(&feedback->counts);
     if (staleness.stale && hw_may_be_stale(feedback))
         hw_warn(feedback->target->env, "%.2f%% of the counts in %s do not fit %s, and are left out",
                 hw_percent(staleness.stale, staleness.total), side->path,
                 feedback->target->binary->path);
-    return hw_counts_to_records(&feedback->counts, &side->profile);
+    return hw_counts_to_fdata(&feedback->counts, feedback->target->env, &side->profile);
 }
 
 static hw_error *keep_known_names(struct hw_diff *diff, const struct hw_binary *binary)

@@ -7,7 +7,7 @@
 
 struct hw_load_options hw_options_to_optimize(struct hw_load_options options, const char *output)
 {
-    options.attribute.beyond_bolt = options.untranslated = true;
+    options.untranslated = true;
     options.replaced_output = output;
     return options;
 }

@@ -3,15 +3,15 @@
 #include "report/report.h"
 #include "report/views/listing.h"
 
-static hw_error *load_as_run(struct hw_loaded *loaded, struct hw_sources sources,
-                             const struct hw_env *env)
+static hw_error *load_untranslated(struct hw_loaded *loaded, struct hw_sources sources,
+                                   const struct hw_env *env)
 {
-    sources.options.attribute.beyond_bolt = sources.options.untranslated = true;
+    sources.options.untranslated = true;
     return sources.profiles.count ? hw_load(loaded, &sources, env)
                                   : hw_load_target(&loaded->target, &sources, env);
 }
 
-static hw_error *count_as_run(struct hw_feedback *feedback)
+static hw_error *count_untranslated(struct hw_feedback *feedback)
 {
     const struct hw_binary *binary = feedback->target->binary;
     if (binary->is_rewritten && (hw_may_be_stale(feedback) || hw_target_bat(feedback->target)))
@@ -19,15 +19,14 @@ static hw_error *count_as_run(struct hw_feedback *feedback)
                        "%s is an optimized binary, and %s describes the one that it was made from: "
                        "give that binary, or a recording of this one",
                        binary->path, feedback->name);
-    HW_TRY(hw_feedback_count(feedback));
-    return hw_count_as_run(&feedback->counts, &feedback->profile);
+    return hw_feedback_count(feedback);
 }
 
 hw_error *hw_report_feedback(struct hw_feedback *feedback, enum hw_report_form form, size_t top,
                              struct hw_buf *text)
 {
     const struct hw_target *target = feedback->target;
-    HW_TRY(count_as_run(feedback));
+    HW_TRY(count_untranslated(feedback));
     HW_SCOPED(hw_report_free)
     struct hw_report report = {
         .binary = target->binary,
@@ -47,7 +46,7 @@ hw_error *hw_report_sources(const struct hw_sources *sources, enum hw_report_for
                             const struct hw_env *env, struct hw_buf *text)
 {
     HW_SCOPED(hw_loaded_free) struct hw_loaded loaded = {0};
-    HW_TRY(load_as_run(&loaded, *sources, env));
+    HW_TRY(load_untranslated(&loaded, *sources, env));
     return hw_report_feedback(&loaded.feedback, form, top, text);
 }
 
@@ -56,9 +55,9 @@ hw_error *hw_list_func(const struct hw_sources *sources, const char *name, bool 
 {
     HW_SCOPED(hw_loaded_free) struct hw_loaded loaded = {0};
     struct hw_target *target = &loaded.target;
-    HW_TRY(load_as_run(&loaded, *sources, env));
+    HW_TRY(load_untranslated(&loaded, *sources, env));
     if (sources->profiles.count)
-        HW_TRY(count_as_run(&loaded.feedback));
+        HW_TRY(count_untranslated(&loaded.feedback));
 
     HW_SCOPED(hw_labels_close) struct hw_labels labels = {0};
     uint32_t func;

@@ -4,12 +4,6 @@
 
 #include <sys/mman.h>
 
-const char *hw_refusal_reason(enum hw_refusal refusal)
-{
-    static const char *const reasons[] = {HW_REFUSALS(HW_TEXT_OF)};
-    return reasons[refusal];
-}
-
 static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_options *options)
 {
     const struct hw_elf *elf = binary->elf = &binary->private->elf;
@@ -152,6 +146,15 @@ struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func)
     const struct hw_section *section = &binary->sections.at[found->section];
     return (struct hw_code){section->data + (found->address - section->address), found->address,
                             found->size};
+}
+
+struct hw_marks hw_func_marks(const struct hw_binary *binary, const struct hw_func *func)
+{
+    size_t first = hw_rank(binary->marks.at, binary->marks.count, address, func->address),
+           end = first;
+    while (end < binary->marks.count && binary->marks.at[end].address - func->address < func->size)
+        end++;
+    return (struct hw_marks){end > first ? &binary->marks.at[first] : NULL, end - first};
 }
 
 bool hw_in_island(const struct hw_binary *binary, uint64_t address)

@@ -23,29 +23,9 @@ enum hw_func_kind {
     HW_FUNC_SYMBOL,
     HW_FUNC_PLT,       // `target@PLT`
     HW_FUNC_PLT_START, // the part of a PLT section that belongs to no entry
-    HW_FUNC_UNNAMED,   // known only from its FDE
+    HW_FUNC_UNNAMED,   // known only from its FDE, or from a call to it
+    HW_FUNC_EXPORTED,  // known only from .dynsym
 };
-
-// Why BOLT builds no CFG for a function. Its formats then hold only the function's taken branches.
-#define HW_REFUSALS(X)                                                                             \
-    X(NONE, "")                                                                                    \
-    X(PLT, "it is a PLT entry")                                                                    \
-    X(OVERLAP, "it overlaps another symbol or unwind record")                                      \
-    X(FRAGMENT, "it is split into fragments, and there are no link-time relocations")              \
-    X(STATIC_INIT, "it is the _init of a static program")                                          \
-    X(SKIPPED, "it was excluded by name")                                                          \
-    X(UNDECODABLE, "some of its bytes are not instructions")                                       \
-    X(COUNTING_BRANCH, "it has a loop or jrcxz instruction")                                       \
-    X(MISALIGNED_LABEL, "a branch leads into the middle of an instruction")                        \
-    X(PADDING, "the bytes after it are not padding")
-
-enum hw_refusal {
-#define X(name, reason) HW_REFUSAL_##name,
-    HW_REFUSALS(X)
-#undef X
-};
-
-const char *hw_refusal_reason(enum hw_refusal refusal);
 
 struct hw_func {
     uint64_t address;
@@ -63,14 +43,15 @@ struct hw_func {
     bool overlaps : 1; // another symbol or unwind record, so its bounds are in doubt
 };
 
-// A place past the start of a function that symbols or relocations point at.
+// An address past the start of a function that a symbol or a relocation points at.
 struct hw_mark {
     uint64_t address;
     enum hw_mark_kind {
-        HW_MARK_LABEL,    // its own code takes the address of a block
-        HW_MARK_DATA,     // data points at a block
-        HW_MARK_ENTRY,    // a secondary entry point
-        HW_MARK_ESCAPING, // one whose address its own code takes
+        HW_MARK_SYMBOL,
+        HW_MARK_OTHER_CODE, // link-time relocations, by where they apply
+        HW_MARK_OWN_CODE,
+        HW_MARK_DATA,
+        HW_MARK_DYNAMIC, // a relocation that the loader applies
     } kind;
 };
 
@@ -154,6 +135,33 @@ uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
 // The same within its size alone.
 uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address);
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
+
+// The first of the functions that a compiler has split one into; `next_fragment` links the rest.
+static inline uint32_t hw_first_fragment(const struct hw_binary *binary, uint32_t func)
+{
+    return binary->funcs.at[func].parent == HW_NONE ? func : binary->funcs.at[func].parent;
+}
+
+#define HW_EACH_FRAGMENT(id, binary, func)                                                         \
+    for (uint32_t id = hw_first_fragment(binary, func); id != HW_NONE;                             \
+         id = (binary)->funcs.at[id].next_fragment)
+
+// Which of those holds `address`, or HW_NONE.
+static inline uint32_t hw_fragment_holding(const struct hw_binary *binary, uint32_t func,
+                                           uint64_t address)
+{
+    HW_EACH_FRAGMENT (id, binary, func)
+        if (address - binary->funcs.at[id].address < binary->funcs.at[id].size)
+            return id;
+    return HW_NONE;
+}
+
+// The marks inside a function.
+struct hw_marks {
+    const struct hw_mark *at;
+    size_t count;
+};
+struct hw_marks hw_func_marks(const struct hw_binary *binary, const struct hw_func *func);
 
 // Whether `address` is data among code, and the address at which that changes, or UINT64_MAX.
 bool hw_in_island(const struct hw_binary *binary, uint64_t address);

@@ -69,7 +69,7 @@ static hw_error *add_symbol_funcs(struct hw_binary *binary)
         } else if (symbol->type == STT_FUNC && symbol->address == previous->address) {
             previous->size = HW_MAX(previous->size, (uint32_t)symbol->size);
         } else if (symbol->type == STT_FUNC) {
-            HW_TRY(hw_vec_push(&binary->marks, {symbol->address, HW_MARK_ENTRY}));
+            HW_TRY(hw_vec_push(&binary->marks, {symbol->address, HW_MARK_SYMBOL}));
         }
     }
     return NULL;
@@ -130,7 +130,7 @@ static hw_error *visit_inner_symbols(struct hw_binary *binary, const struct hw_f
         if (!is_internal(func, symbol))
             *end = symbol->address;
         else if (symbol->name[0] && !hw_starts_with(symbol->name, ".L"))
-            HW_TRY(hw_vec_push(&binary->marks, {symbol->address, HW_MARK_ENTRY}));
+            HW_TRY(hw_vec_push(&binary->marks, {symbol->address, HW_MARK_SYMBOL}));
     }
     return NULL;
 }
@@ -205,6 +205,10 @@ hw_error *hw_find_funcs(struct hw_binary *binary)
     HW_TRY(add_symbol_funcs(binary));
     HW_TRY(add_funcs(binary, hw_add_plt_funcs));
     HW_TRY(add_funcs(binary, add_unnamed_funcs));
+    if (binary->is_stripped) {
+        HW_TRY(add_funcs(binary, hw_add_exported_funcs));
+        HW_TRY(add_funcs(binary, hw_add_called_funcs));
+    }
     HW_TRY(set_sizes(binary));
     HW_TRY(index_funcs(binary));
     return hw_link_fragments(binary);

@@ -48,6 +48,8 @@ hw_error *hw_find_funcs(struct hw_binary *binary);
 
 // Steps of hw_find_funcs().
 hw_error *hw_add_plt_funcs(struct hw_binary *binary);
+hw_error *hw_add_exported_funcs(struct hw_binary *binary);
+hw_error *hw_add_called_funcs(struct hw_binary *binary);
 hw_error *hw_link_fragments(struct hw_binary *binary);
 
 // Marks the places that relocations point at, and sorts all marks.

@@ -13,12 +13,9 @@ static uint32_t func_around(const struct hw_binary *binary, uint64_t address)
 static hw_error *mark_dynamic(struct hw_binary *binary, struct hw_relocs relocs)
 {
     HW_EACH (reloc, &relocs) {
-        if (ELF64_R_TYPE(reloc->r_info) != binary->arch->reloc_relative)
-            continue;
-        // BOLT reads these before it makes functions of the unwind records that have no symbol.
-        uint32_t func = func_around(binary, (uint64_t)reloc->r_addend);
-        if (func != HW_NONE && binary->funcs.at[func].kind == HW_FUNC_SYMBOL)
-            HW_TRY(hw_vec_push(&binary->marks, {(uint64_t)reloc->r_addend, HW_MARK_ENTRY}));
+        if (ELF64_R_TYPE(reloc->r_info) == binary->arch->reloc_relative &&
+            func_around(binary, (uint64_t)reloc->r_addend) != HW_NONE)
+            HW_TRY(hw_vec_push(&binary->marks, {(uint64_t)reloc->r_addend, HW_MARK_DYNAMIC}));
     }
     return NULL;
 }
@@ -27,11 +24,7 @@ static enum hw_mark_kind kind_of_reference(const struct hw_binary *binary, uint6
                                            uint32_t to)
 {
     uint32_t source = hw_func_at(binary, from);
-    if (source == HW_NONE)
-        return HW_MARK_DATA;
-    if (source != to)
-        return HW_MARK_ENTRY;
-    return binary->arch->splits_addresses ? HW_MARK_LABEL : HW_MARK_ESCAPING;
+    return source == HW_NONE ? HW_MARK_DATA : source == to ? HW_MARK_OWN_CODE : HW_MARK_OTHER_CODE;
 }
 
 static hw_error *mark_static(struct hw_binary *binary, struct hw_relocs relocs)

@@ -47,7 +47,7 @@ static hw_error *run_stages(struct hw_remapping *remapping, const struct hw_stal
     return NULL;
 }
 
-// Moves the result out, with the memory that it lives in and the hashes that it will need again.
+// Moves the result out, with the memory that it lives in.
 static hw_error *take_counts(struct hw_remapping *remapping, struct hw_counts *counts)
 {
     HW_TRY(hw_sort_by(&remapping->counts.funcs, func));
@@ -56,8 +56,6 @@ static hw_error *take_counts(struct hw_remapping *remapping, struct hw_counts *c
     remapping->counts = (struct hw_counts){0};
     HW_EACH_OF (worker, remapping->workers, remapping->worker_count)
         hw_arena_adopt(&counts->arena, &worker->counts);
-    counts->hashes = remapping->code.hashes;
-    remapping->code.hashes = (struct hw_hashes){0};
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 // Carries a profile from one build of a program to another.
 #pragma once
 
-#include "counts/counts.h"
+#include "bolt/counts.h"
 #include "remap/blocks/scores.h"
 
 // The best reason there is to believe that two functions are the same.

@@ -188,7 +188,7 @@ static hw_error *count_some_dyno(void *context, size_t index, unsigned worker)
     struct hw_dyno *sum = &work->workers[worker].sum;
     size_t end = HW_MIN((index + 1) * FUNCS_PER_TASK, report->counts->funcs.count);
     for (size_t i = index * FUNCS_PER_TASK; i < end; i++)
-        if (hw_is_measurable(report->counts, &report->counts->funcs.at[i]))
+        if (hw_counts_fit(&report->counts->funcs.at[i]))
             HW_TRY(hw_dyno_add(sum, NULL, report->binary, &report->counts->funcs.at[i], NULL));
     return NULL;
 }
@@ -202,7 +202,7 @@ static hw_error *count_dyno(struct hw_report *report)
     HW_EACH_OF (worker, workers, hw_thread_count(report->env))
         hw_dyno_merge(&report->dyno, &worker->sum);
     HW_EACH (hot, &report->funcs)
-        if (hw_is_measurable(report->counts, hot->counts))
+        if (hw_counts_fit(hot->counts))
             hw_add(&report->measured_heat, hot->heat);
     return NULL;
 }
@@ -215,13 +215,13 @@ static bool is_set_aside(const struct hw_report *report, uint32_t id)
            (func->parent != HW_NONE || hw_ends_with(func->name, ".org.0"));
 }
 
-// Attribution measures the density from traces, in the functions that BOLT would optimize. Where
-// there are none of either, whole blocks stand in for fall-through ranges.
+// Attribution measures the density from traces. Where
+// there are none, whole blocks stand in for fall-through ranges.
 static hw_error *estimate_density(struct hw_report *report)
 {
     HW_SCOPED(hw_vec_free) hw_density_vec funcs = {0};
     HW_EACH (counts, &report->counts->funcs) {
-        if (!hw_is_measurable(report->counts, counts) || is_set_aside(report, counts->func))
+        if (!hw_counts_fit(counts) || is_set_aside(report, counts->func))
             continue;
         double bytes = 0;
         for (uint32_t id = 0; id < counts->cfg->block_count; id++) {

@@ -9,10 +9,10 @@
 #pragma once
 
 #include "counts/attribute.h"
+#include "counts/counts.h"
 #include "report/analysis/dyno.h"
 #include "report/analysis/footprint.h"
 #include "report/analysis/quality.h"
-#include "report/as_run.h"
 #include "report/names/labels.h"
 
 enum { HW_ENOUGH_DENSITY = 60 }; // as for perf2bolt

@@ -126,8 +126,7 @@ def test_converted_profiles_give_the_same_gain(profiled, kind):
     said = optimize(program, "converted")
     assert "remapped" not in said and "jump table entries" in said
     assert run("./fast").stdout == run(program).stdout
-    if kind == "fdata":  # YAML leaves out the functions that BOLT has no CFG for
-        assert dyno(said, "taken branches") == dyno(optimize(program, profile), "taken branches")
+    assert dyno(said, "taken branches") == dyno(optimize(program, profile), "taken branches")
 
 
 def test_recordings_with_and_without_branches(profiled):

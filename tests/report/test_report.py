@@ -1,4 +1,5 @@
 """`hotweld report` as text and JSON."""
+import collections
 import random
 import re
 from pathlib import Path
@@ -26,23 +27,41 @@ def menageries(tmp_path_factory):
             for name, (compiler, *flags) in COMPILERS.items()}
 
 
+def optimizable(binary):
+    """The addresses of the functions that llvm-bolt measures. hotweld measures all."""
+    printed = run("llvm-bolt-22", binary, "-o", "/dev/null", "--lite=0", "--print-cfg").stdout
+    return {int(address, 16) for address in
+            re.findall(r"^  Address +: (\w+)\n(?:  .*\n)*?  IsSimple +: 1", printed, re.M)}
+
+
 def random_traces(binary, seed):
-    """Gives most branches and fall-throughs of the binary's own code a count that fits no other."""
+    """Random counts on those functions. A block loses some of its flow, and gains none."""
     chance = random.Random(seed)
-    functions = disassemble(binary, "-j", ".text")
+    simple = optimizable(binary)
+    text = disassemble(binary, "-j", ".text")
+    functions = [insns for insns in text if insns[0].address in simple]
+    others = {insn.address for insns in text if insns not in functions for insn in insns}
     starts = [insns[0].address for insns in functions]
-    insns = [insn for function in functions for insn in function]
-    lines = [f"B 0 {start:x} {chance.randrange(1, 3000)} 0" for start in starts]
-    for insn, following in zip(insns, insns[1:]):
-        if chance.random() < 0.05:
-            continue
-        if insn.target:
-            lines.append(f"B {insn.address:x} {insn.target:x} {chance.randrange(5, 3000)} 5")
-        elif insn.mnemonic in ("callq", "blr"):
-            lines += [f"B {insn.address:x} {callee:x} {chance.randrange(1, 900)} 1"
-                      for callee in chance.sample(starts, 2)]
-        if following.address not in starts:
-            lines.append(f"F {insn.address:x} {following.address:x} {chance.randrange(1, 3000)}")
+    lines = []
+    for insns in functions:
+        flow, arrivals = chance.randrange(10**5, 10**6), collections.Counter()
+        lines.append(f"B 0 {insns[0].address:x} {flow} 0")
+        for insn, following in zip(insns, insns[1:]):
+            flow += arrivals[insn.address]
+            taken = chance.randint(flow // 3, flow // 2)
+            if insn.mnemonic in ("callq", "blr") and not insn.target:
+                lines += [f"B {insn.address:x} {callee:x} {taken} 0"
+                          for callee in chance.sample(starts, 2) if taken]
+            elif insn.target and insn.target != insns[0].address and taken:
+                if insn.target not in others:
+                    lines.append(f"B {insn.address:x} {insn.target:x} {taken} 0")
+                if insn.mnemonic not in ("callq", "bl"):
+                    arrivals[insn.target] += taken
+                    flow -= taken
+            if insn.mnemonic in ("jmp", "jmpq", "retq", "b", "br", "ret"):
+                flow = 0
+            flow -= chance.randint(0, flow // 50)
+            lines += [f"F {insn.address:x} {following.address:x} {flow}"] * (flow > 0)
     path = Path(f"random{seed}.preagg")
     path.write_text("\n".join(lines) + "\n")
     return path
@@ -168,7 +187,7 @@ def test_source_lines_and_cpp_names(menageries, compiler):
 
     places = [row for row in figures["mispredicts"] + figures["calls"] if "line" in row]
     answers = run("llvm-addr2line-22", "-e", binary, *(row["address"] for row in places)).stdout
-    assert len(places) > 50
+    assert len(places) > 40
     assert [f"{Path(row['file']).name}:{row['line']}" for row in places] == [
         Path(answer.split()[0]).name for answer in answers.splitlines()]
 

@@ -126,6 +126,67 @@ static bool reloc_makes_label(uint32_t type)
            type == R_AARCH64_PREL32 || type == R_AARCH64_ADD_ABS_LO12_NC;
 }
 
+// The offset of the nearest instruction before `offset` that has `value` under `mask`, or SIZE_MAX.
+static size_t find_before(struct hw_code code, size_t offset, uint32_t mask, uint32_t value)
+{
+    enum { REACH = 4096 };
+    for (size_t at = offset; offset != SIZE_MAX && at >= INSN_SIZE && offset - at < REACH;)
+        if ((hw_load32(code.bytes + (at -= INSN_SIZE)) & mask) == value)
+            return at;
+    return SIZE_MAX;
+}
+
+static uint32_t word_at(struct hw_code code, size_t offset)
+{
+    return offset == SIZE_MAX ? 0 : hw_load32(code.bytes + offset);
+}
+
+// The entries that the compare allows whose b.hi falls, or whose b.ls leads, to the load at `load`.
+static uint32_t bounds_check(struct hw_code code, size_t load)
+{
+    enum { HIGHER = 0x54000008, LOWER_OR_SAME = 0x54000009, NEARBY = 8 * INSN_SIZE };
+    size_t branch = find_before(code, load, 0xff00001f, HIGHER);
+    if (branch == SIZE_MAX || load - branch > NEARBY) {
+        branch = load;
+        do
+            branch = find_before(code, branch, 0xff00001f, LOWER_OR_SAME);
+        while (branch != SIZE_MAX &&
+               load - (branch + signed_field(word_at(code, branch), 5, 19) * 4) > NEARBY);
+    }
+    size_t compare = find_before(code, branch, 0x7fc0001f, 0x7100001f);
+    return compare == SIZE_MAX ? UINT32_MAX : field(word_at(code, compare), 10, 12) + 1;
+}
+
+// GCC and Clang both write: adrp and add for the table; a load of 1, 2 or 4 bytes from it; adr for
+// the base; add; br. Any short entry leads to an instruction, so only a bounds check ends a table.
+static struct hw_table_access trace_jump(struct hw_code code, HW_UNUSED const uint64_t *starts,
+                                         uint32_t offset)
+{
+    size_t sum_at =
+        find_before(code, offset, 0xff00001f, 0x8b000000 | field(word_at(code, offset), 5, 5));
+    uint32_t sum = word_at(code, sum_at);
+    size_t adr = find_before(code, sum_at, 0x9f00001f, 0x10000000 | field(sum, 5, 5));
+    size_t load_at = find_before(code, sum_at, 0x3f200c1f, 0x38200800 | field(sum, 16, 5));
+    uint32_t load = word_at(code, load_at);
+    size_t low_at = find_before(code, load_at, 0xffc0001f, 0x91000000 | field(load, 5, 5));
+    uint32_t low = word_at(code, low_at);
+    size_t page = find_before(code, low_at, 0x9f00001f, 0x90000000 | field(low, 5, 5));
+    if (adr == SIZE_MAX || page == SIZE_MAX || offset - HW_MIN(adr, load_at) > 8 * INSN_SIZE ||
+        load >> 30 == 3)
+        return (struct hw_table_access){0};
+    bool extends = field(sum, 21, 1);
+    struct hw_table_access table = {
+        .address = ((code.address + page) & ~(uint64_t)0xfff) +
+                   (address_immediate(word_at(code, page)) << 12) + field(low, 10, 12),
+        .base = code.address + adr + address_immediate(word_at(code, adr)),
+        .limit = bounds_check(code, load_at),
+        .entry_size = 1 << (load >> 30),
+        .shift = (uint8_t)field(sum, 10, 3),
+        .is_signed = field(load, 23, 1) || (extends && field(sum, 15, 1)),
+    };
+    return table.limit == UINT32_MAX ? (struct hw_table_access){0} : table;
+}
+
 // An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
 static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, size_t offset,
                              uint64_t *slot)
@@ -147,14 +208,14 @@ static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, 
 }
 
 static hw_error *find_branches(struct hw_code code, const struct hw_address_set *targets,
-                               hw_u64_vec *leads)
+                               hw_u64_vec *sources)
 {
     struct hw_insn insn;
     for (size_t offset = -code.address % INSN_SIZE; offset + INSN_SIZE <= code.size;
          offset += INSN_SIZE)
         if (decode(code.bytes + offset, INSN_SIZE, code.address + offset, &insn) &&
             hw_address_set_has(targets, insn.target))
-            HW_TRY(hw_vec_push(leads, code.address + offset));
+            HW_TRY(hw_vec_push(sources, code.address + offset));
     return NULL;
 }
 
@@ -168,10 +229,12 @@ const struct hw_arch hw_arch_aarch64 = {
     .hides_indirect_tail_calls = true,
     .has_islands = true,
     .splits_addresses = true,
+    .finds_operands = true,
     .bolt_decodes_all = true,
     .decode = decode,
     .count_accesses = count_accesses,
     .reloc_makes_label = reloc_makes_label,
+    .trace_jump = trace_jump,
     .read_plt_entry = read_plt_entry,
     .find_branches = find_branches,
     .format = hw_aarch64_format,

@@ -22,39 +22,39 @@ static inline uint64_t find_near_opcodes(const uint8_t *at)
 }
 
 static inline hw_error *try_near(struct hw_code code, size_t offset,
-                                 const struct hw_address_set *targets, hw_u64_vec *leads)
+                                 const struct hw_address_set *targets, hw_u64_vec *sources)
 {
     uint64_t source = code.address + offset;
     uint64_t target = source + NEAR_SIZE + (int32_t)hw_load32(code.bytes + offset + 1);
-    return hw_address_set_has(targets, target) ? hw_vec_push(leads, source) : NULL;
+    return hw_address_set_has(targets, target) ? hw_vec_push(sources, source) : NULL;
 }
 
 // The plain search, for both sizes of branch.
 static hw_error *search_bytes(struct hw_code code, size_t start, size_t end,
-                              const struct hw_address_set *targets, hw_u64_vec *leads)
+                              const struct hw_address_set *targets, hw_u64_vec *sources)
 {
     for (size_t offset = start; offset < end && offset + SHORT_SIZE <= code.size; offset++) {
         const uint8_t *at = code.bytes + offset;
         bool is_near = (at[0] & 0xfe) == 0xe8 || (offset && at[-1] == 0x0f && at[0] >> 4 == 8);
         if (is_near && offset + NEAR_SIZE <= code.size)
-            HW_TRY(try_near(code, offset, targets, leads));
+            HW_TRY(try_near(code, offset, targets, sources));
         if (at[0] >> 4 != 7 && at[0] != 0xeb)
             continue;
         uint64_t source = code.address + offset, target = source + SHORT_SIZE + (int8_t)at[1];
         if (hw_address_set_has(targets, target))
-            HW_TRY(hw_vec_push(leads, source));
+            HW_TRY(hw_vec_push(sources, source));
     }
     return NULL;
 }
 
 hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set *targets,
-                               hw_u64_vec *leads)
+                               hw_u64_vec *sources)
 {
     // Only near its two ends can a short branch leave the code.
     size_t offset = HW_MIN(code.size, SHORT_REACH);
-    HW_TRY(search_bytes(code, 0, offset, targets, leads));
+    HW_TRY(search_bytes(code, 0, offset, targets, sources));
     for (; offset + STRIDE + SHORT_REACH <= code.size; offset += STRIDE)
         for (uint64_t found = find_near_opcodes(code.bytes + offset); found; found &= found - 1)
-            HW_TRY(try_near(code, offset + (size_t)__builtin_ctzll(found), targets, leads));
-    return search_bytes(code, offset, code.size, targets, leads);
+            HW_TRY(try_near(code, offset + (size_t)__builtin_ctzll(found), targets, sources));
+    return search_bytes(code, offset, code.size, targets, sources);
 }

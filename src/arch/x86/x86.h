@@ -15,8 +15,12 @@ bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size);
 
 void hw_x86_format(struct hw_code code, struct hw_buf *text);
 
+struct hw_table_access hw_x86_trace_jump(struct hw_code code, const uint64_t *starts,
+                                         uint32_t offset);
+uint32_t hw_x86_address_register(struct hw_code code, uint32_t offset);
+
 struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 
 hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set *targets,
-                               hw_u64_vec *leads);
+                               hw_u64_vec *sources);

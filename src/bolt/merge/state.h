@@ -10,9 +10,9 @@ struct hw_merge_fact {
     const char *value, *stated_by; // an input's name; NULL while none has stated it
 };
 
-// The inputs that gave a YAML function its shape and its inline tree.
+// The inputs that gave a YAML function its CFG and its inline tree.
 struct hw_merge_origins {
-    const char *shape, *tree;
+    const char *cfg, *tree;
 };
 
 // The branch counts of a function in the input being added: all, and those of records that no
@@ -82,3 +82,12 @@ hw_error *hw_merge_agree_on_code(struct hw_merge *merge);
 hw_error *hw_merge_records(struct hw_merge *merge, const struct hw_profile *input);
 hw_error *hw_merge_yaml(struct hw_merge *merge, const struct hw_profile *input);
 hw_error *hw_merge_order_yaml(struct hw_profile *result);
+
+// renumber.c
+
+// Whether two lists of one function's blocks can be two ways to cut it.
+bool hw_can_renumber(const struct hw_yaml_func *a, const struct hw_yaml_func *b);
+
+// Gives `finer` new blocks, numbered as those of `coarser`. A number may repeat.
+hw_error *hw_renumber(struct hw_yaml_func *finer, const struct hw_yaml_func *coarser,
+                      struct hw_arena *arena);

@@ -183,10 +183,10 @@ static hw_error *different_builds(const struct hw_merge *merge, const char *stat
 }
 
 // A function for which its writer had no CFG has neither a hash nor blocks, and fits any.
-static hw_error *agree_on_shape(struct hw_merge *merge, struct hw_yaml_func *sum,
-                                const struct hw_yaml_func *yaml_func)
+static hw_error *agree_on_cfg(struct hw_merge *merge, struct hw_yaml_func *sum,
+                              struct hw_yaml_func *yaml_func)
 {
-    const char **stated_by = &merge->state->origins.at[sum->func].shape;
+    const char **stated_by = &merge->state->origins.at[sum->func].cfg;
     if (yaml_func->hash == 0 && yaml_func->cfg_block_count == 0)
         return NULL;
     if (!*stated_by) {
@@ -196,9 +196,22 @@ static hw_error *agree_on_shape(struct hw_merge *merge, struct hw_yaml_func *sum
     }
     if (sum->hash != yaml_func->hash)
         return different_builds(merge, *stated_by, sum->func, "hash");
-    if (sum->cfg_block_count != yaml_func->cfg_block_count)
+    if (sum->cfg_block_count == yaml_func->cfg_block_count)
+        return NULL;
+    if (merge->profile.dfs_order || !hw_can_renumber(sum, yaml_func))
         return different_builds(merge, *stated_by, sum->func, "number of blocks");
-    return NULL;
+    if (sum->cfg_block_count < yaml_func->cfg_block_count)
+        return hw_renumber(yaml_func, sum, &merge->profile.arena);
+
+    struct hw_yaml_func finer = *sum;
+    HW_TRY(hw_renumber(&finer, yaml_func, &merge->profile.arena));
+    sum->cfg_block_count = finer.cfg_block_count;
+    sum->block_count = 0;
+    bool is_scaled = merge->state->is_scaled;
+    merge->state->is_scaled = false;
+    hw_error *error = add_blocks(merge, sum, &finer);
+    merge->state->is_scaled = is_scaled;
+    return error;
 }
 
 static hw_error *agree_on_tree(struct hw_merge *merge, struct hw_yaml_func *sum,
@@ -219,22 +232,13 @@ static hw_error *agree_on_tree(struct hw_merge *merge, struct hw_yaml_func *sum,
     return NULL;
 }
 
-// Gives each function of the input a YAML function in the result. A callee that has none in the
-// input is unknown, as it would be in a file.
+// Gives each name of the input a function in the result.
 static hw_error *map_funcs(struct hw_merge *merge, const struct hw_profile *input)
 {
     struct hw_profile *result = &merge->profile;
-    hw_u32_vec *funcs = &merge->state->funcs;
-    HW_TRY(hw_vec_resize(funcs, input->funcs.items.count));
-    HW_EACH (func, funcs)
-        *func = HW_NONE;
-    HW_EACH (yaml_func, &input->yaml_funcs) {
-        struct hw_string name = input->funcs.items.at[yaml_func->func];
-        uint32_t *func = &funcs->at[yaml_func->func];
-        HW_TRY(hw_strings_add(&result->funcs, name.text, name.size, func));
-        if (*func == result->yaml_funcs.count)
-            HW_TRY(hw_vec_push(&result->yaml_funcs, {.func = *func}));
-    }
+    HW_TRY(hw_merge_records(merge, input));
+    while (result->yaml_funcs.count < result->funcs.items.count)
+        HW_TRY(hw_vec_push(&result->yaml_funcs, {.func = (uint32_t)result->yaml_funcs.count}));
     return hw_vec_resize(&merge->state->origins, result->yaml_funcs.count);
 }
 
@@ -244,11 +248,12 @@ hw_error *hw_merge_yaml(struct hw_merge *merge, const struct hw_profile *input)
     HW_TRY(map_funcs(merge, input));
     HW_EACH (yaml_func, &input->yaml_funcs) {
         struct hw_yaml_func *sum = &merge->profile.yaml_funcs.at[state->funcs.at[yaml_func->func]];
-        HW_TRY(agree_on_shape(merge, sum, yaml_func));
+        struct hw_yaml_func listed = *yaml_func;
+        HW_TRY(agree_on_cfg(merge, sum, &listed));
         HW_TRY(agree_on_tree(merge, sum, yaml_func));
         hw_add(&sum->entered, hw_merge_scale(state, yaml_func->entered));
         hw_add(&sum->entered_from_outside, hw_merge_scale(state, yaml_func->entered_from_outside));
-        HW_TRY(add_blocks(merge, sum, yaml_func));
+        HW_TRY(add_blocks(merge, sum, &listed));
     }
     return NULL;
 }
@@ -292,5 +297,5 @@ hw_error *hw_merge_order_yaml(struct hw_profile *result)
             order_calls(block, ranks.at, result->yaml_funcs.at);
         }
     }
-    return NULL;
+    return hw_profile_sort(result);
 }

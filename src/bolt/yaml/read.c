@@ -1,4 +1,5 @@
 // The schema of a YAML profile, from edges up to the document, and the choice of a source for it.
+#include "base/text.h"
 #include "bolt/formats.h"
 #include "bolt/yaml/reader.h"
 
@@ -285,7 +286,7 @@ static hw_error *parse_file_again(const struct hw_input *input, struct hw_profil
     return hw_yaml_parse(again, hw_yaml_read_document, profile);
 }
 
-hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile)
+static hw_error *read_document(struct hw_input *input, struct hw_profile *profile)
 {
     if (!input->seekable)
         HW_TRY(load(input));
@@ -300,4 +301,47 @@ hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile)
         return parse_file_again(input, profile);
     input->next = start;
     return hw_yaml_parse(input, hw_yaml_read_document, profile);
+}
+
+static void put_record(struct hw_buf *records, const char *at, const char *end)
+{
+    for (uint64_t byte; at < end; at++) {
+        bool is_escape =
+            *at == '%' && end - at > 2 && hw_parse_hex((struct hw_string){at + 1, 2}, &byte);
+        hw_buf_putc(records, is_escape ? (char)byte : *at);
+        at += 2 * is_escape;
+    }
+}
+
+// Copies the records from the comments after the header, and consumes nothing. Other lines become
+// blank ones, so that messages have the right line numbers.
+static hw_error *copy_records(struct hw_input *input, struct hw_buf *records)
+{
+    enum { MOST_OTHER_LINES = 64 };
+    for (size_t at = 0, others = 0; others < MOST_OTHER_LINES;) {
+        const char *line = input->next + at, *end = memchr(line, '\n', (size_t)(input->end - line));
+        if (!end && (input->at_end || input->end - line > HW_YAML_MAX_LINE))
+            break;
+        if (!end) {
+            HW_TRY(hw_input_fill(input, 2 * hw_input_available(input) + 1));
+            continue;
+        }
+        if (hw_starts_with(line, HW_YAML_RECORD_PREFIX))
+            put_record(records, line + strlen(HW_YAML_RECORD_PREFIX), end);
+        else
+            others += *line != '\n' && *line != '\r';
+        hw_buf_putc(records, '\n');
+        at = (size_t)(end + 1 - input->next);
+    }
+    return hw_buf_check(records);
+}
+
+hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf records = {0};
+    HW_AUTO(hw_input_close) struct hw_input *fdata = NULL;
+    HW_TRY(copy_records(input, &records));
+    HW_TRY(read_document(input, profile));
+    HW_TRY(hw_input_from_memory(input->name, hw_buf_text(&records), records.size, &fdata));
+    return hw_fdata_read(fdata, profile);
 }

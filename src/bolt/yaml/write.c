@@ -161,6 +161,29 @@ static hw_error *put_functions(void *context, size_t first, size_t end, struct h
     return NULL;
 }
 
+static hw_error *put_records(const struct hw_profile *profile, const struct hw_env *env,
+                             struct hw_buf *text)
+{
+    if (hw_profile_record_count(profile) == 0)
+        return NULL;
+    HW_SCOPED(hw_buf_free) struct hw_buf lines = {0};
+    struct hw_profile bare = *profile;
+    bare.kind = HW_PROFILE_BRANCHES; // which has no header line
+    bare.is_translated = false;
+    HW_TRY(hw_fdata_write(&bare, env, &lines));
+    HW_TRY(hw_buf_check(&lines));
+    hw_buf_puts(text, "# Counts that BOLT's blocks cannot hold. hotweld reads these comments.\n");
+    for (const char *line = hw_buf_text(&lines), *end; (end = strchr(line, '\n')); line = end + 1) {
+        hw_buf_puts(text, HW_YAML_RECORD_PREFIX);
+        for (const char *at = line; at <= end; at++) // YAML forbids some bytes even in a comment
+            if (*at == '\n' || (*at >= ' ' && *at < 0x7f && *at != '%'))
+                hw_buf_putc(text, *at);
+            else
+                hw_buf_printf(text, "%%%02x", (uint8_t)*at);
+    }
+    return NULL;
+}
+
 hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding encoding,
                         const struct hw_env *env, struct hw_buf *text)
 {
@@ -171,6 +194,7 @@ hw_error *hw_yaml_write(const struct hw_profile *profile, enum hw_probe_encoding
         writer.numbers.at[yaml_func->func] = yaml_func->number;
 
     HW_TRY(put_header(text, profile));
+    HW_TRY(put_records(profile, env, text));
     hw_buf_puts(text, profile->yaml_funcs.count ? "functions:\n" : "functions:       []\n");
     HW_TRY(hw_put_parts(text, env, profile->yaml_funcs.count, FUNCTIONS_IN_A_PART, put_functions,
                         &writer));

@@ -12,6 +12,3 @@ struct hw_infer_stats {
 // Fills zeroed `counts` with the most likely branch counts that conserve flow, for plain `samples`.
 hw_error *hw_infer(const struct hw_counts *samples, const struct hw_env *env,
                    struct hw_counts *counts, struct hw_infer_stats *stats);
-
-// Adds the fall-throughs that fdata and YAML lack in the functions for which BOLT has no CFG.
-hw_error *hw_restore_fall_throughs(struct hw_counts *counts);

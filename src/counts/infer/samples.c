@@ -167,7 +167,7 @@ static hw_error *solve(void *context, size_t index, unsigned worker)
         observe(&observed.blocks[i].run, (double)sampled->blocks[i].samples, time_of(block));
         observed.blocks[i].enter.weight = i ? SIDE_ENTRY_TIME / RUNS_PER_SAMPLE : 0;
         for (uint32_t e = block->first_edge; e < block->first_edge + block->edge_count; e++)
-            if (block->edge_count > 1)
+            if (block->edge_count > 1 && !hw_is_goto(cfg, block))
                 observed.edges[e] = prior(own->runs[i] * own->probs[e]);
     }
     observe_callees(inference, cfg, own, &observed);

@@ -7,6 +7,14 @@ static const double MOST_STALE_PERCENT = 10;
 // Where more of the weight than this has no counterpart, the profile is of another program.
 static const double MOST_UNMATCHED = 0.9;
 
+// Event names tell llvm-bolt how to weigh plain samples.
+static hw_error *copy_events(struct hw_profile *profile, const struct hw_strings *events)
+{
+    HW_EACH (event, &events->items)
+        HW_TRY(hw_strings_add(&profile->events, event->text, event->size, &(uint32_t){0}));
+    return NULL;
+}
+
 static hw_error *take_profile(struct hw_feedback *feedback, struct hw_inputs *inputs)
 {
     struct hw_target *target = feedback->target;
@@ -20,17 +28,20 @@ static hw_error *take_profile(struct hw_feedback *feedback, struct hw_inputs *in
     inputs->traces = (struct hw_traces){0};
     feedback->intake.read = feedback->traces.stats;
     HW_TRY(hw_traces_sort(&feedback->traces));
-    return hw_attribute(&target->cfgs, hw_target_bat(target), &feedback->traces,
-                        &target->options.attribute, target->env, &feedback->profile,
-                        &feedback->intake.attributed);
+    HW_TRY(hw_attribute(&target->cfgs, hw_target_bat(target), &feedback->traces,
+                        &target->options.attribute, target->env, &feedback->offsets,
+                        &feedback->intake.attributed));
+    feedback->profile.kind = feedback->offsets.kind;
+    feedback->profile.is_translated = feedback->offsets.is_translated;
+    return feedback->profile.kind == HW_PROFILE_SAMPLES
+               ? copy_events(&feedback->profile, &feedback->traces.events)
+               : NULL;
 }
 
 static void warn_of_losses(const struct hw_feedback *feedback)
 {
     const struct hw_attribute_stats *stats = &feedback->intake.attributed;
     const struct hw_env *env = feedback->target->env;
-    if (hw_profile_is_saturated(&feedback->profile))
-        hw_warn(env, "some counts add up to more than 2^63 - 1, and have been held there");
     if (stats->unused_samples) {
         hw_warn(env,
                 "%" PRIu64 " plain samples are left out, because a profile has either those or "
@@ -69,7 +80,7 @@ hw_error *hw_feedback_make(struct hw_feedback *feedback, struct hw_target *targe
     hw_inputs_free(inputs);
     const struct hw_profile *profile = &feedback->profile;
     if (!profile->branches.count && !profile->samples.count && !profile->yaml_funcs.count &&
-        !target->options.allow_empty)
+        hw_offsets_are_empty(&feedback->offsets) && !target->options.allow_empty)
         return hw_suggest(HW_REMEDY_ALLOW_EMPTY, refuse_empty(feedback));
     warn_of_losses(feedback);
     return NULL;
@@ -78,6 +89,7 @@ hw_error *hw_feedback_make(struct hw_feedback *feedback, struct hw_target *targe
 void hw_feedback_free(struct hw_feedback *feedback)
 {
     hw_counts_free(&feedback->counts);
+    hw_offsets_free(&feedback->offsets);
     hw_profile_free(&feedback->profile);
     hw_traces_free(&feedback->traces);
     free(feedback->name);
@@ -95,10 +107,40 @@ hw_error *hw_feedback_count(struct hw_feedback *feedback)
                        "%s is an optimized binary, and YAML describes the input of one: give that "
                        "input with %s",
                        target->binary->path, feedback->name);
-    HW_TRY((is_yaml ? hw_counts_from_yaml : hw_counts_from_records)(
-        &feedback->counts, &target->cfgs, &feedback->profile, target->env));
+    if (hw_may_be_stale(feedback))
+        HW_TRY((is_yaml ? hw_counts_from_yaml : hw_counts_from_fdata)(
+            &feedback->counts, &target->cfgs, &feedback->profile, target->env));
+    else
+        HW_TRY(hw_counts_from_offsets(&feedback->counts, &target->cfgs, &feedback->offsets,
+                                      target->env));
     hw_stage_done(target->env, "lay the counts over the CFGs");
     return NULL;
+}
+
+hw_error *hw_feedback_to_fdata(struct hw_feedback *feedback, struct hw_profile *profile)
+{
+    const struct hw_target *target = feedback->target;
+    if (feedback->kind == HW_INPUT_FDATA)
+        return hw_profile_copy_records(profile, &feedback->profile);
+    HW_TRY(copy_events(profile, &feedback->profile.events));
+    if (feedback->offsets.kind != HW_PROFILE_EMPTY)
+        return hw_offsets_to_fdata(&feedback->offsets, &target->cfgs, target->env, profile);
+    HW_TRY(hw_feedback_count(feedback));
+    return hw_counts_to_fdata(&feedback->counts, target->env, profile);
+}
+
+hw_error *hw_feedback_to_yaml(struct hw_feedback *feedback, struct hw_yaml_options options,
+                              struct hw_profile *profile)
+{
+    options.bat = hw_target_bat(feedback->target);
+    HW_EACH (func, &feedback->profile.yaml_funcs) {
+        options.with_probes |= func->node_count > 0;
+        options.with_extern |= func->entered_from_outside > 0;
+    }
+    HW_TRY(options.bat ? hw_feedback_to_fdata(feedback, profile)
+                       : copy_events(profile, &feedback->profile.events));
+    HW_TRY(hw_feedback_count(feedback));
+    return hw_counts_to_yaml(&feedback->counts, &options, feedback->target->env, profile);
 }
 
 hw_error *hw_feedback_check_fresh(struct hw_feedback *feedback)
@@ -163,7 +205,10 @@ hw_error *hw_feedback_remap(struct hw_feedback *fresh, struct hw_target *target,
                             struct hw_feedback *stale, struct hw_remap_stats *stats)
 {
     struct hw_stale_profile old = {stale->name, &stale->profile};
+    HW_SCOPED(hw_profile_free) struct hw_profile translated = {0};
     if (stale->target != target) {
+        if (hw_target_bat(stale->target))
+            HW_TRY(hw_feedback_to_fdata(stale, old.profile = &translated));
         HW_TRY(hw_feedback_count(stale));
         old.counts = &stale->counts;
         old.bat = &stale->target->bat;
@@ -177,9 +222,7 @@ hw_error *hw_feedback_remap(struct hw_feedback *fresh, struct hw_target *target,
             "%.0f%% of the counts in %s have no counterpart in %s: is it another program?",
             100 * unmatched, stale->name, target->binary->path);
     fresh->profile.kind = fresh->counts.kind;
-    HW_EACH (event, &stale->profile.events.items) // they tell llvm-bolt how to weigh samples
-        HW_TRY(hw_strings_add(&fresh->profile.events, event->text, event->size, &(uint32_t){0}));
-    return NULL;
+    return copy_events(&fresh->profile, &stale->profile.events);
 }
 
 hw_error *hw_feedback_refresh(struct hw_feedback *feedback, struct hw_remap_stats *stats)

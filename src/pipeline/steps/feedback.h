@@ -1,6 +1,7 @@
 // What profiles say about a target, by function, and the stages that make better counts of it.
 #pragma once
 
+#include "bolt/counts.h"
 #include "counts/infer/infer.h"
 #include "export/export.h"
 #include "pipeline/steps/inputs.h"
@@ -18,9 +19,11 @@ struct hw_feedback {
     enum hw_input_kind kind; // of the inputs; none for counts that a stage has made
     struct hw_traces traces; // of inputs that are traces
     struct hw_intake intake;
-    struct hw_profile profile;       // from traces, or as fdata or YAML had it, stale or not
-    struct hw_counts counts;         // see hw_feedback_count()
-    struct hw_export_stats exported; // of the last file by source line
+    struct hw_offset_counts offsets;   // from traces
+    struct hw_profile profile;         // as fdata or YAML had it; else only the kind and the events
+    struct hw_counts counts;           // see hw_feedback_count()
+    size_t saved_records, saved_funcs; // in the fdata and the YAML that were last written
+    struct hw_export_stats exported;   // of the last file by source line
 };
 
 // Whether it comes from files that name functions, and so may be of another build.
@@ -36,6 +39,11 @@ void hw_feedback_free(struct hw_feedback *feedback);
 
 // Lays the profile over the CFGs, on first use. Stale counts are no error here.
 hw_error *hw_feedback_count(struct hw_feedback *feedback);
+
+// These fill a zeroed `profile` with what a file in that format would say.
+hw_error *hw_feedback_to_fdata(struct hw_feedback *feedback, struct hw_profile *profile);
+hw_error *hw_feedback_to_yaml(struct hw_feedback *feedback, struct hw_yaml_options options,
+                              struct hw_profile *profile);
 
 // Warns of stale counts, and fails if they are so many that the profile is of another build.
 hw_error *hw_feedback_check_fresh(struct hw_feedback *feedback);

@@ -16,7 +16,7 @@ static hw_error *remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_s
         stats->is_remapped = true;
         HW_TRY(hw_feedback_refresh(feedback, &stats->remapped));
     }
-    return hw_restore_fall_throughs(&feedback->counts);
+    return NULL;
 }
 
 hw_error *hw_mixture_add(struct hw_mixture *mixture, struct hw_feedback *feedback)

@@ -22,25 +22,22 @@ static hw_error *check_has_names(const struct hw_target *target)
             binary->path));
 }
 
-static hw_error *write_yaml(struct hw_feedback *feedback, const struct hw_write_options *options,
-                            struct hw_buf *text)
+static hw_error *write_bolt_file(struct hw_feedback *feedback,
+                                 const struct hw_write_options *options, struct hw_buf *text)
 {
     const struct hw_env *env = feedback->target->env;
-    struct hw_yaml_options yaml = options->yaml;
-    yaml.bat = hw_target_bat(feedback->target);
-    HW_EACH (func, &feedback->profile.yaml_funcs)
-        yaml.with_probes |= func->node_count > 0;
-    HW_TRY(hw_feedback_count(feedback));
-    HW_TRY(hw_counts_to_yaml(&feedback->counts, &yaml, env, &feedback->profile));
-    return hw_yaml_write(&feedback->profile, options->probe_encoding, env, text);
-}
-
-static hw_error *write_fdata(struct hw_feedback *feedback, struct hw_buf *text)
-{
-    struct hw_profile *profile = &feedback->profile;
-    if (feedback->counts.cfgs && !profile->branches.count && !profile->samples.count)
-        HW_TRY(hw_counts_to_records(&feedback->counts, profile));
-    return hw_fdata_write(profile, feedback->target->env, text);
+    HW_SCOPED(hw_profile_free) struct hw_profile profile = {0};
+    bool is_yaml = options->format == HW_FORMAT_YAML;
+    HW_TRY(is_yaml ? hw_feedback_to_yaml(feedback, options->yaml, &profile)
+                   : hw_feedback_to_fdata(feedback, &profile));
+    if (!hw_may_be_stale(feedback) && hw_profile_is_saturated(&profile))
+        hw_warn(env, "some counts add up to more than 2^63 - 1, and have been held there");
+    if (is_yaml) {
+        feedback->saved_funcs = profile.yaml_funcs.count;
+        return hw_yaml_write(&profile, options->probe_encoding, env, text);
+    }
+    feedback->saved_records = hw_profile_record_count(&profile);
+    return hw_fdata_write(&profile, env, text);
 }
 
 static hw_error *write_preagg(const struct hw_feedback *feedback, struct hw_buf *text)
@@ -78,7 +75,7 @@ static hw_error *find_coverage(struct hw_feedback *feedback, bool wants_runs,
                        "%s is an optimized binary, and %s describes the input of one: give that "
                        "input, or the recording",
                        binary->path, feedback->name);
-    if (feedback->profile.samples.count && !infers)
+    if (feedback->kind == HW_INPUT_FDATA && has_samples && !infers)
         return hw_coverage_from_samples(coverage, binary, &feedback->profile);
     HW_SCOPED(hw_counts_free) struct hw_counts inferred = {0};
     HW_TRY(hw_feedback_count(feedback));
@@ -104,10 +101,9 @@ hw_error *hw_feedback_write(struct hw_feedback *feedback, const struct hw_write_
 {
     if (options->format != HW_FORMAT_PREAGG)
         HW_TRY(check_has_names(feedback->target));
-    HW_TRY(options->format == HW_FORMAT_YAML         ? write_yaml(feedback, options, text)
-           : options->format == HW_FORMAT_FDATA      ? write_fdata(feedback, text)
+    HW_TRY(options->format == HW_FORMAT_PREAGG       ? write_preagg(feedback, text)
            : hw_format_is_by_source(options->format) ? write_by_source(feedback, options, text)
-                                                     : write_preagg(feedback, text));
+                                                     : write_bolt_file(feedback, options, text));
     hw_stage_done(feedback->target->env, "format");
     return hw_buf_check(text);
 }

@@ -1,96 +1,56 @@
-// Cuts a draft into blocks, and joins them with edges.
-#include "program/cfg/draft.h"
+#include "program/cfg/blocks.h"
 
-struct former {
-    const struct hw_cfg_builder *builder;
-    struct hw_cfg_worker *worker;
-    struct hw_draft *draft;
-    const struct hw_transfer *next, *end; // the transfers that no block has taken yet
-    const struct hw_indirect_jump *next_indirect;
-    bool gave_up_on_jumps;
-};
-
-// Leaves in the worker's LSDA the call sites that have a landing pad in this function.
-static hw_error *label_landing_pads(struct former *former)
+hw_error *hw_labels_init(struct hw_labels *labels, const struct hw_binary *binary,
+                         const struct hw_disassembly *code, struct hw_arena *arena)
 {
-    const struct hw_binary *binary = former->builder->binary;
-    struct hw_draft *draft = former->draft;
-    struct hw_lsda *lsda = &former->worker->lsda;
-    lsda->sites.count = 0;
-    if (draft->func->fde == HW_NONE || !binary->fdes.at[draft->func->fde].lsda)
-        return NULL;
-    HW_TRY(hw_lsda_read(binary->elf, &binary->fdes.at[draft->func->fde], lsda));
-    size_t kept = 0;
-    HW_EACH (site, &lsda->sites) {
-        uint64_t pad = site->landing_pad - draft->func->address;
-        if (site->landing_pad && pad >= draft->func->size) { // it is in another fragment
-            draft->is_simple = false;
-            break;
-        }
-        if (site->landing_pad && hw_bit(draft->starts, pad)) {
-            hw_bit_set(draft->labels, pad);
-            lsda->sites.at[kept++] = *site;
-        }
-    }
-    lsda->sites.count = kept;
+    size_t words = hw_bit_words(binary->funcs.at[code->func].size);
+    uint64_t *sets = HW_NEED(hw_arena_new(arena, uint64_t, 4 * words));
+    *labels = (struct hw_labels){sets, sets + words, sets + 2 * words, sets + 3 * words};
+    memcpy(labels->all, code->labels, words * sizeof *sets);
     return NULL;
 }
 
-static bool stays_inside(const struct former *former, const struct hw_transfer *transfer)
+bool hw_labels_are_instructions(const struct hw_labels *labels, const struct hw_binary *binary,
+                                const struct hw_disassembly *code)
 {
-    const struct hw_func *func = former->draft->func;
-    return (transfer->flow == HW_FLOW_BRANCH || transfer->flow == HW_FLOW_JUMP) &&
-           transfer->target - func->address < func->size;
+    for (size_t i = 0; i < hw_bit_words(binary->funcs.at[code->func].size); i++)
+        if (labels->all[i] & ~code->starts[i])
+            return false;
+    return true;
 }
+
+uint32_t hw_block_start(const struct hw_labels *labels, const struct hw_disassembly *code,
+                        const struct hw_transfer *jump)
+{
+    uint32_t start = 0;
+    for (const struct hw_transfer *after = jump; !start && after > code->transfers; after--)
+        start = hw_flow_ends_block(after[-1].flow) ? after[-1].offset + after[-1].size : 0;
+    for (uint32_t at = start;
+         (at = (uint32_t)hw_bit_next(labels->all, at + 1, jump->offset + 1)) <= jump->offset;)
+        start = at;
+    return start;
+}
+
+struct former {
+    const struct hw_binary *binary;
+    const struct hw_func *func;
+    const struct hw_block_plan *plan;
+    struct hw_block_former *scratch;
+    const struct hw_transfer *next, *end; // the transfers that no block has taken yet
+    const struct hw_jump *next_jump;
+};
 
 // Until all blocks are known, an edge holds the offset of its target.
 static hw_error *add_edge(struct former *former, uint64_t address)
 {
-    return hw_vec_push(&former->worker->edges, (uint32_t)(address - former->draft->func->address));
+    return hw_vec_push(&former->scratch->edges, (uint32_t)(address - former->func->address));
 }
 
 static hw_error *add_site(struct former *former, const struct hw_transfer *transfer)
 {
-    struct hw_cfg_worker *worker = former->worker;
-    return hw_vec_push(&worker->sites,
-                       {transfer->target, transfer->offset, (uint32_t)worker->blocks.count});
-}
-
-static hw_error *add_table_edges(struct former *former, uint64_t address)
-{
-    const struct hw_cfg_builder *builder = former->builder;
-    const struct hw_func *func = former->draft->func;
-    struct hw_cfg_worker *worker = former->worker;
-    const struct hw_table *table =
-        builder->tables.at +
-        hw_lower_bound(builder->tables.at, builder->tables.count, address, address);
-    while (table->func != former->draft->id)
-        table++;
-    worker->cases.count = 0;
-    for (uint32_t i = 0; i < table->entry_count; i++) {
-        uint64_t offset = hw_table_target(builder->binary, table, i) - func->address;
-        if (offset < func->size)
-            HW_TRY(hw_vec_push(&worker->cases, (uint32_t)offset));
-    }
-    HW_TRY(hw_sort_distinct(&worker->cases));
-    HW_TRY(hw_vec_append(&worker->edges, worker->cases.at, worker->cases.count));
-    return hw_vec_push(&worker->jump_tables, {address, table->entry_count,
-                                              (uint32_t)worker->blocks.count, table->is_relative});
-}
-
-// BOLT checks its guesses once it has blocks, and stops at the first jump that it cannot explain.
-static enum hw_exit settle_indirect_jump(struct former *former, const struct hw_indirect_jump *jump,
-                                         uint32_t block_offset, bool is_only_block)
-{
-    if (jump->guess != HW_EXIT_TABLE && is_only_block)
-        return HW_EXIT_INDIRECT_TAIL_CALL;
-    if (jump->guess != HW_EXIT_INDIRECT_JUMP)
-        former->gave_up_on_jumps |= jump->dispatch.start < block_offset;
-    else if (!former->gave_up_on_jumps && jump->after_pop > block_offset)
-        return HW_EXIT_INDIRECT_TAIL_CALL;
-    else
-        former->gave_up_on_jumps = true;
-    return jump->guess;
+    struct hw_block_former *scratch = former->scratch;
+    return hw_vec_push(&scratch->sites, {hw_flow_is_direct(transfer->flow) ? transfer->target : 0,
+                                         transfer->offset, (uint32_t)scratch->blocks.count});
 }
 
 static hw_error *end_with(struct former *former, const struct hw_transfer *last,
@@ -98,8 +58,7 @@ static hw_error *end_with(struct former *former, const struct hw_transfer *last,
 {
     bool is_branch = last->flow == HW_FLOW_BRANCH;
     block->size = last->offset + last->size - block->offset;
-    block->dfs_swaps |= (last->flags & HW_INSN_DFS_SWAPS) != 0;
-    if (stays_inside(former, last)) {
+    if (hw_stays_inside(former->func, last)) {
         bool follows_branch = block->exit == HW_EXIT_BRANCH;
         block->exit = is_branch        ? HW_EXIT_BRANCH
                       : follows_branch ? HW_EXIT_BRANCH_JUMP
@@ -114,22 +73,23 @@ static hw_error *end_with(struct former *former, const struct hw_transfer *last,
         block->exit = is_branch ? HW_EXIT_BRANCH_TAIL_CALL : HW_EXIT_TAIL_CALL;
         return add_site(former, last);
     }
-    const struct hw_indirect_jump *jump = former->next_indirect++;
-    block->exit = settle_indirect_jump(former, jump, block->offset,
-                                       block->offset == 0 && block->size == former->draft->end);
-    return block->exit == HW_EXIT_TABLE ? add_table_edges(former, jump->dispatch.address)
-                                        : add_site(former, last);
+    const struct hw_jump *jump = former->next_jump++;
+    block->exit = jump->exit;
+    if (jump->exit == HW_EXIT_TABLE || jump->exit == HW_EXIT_JUMP)
+        return hw_vec_append(&former->scratch->edges, jump->targets, jump->target_count);
+    return add_site(former, last);
 }
 
-// A jump with no label joins a block that ends in a branch, a trap or a tail call.
+// A jump with no label joins a block that ends in a branch.
 static bool absorbs_next_jump(const struct former *former, const struct hw_block *block,
                               uint32_t limit)
 {
     const struct hw_transfer *next = former->next;
-    return (block->exit == HW_EXIT_BRANCH || block->exit == HW_EXIT_TRAP ||
-            block->exit == HW_EXIT_TAIL_CALL) &&
+    bool is_dead = block->exit == HW_EXIT_TRAP || block->exit == HW_EXIT_TAIL_CALL;
+    return (block->exit == HW_EXIT_BRANCH || (is_dead && former->plan->joins_dead_jumps)) &&
            next < former->end && next->offset == block->offset + block->size &&
-           next->offset < limit && next->flow == HW_FLOW_JUMP && stays_inside(former, next);
+           next->offset < limit && next->flow == HW_FLOW_JUMP &&
+           hw_stays_inside(former->func, next);
 }
 
 // Takes the transfers before `limit`, the next label, up to one that ends the block.
@@ -149,130 +109,108 @@ static hw_error *take_transfers(struct former *former, struct hw_block *block, u
 
 static hw_error *form_block(struct former *former, uint32_t *offset)
 {
-    const struct hw_draft *draft = former->draft;
-    struct hw_cfg_worker *worker = former->worker;
-    uint32_t limit = (uint32_t)hw_bit_next(draft->labels, *offset + 1, draft->end);
-    HW_TRY(hw_vec_reserve(&worker->blocks, 1));
-    struct hw_block *block = &worker->blocks.at[worker->blocks.count];
+    const struct hw_disassembly *code = former->plan->code;
+    const struct hw_labels *labels = former->plan->labels;
+    struct hw_block_former *scratch = former->scratch;
+    uint32_t limit = (uint32_t)hw_bit_next(labels->all, *offset + 1, code->end);
+    HW_TRY(hw_vec_reserve(&scratch->blocks, 1));
+    struct hw_block *block = &scratch->blocks.at[scratch->blocks.count];
     *block = (struct hw_block){
         .offset = *offset,
         .size = limit - *offset,
-        .first_edge = (uint32_t)worker->edges.count,
-        .is_entry = *offset == 0 || hw_bit(draft->entries, *offset),
+        .first_edge = (uint32_t)scratch->edges.count,
+        .is_entry = *offset == 0 || hw_bit(labels->entries, *offset),
+        .is_address_taken = hw_bit(labels->address_taken, *offset),
+        .is_landing_pad = hw_bit(labels->landing_pads, *offset),
     };
     HW_TRY(take_transfers(former, block, limit));
 
     uint32_t end = block->offset + block->size;
-    block->last_offset = (uint32_t)hw_bit_previous(draft->starts, end);
-    block->insn_count = (uint32_t)hw_bit_count(draft->starts, block->offset, end);
+    block->last_offset = (uint32_t)hw_bit_previous(code->starts, end);
+    block->insn_count = (uint32_t)hw_bit_count(code->starts, block->offset, end);
     // An island may follow the last instruction.
-    block->size = HW_MIN(end, block->last_offset + former->builder->binary->arch->max_insn_size) -
-                  block->offset;
+    block->size =
+        HW_MIN(end, block->last_offset + former->binary->arch->max_insn_size) - block->offset;
     bool falls = block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_BRANCH ||
                  block->exit == HW_EXIT_BRANCH_TAIL_CALL;
     block->ends_in_call =
-        falls && worker->sites.count && hw_vec_last(&worker->sites)->offset == block->last_offset;
+        falls && scratch->sites.count && hw_vec_last(&scratch->sites)->offset == block->last_offset;
 
-    *offset = (uint32_t)hw_bit_next(draft->starts, end, draft->end);
-    if (falls && *offset < draft->end)
-        HW_TRY(hw_vec_push(&worker->edges, *offset));
-    block->edge_count = (uint32_t)worker->edges.count - block->first_edge;
-    worker->blocks.count++;
+    *offset = (uint32_t)hw_bit_next(code->starts, end, code->end);
+    if (falls && *offset < code->end)
+        HW_TRY(hw_vec_push(&scratch->edges, *offset));
+    block->edge_count = (uint32_t)scratch->edges.count - block->first_edge;
+    scratch->blocks.count++;
     return NULL;
 }
 
 // `block_ids` is valid only where a block starts, so it is never cleared.
-static hw_error *number_edges(struct hw_cfg_worker *worker, uint32_t size)
+static hw_error *number_edges(struct hw_block_former *scratch, uint32_t size)
 {
-    HW_TRY(hw_vec_reserve(&worker->block_ids, size));
-    for (uint32_t i = 0; i < worker->blocks.count; i++)
-        worker->block_ids.at[worker->blocks.at[i].offset] = i;
-    HW_EACH (target, &worker->edges)
-        *target = worker->block_ids.at[*target];
+    HW_TRY(hw_vec_reserve(&scratch->block_ids, size));
+    for (uint32_t i = 0; i < scratch->blocks.count; i++)
+        scratch->block_ids.at[scratch->blocks.at[i].offset] = i;
+    HW_EACH (target, &scratch->edges)
+        *target = scratch->block_ids.at[*target];
     return NULL;
 }
 
-static hw_error *add_throw(struct hw_cfg_worker *worker, struct hw_throw throw)
+static hw_error *add_throw(struct hw_block_former *scratch, struct hw_throw throw)
 {
-    for (size_t i = worker->throws.count; i-- > 0 && worker->throws.at[i].block == throw.block;)
-        if (worker->throws.at[i].pad == throw.pad)
+    for (size_t i = scratch->throws.count; i-- > 0 && scratch->throws.at[i].block == throw.block;)
+        if (scratch->throws.at[i].pad == throw.pad)
             return NULL;
-    return hw_vec_push(&worker->throws, throw);
+    return hw_vec_push(&scratch->throws, throw);
 }
 
 static hw_error *connect_landing_pads(struct former *former)
 {
-    struct hw_cfg_worker *worker = former->worker;
-    uint64_t base = former->draft->func->address;
-    HW_EACH (range, &worker->lsda.sites) {
-        uint32_t pad = worker->block_ids.at[range->landing_pad - base];
-        worker->blocks.at[pad].is_landing_pad = true;
+    struct hw_block_former *scratch = former->scratch;
+    uint64_t base = former->func->address;
+    const struct hw_disassembly *code = former->plan->code;
+    HW_EACH_OF (range, code->call_sites, code->call_site_count) {
+        uint64_t offset = range->landing_pad - base;
+        if (offset >= code->end || !hw_bit(former->plan->labels->landing_pads, offset))
+            continue;
+        uint32_t pad = scratch->block_ids.at[offset];
         size_t i =
-            hw_lower_bound(worker->sites.at, worker->sites.count, offset, range->start - base);
-        for (; i < worker->sites.count && base + worker->sites.at[i].offset < range->end; i++)
-            HW_TRY(add_throw(worker, (struct hw_throw){worker->sites.at[i].block, pad}));
+            hw_lower_bound(scratch->sites.at, scratch->sites.count, offset, range->start - base);
+        for (; i < scratch->sites.count && base + scratch->sites.at[i].offset < range->end; i++)
+            HW_TRY(add_throw(scratch, (struct hw_throw){scratch->sites.at[i].block, pad}));
     }
-    return hw_sort_by(&worker->throws, block);
+    return hw_sort_by(&scratch->throws, block);
 }
 
-static hw_error *form_all_blocks(struct former *former, struct hw_cfg *cfg)
+hw_error *hw_form_blocks(struct hw_block_former *scratch, const struct hw_binary *binary,
+                         const struct hw_block_plan *plan, struct hw_arena *arena,
+                         struct hw_cfg *cfg)
 {
-    struct hw_cfg_worker *worker = former->worker;
-    worker->blocks.count = worker->edges.count = worker->sites.count = 0;
-    worker->throws.count = worker->jump_tables.count = 0;
-    HW_TRY(label_landing_pads(former));
-    for (uint32_t offset = 0; offset < former->draft->end;)
-        HW_TRY(form_block(former, &offset));
-    HW_TRY(number_edges(worker, former->draft->end));
-    HW_TRY(connect_landing_pads(former));
+    const struct hw_disassembly *code = plan->code;
+    struct former former = {
+        binary,          &binary->funcs.at[code->func],          plan,       scratch,
+        code->transfers, code->transfers + code->transfer_count, plan->jumps};
+    scratch->blocks.count = scratch->edges.count = scratch->sites.count = scratch->throws.count = 0;
+    for (uint32_t offset = 0; offset < code->end;)
+        HW_TRY(form_block(&former, &offset));
+    HW_TRY(number_edges(scratch, code->end));
+    HW_TRY(connect_landing_pads(&former));
 
-    cfg->blocks = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->blocks));
-    cfg->edges = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->edges));
-    cfg->sites = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->sites));
-    cfg->throws = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->throws));
-    cfg->tables = HW_NEED(hw_arena_copy_vec(&worker->results, &worker->jump_tables));
-    cfg->block_count = (uint32_t)worker->blocks.count;
-    cfg->edge_count = (uint32_t)worker->edges.count;
-    cfg->site_count = (uint32_t)worker->sites.count;
-    cfg->throw_count = (uint32_t)worker->throws.count;
-    cfg->table_count = (uint32_t)worker->jump_tables.count;
-    cfg->is_simple = former->draft->is_simple && !former->gave_up_on_jumps && !cfg->refusal;
+    cfg->blocks = HW_NEED(hw_arena_copy_vec(arena, &scratch->blocks));
+    cfg->edges = HW_NEED(hw_arena_copy_vec(arena, &scratch->edges));
+    cfg->sites = HW_NEED(hw_arena_copy_vec(arena, &scratch->sites));
+    cfg->throws = HW_NEED(hw_arena_copy_vec(arena, &scratch->throws));
+    cfg->block_count = (uint32_t)scratch->blocks.count;
+    cfg->edge_count = (uint32_t)scratch->edges.count;
+    cfg->site_count = (uint32_t)scratch->sites.count;
+    cfg->throw_count = (uint32_t)scratch->throws.count;
     return NULL;
 }
 
-static hw_error *list_entries(struct hw_cfg_worker *worker, const struct hw_draft *draft,
-                              struct hw_cfg *cfg)
+void hw_block_former_free(struct hw_block_former *scratch)
 {
-    size_t size = draft->func->size, count = hw_bit_count(draft->entries, 1, size);
-    uint32_t *entries = HW_NEED(hw_arena_new(&worker->results, uint32_t, count));
-    for (size_t at = 0; cfg->entry_count < count;)
-        entries[cfg->entry_count++] = (uint32_t)(at = hw_bit_next(draft->entries, at + 1, size));
-    cfg->entries = entries;
-    return NULL;
-}
-
-hw_error *hw_form_blocks(void *context, size_t index, unsigned worker_id)
-{
-    struct hw_cfg_builder *builder = context;
-    struct hw_cfg_worker *worker = &builder->workers[worker_id];
-    struct hw_draft *draft = &builder->drafts.at[index];
-    hw_review_draft(builder->binary, draft);
-    struct hw_cfg *cfg = HW_NEED(hw_arena_new(&worker->results, struct hw_cfg, 1));
-    *cfg = (struct hw_cfg){.func = draft->id,
-                           .starts = draft->starts,
-                           .max_size = draft->max_size,
-                           .is_excluded = draft->is_excluded,
-                           .refusal = draft->refusal};
-    HW_TRY(list_entries(worker, draft, cfg));
-    if (!draft->is_broken && draft->refusal != HW_REFUSAL_PLT) {
-        struct former former = {builder,
-                                worker,
-                                draft,
-                                draft->transfers,
-                                draft->transfers + draft->transfer_count,
-                                draft->indirect_jumps};
-        HW_TRY(form_all_blocks(&former, cfg));
-    }
-    builder->cfgs->by_func[draft->id] = cfg;
-    return NULL;
+    hw_vec_free(&scratch->blocks);
+    hw_vec_free(&scratch->edges);
+    hw_vec_free(&scratch->block_ids);
+    hw_vec_free(&scratch->sites);
+    hw_vec_free(&scratch->throws);
 }

@@ -1,7 +1,8 @@
 // Control-flow graphs, built only for the functions that are asked for.
 //
-// Blocks and edges are those of BOLT, because its profiles number them. Offsets count from the
-// start of the function. A CFG never changes once it is built; counts live beside it.
+// A CFG has the blocks and edges that the CPU can run, and depends on the binary alone, never on
+// which others are built. Offsets count from the start of the function. A CFG never changes once it
+// is built; counts live beside it. A .cold part has its own, and is reached as by a tail call.
 #pragma once
 
 #include "base/sort.h"
@@ -13,7 +14,7 @@ enum hw_exit {
     HW_EXIT_BRANCH,             // the target, then the next block
     HW_EXIT_BRANCH_JUMP,        // a branch, then a jump: their two targets
     HW_EXIT_JUMP,               // the target
-    HW_EXIT_TABLE,              // the distinct targets of a jump table, by offset
+    HW_EXIT_TABLE,              // a switch or a computed goto: its distinct targets, by offset
     HW_EXIT_BRANCH_TAIL_CALL,   // a conditional tail call: the next block
     HW_EXIT_TAIL_CALL,          // none, as for all that follow
     HW_EXIT_INDIRECT_TAIL_CALL, // an indirect jump that passes for one
@@ -27,11 +28,11 @@ struct hw_block {
     uint32_t last_offset; // of its last instruction
     uint32_t insn_count;
     uint32_t first_edge, edge_count;
-    uint8_t exit; // enum hw_exit
-    bool is_entry : 1;
+    uint8_t exit;              // enum hw_exit
+    bool is_entry : 1;         // a symbol names it, or another function branches to it
+    bool is_address_taken : 1; // a label that a computed goto may lead to
     bool is_landing_pad : 1;
     bool ends_in_call : 1; // its very last instruction is a call or a conditional tail call
-    bool dfs_swaps : 1;    // see HW_INSN_DFS_SWAPS
 };
 
 // An instruction that leaves the function, other than a return: a call, a tail call, or an indirect
@@ -49,38 +50,45 @@ struct hw_throw {
 
 struct hw_jump_table {
     uint64_t address;
-    uint32_t entry_count;
-    uint32_t block;   // the block that jumps through it
-    bool is_relative; // 4-byte distances from `address`; else 8-byte addresses
+    uint32_t entry_count; // by its bounds check, or else up to the next object or foreign entry
+    uint32_t block;       // a block that jumps through it; the table is listed for each
+    bool is_relative;     // on x86-64, 4-byte distances from `address`; else 8-byte addresses
+    bool is_guess;        // it is only one of those that the block may be using
 };
 
 struct hw_cfg {
     uint32_t func;
-    uint32_t block_count, edge_count, site_count, throw_count, table_count, entry_count;
+    uint32_t block_count, edge_count, site_count, throw_count, table_count;
     const struct hw_block *blocks; // in address order; none if the function cannot be decoded
     const uint32_t *edges;         // each edge's target block
     const struct hw_site *sites;   // by offset
     const struct hw_throw *throws; // by block
     const struct hw_jump_table *tables;
-    const uint32_t *entries; // the offsets of the secondary entry points, even without blocks
-    const uint64_t *starts;  // a set of the offsets of its instructions
-    uint32_t max_size;       // the function's, or only its size if what follows is not its padding
-    uint8_t refusal;         // enum hw_refusal; the blocks may be sound although BOLT gives up
-    bool is_excluded;        // by name, in the options
-    bool is_simple;          // BOLT would optimize the function
+    const uint64_t *starts; // a set of the offsets of its instructions
+    const struct hw_disassembly *disassembly;
+    bool is_excluded; // by name, in the options
 };
 
 struct hw_cfg_options {
     bool trap_falls_through, halt_falls_through;
-    // Comma-separated regular expressions for names that are refused, or that alone are not.
+    // Comma-separated regular expressions for names that are excluded, or that alone are not.
     const char *skip_funcs, *only_funcs;
 };
+
+// An instruction that points past the start of another function.
+struct hw_reference {
+    uint64_t source, target;
+    uint32_t from, to; // functions
+    uint8_t flags;     // enum hw_insn_flags
+};
+typedef HW_VEC(struct hw_reference) hw_reference_vec;
 
 // The CFGs of one binary.
 struct hw_cfgs {
     const struct hw_binary *binary;
     struct hw_cfg_options options;
     const struct hw_cfg **by_func; // NULL where none has been asked for
+    hw_reference_vec entries;      // what makes the entry points of those that have been
     struct hw_arena arena;
 };
 
@@ -94,15 +102,6 @@ hw_error *hw_cfgs_build(struct hw_cfgs *cfgs, const uint32_t *funcs, size_t coun
                         const struct hw_env *env);
 
 void hw_cfgs_free(struct hw_cfgs *cfgs);
-
-// Whether BOLT has this CFG too. `cfg` may be NULL.
-static inline bool hw_cfg_known_to_bolt(const struct hw_cfg *cfg)
-{
-    return cfg && cfg->refusal == HW_REFUSAL_NONE;
-}
-
-// The function that owns `address` now that the CFGs say what is padding, or HW_NONE.
-uint32_t hw_cfgs_owner(const struct hw_cfgs *cfgs, uint64_t address);
 
 // For a CFG that is about to be searched, and is unlikely to be in the cache.
 static inline void hw_cfg_prefetch(const struct hw_cfg *cfg)
@@ -126,17 +125,26 @@ static inline uint32_t hw_block_starting_at(const struct hw_cfg *cfg, uint64_t o
     return block != HW_NONE && cfg->blocks[block].offset == offset ? block : HW_NONE;
 }
 
-// Which entry point is at `offset`, counted by address; 0 if none is. `cfg` may be NULL.
-uint32_t hw_entry_number(const struct hw_cfg *cfg, uint64_t offset);
-
 // The first edge between two blocks, or HW_NONE.
 static inline uint32_t hw_edge_between(const struct hw_cfg *cfg, uint32_t from, uint32_t to)
 {
     const struct hw_block *block = &cfg->blocks[from];
-    for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count; edge++)
+    uint32_t edge = block->first_edge, end = edge + block->edge_count;
+    if (block->edge_count > 2)
+        edge +=
+            (uint32_t)HW_MAX(hw_rank_sized(cfg->edges + edge, block->edge_count, 4, 0, 4, to), 1) -
+            1;
+    for (end = HW_MIN(end, edge + 2); edge < end; edge++)
         if (cfg->edges[edge] == to)
             return edge;
     return HW_NONE;
+}
+
+// Whether a block ends in a computed goto, which has an edge to every label.
+static inline bool hw_is_goto(const struct hw_cfg *cfg, const struct hw_block *block)
+{
+    return block->exit == HW_EXIT_TABLE && block->edge_count &&
+           cfg->blocks[cfg->edges[block->first_edge]].is_address_taken;
 }
 
 // The edge by which a block runs into the next one without a taken branch, or HW_NONE.
@@ -168,5 +176,7 @@ static inline const struct hw_site *hw_site_at(const struct hw_cfg *cfg, uint64_
 bool hw_cfg_decode(const struct hw_binary *binary, const struct hw_func *func, uint32_t offset,
                    struct hw_insn *insn);
 
-// Fills `order`, which has room for all blocks, with those that BOLT's depth-first walk reaches.
-hw_error *hw_cfg_dfs_order(const struct hw_cfg *cfg, uint32_t *order, uint32_t *count);
+// Tables of 4-byte distances lie side by side, and one's entries may pass for more of the one
+// before. This gives the function that has a table at `address`, unless that is `func` or one of
+// its fragments; else HW_NONE.
+uint32_t hw_other_table_owner(const struct hw_binary *binary, uint32_t func, uint64_t address);

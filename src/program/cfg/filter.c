@@ -1,15 +1,10 @@
 // perf2bolt's --funcs and --skip-funcs.
-#include "program/cfg/draft.h"
+#include "program/cfg/builder.h"
 #include "program/names.h"
 
 #include <regex.h>
 
-static bool matches(const regex_t *pattern, const char *name)
-{
-    return regexec(pattern, name, 0, NULL, 0) == 0;
-}
-
-static hw_error *refuse(struct hw_cfg_builder *builder, const char *patterns, bool if_matching)
+static hw_error *exclude(struct hw_cfg_builder *builder, const char *patterns, bool if_matching)
 {
     if (!patterns)
         return NULL;
@@ -21,20 +16,18 @@ static hw_error *refuse(struct hw_cfg_builder *builder, const char *patterns, bo
     regex_t pattern;
     if (regcomp(&pattern, hw_buf_text(&text), REG_EXTENDED | REG_NOSUB) != 0)
         return hw_fail(HW_ERR_USAGE, "'%s' is not a list of regular expressions", patterns);
-    HW_EACH (draft, &builder->drafts) {
+    HW_EACH (func, &builder->pending) {
         text.size = 0;
-        hw_put_func_name(&text, builder->binary, draft->id);
-        if (matches(&pattern, hw_buf_text(&text)) == if_matching) {
-            hw_draft_refuse(draft, HW_REFUSAL_SKIPPED);
-            draft->is_excluded = true;
-        }
+        hw_put_func_name(&text, builder->binary, func->cfg->func);
+        func->cfg->is_excluded |=
+            (regexec(&pattern, hw_buf_text(&text), 0, NULL, 0) == 0) == if_matching;
     }
     regfree(&pattern);
     return hw_buf_check(&text);
 }
 
-hw_error *hw_refuse_by_name(struct hw_cfg_builder *builder)
+hw_error *hw_exclude_by_name(struct hw_cfg_builder *builder)
 {
-    HW_TRY(refuse(builder, builder->cfgs->options.only_funcs, false));
-    return refuse(builder, builder->cfgs->options.skip_funcs, true);
+    HW_TRY(exclude(builder, builder->cfgs->options.only_funcs, false));
+    return exclude(builder, builder->cfgs->options.skip_funcs, true);
 }

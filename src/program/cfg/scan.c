@@ -1,10 +1,10 @@
 // A branch from code that has no samples still makes an entry point in a function that has some.
 // Decoding all of that code would cost more than everything else together. So its bytes are only
-// searched for leads, and a function is decoded only if one of its leads ends on an instruction
-// inside a wanted function.
-#include "program/cfg/draft.h"
+// searched for what reads as a branch, and a function is decoded only if one of those ends on an
+// instruction inside a wanted function.
+#include "program/cfg/builder.h"
 
-enum { RUN_SIZE = 256 << 10, SHORT_BRANCH_SIZE = 2 };
+enum { RUN_SIZE = 256 << 10 };
 
 struct scan {
     struct hw_cfg_builder *builder;
@@ -30,23 +30,26 @@ static void add_bits(uint64_t *to, uint64_t at, const uint64_t *from, size_t wor
 static hw_error *gather_interiors(struct scan *scan)
 {
     const struct hw_cfg_builder *builder = scan->builder;
+    const struct hw_func *funcs = builder->binary->funcs.at;
     struct hw_address_set *set = &scan->interiors;
-    set->start = builder->drafts.at[0].func->address;
-    HW_EACH (draft, &builder->drafts)
-        set->size = HW_MAX(set->size, draft->func->address + draft->func->size - set->start);
-    if (set->size > UINT32_MAX)
-        return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s has code at 0x%" PRIx64 " and at 0x%" PRIx64 ", more than 4 GiB apart",
-                       builder->binary->path, set->start,
-                       hw_vec_last(&builder->drafts)->func->address);
+    set->start = funcs[builder->pending.at[0].cfg->func].address;
+    HW_EACH (wanted, &builder->pending) {
+        const struct hw_func *func = &funcs[wanted->cfg->func];
+        set->size = HW_MAX(set->size, func->address + func->size - set->start);
+        if (set->size > UINT32_MAX)
+            return hw_fail(HW_ERR_UNSUPPORTED,
+                           "%s has code at 0x%" PRIx64 " and at 0x%" PRIx64
+                           ", more than 4 GiB apart",
+                           builder->binary->path, set->start, func->address);
+    }
     set->bits = HW_NEED(calloc(hw_bit_words(set->size) + 2, sizeof *set->bits));
-    HW_EACH (draft, &builder->drafts) {
-        if (draft->is_broken ||
-            (draft->refusal == HW_REFUSAL_PLT && !builder->binary->arch->bolt_decodes_all))
+    HW_EACH (wanted, &builder->pending) {
+        const struct hw_func *func = &funcs[wanted->cfg->func];
+        if (wanted->code->is_broken || (func->is_plt && !builder->binary->arch->finds_operands))
             continue;
-        uint64_t at = draft->func->address - set->start;
-        add_bits(set->bits, at, draft->starts, hw_bit_words(draft->func->size));
-        hw_bit_clear(set->bits, at);
+        add_bits(set->bits, func->address - set->start, wanted->code->starts,
+                 hw_bit_words(func->size));
+        hw_bit_clear(set->bits, func->address - set->start);
     }
     return NULL;
 }
@@ -57,7 +60,7 @@ static hw_error *gather_runs(struct scan *scan)
     bool is_open = false;
     for (uint32_t id = 0; id < binary->funcs.count; id++) {
         const struct hw_func *func = &binary->funcs.at[id];
-        if (scan->builder->draft_of[id] || func->is_plt) {
+        if (scan->builder->pending_of[id] || func->is_plt) {
             is_open = false;
         } else if (is_open && func->section == func[-1].section &&
                    hw_vec_last(&scan->runs)->size < RUN_SIZE) {
@@ -71,19 +74,9 @@ static hw_error *gather_runs(struct scan *scan)
     return NULL;
 }
 
-// With relocations, BOLT's scan of a function ends at its first short branch into a decoded one.
-static bool ends_scan(const struct scan *scan, const struct hw_insn *insn)
-{
-    const struct hw_binary *binary = scan->builder->binary;
-    if (insn->size != SHORT_BRANCH_SIZE || !binary->has_relocs)
-        return false;
-    uint32_t callee = hw_func_at(binary, insn->target);
-    return callee != HW_NONE && scan->builder->draft_of[callee];
-}
-
 // Decodes `func` as far as the address `last`.
-static hw_error *confirm_leads(const struct scan *scan, struct hw_cfg_worker *worker, uint32_t func,
-                               uint64_t last)
+static hw_error *confirm(const struct scan *scan, struct hw_cfg_worker *worker, uint32_t func,
+                         uint64_t last)
 {
     const struct hw_binary *binary = scan->builder->binary;
     struct hw_code code = hw_func_code(binary, func);
@@ -91,14 +84,12 @@ static hw_error *confirm_leads(const struct scan *scan, struct hw_cfg_worker *wo
     for (size_t at = 0; at < code.size && code.address + at <= last; at += insn.size) {
         if (!binary->arch->decode(code.bytes + at, code.size - at, code.address + at, &insn))
             break;
-        bool counts = hw_flow_is_direct(insn.flow) || binary->arch->bolt_decodes_all;
+        bool counts = hw_flow_is_direct(insn.flow) || binary->arch->finds_operands;
         if (!counts || insn.target - code.address < code.size ||
             hw_in_island(binary, code.address + at))
             continue;
         if (hw_address_set_has(&scan->interiors, insn.target))
-            HW_TRY(hw_note_reference(binary, worker, func, &insn));
-        if (ends_scan(scan, &insn))
-            break;
+            HW_TRY(hw_note_reference(binary, func, code.address + at, &insn, &worker->references));
     }
     return NULL;
 }
@@ -108,14 +99,14 @@ static hw_error *scan_run(void *context, size_t index, unsigned worker_id)
     const struct scan *scan = context;
     const struct hw_binary *binary = scan->builder->binary;
     struct hw_cfg_worker *worker = &scan->builder->workers[worker_id];
-    worker->leads.count = 0;
-    HW_TRY(binary->arch->find_branches(scan->runs.at[index], &scan->interiors, &worker->leads));
+    worker->sources.count = 0;
+    HW_TRY(binary->arch->find_branches(scan->runs.at[index], &scan->interiors, &worker->sources));
     uint32_t confirmed = HW_NONE;
-    for (size_t i = worker->leads.count; i-- > 0;) { // a function's last lead stands for all
-        uint64_t source = worker->leads.at[i];
+    for (size_t i = worker->sources.count; i-- > 0;) { // a function's last one stands for all
+        uint64_t source = worker->sources.at[i];
         uint32_t func = hw_func_at(binary, source);
         if (func != HW_NONE && func != confirmed)
-            HW_TRY(confirm_leads(scan, worker, confirmed = func, source));
+            HW_TRY(confirm(scan, worker, confirmed = func, source));
     }
     return NULL;
 }

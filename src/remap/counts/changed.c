@@ -85,19 +85,6 @@ static uint32_t choose_reach(const struct hw_shape *old, double share_per_run)
     return (uint32_t)HW_MAX(pairs / rows, MIN_REACH);
 }
 
-// Fragments make entry points too, so those have to outnumber the cases of any switch.
-static bool has_computed_gotos(const struct hw_cfg *cfg)
-{
-    bool jumps_indirectly = false;
-    uint32_t most_edges = 2;
-    HW_EACH_OF (block, cfg->blocks, cfg->block_count) {
-        jumps_indirectly |=
-            block->exit == HW_EXIT_INDIRECT_JUMP || block->exit == HW_EXIT_INDIRECT_TAIL_CALL;
-        most_edges = HW_MAX(most_edges, block->edge_count);
-    }
-    return jumps_indirectly && cfg->entry_count > most_edges;
-}
-
 static hw_error *align_task(void *context, size_t index, unsigned worker)
 {
     struct aligning *aligning = context;
@@ -108,8 +95,6 @@ static hw_error *align_task(void *context, size_t index, unsigned worker)
     struct hw_arena *scratch = hw_fresh_scratch(remapping, worker);
     struct hw_shape old = remapping->olds[task->transfer.old].shape, new;
     HW_TRY(hw_shape_from_code(&remapping->code, task->transfer.new, scratch, &new));
-    if (old.lacks_hashes && has_computed_gotos(remapping->code.cfgs->by_func[task->transfer.new]))
-        HW_TRY(hw_shape_open_gotos(&old, scratch));
     HW_TRY(hw_inline_unmatched_calls(remapping, task->old_calls, task->new_calls, scratch, &old,
                                      &new));
 

@@ -49,7 +49,7 @@ static void add_estimate(const struct hw_cfg *cfg, const struct hw_estimate *est
 static bool may_leave(const struct hw_cfg *cfg, const struct hw_observations *observed, uint32_t id)
 {
     const struct hw_block *block = &cfg->blocks[id];
-    if (!block->edge_count || block->exit == HW_EXIT_BRANCH_TAIL_CALL)
+    if (!block->edge_count || block->exit == HW_EXIT_BRANCH_TAIL_CALL || hw_is_goto(cfg, block))
         return true;
     size_t site = hw_lower_bound(cfg->sites, cfg->site_count, block, id);
     if (site == cfg->site_count || cfg->sites[site].block != id)
@@ -68,7 +68,7 @@ static void set_weights(const struct hw_cfg *cfg, const float *probs,
         const struct hw_block *block = &cfg->blocks[i];
         if (!may_leave(cfg, observed, i))
             observed->blocks[i].leave.count = 0;
-        if (!block->is_entry && !block->is_landing_pad)
+        if (!block->is_entry && !block->is_landing_pad && !block->is_address_taken)
             observed->blocks[i].enter.count = 0;
     }
     for (uint32_t i = 0; i < cfg->block_count; i++) {

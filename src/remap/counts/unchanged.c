@@ -45,8 +45,7 @@ static hw_error *place_records(struct hw_remapping *remapping)
     HW_TRY(rename_funcs(remapping, &names));
     struct hw_profile renamed = *remapping->profile;
     renamed.funcs = names;
-    return hw_counts_from_records(&remapping->counts, remapping->code.cfgs, &renamed,
-                                  remapping->env);
+    return hw_counts_from_fdata(&remapping->counts, remapping->code.cfgs, &renamed, remapping->env);
 }
 
 // Places only the YAML functions whose hash agrees.

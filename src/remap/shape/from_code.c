@@ -88,7 +88,7 @@ hw_error *hw_shape_from_code(const struct hw_code_view *view, uint32_t func, str
             .edges = edges + block->first_edge,
             .calls = calls + first_site,
             .hash = view->hashes.by_func[func].blocks[i],
-            .is_entry = block->is_entry || block->is_landing_pad,
+            .is_entry = block->is_entry || block->is_landing_pad || block->is_address_taken,
         };
     }
     return view->probes ? add_code_probes(view, cfg, arena, shape) : NULL;

@@ -4,7 +4,7 @@
 // which lists only the blocks that ran, or from fdata, which has no hashes either.
 #pragma once
 
-#include "counts/counts.h"
+#include "bolt/counts.h"
 
 struct hw_shape_edge {
     uint32_t target; // HW_NONE if that block is not listed
@@ -75,9 +75,6 @@ hw_error *hw_shape_from_yaml(const struct hw_profile *profile, const struct hw_y
 hw_error *hw_shape_from_fdata(uint32_t func, const struct hw_branch_record *records,
                               size_t record_count, const struct hw_sample_record *entries,
                               size_t entry_count, struct hw_arena *arena, struct hw_shape *shape);
-
-// For a shape from fdata whose new version has computed gotos. The original blocks are not changed.
-hw_error *hw_shape_open_gotos(struct hw_shape *shape, struct hw_arena *arena);
 
 // Finishes an old shape whose `prob` fields are still counts, and whose `runs` are samples if
 // anything.

@@ -1,9 +1,9 @@
 // As for the dyno-stats, a conditional tail call counts as an edge to a block of its own.
 #include "report/analysis/quality.h"
 
+#include "counts/counts.h"
 #include "dwarf/eh_frame.h"
 #include "report/analysis/sites.h"
-#include "report/as_run.h"
 #include "report/figures.h"
 
 #include <math.h>
@@ -102,7 +102,7 @@ static void weigh_in_calls(struct subject *subject)
             continue;
         flow->least = fmin(flow->least, count);
         flow->most = fmax(flow->most, count);
-        // The return from a recursive call hides the fall-through that follows it.
+        // The figure is defined without the blocks that end in a recursive call.
         flow->is_exempt |= hw_site_ends(cfg, site, HW_EXIT_FALL) &&
                            hw_func_at(subject->binary, site->target) == cfg->func;
     }
@@ -225,16 +225,12 @@ static void send_recorded(const struct hw_call_count *calls, uint32_t count, dou
             received[call->callee] += (double)call->count;
 }
 
-// Adds the calls that `caller` makes to what each function has received. In a function that BOLT
-// would not optimize, it has counts only for the entry blocks.
+// Adds the calls that `caller` makes to what each function has received.
 static void send_calls(const struct hw_counts *all, const struct hw_func_counts *caller,
                        double *received)
 {
     const struct hw_binary *binary = all->cfgs->binary;
     const struct hw_cfg *cfg = caller->cfg;
-    bool is_measurable = hw_is_measurable(all, caller);
-    if (!is_measurable && !hw_cfg_known_to_bolt(cfg))
-        return;
     if (caller->misfit > 0) {
         send_recorded(caller->calls, caller->call_count, received);
         return;
@@ -245,10 +241,10 @@ static void send_calls(const struct hw_counts *all, const struct hw_func_counts 
         uint32_t callee = hw_func_at(binary, site->target);
         if (hw_site_ends(cfg, site, HW_EXIT_INDIRECT_JUMP))
             continue;
-        if (!site->target || (is_measurable && hw_site_ends(cfg, site, HW_EXIT_BRANCH_TAIL_CALL)))
+        if (!site->target || hw_site_ends(cfg, site, HW_EXIT_BRANCH_TAIL_CALL))
             send_recorded(recorded.callees, recorded.callee_count, received);
-        else if (callee != HW_NONE && (is_measurable || cfg->blocks[site->block].is_entry))
-            received[callee] += (double)(is_measurable ? block->executed : block->entered);
+        else if (callee != HW_NONE)
+            received[callee] += (double)block->executed;
     }
 }
 
@@ -265,7 +261,7 @@ hw_error *hw_quality_measure(const struct hw_counts *counts, struct hw_quality *
     HW_EACH (func, &counts->funcs) {
         send_calls(counts, func, received);
         received[func->func] += (double)func->entered_from_outside;
-        if (hw_is_measurable(counts, func))
+        if (hw_counts_fit(func))
             HW_TRY(hw_vec_push(&candidates, {func->entered, func}));
     }
     HW_TRY(hw_sort_falling(&candidates, entered));

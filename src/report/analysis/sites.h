@@ -11,6 +11,13 @@ static inline bool hw_site_ends(const struct hw_cfg *cfg, const struct hw_site *
     return block->exit == exit && block->last_offset == site->offset;
 }
 
+// Of the many edges of a computed goto, only those that were taken are worth showing.
+static inline bool hw_is_shown_edge(const struct hw_func_counts *counts,
+                                    const struct hw_block *block, uint32_t edge)
+{
+    return counts->edges[edge].count || !hw_is_goto(counts->cfg, block);
+}
+
 // What the profile has recorded for the site at `offset`: each callee, and their sum.
 struct hw_recorded_calls {
     const struct hw_call_count *callees;

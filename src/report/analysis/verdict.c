@@ -1,4 +1,5 @@
 // The figures in plain words. Each check adds a finding if it has something to say.
+#include "bolt/view.h"
 #include "report/figures.h"
 #include "report/report.h"
 
@@ -127,19 +128,16 @@ static hw_error *check_counts(struct hw_report *report)
                        "more gain, or have them inferred.");
 }
 
-static bool bolt_can_optimize(const struct hw_cfg *cfg)
-{
-    return hw_cfg_known_to_bolt(cfg) && cfg->is_simple;
-}
-
 static hw_error *check_optimizable(struct hw_report *report)
 {
-    const struct hw_cfg *hottest = NULL;
+    HW_SCOPED(hw_bolt_view_free) struct hw_bolt_view view = {0};
+    HW_TRY(hw_bolt_view_add(&view, report->counts->cfgs, NULL, 0, report->env));
+    const struct hw_bolt_cfg *hottest = NULL;
     uint64_t heat = 0;
     HW_EACH (hot, &report->funcs) {
-        const struct hw_cfg *cfg = hot->counts->cfg;
-        if (!bolt_can_optimize(cfg) && cfg->refusal != HW_REFUSAL_PLT) {
-            hottest = hottest ? hottest : cfg;
+        const struct hw_bolt_cfg *bolt = view.by_func[hot->counts->func];
+        if (!bolt->is_simple && bolt->refusal != HW_REFUSAL_PLT) {
+            hottest = hottest ? hottest : bolt;
             hw_add(&heat, hot->heat);
         }
     }
@@ -150,7 +148,7 @@ static hw_error *check_optimizable(struct hw_report *report)
         "%.0f%% of the %s are in functions whose blocks llvm-bolt will not reorder. The "
         "hottest is %s: %s.",
         hw_percent(heat, report->heat), hw_report_unit(report),
-        hw_short_label(&report->labels, hottest->func, NAME_LIMIT),
+        hw_short_label(&report->labels, hottest->cfg.func, NAME_LIMIT),
         hottest->refusal ? hw_refusal_reason(hottest->refusal)
                          : "not all of its control flow can be followed");
 }

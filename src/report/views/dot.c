@@ -1,4 +1,5 @@
 // A listing as a Graphviz graph: hotter blocks are redder, and hotter edges thicker and straighter.
+#include "report/analysis/sites.h"
 #include "report/figures.h"
 #include "report/views/listing.h"
 
@@ -65,8 +66,13 @@ hw_error *hw_listing_write_dot(const struct hw_listing *listing, struct hw_buf *
         put_label(hw_buf_text(&lines), dot);
         hw_buf_puts(dot, "];\n");
     }
-    for (struct hw_edge_walk walk = {listing->counts}; hw_edge_walk_next(&walk);)
-        put_edge(walk.from, walk.to, walk.count, hottest, dot);
+    for (uint32_t from = 0; from < cfg->block_count; from++) {
+        const struct hw_block *block = &cfg->blocks[from];
+        for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count;
+             edge++)
+            if (hw_is_shown_edge(listing->counts, block, edge))
+                put_edge(from, cfg->edges[edge], listing->counts->edges[edge], hottest, dot);
+    }
     HW_EACH_OF (throw, cfg->throws, cfg->throw_count)
         hw_buf_printf(dot, "  b%" PRIu32 " -> b%" PRIu32 " [style=dashed, color=gray55];\n",
                       throw->block, throw->pad);

@@ -3,6 +3,7 @@
 #include "base/bits.h"
 #include "base/json.h"
 #include "base/parts.h"
+#include "report/analysis/sites.h"
 #include "report/report.h"
 #include "report/views/listing.h"
 
@@ -191,13 +192,19 @@ static hw_error *put_blocks(const struct hw_listing *listing, bool is_whole, uin
 static void put_edges(const struct hw_func_counts *counts, const uint32_t *numbers,
                       struct hw_buf *html)
 {
-    for (struct hw_edge_walk walk = {counts}; hw_edge_walk_next(&walk);) {
-        if (numbers[walk.from] == HW_NONE || numbers[walk.to] == HW_NONE)
-            continue;
-        put_number(html, numbers[walk.from]);
-        put_number(html, numbers[walk.to]);
-        put_number(html, walk.count.count);
-        put_number(html, walk.count.mispredicts);
+    const struct hw_cfg *cfg = counts->cfg;
+    for (uint32_t from = 0; from < cfg->block_count; from++) {
+        const struct hw_block *block = &cfg->blocks[from];
+        for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count;
+             edge++) {
+            if (numbers[from] == HW_NONE || numbers[cfg->edges[edge]] == HW_NONE ||
+                !hw_is_shown_edge(counts, block, edge))
+                continue;
+            put_number(html, numbers[from]);
+            put_number(html, numbers[cfg->edges[edge]]);
+            put_number(html, counts->edges[edge].count);
+            put_number(html, counts->edges[edge].mispredicts);
+        }
     }
 }
 

@@ -190,7 +190,10 @@ static void put_edges(const struct hw_listing *listing, uint32_t id, struct hw_b
     const struct hw_block *block = &cfg->blocks[id];
     for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count; edge++) {
         const struct hw_edge_count *count = &listing->counts->edges[edge];
-        hw_buf_printf(text, "  -> block %" PRIu32 ", %s", cfg->edges[edge], edge_kind(block, edge));
+        if (listing->kind == HW_PROFILE_BRANCHES && !hw_is_shown_edge(listing->counts, block, edge))
+            continue;
+        hw_buf_printf(text, "  -> block %" PRIu32 ", %s", cfg->edges[edge],
+                      hw_is_goto(cfg, block) ? "computed goto" : edge_kind(block, edge));
         if (listing->kind == HW_PROFILE_BRANCHES)
             hw_buf_printf(text, ": %s", hw_grouped(count->count).text);
         if (count->count > 0 && block->edge_count > 1)
@@ -237,9 +240,8 @@ static void put_totals(const struct hw_listing *listing, struct hw_buf *text)
     if (counts->misfit > 0 && counts->cfg->block_count > 0)
         hw_buf_printf(text, "  stale    %.1f%% of its counts do not fit, and are not shown\n",
                       hw_percent(counts->misfit, counts->weight));
-    if (counts->cfg->refusal != HW_REFUSAL_NONE)
-        hw_buf_printf(text, "  note     BOLT builds no CFG for it: %s\n",
-                      hw_refusal_reason(counts->cfg->refusal));
+    if (counts->cfg->block_count == 0 && !listing->labels->binary->funcs.at[counts->func].is_plt)
+        hw_buf_puts(text, "  note     it has no CFG: some of its bytes are not instructions\n");
 }
 
 hw_error *hw_listing_write_text(const struct hw_listing *listing, struct hw_buf *text)

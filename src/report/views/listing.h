@@ -1,7 +1,8 @@
 // One function in full: its blocks, instructions, counts, edges and pseudo probes.
 #pragma once
 
-#include "report/as_run.h"
+#include "counts/counts.h"
+#include "program/probes.h"
 #include "report/names/labels.h"
 
 struct hw_listing {

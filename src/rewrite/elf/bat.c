@@ -1,6 +1,7 @@
 // Writes the table that translates a profile of the output back to the input. To BAT, the copy is
 // the function and the original is its cold fragment, in which every offset stands for itself.
 #include "program/bat.h"
+#include "bolt/hash.h"
 #include "rewrite/elf/tables.h"
 
 struct translator {
@@ -23,9 +24,10 @@ static hw_error *add_block(struct translator *translator, const struct hw_copy *
                            uint32_t block, uint32_t output_offset)
 {
     uint32_t input_offset = translator->cfgs->by_func[copy->func]->blocks[block].offset;
-    return hw_vec_push(
-        &translator->entries,
-        {output_offset, input_offset, block, translator->hashes.by_func[copy->func].blocks[block]});
+    uint32_t number = hw_block_at(&translator->hashes.view.by_func[copy->func]->cfg, input_offset);
+    return hw_vec_push(&translator->entries,
+                       {output_offset, input_offset, number,
+                        translator->hashes.by_func[copy->func].blocks[block]});
 }
 
 // The first instruction of a block has the block's entry alone.
@@ -60,19 +62,17 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
         else if (insn->role == HW_ROLE_TRANSFER || hw_sorted_has(&copy->detours, insn->origin))
             HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
-    HW_SCOPED(hw_vec_free) hw_u32_vec secondaries = {0};
-    HW_EACH_OF (block, cfg->blocks, cfg->block_count)
-        if (block->is_entry && block->offset)
-            HW_TRY(hw_vec_push(&secondaries, block->offset));
+    const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];
     return end_fragment(
         translator,
         (struct hw_bat_fragment){
             .address = copy->address,
             .parent = HW_NONE,
             .hash = translator->hashes.by_func[copy->func].function,
-            .block_count = cfg->block_count,
-            .secondary_count = (uint32_t)secondaries.count,
-            .secondaries = HW_NEED(hw_arena_copy_vec(&translator->bat.arena, &secondaries)),
+            .block_count = bolt->cfg.block_count,
+            .secondary_count = bolt->entry_count,
+            .secondaries = HW_NEED(hw_arena_copy(&translator->bat.arena, bolt->entries,
+                                                 bolt->entry_count, sizeof *bolt->entries)),
         });
 }
 
