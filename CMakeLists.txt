@@ -27,7 +27,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -Wvla -Wundef -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
                     -Wno-format-nonliteral $<$<BOOL:${HOTWELD_WERROR}>:-Werror>)
 if(HOTWELD_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${HOTWELD_SANITIZE} -fno-sanitize-recover=all
+  # ThreadSanitizer runs few tests, so there the time to compile counts for more than speed.
+  add_compile_options($<IF:$<STREQUAL:${HOTWELD_SANITIZE},thread>,-O0,-O1>
+                      -fsanitize=${HOTWELD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HOTWELD_SANITIZE})
 endif()

@@ -32,7 +32,7 @@ build/fuzz/build.ninja:
 	cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 \
 		-DHOTWELD_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS)
 
-test: test-plain test-asan
+test: test-plain test-asan test-tsan
 
 test-plain: build/build.ninja
 	cmake --build build --target all unit-tests fuzzers
@@ -57,7 +57,8 @@ test-spark: all $(SPARK_ENV)/bin/spark-submit
 
 test-tsan: build/tsan/build.ninja
 	cmake --build build/tsan
-	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/commands/test_threads.py tests/library/test_library.py
+	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/commands/test_threads.py \
+		tests/library/test_library.py::test_jobs_side_by_side
 
 fuzzers: all build/fuzz/build.ninja
 	cmake --build build/fuzz --target fuzzers

@@ -2,7 +2,7 @@
 
 /**
  * @file
- * libhotweld makes, merges and remaps branch profiles for llvm-bolt.
+ * libhotweld makes, merges and remaps branch profiles, and optimizes programs by them.
  *
  * **Errors.** A call that can fail returns NULL, or an error that the caller frees. The library
  * never prints, exits or installs a signal handler.
@@ -64,7 +64,7 @@ typedef void hotweld_warn_fn(void *user, const char *message);
  * 1. It takes inputs: hotweld_job_read*() and hotweld_job_add_*(). Recordings, pre-aggregated text
  *    and what is added from memory mix freely; fdata mixes only with fdata, and YAML with YAML.
  * 2. hotweld_job_attribute() makes the profile.
- * 3. It may be remapped, and written any number of times.
+ * 3. It may be remapped and inferred; and written, reported and optimized any number of times.
  *
  * A call that is out of order, has a wrong argument, or cannot save its file leaves the job as it
  * was. After any other error all calls fail, and the job can only be closed.
@@ -85,6 +85,8 @@ struct hotweld_job_opts {
     const char *debug_file; /**< Take the symbols from this file, of the same build-id. */
     uint32_t threads;       /**< The most to use at a time; by default, one for each core. */
     uint32_t pid;           /**< Use only this process of a recording. */
+    const char
+        *skip_funcs; /**< Regular expressions, with commas between, for functions to leave alone. */
 };
 
 /**
@@ -104,7 +106,8 @@ HOTWELD_API void hotweld_job_close(struct hotweld_job *job);
 
 /**
  * Reads perf.data, pre-aggregated text, fdata or YAML, which it tells apart by their content. Any
- * may be compressed with zstd.
+ * may be compressed with zstd. A recording may also be of a file that was optimized from the
+ * binary.
  *
  * @param path A file, a pipe, the directory of `perf record --threads`, or "-" for standard input.
  */
@@ -188,6 +191,9 @@ HOTWELD_FALLIBLE hotweld_job_attribute(struct hotweld_job *job);
  */
 HOTWELD_FALLIBLE hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old);
 
+/** Replaces plain samples with the most likely branch counts. Any other profile stays as it is. */
+HOTWELD_FALLIBLE hotweld_job_infer(struct hotweld_job *job);
+
 enum hotweld_format {
     HOTWELD_FORMAT_FDATA,
     HOTWELD_FORMAT_YAML,
@@ -229,6 +235,79 @@ HOTWELD_FALLIBLE hotweld_job_write(struct hotweld_job *job, const struct hotweld
 HOTWELD_FALLIBLE hotweld_job_write_memory(struct hotweld_job *job,
                                           const struct hotweld_write_opts *opts, char **text,
                                           size_t *size);
+
+enum hotweld_report_form { HOTWELD_REPORT_TEXT, HOTWELD_REPORT_JSON, HOTWELD_REPORT_HTML };
+
+/**
+ * Says what is hot, and whether the profile is any good. The binary must not be an optimized one.
+ *
+ * @param top The length of each ranking; 0 for all.
+ * @param[out] text, size As for hotweld_job_write_memory().
+ */
+HOTWELD_FALLIBLE hotweld_job_report(struct hotweld_job *job, enum hotweld_report_form form,
+                                    size_t top, char **text, size_t *size);
+
+/**
+ * Writes a faster binary. The job's profile is first remapped if it is stale, and inferred if it
+ * has plain samples.
+ *
+ * @param path It is replaced atomically, and must not be a file that the job has read.
+ */
+HOTWELD_FALLIBLE hotweld_job_optimize(struct hotweld_job *job, const char *path);
+
+/** What became of one file. It lives as long as the callback, and may grow at its end. */
+struct hotweld_outcome {
+    const char *path;                    /**< Of the input. */
+    const struct hotweld_error *refusal; /**< NULL if it was optimized. */
+    double share;                        /**< Of the recordings, from 0 to 1. */
+    uint64_t hot_bytes, moved_functions;
+    uint64_t taken_branches_before, taken_branches_after; /**< By the counts of the profile. */
+};
+
+enum hotweld_optimize_flags {
+    /** Write the order of the hot functions for a linker, in place of a binary. */
+    HOTWELD_OPTIMIZE_FUNCTION_ORDER = 1 << 0
+};
+
+struct hotweld_optimize_opts {
+    size_t size;
+    uint64_t flags;        /**< Of enum hotweld_optimize_flags. */
+    hotweld_warn_fn *warn; /**< By default, warnings are dropped. */
+    /** Called for each file in turn, on the caller's thread, once all are done. */
+    void (*outcome)(void *user, const struct hotweld_outcome *outcome);
+    void *user;             /**< Passed to both. */
+    const char *debug_file; /**< Take the symbols from this file, of the same build-id. */
+    const char *old_binary; /**< The build that was profiled, if it is another. */
+    const char *symfs;      /**< The root of the paths in recordings, such as a container's. */
+    const char *skip_funcs; /**< As for a job. */
+    uint32_t threads, pid;  /**< As for a job. */
+};
+
+/**
+ * Optimizes a binary by files of any kinds, in one call. Unlike a job, it mixes all kinds of
+ * profile, and `binary` may be an earlier output, which stands for the file that it was made from.
+ */
+HOTWELD_FALLIBLE hotweld_optimize(const char *binary, const char *const *profiles, size_t count,
+                                  const struct hotweld_optimize_opts *opts, const char *path);
+
+/**
+ * Optimizes every file that ran enough, into a directory that mirrors their paths. A file that
+ * cannot be optimized is no error, unless none can. It takes no flags, debug file or old binary.
+ *
+ * @param profiles At least one is a recording.
+ * @param dir It is replaced at once. If it exists, it must be empty or come from an earlier call.
+ */
+HOTWELD_FALLIBLE hotweld_optimize_all(const char *const *profiles, size_t count,
+                                      const struct hotweld_optimize_opts *opts, const char *dir);
+
+/**
+ * Tells how alike two profiles are.
+ *
+ * @param binary May be NULL if both are fdata, or both YAML.
+ * @param[out] overlap From 0, for nothing in common, to 1.
+ */
+HOTWELD_FALLIBLE hotweld_overlap(const char *before, const char *after, const char *binary,
+                                 double *overlap);
 
 /**
  * A sum of profiles of one build, all fdata, all YAML or all pre-aggregated text. It needs no

@@ -30,12 +30,17 @@ hw_error *hw_handle_keep_path(struct hw_handle *handle, const char **path)
     return NULL;
 }
 
-hw_error *hw_handle_save(const struct hw_handle *handle, const char *path,
-                         const struct hw_buf *text)
+hw_error *hw_handle_check_output(const struct hw_handle *handle, const char *path)
 {
     HW_EACH (input, &handle->paths.items)
         HW_TRY(hw_output_check_distinct(path, input->text));
-    return hw_output_save(path, text);
+    return NULL;
+}
+
+hw_error *hw_handle_save(const struct hw_handle *handle, const char *path,
+                         const struct hw_buf *text)
+{
+    return hw_handle_check_output(handle, path) ?: hw_output_save(path, text);
 }
 
 hw_error *hw_give_to_caller(struct hw_buf *text, char **data, size_t *size)

@@ -26,7 +26,9 @@ hw_error *hw_handle_fail_on(struct hw_handle *handle, hw_error *error);
 // Remembers an input, and points `*path` at a copy that lives as long as the handle.
 hw_error *hw_handle_keep_path(struct hw_handle *handle, const char **path);
 
-// Saves `text`, unless `path` names one of those inputs.
+// Fails if `path` names one of those inputs.
+hw_error *hw_handle_check_output(const struct hw_handle *handle, const char *path);
+// Saves `text`, unless it does.
 hw_error *hw_handle_save(const struct hw_handle *handle, const char *path,
                          const struct hw_buf *text);
 

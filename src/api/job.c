@@ -2,6 +2,7 @@
 #include "api/job.h"
 
 #include "api/options.h"
+#include "pipeline/steps/earlier.h"
 #include "pipeline/steps/save.h"
 
 HW_DEFINE_AUTO(hotweld_job_close)
@@ -20,7 +21,10 @@ hw_error *hotweld_job_open(const char *path, const struct hotweld_job_opts *opts
     HW_TRY(hw_handle_keep_path(handle, &path));
     if (own.debug_file)
         HW_TRY(hw_handle_keep_path(handle, &own.debug_file));
+    if (own.skip_funcs)
+        own.skip_funcs = HW_NEED(hw_arena_printf(&handle->paths.arena, "%s", own.skip_funcs));
     const struct hw_load_options options = {
+        .cfg.skip_funcs = own.skip_funcs,
         .binary.debug_file = own.debug_file,
         .perf = {.pid = own.pid, .ignore_build_id = own.flags & HOTWELD_JOB_IGNORE_BUILD_ID},
         .attribute.plain_samples = own.flags & HOTWELD_JOB_PLAIN_SAMPLES,
@@ -46,8 +50,10 @@ void hotweld_job_close(struct hotweld_job *job)
 hw_error *hotweld_job_read(struct hotweld_job *job, const char *path)
 {
     HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_READING, __func__));
-    return hw_handle_fail_on(&job->handle, hw_handle_keep_path(&job->handle, &path)
-                                               ?: hw_inputs_read(&job->inputs, &job->target, path));
+    return hw_handle_fail_on(
+        &job->handle, hw_handle_keep_path(&job->handle, &path)
+                          ?: hw_inputs_retry(&job->inputs, &job->target, path,
+                                             hw_inputs_read(&job->inputs, &job->target, path)));
 }
 
 hw_error *hotweld_job_read_memory(struct hotweld_job *job, const char *name, const void *data,
@@ -104,6 +110,22 @@ hw_error *hotweld_job_remap(struct hotweld_job *job, struct hotweld_job *old)
     return hw_handle_fail_on(&job->handle, old ? hw_handle_fail_on(&old->handle, error) : error);
 }
 
+static hw_error *check_fresh(struct hotweld_job *job)
+{
+    if (!job->is_fresh)
+        HW_TRY(hw_handle_fail_on(&job->handle, hw_feedback_check_fresh(&job->feedback)));
+    job->is_fresh = true;
+    return NULL;
+}
+
+hw_error *hotweld_job_infer(struct hotweld_job *job)
+{
+    HW_TRY(hw_handle_expect(&job->handle, HW_HANDLE_WRITING, __func__));
+    HW_TRY(check_fresh(job));
+    return hw_handle_fail_on(&job->handle,
+                             hw_feedback_infer(&job->feedback, &(struct hw_infer_stats){0}));
+}
+
 static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts *opts,
                         struct hw_buf *text)
 {
@@ -125,9 +147,7 @@ static hw_error *format(struct hotweld_job *job, const struct hotweld_write_opts
         .probe_encoding =
             own.flags & HOTWELD_WRITE_BITMASK_PROBES ? HW_PROBES_BITMASK : HW_PROBES_LLVM22,
     };
-    if (!job->is_fresh)
-        HW_TRY(hw_handle_fail_on(&job->handle, hw_feedback_check_fresh(&job->feedback)));
-    job->is_fresh = true;
+    HW_TRY(check_fresh(job));
     hw_error *error = hw_feedback_write(&job->feedback, &options, text);
     return error && error->kind == HW_ERR_USAGE ? error : hw_handle_fail_on(&job->handle, error);
 }

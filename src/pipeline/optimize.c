@@ -59,6 +59,13 @@ hw_error *hw_optimize_plan(struct hw_target *target, struct hw_optimized *result
     return hw_layout_plan(&result->layout, &result->profile.branches, target->env);
 }
 
+hw_error *hw_optimize_plan_by(struct hw_feedback *feedback, struct hw_optimized *result)
+{
+    HW_TRY(hw_remap_if_stale(feedback, &result->profile.stats));
+    HW_TRY(hw_feedback_infer(feedback, &result->profile.stats.inferred));
+    return hw_layout_plan(&result->layout, &feedback->counts, feedback->target->env);
+}
+
 static hw_error *plan_by_profile(const struct hw_sources *sources, struct hw_optimized *result)
 {
     HW_TRY((sources->old_binary ? read_old_profiles : read_profiles)(sources, result));
@@ -93,9 +100,9 @@ hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *
     return NULL;
 }
 
-static hw_error *save_binary(const char *path, struct hw_optimized *result)
+hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
+                           struct hw_optimized *result)
 {
-    const struct hw_target *target = &result->target;
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
     HW_TRY(hw_optimize_rewrite(target, output, result));
@@ -116,7 +123,8 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
     HW_TRY((request->writes_order ? check_orderable : hw_check_rewritable)(target->binary));
     HW_TRY(request->seed ? plan_by_chance(request->seed, result)
                          : plan_by_profile(&sources, result));
-    return (request->writes_order ? save_order : save_binary)(request->output, result);
+    return request->writes_order ? save_order(request->output, result)
+                                 : hw_optimize_save(target, request->output, result);
 }
 
 hw_error *hw_copy_binary(const char *path, const char *output_path, const struct hw_env *env)

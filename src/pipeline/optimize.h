@@ -36,6 +36,11 @@ hw_error *hw_copy_binary(const char *path, const char *output_path, const struct
 struct hw_load_options hw_options_to_optimize(struct hw_load_options options, const char *output);
 // Lays out the code by the profile, which has been gathered for `target`.
 hw_error *hw_optimize_plan(struct hw_target *target, struct hw_optimized *result);
+// The same by feedback, which is remapped and inferred as needed, and must outlive the result.
+hw_error *hw_optimize_plan_by(struct hw_feedback *feedback, struct hw_optimized *result);
+// Replaces the file at `path`.
+hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
+                           struct hw_optimized *result);
 // Writes the new file, for the caller to commit.
 hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
                               struct hw_optimized *result);

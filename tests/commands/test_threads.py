@@ -62,6 +62,19 @@ def test_same_bytes(inputs, command):
     assert outputs[0] and outputs[0] == outputs[1]
 
 
+def test_files_side_by_side(inputs):
+    recording = Recording()
+    for pid, name in enumerate(("program", "rebuilt"), 1):
+        bias = recording.load(inputs / name, pid=pid)
+        for insns in disassemble(inputs / name)[::2]:
+            stack = [(bias + insn.address, bias + insn.target) for insn in insns if insn.target]
+            recording.sample(bias + insns[0].address, stack[::-1][:32], pid=pid)
+    for threads in (1, 4):
+        hotweld("optimize", "--all", "-p", recording.save(), "-o", threads, f"-j{threads}")
+    for name in ("program", "rebuilt"):
+        assert Path(f"1{inputs}/{name}").read_bytes() == Path(f"4{inputs}/{name}").read_bytes()
+
+
 def test_cores_that_come_and_go(inputs):
     """`taskset -p` and resized containers change them. Here every look finds another number."""
     Path("cores.c").write_text("""

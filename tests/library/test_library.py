@@ -44,7 +44,9 @@ def test_exports_are_the_declared_functions_with_a_version(prefix):
     library = next(prefix.rglob("libhotweld.so"))
     rows = [line.split() for line in run("nm", "-D", "--defined-only", library).stdout.splitlines()]
     assert len(declared) > 10
-    assert {row[2] for row in rows if row[1] != "A"} == {f"{f}@@HOTWELD_0.1" for f in declared}
+    versions = dict(row[2].split("@@") for row in rows if row[1] != "A")
+    assert versions.keys() == set(declared)
+    assert list(versions.values()).count("HOTWELD_0.1") == 22  # those of the first release
     assert "soname: [libhotweld.so.0]" in run("readelf", "-d", library).stdout
 
 
@@ -147,3 +149,27 @@ def test_profiles_by_source_line(client):
         hotweld("convert", "program", "-p", "input", "-o", "out", f"--profile-format={kind}",
                 "--gcov-version=3")
         assert Path(kind).read_bytes() == Path("out").read_bytes()
+
+
+def test_optimize(client):
+    recording = Recording()
+    bias = recording.load("program")
+    rows = map(str.split, Path(random_profile("program", 1, count=30)).read_text().splitlines())
+    recording.sample(branches=[(bias + int(row[1], 16), bias + int(row[2], 16)) for row in rows])
+    recording.save()
+    assert client("optimize").splitlines() == ["program 1.00 1", f"{Path.cwd()}/program 1.00 1"]
+    for made, flags in [("from-job", "-o"), ("from-files", "out.fdata -o"),
+                        ("order", "--function-order")]:
+        hotweld("optimize", "program", "-p", "input", *flags.split(), "expected")
+        assert Path(made).read_bytes() == Path("expected").read_bytes(), made
+    assert Path("out.fdata").read_text() == converted("-p", "input")
+    assert Path(f"fast{Path.cwd()}/program").exists()
+
+
+def test_infer_report_and_overlap(client):
+    rows = map(str.split, Path(random_profile("program", 3, count=99)).read_text().splitlines())
+    Path("samples").write_text("".join(f"S {row[1]} 4\n" for row in rows))
+    overlap, report = client("examine").split("\n", 1)
+    assert report == hotweld("report", "program", "-p", "samples", "--json", "--top=3").stdout
+    assert Path("inferred").read_text() == converted("-p", "samples", "--infer")
+    assert overlap == hotweld("diff", "--binary=program", "input", "inferred").stdout.split()[1]

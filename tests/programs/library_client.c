@@ -214,6 +214,45 @@ static void by_source(void)
     hotweld_job_close(job);
 }
 
+static void print_outcome(void *stream, const struct hotweld_outcome *outcome)
+{
+    fprintf(stream, "%s %.2f %d\n", outcome->path, outcome->share, outcome->hot_bytes > 0);
+}
+
+static void optimize(void)
+{
+    struct hotweld_job *job = attributed("program", "input");
+    FAILS(hotweld_job_optimize(job, "program"), USAGE, "would replace");
+    FAILS(hotweld_job_optimize(job, "no/folder"), SYSTEM, "no/folder");
+    OK(hotweld_job_optimize(job, "from-job"));
+    OK(hotweld_job_write(job, NULL, "out.fdata"));
+    hotweld_job_close(job);
+
+    const char *const profiles[] = {"input", "out.fdata"}, *const recording = "perf.data";
+    struct hotweld_optimize_opts opts = {sizeof opts, .outcome = print_outcome, .user = stdout};
+    OK(hotweld_optimize("program", profiles, 2, &opts, "from-files"));
+    OK(hotweld_optimize_all(&recording, 1, &opts, "fast"));
+    FAILS(hotweld_optimize("program", profiles, 0, NULL, "never"), USAGE, "no profile");
+    opts.flags = HOTWELD_OPTIMIZE_FUNCTION_ORDER;
+    opts.outcome = NULL;
+    OK(hotweld_optimize("program", profiles, 1, &opts, "order"));
+}
+
+static void examine(void)
+{
+    struct hotweld_job *job = attributed("program", "samples");
+    char *text;
+    size_t size;
+    double overlap;
+    OK(hotweld_job_report(job, HOTWELD_REPORT_JSON, 3, &text, &size));
+    OK(hotweld_job_infer(job));
+    OK(hotweld_job_write(job, NULL, "inferred"));
+    hotweld_job_close(job);
+    OK(hotweld_overlap("input", "inferred", "program", &overlap));
+    printf("%.4f\n%s", overlap, text);
+    free(text);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -222,7 +261,8 @@ int main(int argc, char **argv)
     } scenarios[] = {
         {"convert", convert}, {"add_counted", add_counted},     {"merge", merge},
         {"remap", remap},     {"other_headers", other_headers}, {"side_by_side", side_by_side},
-        {"misuse", misuse},   {"by_source", by_source},
+        {"misuse", misuse},   {"by_source", by_source},         {"optimize", optimize},
+        {"examine", examine},
     };
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0) {

@@ -6,6 +6,8 @@
 #include "trace/preagg.h"
 #include "trace/translate.h"
 
+#include <sys/stat.h>
+
 // NULL unless there is a sound binary at `path`. Whoever needs that file will say what is wrong.
 static struct hw_binary *try_open(const char *path)
 {
@@ -170,4 +172,18 @@ hw_error *hw_inputs_read_any_round(struct hw_inputs *inputs, const struct hw_tar
     if (format == HW_FORMAT_PERF)
         return read_recording(inputs, target, path, input);
     return (format == HW_FORMAT_PREAGG ? read_text : hw_inputs_read_from)(inputs, target, input);
+}
+
+hw_error *hw_inputs_retry(struct hw_inputs *inputs, const struct hw_target *target,
+                          const char *path, hw_error *error)
+{
+    struct stat status;
+    if (!error || !(error->remedies & HW_REMEDY_OLD_BINARY) || stat(path, &status) != 0 ||
+        !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+        return error;
+    hw_error_free(error);
+    hw_perf_forget(HW_TAKE(inputs->last_recording));
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_perf_open(path, &input));
+    return hw_inputs_read_any_round(inputs, target, path, input);
 }

@@ -1,11 +1,8 @@
 #include "pipeline/steps/load.h"
 
 #include "base/output.h"
-#include "base/remedy.h"
 #include "pipeline/steps/earlier.h"
 #include "trace/perf/binary/locate.h"
-
-#include <sys/stat.h>
 
 hw_error *hw_check_output(const struct hw_sources *sources, const char *output)
 {
@@ -42,48 +39,19 @@ hw_error *hw_load_target(struct hw_target *target, const struct hw_sources *sour
     return hw_target_analyse(target);
 }
 
-static hw_error *read_own_round(struct hw_inputs *inputs, struct hw_target *target,
-                                const hw_path_vec *profiles)
-{
-    HW_TRY(hw_inputs_read_while_analysing(inputs, target, profiles->at[0]));
-    HW_EACH_OF (profile, profiles->at + 1, profiles->count - 1)
-        HW_TRY(hw_inputs_read(inputs, target, *profile));
-    return NULL;
-}
-
-static hw_error *read_any_round(struct hw_inputs *inputs, const struct hw_target *target,
-                                const hw_path_vec *profiles)
-{
-    hw_inputs_free(inputs);
-    HW_EACH (path, profiles) {
-        HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-        HW_TRY(hw_perf_open(*path, &input));
-        HW_TRY(hw_inputs_read_any_round(inputs, target, *path, input));
-    }
-    return NULL;
-}
-
-static bool can_be_read_again(const hw_path_vec *profiles)
-{
-    struct stat status;
-    HW_EACH (path, profiles)
-        if (stat(*path, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
-            return false;
-    return true;
-}
-
-// Counting one object alone is faster, so the others are looked at only if the binary did not run.
 hw_error *hw_load(struct hw_loaded *loaded, const struct hw_sources *sources,
                   const struct hw_env *env)
 {
+    struct hw_target *target = &loaded->target;
     HW_SCOPED(hw_inputs_free) struct hw_inputs inputs = {0};
-    HW_TRY(open_headers(&loaded->target, sources, env));
-    hw_error *error = read_own_round(&inputs, &loaded->target, &sources->profiles);
-    if (error && error->remedies & HW_REMEDY_OLD_BINARY && can_be_read_again(&sources->profiles)) {
-        hw_error_free(error);
-        error = read_any_round(&inputs, &loaded->target, &sources->profiles);
+    HW_TRY(open_headers(target, sources, env));
+    HW_EACH (path, &sources->profiles) {
+        hw_error *error = path == sources->profiles.at
+                              ? hw_inputs_read_while_analysing(&inputs, target, *path)
+                              : hw_inputs_read(&inputs, target, *path);
+        HW_TRY(hw_inputs_retry(&inputs, target, *path, error));
     }
-    return error ?: hw_feedback_make(&loaded->feedback, &loaded->target, &inputs);
+    return hw_feedback_make(&loaded->feedback, target, &inputs);
 }
 
 // Of the options, only those about the profile hold for the old binary too.

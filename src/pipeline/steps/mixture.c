@@ -6,8 +6,11 @@
 // A profile of which no more than this does not fit is taken as it is.
 static const double STALE_PERCENT = 0.1;
 
-static hw_error *remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_stats *stats)
+hw_error *hw_remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_stats *stats)
 {
+    HW_TRY(hw_feedback_count(feedback));
+    if (!hw_may_be_stale(feedback))
+        return NULL;
     struct hw_staleness staleness = hw_counts_staleness(&feedback->counts);
     uint64_t foreign = feedback->target->options.shares_profiles && feedback->counts.funcs.count
                            ? feedback->counts.lost_weight
@@ -21,11 +24,9 @@ static hw_error *remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_s
 
 hw_error *hw_mixture_add(struct hw_mixture *mixture, struct hw_feedback *feedback)
 {
-    HW_TRY(hw_feedback_count(feedback));
-    if (hw_may_be_stale(feedback))
-        HW_TRY(remap_if_stale(feedback, &mixture->stats));
-    else
+    if (!hw_may_be_stale(feedback))
         mixture->stats.intake = feedback->intake;
+    HW_TRY(hw_remap_if_stale(feedback, &mixture->stats));
     bool has_samples = feedback->counts.kind == HW_PROFILE_SAMPLES;
     return hw_counts_add(has_samples ? &mixture->samples : &mixture->branches, &feedback->counts,
                          feedback->target->env);

@@ -13,6 +13,9 @@ struct hw_mixing_stats {
     struct hw_infer_stats inferred;
 };
 
+// Lays the profile over the CFGs, and remaps it if it does not fit.
+hw_error *hw_remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_stats *stats);
+
 // A zeroed mixture is empty.
 struct hw_mixture {
     struct hw_inputs traces;
