@@ -13,7 +13,8 @@ bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE])
 void hw_view_reset(struct hw_view *view, pid_t pid)
 {
     view->pid = pid;
-    view->page_count = 0;
+    view->page_count = view->line_count = 0;
+    memset(view->has_line, false, sizeof view->has_line);
     memset(&view->recent, 0, sizeof view->recent);
     memset(&view->recent_code, 0, sizeof view->recent_code);
     memset(view->slots, 0, sizeof view->slots);
@@ -35,6 +36,7 @@ static uint32_t copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
 
 static uint32_t find_page(struct hw_view *view, uint64_t address)
 {
+    hw_view_count_line(view, address);
     address -= address % HW_PAGE_SIZE;
     for (size_t probe = hw_scatter(address, 16);; probe++) {
         uint16_t *slot = &view->slots[probe % HW_VIEW_SLOTS];

@@ -10,6 +10,8 @@ enum {
     HW_PAGE_SIZE = 4096, // the kernel's may be a multiple
     HW_VIEW_PAGES = 1024,
     HW_VIEW_SLOTS = 2 * HW_VIEW_PAGES,
+    HW_LINE_SIZE = 64,
+    HW_VIEW_LINES = 8192,
 };
 
 // Remembers where the copies of some pages are, by their low address bits.
@@ -48,9 +50,10 @@ struct hw_view {
     pid_t pid;
     struct hw_page_source source; // may be all zeros
     struct hw_recent_pages recent_code;
-    unsigned page_count;
-    struct hw_recent_pages recent; // only pages that are all known
-    uint16_t slots[HW_VIEW_SLOTS]; // a hash table of indices into `pages`, plus one
+    unsigned page_count, line_count; // of data that has been touched; lines of the CPU's caches
+    bool has_line[HW_VIEW_LINES];    // by the low bits of the address
+    struct hw_recent_pages recent;   // only pages that are all known
+    uint16_t slots[HW_VIEW_SLOTS];   // a hash table of indices into `pages`, plus one
     struct hw_page pages[HW_VIEW_PAGES];
     _Alignas(64) uint8_t bytes[HW_VIEW_PAGES][HW_PAGE_SIZE];
     bool unknown[HW_VIEW_PAGES][HW_PAGE_SIZE];
@@ -70,10 +73,18 @@ bool hw_view_write(struct hw_view *view, uint64_t address, const void *data, uns
 
 uint8_t *hw_view_find_word(struct hw_view *view, uint64_t address);
 
+static inline void hw_view_count_line(struct hw_view *view, uint64_t address)
+{
+    bool *has_line = &view->has_line[address / HW_LINE_SIZE % HW_VIEW_LINES];
+    view->line_count += !*has_line;
+    *has_line = true;
+}
+
 // The fast way: 8 bytes to read or write in place, if they lie in one page that is all known.
 static inline uint8_t *hw_view_word(struct hw_view *view, uint64_t address)
 {
     const struct hw_recent_page *page = hw_recent_page(&view->recent, address);
+    hw_view_count_line(view, address);
     return __builtin_expect(page->last_address == hw_last_in_page(address + 7), true)
                ? page->bytes + address % HW_PAGE_SIZE
                : hw_view_find_word(view, address);

@@ -1,35 +1,35 @@
 #include "record/burst.h"
 
 #include "arch/view.h"
-#include "base/vec.h"
 
 enum {
-    SLICE = 250, // steps between looks at the limits
-    // In 1000 steps, compilers and interpreters have up to 15 mispredictions, and a sort has 50.
-    STEPS_PER_MISPREDICTION = 64,
-    STEPS_PER_PAGE = 128,
-    FIRST_PAGES = 64, // what even a short burst needs
-    STEPS_PER_NEW_BRANCH = 80,
+    SLICE = 250,        // steps between looks at the budget
+    LINE_TIME = 128,    // a miss in the nearer caches
+    PAGE_TIME = 256,    // a miss in the TLB
+    TIME_PER_STEP = 4,  // with those, in a compiler or an interpreter
+    FIRST_TIME = 16000, // for the stack and the other data that even a short burst touches
+    TIME_PER_NEW_BRANCH = 400,
 };
 
-static void predict(struct hw_predictor *predictor, const struct hw_taken_branch *branch)
+struct hw_burst hw_burst_begin(size_t most_steps, struct hw_coverage *coverage,
+                               struct hw_taken_branch *branches)
 {
-    uint32_t history = predictor->history;
-    uint16_t next = (uint16_t)(branch->from << 4 ^ branch->to);
-    struct hw_forecast *forecast =
-        &predictor->forecasts[history * 0x9e3779b1 >> (32 - HW_FORECAST_BITS)];
-    predictor->mispredictions += (forecast->history == history) & (forecast->next != next);
-    *forecast = (struct hw_forecast){history, next};
-    predictor->history = history << 8 ^ next;
+    bool seeks_new_code = !most_steps && hw_coverage_is_sparse(coverage);
+    size_t usual_steps = most_steps ?: HW_USUAL_BURST / (1U + seeks_new_code);
+    return (struct hw_burst){
+        .coverage = coverage,
+        .branches = branches,
+        .most_steps = most_steps ?: HW_LONGEST_FREE_BURST,
+        .budget = FIRST_TIME + TIME_PER_STEP * usual_steps,
+        .seeks_new_code = seeks_new_code,
+    };
 }
 
-void hw_burst_begin(struct hw_burst *burst, size_t limit, struct hw_coverage *coverage,
-                    struct hw_taken_branch *branches)
+// Only the last view counts: the code between system calls mostly touches the same data again.
+static size_t time_spent(const struct hw_burst *burst, const struct hw_view *view)
 {
-    *burst = (struct hw_burst){coverage, branches, .limit = limit};
-    burst->seeks_new_code = !limit && hw_coverage_is_thin(coverage);
-    if (!limit)
-        burst->limit = burst->seeks_new_code ? HW_USUAL_BURST / 2 : HW_USUAL_BURST;
+    return burst->steps + LINE_TIME * (size_t)view->line_count +
+           PAGE_TIME * (size_t)view->page_count;
 }
 
 struct hw_run hw_burst_run(struct hw_burst *burst, const struct hw_emulation *emulation,
@@ -37,19 +37,15 @@ struct hw_run hw_burst_run(struct hw_burst *burst, const struct hw_emulation *em
 {
     const struct hw_view *view = emulation->view(emulator);
     struct hw_run run = {0};
-    while (burst->steps < burst->limit && !run.halt &&
-           burst->predictor.mispredictions <= burst->limit / STEPS_PER_MISPREDICTION &&
-           view->page_count <= FIRST_PAGES + burst->limit / STEPS_PER_PAGE) {
+    while (!run.halt && burst->steps < burst->most_steps &&
+           time_spent(burst, view) < burst->budget) {
         struct hw_taken_branch *taken = burst->branches + burst->count;
-        run = emulation->run(emulator, HW_MIN(SLICE, burst->limit - burst->steps), taken);
+        run = emulation->run(emulator, HW_MIN(SLICE, burst->most_steps - burst->steps), taken);
         burst->steps += run.steps;
         burst->count += run.branches;
         size_t new_count = hw_coverage_add(burst->coverage, taken, run.branches);
         if (burst->seeks_new_code)
-            burst->limit =
-                HW_MIN(burst->limit + new_count * STEPS_PER_NEW_BRANCH, HW_LONGEST_FREE_BURST);
-        HW_EACH_OF (branch, taken, run.branches)
-            predict(&burst->predictor, branch);
+            burst->budget += new_count * TIME_PER_NEW_BRANCH;
     }
     return run;
 }

@@ -14,9 +14,9 @@ enum {
 static bool add_branch(struct hw_coverage *coverage, const struct hw_taken_branch *branch)
 {
     uint64_t key = branch->from % HW_PAGE_SIZE * HW_PAGE_SIZE + branch->to % HW_PAGE_SIZE;
-    size_t place = hw_scatter(key, HW_COVERAGE_BITS);
-    _Atomic uint8_t *byte = &coverage->seen[place / 8];
-    uint8_t bit = 1 << place % 8;
+    size_t index = hw_scatter(key, HW_COVERAGE_BITS);
+    _Atomic uint8_t *byte = &coverage->seen[index / 8];
+    uint8_t bit = 1 << index % 8;
     return !(*byte & bit) && !(atomic_fetch_or(byte, bit) & bit);
 }
 
@@ -31,7 +31,7 @@ size_t hw_coverage_add(struct hw_coverage *coverage, const struct hw_taken_branc
     return new_count;
 }
 
-bool hw_coverage_is_thin(const struct hw_coverage *coverage)
+bool hw_coverage_is_sparse(const struct hw_coverage *coverage)
 {
     uint64_t distinct = coverage->distinct_branches;
     return distinct > MANY_BRANCHES && coverage->branches < AMPLE_REPEATS * distinct;

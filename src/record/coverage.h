@@ -16,4 +16,4 @@ size_t hw_coverage_add(struct hw_coverage *coverage, const struct hw_taken_branc
 
 // Whether the program is large, and much of the code that it runs must still be missing. An
 // optimizer would take that code for cold, which harms more than any error in the counts.
-bool hw_coverage_is_thin(const struct hw_coverage *coverage);
+bool hw_coverage_is_sparse(const struct hw_coverage *coverage);

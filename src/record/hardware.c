@@ -45,14 +45,30 @@ static hw_error *run(const char *const *words, const int *streams, int *wait_sta
     return NULL;
 }
 
-hw_error *hw_perf_check(void)
+static hw_error *try_perf(const char *const *words)
 {
     HW_SCOPED(hw_fd_close) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     int status = 0;
-    HW_TRY(run((const char *[]){"perf", "--version", NULL}, (int[]){null, null, null}, &status));
-    return status ? hw_fail(HW_ERR_SYSTEM, "cannot run perf: `perf --version` fails; install the "
-                                           "linux-tools package of this kernel")
+    HW_TRY(run(words, (int[]){null, null, null}, &status));
+    return status ? hw_fail(HW_ERR_SYSTEM,
+                            "cannot run perf: `perf %s` fails; install the "
+                            "linux-tools package of this kernel",
+                            words[1])
                   : NULL;
+}
+
+hw_error *hw_perf_check(void)
+{
+    return try_perf((const char *[]){"perf", "--version", NULL});
+}
+
+// perf leaves the table of build-ids out of a compressed file, so the mappings must have them.
+static bool can_compress(void)
+{
+    HW_AUTO(hw_error_free)
+    hw_error *error =
+        try_perf((const char *[]){"perf", "record", "-z", "--buildid-mmap", "--dry-run", NULL});
+    return !error;
 }
 
 static hw_error *add(struct hw_perf_command *perf, const char *first, const char *second)
@@ -85,6 +101,8 @@ hw_error *hw_perf_command(const struct hw_record_options *options, struct hw_per
     uint64_t frequency = HW_MAX(instructions / INSTRUCTIONS_PER_STACK, 1);
     if (options->rate || options->burst)
         HW_TRY(add(perf, "-F", hw_arena_printf(&perf->arena, "%" PRIu64, frequency)));
+    if (!options->is_uncompressed && can_compress())
+        HW_TRY(add(perf, "-z", "--buildid-mmap"));
     if (options->is_quiet)
         HW_TRY(hw_vec_push(&perf->words, "-q"));
     if (!options->command)

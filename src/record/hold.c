@@ -163,8 +163,8 @@ static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
             return true;
         if (stop != NOT_YET)
             resume(tracer, PTRACE_CONT);
-        else if ((looks > MOST_LOOKS || !is_awake(tracer->tid) ||
-                  hw_alarm_time(tracer->alarm) > LONGEST_STAY) &&
+        else if ((looks > MOST_LOOKS || !is_awake(tracer->tid) || tracer->alarm < 0 ||
+                  hw_event_time(tracer->alarm) > LONGEST_STAY) &&
                  !cancel_alarm(tracer, alarm_signal))
             return false;
     }

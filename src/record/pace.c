@@ -1,9 +1,6 @@
 #include "record/pace.h"
 
-#include <math.h>
-
-static const double USUAL_SLOWDOWN = 0.05, LOW_YIELD_SLOWDOWN = 0.11, THIN_SLOWDOWN = 0.13;
-static const double WANTED_YIELD = 150000 / 1e9; // branches in a nanosecond
+static const double USUAL_SLOWDOWN = 0.05, SPARSE_SLOWDOWN = 0.10;
 
 enum {
     // Means are over this many bursts. If the rate followed the cost closely, a phase of the
@@ -13,6 +10,7 @@ enum {
     // A cost counts for at most this many times the mean. A higher one was a stall of the machine,
     // and should not leave the rest of the recording empty.
     OUTLIER = 3,
+    MOST_CPU_PER_USER = 4, // the kernel's time may be that of other threads
 };
 
 void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
@@ -20,6 +18,7 @@ void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
     *pace = (struct hw_pace){.period = (int64_t)period,
                              .is_fixed = is_fixed,
                              .interval = (int64_t)period,
+                             .cpu_per_user = 1,
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .mean_cost = FIRST_COST};
 }
@@ -28,7 +27,9 @@ void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
 // see every burst go to the same one.
 uint64_t hw_pace_tick(struct hw_pace *pace)
 {
-    int64_t interval = pace->interval, time = pace->time_since_burst + pace->period;
+    int64_t interval = HW_MAX((int64_t)((double)pace->interval / pace->cpu_per_user), pace->period);
+    int64_t time = pace->time_since_burst + pace->period;
+    pace->time += pace->period;
     pace->credit += pace->period;
     bool is_due = pace->credit > rand_r(&pace->seed) % interval;
     pace->credit -= is_due * interval;
@@ -36,29 +37,20 @@ uint64_t hw_pace_tick(struct hw_pace *pace)
     return is_due ? time : 0;
 }
 
-static void update_means(struct hw_pace *pace, double cost, double yield)
+void hw_pace_note_time(struct hw_pace *pace, uint64_t cpu_time)
 {
-    pace->bursts++;
-    double weight = 1.0 / (double)HW_MIN(pace->bursts, MEMORY);
-    pace->mean_cost += weight * (HW_MIN(cost, OUTLIER * pace->mean_cost) - pace->mean_cost);
-    pace->mean_yield += weight * (yield - pace->mean_yield);
+    double ratio = (double)cpu_time / (double)(pace->time + pace->period);
+    pace->cpu_per_user = HW_MIN(HW_MAX(ratio, 1), MOST_CPU_PER_USER);
 }
 
-static double best_interval(const struct hw_pace *pace, bool is_thin)
-{
-    double cost = pace->mean_cost;
-    if (is_thin)
-        return cost / THIN_SLOWDOWN;
-    double wanted = pace->mean_yield / WANTED_YIELD;
-    return fmin(fmax(wanted, cost / LOW_YIELD_SLOWDOWN), cost / USUAL_SLOWDOWN);
-}
-
-void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, size_t branches, bool is_thin)
+void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, bool is_sparse)
 {
     if (pace->is_fixed)
         return;
     pthread_mutex_lock(&pace->lock);
-    update_means(pace, (double)(held + HW_STOP_COST), (double)branches);
-    pace->interval = HW_MAX((int64_t)best_interval(pace, is_thin), pace->period);
+    double cost = HW_MIN((double)(held + HW_STOP_COST), OUTLIER * pace->mean_cost);
+    pace->bursts++;
+    pace->mean_cost += (cost - pace->mean_cost) / (double)HW_MIN(pace->bursts, MEMORY);
+    pace->interval = (int64_t)(pace->mean_cost / (is_sparse ? SPARSE_SLOWDOWN : USUAL_SLOWDOWN));
     pthread_mutex_unlock(&pace->lock);
 }

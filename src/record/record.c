@@ -19,7 +19,8 @@ enum {
     SECOND = 1000000000,
     MILLISECOND = 1000000,
     LONGEST_NAP = 50 * MILLISECOND, // between looks at whether the command has stopped
-    SCAN_INTERVAL = SECOND / 10,    // between looks for newcomers to a cgroup
+    SCAN_INTERVAL = SECOND / 10,    // between looks at which targets there are, and what they use
+    PER_EVENT = MILLISECOND / 10,   // more, since each look reads them all
     GRACE = SECOND / 4, // for what a command leaves behind to end, before it is called a daemon
     ROUND = SECOND / 2, // far longer than any record takes to reach the writer
 };
@@ -172,6 +173,7 @@ static hw_error *look_for_targets(struct session *session, bool *has_any)
     const struct hw_record_options cgroups = {.cgroups = session->options->cgroups};
     HW_TRY(hw_targets_follow(&session->targets, &cgroups));
     *has_any = hw_ticker_prune(&session->targets.ticker);
+    hw_samplers_note_time(session->samplers, hw_ticker_cpu_time(&session->targets.ticker));
     session->has_had_targets |= *has_any || session->targets.foreign_count;
     *has_any |= cgroups.cgroups && !session->has_had_targets;
     return NULL;
@@ -196,7 +198,8 @@ static hw_error *watch(struct session *session, uint64_t duration, bool *has_tar
         if (ppoll(polled.at, polled.count, &nap, NULL) < 0 && errno != EINTR)
             return hw_fail_errno("cannot wait for events");
         HW_TRY(hw_targets_update(&session->targets));
-        if (is_due(&session->last_scan, SCAN_INTERVAL))
+        uint64_t scan_interval = SCAN_INTERVAL + session->targets.ticker.events.count * PER_EVENT;
+        if (is_due(&session->last_scan, scan_interval))
             HW_TRY(look_for_targets(session, has_targets));
         if (is_due(&session->round_start, ROUND))
             hw_writer_end_round(session->writer);

@@ -73,8 +73,7 @@ static unsigned emulate(struct sampler *sampler, struct hw_tracer *tracer, struc
 static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pid_t tid)
 {
     struct hw_samplers *pool = sampler->pool;
-    struct hw_burst burst;
-    hw_burst_begin(&burst, pool->burst, &pool->coverage, sampler->branches);
+    struct hw_burst burst = hw_burst_begin(pool->burst, &pool->coverage, sampler->branches);
     hw_pages_prepare(sampler->pages, sampler->process, tid);
     enum hw_miss miss = hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD);
     if (!miss && !pool->emulation->start(sampler->emulator, tid))
@@ -90,7 +89,7 @@ static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pi
     hw_release(tracer);
     hw_pace_note_burst(&pool->pace,
                        hw_time(CLOCK_THREAD_CPUTIME_ID) - start + calls * HW_SYSCALL_COST,
-                       burst.count, hw_coverage_is_thin(&pool->coverage));
+                       hw_coverage_is_sparse(&pool->coverage));
     if (!hw_pages_confirm(sampler->pages))
         return HW_MISS_CHANGED;
     sampler->counts.bursts[halt]++;
@@ -182,6 +181,11 @@ void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
     chosen->process = pid;
     chosen->period = period;
     sem_post(&chosen->wake);
+}
+
+void hw_samplers_note_time(struct hw_samplers *samplers, uint64_t cpu_time)
+{
+    hw_pace_note_time(&samplers->pace, cpu_time);
 }
 
 void hw_samplers_wait(struct hw_samplers *samplers)

@@ -12,8 +12,11 @@ hw_error *hw_samplers_start(unsigned count, const struct hw_emulation *emulation
                             struct hw_samplers **samplers);
 
 // Asks for a burst from a thread that has ticked, if the pace allows one (pace.h). Only one thread
-// may call this and the next two.
+// may call this and the next three.
 void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid);
+
+// See hw_pace_note_time().
+void hw_samplers_note_time(struct hw_samplers *samplers, uint64_t cpu_time);
 
 // Returns when no thread of the program is held.
 void hw_samplers_wait(struct hw_samplers *samplers);

@@ -122,17 +122,34 @@ hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec, 
     return NULL;
 }
 
+uint64_t hw_event_time(int fd)
+{
+    uint64_t time;
+    return read(fd, &time, sizeof time) == sizeof time ? time : 0;
+}
+
 bool hw_ticker_prune(struct hw_ticker *ticker)
 {
     size_t kept = 0;
     poll(ticker->events.at, ticker->events.count, 0);
-    HW_EACH (event, &ticker->events)
-        if (event->revents & POLLHUP)
+    HW_EACH (event, &ticker->events) {
+        if (event->revents & POLLHUP) {
+            ticker->pruned_time += hw_event_time(event->fd);
             close(event->fd);
-        else
+        } else {
             ticker->events.at[kept++] = *event;
+        }
+    }
     ticker->events.count = kept;
     return kept;
+}
+
+uint64_t hw_ticker_cpu_time(const struct hw_ticker *ticker)
+{
+    uint64_t time = ticker->pruned_time;
+    HW_EACH (event, &ticker->events)
+        time += hw_event_time(event->fd);
+    return time;
 }
 
 static void copy_out(const struct hw_ring *ring, uint64_t position, void *to, size_t size)
@@ -177,12 +194,6 @@ int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay, int least_fd)
                     fcntl(fd, F_SETFL, O_ASYNC) || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1)))
         hw_fd_close(&fd);
     return fd;
-}
-
-uint64_t hw_alarm_time(int alarm)
-{
-    uint64_t time;
-    return read(alarm, &time, sizeof time) == sizeof time ? time : UINT64_MAX;
 }
 
 uint64_t hw_time(clockid_t clock)

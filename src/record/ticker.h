@@ -17,7 +17,8 @@ struct hw_ring {
 };
 
 struct hw_ticker {
-    uint64_t period; // of the ticks, in nanoseconds
+    uint64_t period;      // of the ticks, in nanoseconds
+    uint64_t pruned_time; // the CPU time of events that have been closed
     HW_VEC(struct hw_ring) rings;
     HW_VEC(struct pollfd) events;
 };
@@ -33,6 +34,9 @@ hw_error *hw_ticker_follow(struct hw_ticker *ticker, pid_t tid, bool from_exec, 
 // Closes the events whose threads have ended, with all that they started. False if none is left.
 bool hw_ticker_prune(struct hw_ticker *ticker);
 
+// The nanoseconds that the followed threads have run, in the kernel too.
+uint64_t hw_ticker_cpu_time(const struct hw_ticker *ticker);
+
 // The body of a tick, and the end of every other record, is a struct hw_stamp by CLOCK_MONOTONIC.
 typedef hw_error *hw_record_handler(void *context, const struct perf_event_header *record);
 hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, void *context);
@@ -41,7 +45,7 @@ hw_error *hw_ticker_drain(struct hw_ticker *ticker, hw_record_handler *handle, v
 // when it runs user code. Returns a descriptor whose closing cancels that, or -1.
 int hw_alarm_open(pid_t tid, int signal_number, uint64_t delay, int least_fd);
 
-// The nanoseconds that the thread has run since, in the kernel too.
-uint64_t hw_alarm_time(int alarm);
+// The nanoseconds that the threads of an alarm or another event have run, in the kernel too.
+uint64_t hw_event_time(int fd);
 
 uint64_t hw_time(clockid_t clock);

@@ -51,7 +51,7 @@ def test_new_code_gets_long_bursts_unless_a_flag_fixes_them(flags, longest):
     gaps = random.Random(1).choices(range(30), k=100000)
     jumps = "".join(f"jmp 1f; .skip {gap}; 1:\n" for gap in gaps)
     Path("large.s").write_text(
-        f".globl main; main: mov $1000, %eax; 0: {jumps} dec %eax; jnz 0b; ret\n")
+        f".globl main; main: mov $200, %eax; 0: {jumps} dec %eax; jnz 0b; ret\n")
     run("gcc", "large.s", "-z", "noexecstack", "-o", "large")
     hotweld("record", "--method=emulate", "-o", "out.data", *flags, "--", "./large")
     stacks = run("perf", "script", "-i", "out.data", "--ns", "-F", "time,brstack").stdout
@@ -214,7 +214,7 @@ def test_a_long_recording_comes_in_rounds_that_keep_its_order(program):
 def test_a_running_process_until_either_ends(program, ending):
     with started(program, "listens") as job:
         recorder = subprocess.Popen([HOTWELD, *RECORD, f"--pid={job.pid}"])
-        while not re.search(r"wchar: \d{6}", Path(f"/proc/{recorder.pid}/io").read_text()):
+        while not os.path.exists("out.data"):
             assert recorder.poll() is None
             time.sleep(0.01)
         recorder.send_signal(signal.SIGINT) if ending == "interrupt" else job.stdin.close()
@@ -313,7 +313,8 @@ def test_perf_gets_the_descendants_and_as_many_branches_as_bursts_have(program, 
     with started(program, "serves") as job:
         done = hotweld("record", "--method=hardware", "--pid", job.pid, "--duration=1.5", *flags,
                        env={"PATH": "."})
-    assert re.search(rf"\|-F\|{frequency}\|-p\|{job.pid},\d+,\d+\|--\|sleep\|1.5\|$", done.stdout)
+    assert re.search(rf"\|-F\|{frequency}\|-z\|--buildid-mmap\|-p\|{job.pid},\d+,\d+\|--\|sleep\|1.5\|$",
+                     done.stdout)
 
 
 @pytest.mark.parametrize("is_stub", [False, True])

@@ -1,6 +1,7 @@
 """Programs that could tell that they are recorded, and code that could be overlooked."""
 import os
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -86,13 +87,13 @@ def test_code_counts_the_same_just_after_an_event_as_just_before(program, event)
     assert counts["often"] / counts["seldom"] == pytest.approx(1, abs=0.1)
 
 
-def test_a_burst_follows_an_exception_to_its_handler():
+def test_a_burst_goes_on_through_exceptions_and_lazy_binding():
     Path("throws.cpp").write_text("""
-        extern "C" [[gnu::noipa]] void thrower() { throw 1; }
-        extern "C" [[gnu::noipa]] void handler() {}
-        int main() { for (int i = 0; i < 60000; i++) try { thrower(); } catch (int) { handler(); } }
-        """)
-    run("g++", "-O1", "throws.cpp", "-o", "throws")
-    hotweld(*RECORD, "--rate=500", "--burst=100000", "./throws")
-    counts = calls()
-    assert counts["handler"] / counts["thrower"] == pytest.approx(1, abs=0.2)
+        #include <cstdlib>
+        [[gnu::noipa]] void thrower() { throw std::labs(-1); }
+        int main() { for (int i = 0; i < 20000; i++) try { thrower(); } catch (long) {} }""")
+    run("g++", "-O1", "-fno-builtin", "-z", "lazy", "throws.cpp", "-o", "throws")
+    summary = hotweld(*RECORD, "--rate=300", "--burst=50000", "env", "LD_BIND_NOT=1",
+                      "./throws").stderr
+    branches, bursts = map(int, re.search(r"(\d+) branches in (\d+)", summary).groups())
+    assert branches / bursts > 3000

@@ -40,7 +40,7 @@ static uint64_t emulate(struct hw_emulator *emu, const struct variant *variant,
     static struct hw_taken_branch branches[10000];
     static const uint64_t stack[512];
     struct hw_cpu cpu = {0};
-    hw_cpu_load_vectors(&cpu, (const uint8_t *)stack, 512);
+    hw_cpu_load_vectors(&cpu, (const uint8_t *)stack, 512, (struct hw_xsave_layout){0});
     cpu.registers[HW_RIP] = (uint64_t)variant->code;
     cpu.registers[HW_RSP] = (uint64_t)&stack[HW_COUNT(stack) - 1];
     cpu.registers[HW_RDI] = args[0];

@@ -62,7 +62,8 @@ static void leave_state(mcontext_t *context)
     for (unsigned i = 0; i <= HW_RIP; i++)
         real.cpu.registers[i] = (uint64_t)context->gregs[context_registers[i]];
     real.cpu.flags = (uint32_t)context->gregs[REG_EFL];
-    hw_cpu_load_vectors(&real.cpu, (uint8_t *)context->fpregs, AREA_SIZE);
+    hw_cpu_load_vectors(&real.cpu, (uint8_t *)context->fpregs, AREA_SIZE,
+                        (struct hw_xsave_layout){0});
     memcpy(context->gregs, real.caller, sizeof real.caller);
     context->fpregs->ftw = context->fpregs->swd = 0; // undoes MMX and x87 instructions
     context->fpregs->cwd = X87_DEFAULT;
@@ -172,6 +173,7 @@ static bool is_safe(const ZydisDisassembledInstruction *insn)
         return false;
     bool is_system_group = info->opcode_map == ZYDIS_OPCODE_MAP_0F && info->opcode == 1;
     return !is_system_group && info->meta.category != ZYDIS_CATEGORY_SYSTEM &&
+           info->meta.category != ZYDIS_CATEGORY_XSAVE &&
            info->meta.category != ZYDIS_CATEGORY_WAITPKG;
 }
 
@@ -422,13 +424,12 @@ static size_t use_the_library(void)
     return sum;
 }
 
-static uint64_t step(pid_t child)
+static uint64_t step(struct hw_emulator *emu, pid_t child)
 {
-    struct hw_cpu cpu;
     ptrace(PTRACE_SINGLESTEP, child, NULL, NULL);
     waitpid(child, NULL, 0);
-    assert_true(hw_read_registers(child, &cpu));
-    return cpu.registers[HW_RIP];
+    assert_true(hw_emulation_x86_64.start(emu, child));
+    return emu->cpu.registers[HW_RIP];
 }
 
 // Here the emulator runs ahead once, and the CPU follows.
@@ -446,15 +447,21 @@ TEST(a_long_burst_takes_the_path_that_the_cpu_takes)
     waitpid(child, NULL, 0);
     ptrace(PTRACE_SETOPTIONS, child, NULL, PTRACE_O_EXITKILL);
     static struct hw_taken_branch branches[20 * STEPS];
-    struct hw_cpu cpu;
     HW_AUTO(hw_emulator_free) struct hw_emulator *emu = NULL;
-    assert_ok(hw_emulator_new(&emu));
-    assert_true(hw_read_registers(child, &cpu));
-    start_emulator(emu, &cpu, child);
+    assert_ok(hw_emulation_x86_64.create(&emu));
+    uint64_t first = step(emu, child);
+    hw_view_reset(&emu->view, child);
     size_t count = hw_emulator_run(emu, HW_COUNT(branches), branches).branches, next = 0;
     assert_int_equal(emu->halt, HW_RUNNING);
-    for (uint64_t from = cpu.registers[HW_RIP], to, i = 0; i < STEPS; i++, from = to) {
-        to = step(child);
+    for (uint64_t from = first, to, i = 0; i < STEPS; i++, from = to) {
+        to = step(emu, child);
+        if (i % 16 == 0 && from != to && from != branches[next].from) { // any place is a good start
+            struct hw_taken_branch ahead[100];
+            hw_view_reset(&emu->view, child);
+            struct hw_run run = hw_emulator_run(emu, HW_COUNT(ahead), ahead);
+            assert_int_equal(run.halt, HW_RUNNING);
+            assert_true(!run.branches || ahead[0].to == branches[next].to);
+        }
         if (from == branches[next].from && to == branches[next].to)
             next++;
         else

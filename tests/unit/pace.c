@@ -6,9 +6,8 @@ enum { PERIOD = 10000000, MILLISECOND = 1000000 };
 static struct hw_pace pace;
 
 struct program {
-    uint64_t cost;  // of each burst
-    unsigned yield; // of each burst; 0: ample for its cost
-    bool is_thin;
+    uint64_t cost; // of each burst
+    bool is_sparse;
     unsigned bursts;     // that it has got
     uint64_t stands_for; // the sum of their times
 };
@@ -18,8 +17,7 @@ static void tick(struct program *program)
     uint64_t time = hw_pace_tick(&pace);
     if (!time)
         return;
-    hw_pace_note_burst(&pace, program->cost - HW_STOP_COST, program->yield ?: program->cost / 250,
-                       program->is_thin);
+    hw_pace_note_burst(&pace, program->cost - HW_STOP_COST, program->is_sparse);
     program->bursts++;
     program->stands_for += time;
 }
@@ -44,22 +42,24 @@ TEST(the_slow_down_does_not_depend_on_the_cost_of_a_burst)
     }
 }
 
-TEST(a_recording_gets_more_for_as_long_as_it_is_thin)
+TEST(a_recording_gets_more_for_as_long_as_it_is_sparse)
 {
-    struct program program = {2 * MILLISECOND, .is_thin = true};
+    struct program program = {2 * MILLISECOND, .is_sparse = true};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&program, 400), 126, 132);
-    program.is_thin = false;
+    assert_in_range(run(&program, 400), 97, 103);
+    program.is_sparse = false;
     assert_in_range(run(&program, 400), 48, 52);
 }
 
-TEST(bursts_that_yield_little_come_more_often_up_to_a_limit)
+TEST(time_in_the_kernel_pays_for_more_bursts_up_to_a_limit)
 {
-    struct program sparse = {2 * MILLISECOND, 3750}, barren = {2 * MILLISECOND, 10};
+    struct program program = {4 * MILLISECOND};
     hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&sparse, 1000), 78, 82); // 40 bursts and 150,000 branches a second
-    hw_pace_init(&pace, PERIOD, false);
-    assert_in_range(run(&barren, 1000), 108, 112);
+    run(&program, 2000);
+    hw_pace_note_time(&pace, 2 * 2000ULL * PERIOD);
+    assert_in_range(run(&program, 1000), 96, 104);
+    hw_pace_note_time(&pace, 100 * 3000ULL * PERIOD);
+    assert_in_range(run(&program, 1000), 195, 205);
 }
 
 TEST(a_phase_with_cheap_bursts_gets_hardly_more_of_them)
@@ -87,19 +87,19 @@ TEST(threads_that_tick_in_turns_get_equal_shares)
 
 TEST(cheap_bursts_save_up_no_credit)
 {
-    struct program program = {HW_STOP_COST, .is_thin = true};
+    struct program program = {HW_STOP_COST, .is_sparse = true};
     hw_pace_init(&pace, PERIOD, false);
     assert_in_range(run(&program, 2000), 49, 50); // every tick
     program.cost = 4 * MILLISECOND;
     run(&program, 2000);
-    assert_in_range(run(&program, 2000), 128, 150);
+    assert_in_range(run(&program, 2000), 98, 116);
 }
 
 TEST(a_stall_in_the_first_burst_does_not_empty_the_recording)
 {
     struct program program = {MILLISECOND};
     hw_pace_init(&pace, PERIOD, false);
-    hw_pace_note_burst(&pace, 500 * MILLISECOND, 0, false);
+    hw_pace_note_burst(&pace, 500 * MILLISECOND, false);
     assert_in_range(run(&program, 300), 44, 52);
 }
 
@@ -116,8 +116,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_slow_down_does_not_depend_on_the_cost_of_a_burst),
-        cmocka_unit_test(a_recording_gets_more_for_as_long_as_it_is_thin),
-        cmocka_unit_test(bursts_that_yield_little_come_more_often_up_to_a_limit),
+        cmocka_unit_test(a_recording_gets_more_for_as_long_as_it_is_sparse),
+        cmocka_unit_test(time_in_the_kernel_pays_for_more_bursts_up_to_a_limit),
         cmocka_unit_test(a_phase_with_cheap_bursts_gets_hardly_more_of_them),
         cmocka_unit_test(threads_that_tick_in_turns_get_equal_shares),
         cmocka_unit_test(cheap_bursts_save_up_no_credit),

@@ -89,6 +89,9 @@ static uint8_t address_register(ZydisRegister reg)
 static bool convert_memory(const struct decoded *insn, const ZydisDecodedOperand *from,
                            struct hw_operand *operand)
 {
+    ZydisMnemonic name = insn->info.mnemonic;
+    bool is_area = name == ZYDIS_MNEMONIC_XSAVE || name == ZYDIS_MNEMONIC_XSAVEC ||
+                   name == ZYDIS_MNEMONIC_XRSTOR; // their rules know its size
     *operand = (struct hw_operand){
         .kind = HW_IN_MEMORY,
         .size = (uint8_t)(from->size / 8),
@@ -101,7 +104,7 @@ static bool convert_memory(const struct decoded *insn, const ZydisDecodedOperand
         .has_short_address = insn->info.address_width == 32,
         .value = (uint64_t)from->mem.disp.value,
     };
-    return from->mem.type != ZYDIS_MEMOP_TYPE_VSIB && from->size <= 8 * HW_VECTOR_SIZE;
+    return from->mem.type != ZYDIS_MEMOP_TYPE_VSIB && (from->size <= 8 * HW_VECTOR_SIZE || is_area);
 }
 
 static bool convert_operand(const struct decoded *insn, const ZydisDecodedOperand *from,

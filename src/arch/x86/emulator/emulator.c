@@ -6,23 +6,38 @@
 
 // The layout of an XSAVE area.
 enum { MXCSR_AT = 24, XMM_AT = 160, PRESENT_AT = 512, YMM_UPPER_AT = 576, AVX_END = 832 };
-enum { PRESENT_SSE = 2, PRESENT_AVX = 4 };
+enum { SSE = 2, AVX = 4, MASKS = 32, UPPER_HALVES = 64, UPPER_REGISTERS = 128 }; // its components
 
-void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size)
+// A component that is not present is all zeros.
+static void load_component(struct hw_vector *vectors, unsigned first_byte, unsigned size,
+                           const uint8_t *saved, bool is_present)
 {
-    // A component that is not present is all zeros.
-    uint64_t present = size >= AVX_END ? hw_load64(area + PRESENT_AT) : PRESENT_SSE;
+    for (unsigned i = 0; i < 16; i++) {
+        if (is_present)
+            memcpy(vectors[i].bytes + first_byte, saved + size * i, size);
+        vectors[i].unknown &= ~(hw_ones(size) << first_byte);
+    }
+}
+
+void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size,
+                         struct hw_xsave_layout layout)
+{
+    uint64_t present = size >= AVX_END ? hw_load64(area + PRESENT_AT) : SSE;
+    bool has_avx512 = layout.masks && size >= layout.upper_registers + 16 * HW_VECTOR_SIZE;
     cpu->x87_control = hw_load16(area);
     cpu->sse_control = hw_load16(area + MXCSR_AT);
-    memset(&cpu->unknown[HW_K0], UINT8_MAX, HW_REGISTER_COUNT - HW_K0);
-    for (unsigned i = 0; i < HW_VECTOR_COUNT; i++)
-        cpu->vectors[i] = (struct hw_vector){.unknown = i < 16 ? ~hw_ones(32) : UINT64_MAX};
-    for (unsigned i = 0; i < 16; i++) {
-        if (present & PRESENT_SSE)
-            memcpy(cpu->vectors[i].bytes, area + XMM_AT + 16 * i, 16);
-        if (present & PRESENT_AVX)
-            memcpy(cpu->vectors[i].bytes + 16, area + YMM_UPPER_AT + 16 * i, 16);
-    }
+    HW_EACH_OF (vector, cpu->vectors, HW_VECTOR_COUNT)
+        *vector = (struct hw_vector){.unknown = UINT64_MAX};
+    load_component(cpu->vectors, 0, 16, area + XMM_AT, present & SSE);
+    load_component(cpu->vectors, 16, 16, area + YMM_UPPER_AT, present & AVX);
+    memset(&cpu->unknown[HW_K0], has_avx512 ? 0 : UINT8_MAX, HW_REGISTER_COUNT - HW_K0);
+    if (!has_avx512)
+        return;
+    load_component(cpu->vectors, 32, 32, area + layout.upper_halves, present & UPPER_HALVES);
+    load_component(cpu->vectors + 16, 0, 64, area + layout.upper_registers,
+                   present & UPPER_REGISTERS);
+    for (unsigned i = 0; i < 8; i++)
+        cpu->registers[HW_K0 + i] = present & MASKS ? hw_load64(area + layout.masks + 8 * i) : 0;
 }
 
 // Most of an emulator is caches that may never be touched, so it is mapped, not cleared.

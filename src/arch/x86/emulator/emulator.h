@@ -48,11 +48,15 @@ struct hw_cpu {
     struct hw_vector vectors[HW_VECTOR_COUNT];
 };
 
-// Takes the vector registers from an XSAVE area in the standard format, or an FXSAVE area. What
-// AVX-512 adds to them starts as unknown.
-void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size);
+// Where the parts that AVX-512 adds are in an XSAVE area, which differs between CPUs. 0: nowhere.
+struct hw_xsave_layout {
+    uint32_t masks, upper_halves, upper_registers;
+};
 
-bool hw_read_registers(pid_t tid, struct hw_cpu *cpu);
+// Takes the vector registers from an XSAVE area in the standard format, or an FXSAVE area. What
+// lies beyond `size` starts as unknown.
+void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size,
+                         struct hw_xsave_layout layout);
 
 struct hw_emulator {
     struct hw_cpu cpu;
@@ -61,6 +65,7 @@ struct hw_emulator {
     enum hw_halt halt;
     bool tainted; // the current instruction has read something unknown
     bool jumped;  // it is a taken branch
+    struct hw_xsave_layout xsave;
     struct hw_shapes *shapes;
     struct hw_view view;
 };
