@@ -2,17 +2,22 @@
 #include "compare.h"
 #include "summary.h"
 
+#include <math.h>
+
+enum { TIMED_RUNS = 6 * HW_LEAST_BATCHES }; // at least, with their warm-ups
+
 static void announce(void *user, enum hw_try_step step, const struct hw_tried *tried)
 {
     struct cli *cli = user;
     switch (step) {
     case HW_TRY_REHEARSE:
-        cli_say(cli, "This runs the command many times, 21 or more, with its output hidden. "
+        cli_say(cli, "This runs the command many times, 27 or more, with its output hidden. "
                      "Ctrl-C stops it.\n\n[1/4] checking that the command repeats itself");
         break;
     case HW_TRY_RECORD:
-        cli_say(cli, "[2/4] recording %u run%s of %.3g s", tried->recordings,
-                tried->recordings == 1 ? "" : "s", tried->seconds);
+        cli_say(cli, "[2/4] recording %u run%s of %.3g s; the rest takes %.0f s or more",
+                tried->recordings, tried->recordings == 1 ? "" : "s", tried->seconds,
+                ceil((tried->recordings + TIMED_RUNS) * tried->seconds));
         break;
     case HW_TRY_OPTIMIZE:
         cli_say(cli, "[3/4] optimizing the files that ran");
@@ -36,10 +41,27 @@ static void put_word(struct hw_buf *text, const char *word)
     hw_buf_puts(text, is_plain ? "" : "'");
 }
 
+// The flags that `compare` needs to time the command in the same way.
+static const char *same_flags(const struct hw_race_options *options, struct hw_buf *text)
+{
+    static const char *const metrics[] = {"", " --cpu-time", " --throughput", " --latency"};
+    hw_buf_puts(text, metrics[options->metric]);
+    if (options->pattern)
+        put_word(text, options->pattern);
+    if (options->prepare) {
+        hw_buf_puts(text, " --prepare");
+        put_word(text, options->prepare);
+    }
+    hw_buf_printf(text, "%s%s%s", options->ignores_output ? " --ignore-output" : "",
+                  options->ignores_failure ? " --ignore-failure" : "",
+                  options->allows_short ? " --allow-short" : "");
+    return hw_buf_text(text);
+}
+
 static void say_next(struct cli *cli, const struct hw_compare_request *request,
                      const struct hw_race_result *result)
 {
-    HW_SCOPED(hw_buf_free) struct hw_buf dir_text = {0}, command_text = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf dir_text = {0}, command_text = {0}, flags = {0};
     put_word(&dir_text, request->dir);
     for (const char *const *word = request->command; *word; word++)
         put_word(&command_text, *word);
@@ -53,8 +75,8 @@ static void say_next(struct cli *cli, const struct hw_compare_request *request,
                 "  deploy them:               see deploying.md in the manual",
                 dir, command, dir);
     else if (hw_finding_of(result) == HW_NO_DIFFERENCE && !result->speedup.is_clear)
-        cli_say(cli, "Next, time them for longer: hotweld compare%s --max-time 600 --%s", dir,
-                command);
+        cli_say(cli, "Next, time them for longer: hotweld compare%s --max-time 600%s --%s", dir,
+                same_flags(&request->race, &flags), command);
     else
         cli_say(cli, "They are not worth deploying for this work. Layout pays where the hot code "
                      "does not fit the\nCPU's caches, so next, try work that runs more of the "

@@ -219,10 +219,8 @@ static hw_error *save_manifest(struct hw_draft *draft)
 {
     struct hw_overlay *overlay = &draft->overlay;
     hw_sort_with(&overlay->files, compare_paths);
-    HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    hw_overlay_write_manifest(overlay, &text);
     HW_TRY(make_dir(TEXT(draft, "%s" HW_OVERLAY_OWN, draft->staging), NULL));
-    return hw_output_save(TEXT(draft, "%s" HW_OVERLAY_MANIFEST, draft->staging), &text);
+    return hw_overlay_save_manifest(overlay, draft->staging);
 }
 
 // The tree is private until it is whole, because parts of it may belong to other users.

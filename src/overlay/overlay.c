@@ -8,6 +8,7 @@
 // In a name or a path, %XX stands for a byte.
 #include "overlay/overlay.h"
 
+#include "base/output.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -62,7 +63,7 @@ static void put_name(struct hw_buf *text, const char *kind, const char *name)
         hw_buf_printf(text, *c <= ' ' || strchr("%#\x7f", *c) ? "%%%02X" : "%c", *c);
 }
 
-void hw_overlay_write_manifest(const struct hw_overlay *overlay, struct hw_buf *text)
+static void put_manifest(const struct hw_overlay *overlay, struct hw_buf *text)
 {
     hw_buf_printf(text, MAGIC " %d\n", VERSION);
     HW_EACH (profile, &overlay->profiles) {
@@ -77,6 +78,18 @@ void hw_overlay_write_manifest(const struct hw_overlay *overlay, struct hw_buf *
                           file->original.hash, file->original.stamp);
         hw_buf_putc(text, '\n');
     }
+}
+
+hw_error *hw_overlay_save_manifest(const struct hw_overlay *overlay, const char *dir)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf path = {0}, text = {0};
+    hw_buf_printf(&path, "%s" HW_OVERLAY_MANIFEST, dir);
+    put_manifest(overlay, &text);
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_open(hw_buf_text(&path), 0644, &output));
+    HW_TRY(hw_output_finish_text(output, &text));
+    fchmod(output->fd, 0644); // whoever may use the files must be able to, whatever the umask
+    return hw_output_commit(output);
 }
 
 static hw_error *read_name(struct hw_overlay *overlay, struct hw_line *line, const char **name)

@@ -38,7 +38,8 @@ void hw_overlay_close(struct hw_overlay *overlay);
 // The entry for an installed path, or NULL. The file itself is at `dir` followed by `path`.
 const struct hw_overlay_file *hw_overlay_find(const struct hw_overlay *overlay, const char *path);
 
-void hw_overlay_write_manifest(const struct hw_overlay *overlay, struct hw_buf *text);
+// Into the tree `dir`, which has its own folder already.
+hw_error *hw_overlay_save_manifest(const struct hw_overlay *overlay, const char *dir);
 
 // Fails unless `path` is absolute, and stays in the mirror when it is put after a directory's name.
 hw_error *hw_overlay_check_path(const char *path);

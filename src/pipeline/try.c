@@ -119,6 +119,15 @@ static hw_error *optimize(struct trial *trial)
                    "server, it must start and stop that server itself");
 }
 
+// The recordings go with the workspace.
+static hw_error *forget_profiles(const struct trial *trial)
+{
+    HW_SCOPED(hw_overlay_close) struct hw_overlay overlay = {0};
+    HW_TRY(hw_overlay_open(&overlay, trial->overlay));
+    overlay.profiles.count = 0;
+    return hw_overlay_save_manifest(&overlay, overlay.dir);
+}
+
 static hw_error *compare(struct trial *trial)
 {
     HW_TRY(begin_step(trial, HW_TRY_COMPARE));
@@ -146,6 +155,7 @@ hw_error *hw_try(const struct hw_try_request *request, const struct hw_interrupt
     HW_TRY(record(&trial));
     HW_TRY(optimize(&trial));
     HW_TRY(compare(&trial));
+    HW_TRY(forget_profiles(&trial));
     return hw_draft_publish(trial.draft, trial.overlay);
 }
 
