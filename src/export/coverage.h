@@ -19,8 +19,9 @@ struct hw_covered_call {
 
 struct hw_coverage {
     const struct hw_binary *binary;
-    HW_VEC(struct hw_coverage_step) steps; // by address; the last has a count of 0
-    HW_VEC(struct hw_covered_call) calls;  // by site
+    HW_VEC(struct hw_coverage_step) steps;   // by address; the last has a count of 0
+    HW_VEC(struct hw_covered_call) calls;    // by site
+    HW_VEC(struct hw_coverage_bound) bounds; // of the ranges so far, until it is finished
     bool has_samples; // plain ones: each covers one byte, and code without any may well have run
 };
 
@@ -37,6 +38,15 @@ hw_error *hw_coverage_from_samples(struct hw_coverage *coverage, const struct hw
                                    const struct hw_profile *profile);
 
 void hw_coverage_free(struct hw_coverage *coverage);
+
+// For those three.
+hw_error *hw_cover(struct hw_coverage *coverage, uint64_t start, uint64_t end, uint64_t count);
+hw_error *hw_coverage_finish(struct hw_coverage *coverage);
+// Of size 0 if there is none.
+struct hw_insn hw_insn_at(const struct hw_binary *binary, uint64_t address);
+bool hw_is_indirect(struct hw_insn insn);
+// A fragment is no function here.
+bool hw_starts_func(const struct hw_binary *binary, uint64_t address);
 
 // Goes through the stretches of even count in [start, end).
 struct hw_stretches {

@@ -102,6 +102,7 @@ hw_error *hw_traces_absorb(struct hw_traces *traces, struct hw_traces *part)
     HW_TRY(add_strings(&traces->events, &part->events));
     HW_TRY(add_strings(&traces->other_builds, &part->other_builds));
     add_stats(&traces->stats, &part->stats);
+    traces->has_split_ranges |= part->has_split_ranges;
     hw_traces_free(part);
     return sort_if_due(traces);
 }

@@ -75,8 +75,9 @@ struct hw_traces {
     struct hw_strings other_builds; // the build-ids of other objects that text inputs named
     struct hw_read_stats stats;
     bool names_own_build, has_bare_addresses; // of the last text input: with a build-id, without
-    bool vouched_for;                         // the last input named the binary by its build-id
-    size_t sorted; // how many items there were when they were last sorted
+    bool has_split_ranges; // from translation: they add up on edges, but share their ends
+    bool vouched_for;      // the last input named the binary by its build-id
+    size_t sorted;         // how many items there were when they were last sorted
 };
 
 // These sort the table now and then, so its size follows the distinct items.

@@ -219,6 +219,7 @@ hw_error *hw_traces_translate(struct hw_traces *traces, const struct hw_provenan
         provenance, input, traces, {.traces = traces->traces, .samples = traces->samples}};
     traces->traces = (__typeof__(traces->traces)){0};
     traces->samples = (__typeof__(traces->samples)){0};
+    traces->has_split_ranges = true;
     traces->memory.count = traces->sorted = 0;
     HW_EACH (address, &traces->returns)
         *address = locate(&translator, *address, HW_FLOW_JUMP).input;

@@ -102,10 +102,12 @@ def test_plain_samples_are_inferred_for_compilers_and_kept_for_pprof(built):
 def test_profile_of_an_optimized_binary_describes_its_input(built, build):
     hotweld("optimize", built / build, "-p", built / f"{build}.data", "-o", "fast")
     assert "work.org.0" in run("nm", "fast").stdout
-    profile = export("fast", "llvm", profile=record("./fast"))
-    assert similarity(export(built / build, "llvm", out="direct"), profile) > 0.9
-    if build == "lines":
-        assert_true_to_the_program(profile)
+    recording, direct = record("./fast"), export(built / build, "llvm", out="direct")
+    for named in ("fast", built / build):
+        profile = export(named, "llvm", profile=recording)
+        assert similarity(direct, profile) > 0.9
+        if build == "lines":
+            assert_true_to_the_program(profile)
 
 
 @pytest.mark.parametrize("build", ["lines", "probes"])

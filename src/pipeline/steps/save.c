@@ -2,6 +2,7 @@
 
 #include "base/output.h"
 #include "base/remedy.h"
+#include "program/provenance.h"
 #include "trace/preagg.h"
 
 // The BAT leads back to offsets in the input, but only symbols say in which of its functions.
@@ -66,9 +67,9 @@ static hw_error *find_coverage(struct hw_feedback *feedback, bool wants_runs,
     const struct hw_bat *bat = hw_target_bat(target);
     bool has_samples = feedback->profile.kind == HW_PROFILE_SAMPLES;
     bool infers = has_samples && wants_runs && !bat;
-    if (feedback->kind == HW_INPUT_TRACES && !infers)
-        return hw_coverage_from_traces(coverage, binary,
-                                       hw_section_named(binary, HW_HOT_SECTION) ? bat : NULL,
+    if (feedback->kind == HW_INPUT_TRACES && !infers &&
+        (has_samples || !feedback->traces.has_split_ranges))
+        return hw_coverage_from_traces(coverage, binary, hw_is_our_output(binary) ? bat : NULL,
                                        &feedback->traces, has_samples);
     if (bat)
         return hw_fail(HW_ERR_MISMATCH,
