@@ -44,6 +44,7 @@ add_custom_command(OUTPUT page.c DEPENDS ${page_files}
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
 list(REMOVE_ITEM core_sources ${api_sources})
+include(src/rewrite/instrument/runtime/runtime.cmake)
 add_library(hotweld_core STATIC ${core_sources} page.c)
 target_include_directories(hotweld_core PUBLIC src)
 target_link_libraries(hotweld_core PUBLIC Zydis deflate dw elf iberty md yaml zstd m pthread)

@@ -1,8 +1,9 @@
-// `hotweld optimize` with the flags of llvm-bolt. Of its hundreds of options, some choose the
-// inputs and are taken; some ask for what hotweld does anyway; and every other one is named in a
-// warning.
+// `hotweld optimize` and `hotweld instrument` with the flags of llvm-bolt. Of its hundreds of
+// options, some choose the inputs and are taken; some ask for what hotweld does anyway; and every
+// other one is named in a warning.
 #include "base/text.h"
 #include "drop_in.h"
+#include "instrument.h"
 #include "sources.h"
 #include "summary.h"
 
@@ -14,14 +15,15 @@ static const char IMPLIED[] =
     "(=([1-3]|true))?"
     "|reorder-blocks=(ext-tsp|cache\\+?)|reorder-functions=cdsort|split-strategy=profile2"
     "|jump-tables=(move|aggressive)|plt=(hot|all)"
+    "|instrument-calls(=(1|true))?"
     "|(use-gnu-stack|lite|relocs|strict|allow-stripped|infer-stale-profile|profile-ignore-hash"
     "|dyno-stats|pa|spe|v|keep-tmp|tasks-per-thread|debug-thread-count)(=.*)?)$";
 // What is switched off and is not done anyway.
 static const char DECLINED[] = "=(0|false|none)$";
 static const char ALWAYS_ON[] = "^(reorder-(blocks|functions)|split-(functions|all-cold|eh)"
-                                "|enable-bat|jump-tables|plt)=";
+                                "|enable-bat|jump-tables|plt|instrument-calls)=";
 // Without these, the output would not be safe or of any use for what it is meant for.
-static const char ESSENTIAL[] = "^(insert-retpolines|instrument|update-branch-protection)(=|$)";
+static const char ESSENTIAL[] = "^(insert-retpolines|update-branch-protection)(=|$)";
 
 static bool matches(const char *pattern, const char *flag)
 {
@@ -54,7 +56,8 @@ struct func_lists {
 struct bolt_flags {
     struct hw_optimize_request request;
     const char *yaml, *order;
-    bool has_no_threads;
+    bool has_no_threads, instruments;
+    struct hw_counts_file counts_file;
     struct func_lists skipped, only;
     struct hw_buf skipped_text, only_text;
 };
@@ -127,6 +130,13 @@ static hw_error *parse(struct cli *cli, struct bolt_flags *given)
         CLI_LIST("funcs-file", "FILE", &given->only.pattern_files, "the same, one on each line"),
         CLI_LIST("funcs-no-regex", "NAME,...", &given->only.names, NULL),
         CLI_LIST("funcs-file-no-regex", "FILE", &given->only.name_files, NULL),
+        CLI_SWITCH("instrument", &given->instruments, "instead, make the binary count its own branches"),
+        CLI_TEXT("instrumentation-file", "FILE", &given->counts_file.path, "where it adds its counts (default: " HW_DEFAULT_COUNTS_FILE ")"),
+        CLI_SWITCH("instrumentation-file-append-pid", &given->counts_file.appends_pid, "each process writes to FILE.PID.fdata instead"),
+        CLI_NUMBER("instrumentation-sleep-time", "SECONDS", &given->counts_file.interval, "also write this often"),
+        CLI_NEGATED("instrumentation-no-counters-clear", &given->counts_file.keeps_last_interval, "keep the counts of the earlier intervals"),
+        CLI_IGNORED("instrumentation-wait-forks conservative-instrumentation"), // both always hold
+        CLI_IGNORED_VALUE("instrumentation-binpath instrumentation-max-size runtime-instrumentation-lib"),
         CLI_SWITCH("no-threads", &given->has_no_threads, NULL),
         CLI_IGNORED("aggregate-only"), // with a value of 0
         {0},
@@ -153,9 +163,15 @@ static hw_error *save_yaml(struct cli *cli, const struct bolt_flags *flags)
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(bolt_flags_free) struct bolt_flags flags = {0};
+    HW_SCOPED(bolt_flags_free)
+    struct bolt_flags flags = {
+        .counts_file = {HW_DEFAULT_COUNTS_FILE, .keeps_last_interval = true}};
     struct hw_optimize_request *request = &flags.request;
     HW_TRY(parse(cli, &flags));
+    if (flags.instruments)
+        return cli_instrument_binary(
+            cli,
+            &(struct hw_instrument_request){request->sources, request->output, flags.counts_file});
     if (flags.yaml)
         HW_TRY(save_yaml(cli, &flags));
     if (flags.yaml && strcmp(request->output, "/dev/null") == 0)
@@ -176,8 +192,8 @@ const struct cli_command cli_llvm_bolt = {
     .usage = "BINARY -data PROFILE -o OUT",
     .details =
         "This is hotweld, standing in for llvm-bolt. It runs `hotweld optimize`, or with\n"
-        "--aggregate-only, `hotweld convert`. Of llvm-bolt's other options, each that would\n"
-        "change the result and is not implemented gets a warning.",
+        "--aggregate-only, `hotweld convert`, or with -instrument, `hotweld instrument`. Of its\n"
+        "other options, each that would change the result and is not implemented gets a warning.",
     .example = "llvm-bolt ./server -data server.fdata -o server.fast -reorder-blocks=ext-tsp",
     .run = run,
 };

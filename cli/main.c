@@ -16,7 +16,7 @@ static void print_overview(FILE *stream)
           "Branch profiles and code layout for Linux ELF programs.\n\ncommands:\n",
           stream);
     for (size_t i = 0; i < HW_COUNT(commands); i++)
-        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\n`hotweld COMMAND --help` gives a command's flags and an example.\n"
           "`hotweld --version` gives the version.\n",
           stream);

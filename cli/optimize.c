@@ -4,19 +4,6 @@
 #include "sources.h"
 #include "summary.h"
 
-enum { MAX_SHOWN_NAME = 80 };
-
-static void say_skipped(struct cli *cli, const struct hw_binary *binary,
-                        const struct hw_rewrite_summary *summary, enum hw_skip skip)
-{
-    const struct hw_func_group *group = &summary->by_skip[skip];
-    HW_SCOPED(hw_labels_close) struct hw_labels labels = {0};
-    hw_error_free(hw_labels_open_names(&labels, binary)); // at worst, it goes by its address
-    cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s",
-            hw_percent(group->weight, summary->weight), group->func_count, hw_skip_reason(skip),
-            hw_short_label(&labels, group->heaviest, MAX_SHOWN_NAME));
-}
-
 static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
                           const struct hw_rewritten *result,
                           const struct hw_rewrite_summary *summary)
@@ -35,8 +22,8 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
     cli_say(cli, "left alone %" PRIu32 " functions, with %.1f%% of the profile",
             summary->left_count, hw_percent(summary->weight - moved->weight, summary->weight));
     for (enum hw_skip skip = HW_SKIP_NONE + 1; skip < HW_SKIP_COUNT; skip++)
-        if (summary->by_skip[skip].func_count)
-            say_skipped(cli, binary, summary, skip);
+        cli_say_func_group(cli, binary, &summary->by_skip[skip], summary->weight,
+                           hw_skip_reason(skip));
 }
 
 static void say_optimized(struct cli *cli, const struct hw_optimize_request *request,

@@ -2,6 +2,7 @@
 
 #include "base/remedy.h"
 #include "report/figures.h"
+#include "report/names/labels.h"
 #include "report/names/readable.h"
 
 static void summarize_reading(struct cli *cli, const struct hw_read_stats *read)
@@ -86,6 +87,18 @@ static void say_losses(struct cli *cli, const struct hw_remap_loss *losses)
         cli_say(cli, "  %6.2f%%  %-6s  %s", 100 * losses[i].weight,
                 losses[i].is_whole ? "all of" : "in", hw_buf_text(&name));
     }
+}
+
+void cli_say_func_group(struct cli *cli, const struct hw_binary *binary,
+                        const struct hw_func_group *group, uint64_t weight, const char *reason)
+{
+    enum { MAX_SHOWN_NAME = 80 };
+    if (group->func_count == 0)
+        return;
+    HW_SCOPED(hw_labels_close) struct hw_labels labels = {0};
+    hw_error_free(hw_labels_open_names(&labels, binary)); // at worst, it goes by its address
+    cli_say(cli, "  %5.1f%%  %" PRIu32 " that %s, such as %s", hw_percent(group->weight, weight),
+            group->func_count, reason, hw_short_label(&labels, group->heaviest, MAX_SHOWN_NAME));
 }
 
 void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats)

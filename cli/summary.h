@@ -13,6 +13,9 @@ void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double e
 void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats);
 // Runs the job for one binary, and prints its summary. This is in optimize.c.
 hw_error *cli_optimize_binary(struct cli *cli, const struct hw_optimize_request *request);
+// A line for the functions that `reason`, if there are any. `weight` is that of all functions.
+void cli_say_func_group(struct cli *cli, const struct hw_binary *binary,
+                        const struct hw_func_group *group, uint64_t weight, const char *reason);
 // A line for each file. `dir` is where they went, or NULL if the job has failed.
 void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *result, const char *dir);
 // An hw_saved_fn.

@@ -24,7 +24,7 @@ static void writer_free(struct writer *writer)
     hw_vec_free(&writer->starts);
 }
 
-static void put_escaped(struct hw_buf *text, const char *name)
+void hw_fdata_put_word(struct hw_buf *text, const char *name)
 {
     for (;; name++) {
         size_t plain = strcspn(name, SPECIAL);
@@ -42,7 +42,7 @@ static hw_error *escape_names(struct writer *writer, const struct hw_profile *pr
     hw_buf_puts(&writer->escaped, UNKNOWN);
     HW_EACH (name, &profile->funcs.items) {
         HW_TRY(hw_vec_push(&writer->starts, writer->escaped.size));
-        put_escaped(&writer->escaped, name->text);
+        hw_fdata_put_word(&writer->escaped, name->text);
     }
     HW_TRY(hw_vec_push(&writer->starts, writer->escaped.size));
     return hw_buf_check(&writer->escaped);
@@ -78,7 +78,7 @@ static void put_headers(const struct hw_profile *profile, struct hw_buf *text)
         hw_buf_puts(text, "no_lbr");
         HW_EACH (event, &profile->events.items) {
             hw_buf_putc(text, ' ');
-            put_escaped(text, event->text);
+            hw_fdata_put_word(text, event->text);
         }
         hw_buf_putc(text, '\n');
     }

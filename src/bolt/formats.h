@@ -41,6 +41,9 @@ hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 // Leaves the records unsettled, for a caller that adds them up itself.
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
 
+// Appends a name as one word of fdata.
+void hw_fdata_put_word(struct hw_buf *text, const char *name);
+
 // Appends the records, which are settled.
 hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *env,
                          struct hw_buf *text);

@@ -42,7 +42,8 @@ struct hw_backend {
     uint8_t alignment; // of instructions
     uint8_t jump_size; // of a jump that reaches a copy
     uint32_t reloc_jump_slot;
-    uint32_t stack_pointer; // its number in DWARF
+    uint32_t stack_pointer;             // its number in DWARF
+    const struct hw_counting *counting; // see instrument/counting.h; NULL if code cannot count
 
     // The size of the absolute address that a link-time relocation stores; 0 for any other kind.
     uint8_t (*absolute_size)(uint32_t reloc_type);

@@ -35,15 +35,21 @@ static hw_error *verify_and_write(struct finishing *it)
     return write_file(it);
 }
 
+hw_error *hw_write_build(const struct hw_build *build, const struct hw_env *env,
+                         struct hw_output *output)
+{
+    HW_TRY(verify_and_write(&(struct finishing){build, env, output}));
+    hw_stage_done(env, "verify and write");
+    return NULL;
+}
+
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
                      const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result)
 {
     HW_SCOPED(hw_build_free) struct hw_build build = {0};
     HW_TRY(hw_build_file(cfgs, layout, env, &build, result));
-    HW_TRY(verify_and_write(&(struct finishing){&build, env, output}));
-    hw_stage_done(env, "verify and write");
-    return NULL;
+    return hw_write_build(&build, env, output);
 }
 
 void hw_rewritten_free(struct hw_rewritten *result)

@@ -66,6 +66,8 @@ struct hw_rewrite_summary {
     uint64_t weight;
 };
 
+void hw_func_group_add(struct hw_func_group *group, uint32_t func, uint64_t weight);
+
 hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_layout *layout,
                                const struct hw_rewritten *result, const struct hw_env *env,
                                struct hw_rewrite_summary *summary);

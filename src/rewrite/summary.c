@@ -25,6 +25,15 @@ static hw_error *count_func(void *context, size_t index, unsigned worker)
                        moved ? &order : NULL);
 }
 
+void hw_func_group_add(struct hw_func_group *group, uint32_t func, uint64_t weight)
+{
+    if (group->func_count++ == 0 || weight > group->heaviest_weight) {
+        group->heaviest = func;
+        group->heaviest_weight = weight;
+    }
+    hw_add(&group->weight, weight);
+}
+
 hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_layout *layout,
                                const struct hw_rewritten *result, const struct hw_env *env,
                                struct hw_rewrite_summary *summary)
@@ -41,12 +50,7 @@ hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_l
         if (binary->funcs.at[counts->func].is_plt) // the copies bypass it
             continue;
         summary->left_count += result->skips.at[i] != HW_SKIP_NONE;
-        struct hw_func_group *group = &summary->by_skip[result->skips.at[i]];
-        if (group->func_count++ == 0 || counts->weight > group->heaviest_weight) {
-            group->heaviest = counts->func;
-            group->heaviest_weight = counts->weight;
-        }
-        hw_add(&group->weight, counts->weight);
+        hw_func_group_add(&summary->by_skip[result->skips.at[i]], counts->func, counts->weight);
         hw_add(&summary->weight, counts->weight);
     }
     return NULL;

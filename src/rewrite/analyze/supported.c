@@ -2,7 +2,7 @@
 #include "base/remedy.h"
 #include "rewrite/analyze/runtimes.h"
 #include "rewrite/backend.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/instrument/instrument.h"
 
 // Whether a loaded section is where its segment puts it.
 static bool is_mapped(const struct hw_binary *binary, const struct hw_section *section)
@@ -70,6 +70,10 @@ hw_error *hw_check_rewritable(const struct hw_binary *binary)
                           hw_fail(HW_ERR_UNSUPPORTED,
                                   "%s is for AArch64, and only x86-64 code can be rewritten",
                                   binary->path));
+    if (hw_section_named(binary, HW_COUNTING_SECTION))
+        return hw_fail(HW_ERR_UNSUPPORTED,
+                       "%s is instrumented; its counts are a profile of the original, so use that",
+                       binary->path);
     if (binary->is_rewritten)
         return hw_fail(HW_ERR_UNSUPPORTED,
                        "%s is already optimized; convert a profile of it to fdata or YAML, and "

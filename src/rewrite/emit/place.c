@@ -53,8 +53,10 @@ uint64_t hw_place_copies(const struct hw_ir *ir, struct hw_address_map *map)
     uint64_t next = 0;
     HW_EACH (copy, &map->copies) {
         const struct hw_ir_func *func = &ir->funcs.at[copy - map->copies.at];
-        copy->address = best_address(copy, hw_ir_counts(func)->blocks,
-                                     required_alignment(ir->analysis->backend, copy), next);
+        uint64_t alignment = required_alignment(ir->analysis->backend, copy);
+        copy->address = func->body->layout->is_whole // which has no counts
+                            ? hw_align_up(next, POINTER_ALIGNMENT)
+                            : best_address(copy, hw_ir_counts(func)->blocks, alignment, next);
         next = copy->address + copy->size;
     }
     return next;

@@ -38,7 +38,7 @@ struct hw_judge {
     // goes to `target`. The size of `code` if there is none.
     size_t (*find_address)(struct hw_code code, size_t at, uint64_t *target);
 
-    // Whether `code` is added code that keeps all registers, and the flags or at least the carry,
+    // Whether `code` is added code that keeps all registers but for the flags,
     // and that writes only to new data and below the red zone. `depth` is how far the stack pointer
     // is lowered, before and then after.
     bool (*only_counts)(const struct hw_verifier *verifier, struct hw_code code, int *depth);

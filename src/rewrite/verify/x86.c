@@ -90,15 +90,22 @@ static bool is_at(struct hw_code code, size_t at, const char *bytes, size_t size
     return at + size <= code.size && memcmp(code.bytes + at, bytes, size) == 0;
 }
 
-// lock incq of a word in a new segment that can be written
-static bool increments(const struct hw_verifier *verifier, struct hw_code code, size_t at)
+// Whether the operand that ends at `end` is a word in a new segment that can be written.
+static bool is_new_word(const struct hw_verifier *verifier, struct hw_code code, size_t end)
 {
-    if (!is_at(code, at, "\xf0\x48\xff\x05", 4) || at + 8 > code.size)
-        return false;
-    uint64_t word = code.address + at + 8 + (uint64_t)(int32_t)hw_load32(code.bytes + at + 4);
+    uint64_t word = code.address + end + (uint64_t)(int32_t)hw_load32(code.bytes + end - 4);
     const struct hw_section *section = hw_section_at(verifier->out, word);
     return word >= verifier->input_end && word % 8 == 0 && section &&
            section->header->sh_flags & SHF_WRITE;
+}
+
+// A comparison, and then one of two increments.
+static bool increments(const struct hw_verifier *verifier, struct hw_code code, size_t at)
+{
+    return is_at(code, at, "\x48\x39\x25", 3) && is_new_word(verifier, code, at + 7) &&
+           is_at(code, at + 7, "\x70\x0a\xf0\x48\xff\x05", 6) &&
+           is_new_word(verifier, code, at + 17) &&
+           is_at(code, at + 17, "\xeb\x07\x48\xff\x05", 5) && is_new_word(verifier, code, at + 26);
 }
 
 static bool pushes(struct hw_code code, const struct hw_fetched *at)
@@ -118,14 +125,14 @@ static bool only_counts(const struct hw_verifier *verifier, struct hw_code code,
         *depth -= (int32_t)hw_load32(code.bytes + 4);
         return *depth == 0 || *depth >= RED_ZONE;
     }
-    if (code.size == 8 && increments(verifier, code, 0))
+    if (code.size == 26 && increments(verifier, code, 0))
         return true;
     if (*depth < RED_ZONE)
         return false;
     // %rax goes to the stack, and holds the flags meanwhile.
     if (is_at(code, 0, "\x48\x89\x04\x24\x9f\x0f\x90\xc0", 8))
-        return *depth > RED_ZONE && code.size == 23 && increments(verifier, code, 8) &&
-               is_at(code, 16, "\x04\x7f\x9e\x48\x8b\x04\x24", 7);
+        return *depth > RED_ZONE && code.size == 41 && increments(verifier, code, 8) &&
+               is_at(code, 34, "\x04\x7f\x9e\x48\x8b\x04\x24", 7);
     struct hw_fetched at = fetch(code);
     struct hw_guest guest = verifier->claims->guest;
     if (at.bytes && at.insn.flow == HW_FLOW_CALL)

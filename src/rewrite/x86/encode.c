@@ -31,6 +31,10 @@ static void put_opcode(const struct hw_ir_insn *insn, uint8_t *out)
 
 void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out)
 {
+    if (insn->form == HW_IR_MADE) {
+        hw_x86_encode_probe(insn, move, out);
+        return;
+    }
     if (insn->form == HW_IR_COPY) {
         memcpy(out, move->bytes, insn->size);
         if (insn->field)

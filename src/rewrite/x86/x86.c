@@ -32,6 +32,7 @@ const struct hw_backend hw_backend_x86_64 = {
     .jump_size = HW_X86_NEAR,
     .reloc_jump_slot = R_X86_64_JUMP_SLOT,
     .stack_pointer = 7,
+    .counting = &hw_x86_counting,
     .absolute_size = absolute_size,
     .decode = hw_x86_decode_ops,
     .trace_tables = hw_x86_trace_tables,

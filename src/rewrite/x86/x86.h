@@ -14,6 +14,10 @@ hw_error *hw_x86_search_operands(struct hw_code code, struct hw_address_set *ref
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
 uint8_t hw_x86_transfer_size(const struct hw_ir_insn *insn, int64_t distance);
 void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
+void hw_x86_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_retarget(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
 void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
 void hw_x86_pad(uint8_t *out, size_t size);
+
+extern const struct hw_counting hw_x86_counting;
+struct hw_code hw_x86_runtime(void);
