@@ -1,5 +1,6 @@
 #include "pipeline/optimize.h"
 
+#include "pipeline/page.h"
 #include "report/report.h"
 #include "sources.h"
 #include "summary.h"
@@ -73,7 +74,7 @@ static hw_error *optimize_one(struct cli *cli, struct hw_optimize_request *reque
 }
 
 static hw_error *optimize_all(struct cli *cli, struct hw_optimize_request *request,
-                              const char *order)
+                              const char *order, const char *page)
 {
     if (order || request->seed)
         return hw_fail(HW_ERR_USAGE, "--all does not go with %s",
@@ -81,8 +82,10 @@ static hw_error *optimize_all(struct cli *cli, struct hw_optimize_request *reque
     if (!request->output)
         return cli_fail_missing(cli, "-o DIR");
     HW_TRY(cli_take_all(cli, request->output, &request->sources));
+    if (page)
+        HW_TRY(hw_check_output(&request->sources, page));
     HW_SCOPED(hw_optimized_all_free) struct hw_optimized_all result = {0};
-    hw_error *error = hw_optimize_all(&request->sources, request->output, &cli->env, &result);
+    hw_error *error = hw_optimize_all(&request->sources, request->output, page, &cli->env, &result);
     cli->quiet &= !error; // the summary has the reasons
     if (!error || error->kind == HW_ERR_MISMATCH)
         cli_say_optimized_all(cli, &result, error ? NULL : request->output);
@@ -90,7 +93,7 @@ static hw_error *optimize_all(struct cli *cli, struct hw_optimize_request *reque
         cli_say(cli,
                 "next: `hotweld compare %s -- COMMAND...` times them, and `hotweld run` uses them",
                 request->output);
-    return error;
+    return error || !page ? error : hw_page_save(page, &result, NULL, NULL);
 }
 
 static void request_free(struct hw_optimize_request *request)
@@ -101,13 +104,14 @@ static void request_free(struct hw_optimize_request *request)
 static hw_error *run(struct cli *cli)
 {
     HW_SCOPED(request_free) struct hw_optimize_request request = {0};
-    const char *order = NULL;
+    const char *order = NULL, *page = NULL;
     bool takes_all = false;
     // clang-format off
     const struct cli_flag flags[] = {
         CLI_SOURCE_FLAGS(&request.sources),
         CLI_TEXT("o", "FILE", &request.output, "the optimized binary"),
         CLI_SWITCH("all", &takes_all, "with no BINARY: optimize each file that ran, into the directory -o"),
+        CLI_TEXT("html", "FILE", &page, "with --all: write a web page of what was moved and left"),
         CLI_TEXT("function-order", "FILE", &order, "instead, write the order of the hot functions for a linker"),
         CLI_OLD_BINARY_FLAGS(&request.sources),
         CLI_TEXT("skip-funcs", "RE,...", &request.sources.options.cfg.skip_funcs, "leave these functions alone"),
@@ -116,7 +120,10 @@ static hw_error *run(struct cli *cli)
     };
     // clang-format on
     HW_TRY(cli_parse(cli, flags));
-    return (takes_all ? optimize_all : optimize_one)(cli, &request, order);
+    if (page && !takes_all)
+        return hw_fail(HW_ERR_USAGE, "--html needs --all; for one file, see `hotweld report`");
+    return takes_all ? optimize_all(cli, &request, order, page)
+                     : optimize_one(cli, &request, order);
 }
 
 const struct cli_command cli_optimize = {

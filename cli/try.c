@@ -1,5 +1,6 @@
 #include "pipeline/try.h"
 #include "compare.h"
+#include "pipeline/page.h"
 #include "summary.h"
 
 #include <math.h>
@@ -67,6 +68,7 @@ static void say_next(struct cli *cli, const struct hw_compare_request *request,
         put_word(&command_text, *word);
     const char *dir = hw_buf_text(&dir_text), *command = hw_buf_text(&command_text);
     cli_say(cli, "\nThe optimized files are in%s. Nothing that is installed has changed.", dir);
+    cli_say(cli, "What was moved, and where the time goes:%s" HW_OVERLAY_PAGE, dir);
     if (hw_finding_of(result) == HW_FASTER)
         cli_say(cli,
                 "Next:\n"

@@ -65,7 +65,7 @@ hw_error *hotweld_optimize_all(const char *const *profiles, size_t count,
     if (call.opts.debug_file || call.opts.old_binary)
         return hw_fail(HW_ERR_USAGE, "%s: a debug file or an old binary is for one file", __func__);
     HW_SCOPED(hw_optimized_all_free) struct hw_optimized_all result = {0};
-    hw_error *error = hw_optimize_all(&call.sources, dir, &call.env, &result);
+    hw_error *error = hw_optimize_all(&call.sources, dir, false, &call.env, &result);
     if (!error || error->kind == HW_ERR_MISMATCH)
         HW_EACH (file, &result.files)
             tell(&call.opts, file);

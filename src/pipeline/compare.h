@@ -17,9 +17,9 @@ hw_error *hw_compare(const struct hw_compare_request *request,
                      const struct hw_interrupts *interrupts, const struct hw_env *env,
                      struct hw_race_result *result);
 
-enum hw_finding { HW_NO_DIFFERENCE, HW_FASTER, HW_SLOWER };
+enum hw_speed_finding { HW_NO_DIFFERENCE, HW_FASTER, HW_SLOWER };
 
-static inline enum hw_finding hw_finding_of(const struct hw_race_result *result)
+static inline enum hw_speed_finding hw_finding_of(const struct hw_race_result *result)
 {
     return result->speedup.low > 1 ? HW_FASTER : result->speedup.high < 1 ? HW_SLOWER : 0;
 }

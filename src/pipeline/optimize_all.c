@@ -1,6 +1,7 @@
 #include "pipeline/optimize_all.h"
 
 #include "overlay/draft.h"
+#include "pipeline/page.h"
 #include "pipeline/steps/earlier.h"
 #include "pipeline/steps/installed.h"
 
@@ -12,6 +13,7 @@ static const double LEAST_PERCENT = 0.5;
 struct batch {
     struct hw_sources sources;
     const struct hw_env *env;
+    bool with_details;
     struct hw_installed installed;
     struct hw_draft *draft;
     struct hw_optimized_all *result;
@@ -92,6 +94,8 @@ static hw_error *optimize_file(struct batch *batch, const struct hw_installed_fi
     outcome->mixing = optimized.profile.stats;
     outcome->summary = optimized.summary;
     outcome->hot_size = optimized.rewritten.hot_size;
+    if (batch->with_details && !outcome->refusal)
+        hw_page_describe_file(&optimized, &outcome->details);
     return NULL;
 }
 
@@ -136,11 +140,12 @@ static hw_error *fail_nothing(const struct hw_sources *sources,
                                    : "no samples at all: record for longer, or sample more often");
 }
 
-hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir,
+hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir, bool with_details,
                           const struct hw_env *env, struct hw_optimized_all *result)
 {
     HW_SCOPED(batch_free)
-    struct batch batch = {*sources, env, .result = result, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct batch batch = {*sources, env, with_details, .result = result,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
     batch.sources.options = hw_options_to_optimize(sources->options, dir);
     HW_TRY(hw_draft_begin(dir, &batch.draft));
     HW_TRY(hw_installed_find(&batch.installed, &batch.sources, env));
@@ -156,8 +161,10 @@ hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir,
 
 void hw_optimized_all_free(struct hw_optimized_all *result)
 {
-    HW_EACH (file, &result->files)
+    HW_EACH (file, &result->files) {
         hw_error_free(file->refusal);
+        hw_buf_free(&file->details);
+    }
     hw_vec_free(&result->files);
     hw_arena_free(&result->arena);
 }

@@ -13,6 +13,7 @@ struct hw_file_outcome {
     struct hw_mixing_stats mixing;
     struct hw_rewrite_summary summary;
     uint64_t hot_size;
+    struct hw_buf details; // for page.h, if they were asked for
 };
 
 // A zeroed result is empty.
@@ -28,6 +29,6 @@ struct hw_optimized_all {
 // `sources` have no binary, and at least one of their profiles is a recording. A file that cannot
 // be optimized is no error, unless none can; `result` then says why. No other thread may be
 // running.
-hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir,
+hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir, bool with_details,
                           const struct hw_env *env, struct hw_optimized_all *result);
 void hw_optimized_all_free(struct hw_optimized_all *result);

@@ -2,6 +2,7 @@
 
 #include "measure/referee.h"
 #include "overlay/draft.h"
+#include "pipeline/page.h"
 #include "pipeline/record.h"
 #include "record/hardware.h"
 
@@ -107,7 +108,7 @@ static hw_error *optimize(struct trial *trial)
     HW_TRY(begin_step(trial, HW_TRY_OPTIMIZE));
     const struct hw_optimized_all *all = &trial->tried->optimized;
     HW_AUTO(hw_error_free)
-    hw_error *error = hw_optimize_all(&trial->recordings, trial->overlay, trial->referee.env,
+    hw_error *error = hw_optimize_all(&trial->recordings, trial->overlay, true, trial->referee.env,
                                       &trial->tried->optimized);
     if (!error || error->kind == HW_ERR_SYSTEM || all->written)
         return HW_TAKE(error);
@@ -156,6 +157,8 @@ hw_error *hw_try(const struct hw_try_request *request, const struct hw_interrupt
     HW_TRY(optimize(&trial));
     HW_TRY(compare(&trial));
     HW_TRY(forget_profiles(&trial));
+    const char *page = HW_NEED(hw_arena_printf(&trial.arena, "%s" HW_OVERLAY_PAGE, trial.overlay));
+    HW_TRY(hw_page_save(page, &tried->optimized, &request->compare, &tried->race));
     return hw_draft_publish(trial.draft, trial.overlay);
 }
 

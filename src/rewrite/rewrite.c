@@ -49,10 +49,14 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
 {
     HW_SCOPED(hw_build_free) struct hw_build build = {0};
     HW_TRY(hw_build_file(cfgs, layout, env, &build, result));
-    return hw_write_build(&build, env, output);
+    HW_TRY(hw_write_build(&build, env, output));
+    result->map = build.map;
+    build.map = (struct hw_address_map){0};
+    return NULL;
 }
 
 void hw_rewritten_free(struct hw_rewritten *result)
 {
     hw_vec_free(&result->skips);
+    hw_address_map_free(&result->map);
 }

@@ -9,6 +9,7 @@
 #include "base/output.h"
 #include "layout/layout.h"
 #include "report/analysis/dyno.h"
+#include "rewrite/address_map.h"
 
 // Why a function is left alone.
 #define HW_SKIPS(X)                                                                                \
@@ -38,9 +39,10 @@ const char *hw_skip_reason(enum hw_skip skip);
 // A zeroed result is empty.
 struct hw_rewritten {
     HW_VEC(enum hw_skip) skips; // for each function of the layout
-    uint64_t hot_size;          // of the new code
-    uint32_t new_addresses;     // functions whose pointers now lead straight to the copy
-    uint32_t table_entries;     // that now lead to a copy
+    struct hw_address_map map;
+    uint64_t hot_size;      // of the new code
+    uint32_t new_addresses; // functions whose pointers now lead straight to the copy
+    uint32_t table_entries; // that now lead to a copy
 };
 
 // Fails, with the reason, for a binary that must not be rewritten.

@@ -125,7 +125,8 @@ def test_every_sample_is_accounted_for(pie):
                  "1 (12.5%) of an unknown event", "2 (25.0%) in processes that did not map",
                  "1 (12.5%) past the limit on samples"):
         assert line in log
-    assert "2 (25.0%) in processes other than the chosen one" in Counts(pie, recording, "--pid=1").log
+    log = Counts(pie, recording, "--pid=1").log
+    assert "2 (25.0%) in processes other than the chosen one" in log
     assert "no process 9" in refusal("convert", pie, "-p", "perf.data", "-o", "out", "--pid=9")
 
 

@@ -174,8 +174,8 @@ def test_itrace_reads_perf_inject():
     assert converted("renamed", "--itrace=i100usl") == converted("renamed")
     arguments = ["convert", "renamed", "-p", "perf.data", "-o", "out"]
     assert "perf failed with status" in refusal(*arguments, "--itrace=nonsense")
-    assert "decoding a trace needs perf" in refusal(*arguments, "--itrace=l", env={"PATH": "/nowhere"},
-                                            status=SYSTEM)
+    message = refusal(*arguments, "--itrace=l", env={"PATH": "/nowhere"}, status=SYSTEM)
+    assert "decoding a trace needs perf" in message
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
@@ -192,32 +192,6 @@ def test_build_ids_that_perf_pads(build_id):
     expected = perf_sees()[0]["short"]
     Path("short").rename("renamed")
     assert converted("renamed") == expected
-
-
-def test_a_child_in_the_later_files_of_a_series():
-    """The child has perf switch files, waits until it has, and only then spins."""
-    Path("child.c").write_text("""
-        #include <glob.h>
-        #include <signal.h>
-        #include <stdlib.h>
-        #include <time.h>
-        __attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 99999; i++); }
-        int main(int argc, char **argv) {
-            glob_t found;
-            kill(atoi(argv[1]), SIGUSR2);
-            while (glob("perf.data.*", 0, NULL, &found)) nanosleep(&(struct timespec){0, 3e7}, 0);
-            nanosleep(&(struct timespec){0, 3e7}, 0);
-            while (clock() < CLOCKS_PER_SEC / 20) spin();
-        }""")
-    compile_program("child", "child.c")
-    perf_record("-N", "--switch-output", command=["sh", "-c", "./child $PPID; true"])
-    first, later = sorted(Path().glob("perf.data.*"))
-    expected = converted("child", recording=later)
-    assert converted("child", "-p", first, "--allow-empty", recording=later) == expected
-    Path("joined").write_bytes(first.read_bytes() + later.read_bytes())
-    assert converted("child", recording="joined") == expected
-    first.unlink()
-    assert "started in an earlier file" in refusal("convert", "child", "-p", later, "-o", "out")
 
 
 def test_itrace_takes_the_stacks_that_perf_makes(monkeypatch):

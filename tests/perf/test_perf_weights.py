@@ -5,7 +5,8 @@ import pytest
 
 from harness import hotweld, refusal
 from hops import Counts, Hops
-from perfdata import BRANCH_STACK, IDENTIFIER, PIE_BASE, PLAIN, PREDICTED, Event, Recording
+from perfdata import (BRANCH_STACK, COMMAND, IDENTIFIER, PIE_BASE, PLAIN, PREDICTED, Event,
+                      Recording, string)
 
 A = PIE_BASE
 CYCLES, MISSES, FAULTS, CLOCK = (0, 0), (0, 5), (1, 2), (1, 0)
@@ -106,3 +107,27 @@ def test_what_follows_a_recording_is_not_dropped_in_silence(pie):
     assert f"offset {len(whole)}: the recording ends" in Counts(pie, "tail").log
     Path("twice").write_bytes(whole * 2)
     assert "holds several recordings" in hotweld("inspect", "twice").stderr
+
+
+def test_children_in_the_later_files_of_a_series(pie):
+    """Each file lists what the shell maps. Only the first tells of its child, and the second of
+    the grandchild."""
+    series = [Recording(Event(fields=PLAIN)) for _ in range(3)]
+    for n, recording in enumerate(series):
+        recording.features[COMMAND] = b"\2\0\0\0" + string("perf") + string("--switch-output=1s")
+        recording.clock += 1000 * n
+        recording.mmap("/bin/sh", 0x400000, 0x1000, time=0)
+    series[0].fork(1, 2)
+    series[0].exec("hops", pid=2)
+    series[0].load(pie, pid=2)
+    series[1].fork(2, 3)
+    for n, (recording, pid) in enumerate(zip(series, (2, 2, 3))):
+        recording.sample(A + pie[n], pid=pid)
+    files = [one.save(f"a[*].data.202601010000000{n}") for n, one in enumerate(series)]
+    Path("joined").write_bytes(b"".join(map(Path.read_bytes, files)))
+
+    assert hops_in(pie, Counts(pie, files[2])) == {2: 1}
+    assert hops_in(pie, Counts(pie, files[0], "-p", files[2])) == {0: 1, 2: 1}
+    assert hops_in(pie, Counts(pie, "joined")) == {0: 1, 1: 1, 2: 1}
+    files[0].unlink()
+    assert "started in an earlier file" in refusal("convert", pie, "-p", files[2], "-o", "out")

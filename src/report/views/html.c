@@ -10,7 +10,7 @@
 #include <math.h>
 
 // The files of page/, joined at build time and cut where the data goes.
-extern const char hw_page_before_data[], hw_page_after_data[];
+extern const char hw_report_before_data[], hw_report_after_data[];
 
 // Budgets, in bytes.
 enum {
@@ -256,7 +256,7 @@ hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_b
         hw_bit_set(has_row, hot->counts->func);
     struct page page = {report, binary, html, has_row};
 
-    hw_buf_puts(html, hw_page_before_data);
+    hw_buf_puts(html, hw_report_before_data);
     hw_buf_puts(html, "{\"report\":");
     HW_TRY(hw_report_write_json(report, top, html));
     hw_buf_printf(html, ",\"base\":\"0x%" PRIx64 "\",\n\"functions\":[", base_address(&page));
@@ -269,7 +269,7 @@ hw_error *hw_report_write_html(struct hw_report *report, size_t top, struct hw_b
     put_calls(&page);
     HW_TRY(put_graphs(&page));
     hw_buf_putc(html, '}');
-    hw_buf_puts(html, hw_page_after_data);
+    hw_buf_puts(html, hw_report_after_data);
     HW_TRY(hw_buf_check(&report->labels.scratch));
     return hw_buf_check(html);
 }
