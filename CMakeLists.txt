@@ -28,7 +28,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -Wno-format-nonliteral $<$<BOOL:${HOTWELD_WERROR}>:-Werror>)
 if(HOTWELD_SANITIZE)
   # ThreadSanitizer runs few tests, so there the time to compile counts for more than speed.
-  add_compile_options($<IF:$<STREQUAL:${HOTWELD_SANITIZE},thread>,-O0,-O1>
+  string(COMPARE EQUAL ${HOTWELD_SANITIZE} thread only_threads)
+  add_compile_options($<IF:${only_threads},-O0,-O1>
                       -fsanitize=${HOTWELD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HOTWELD_SANITIZE})
