@@ -1,4 +1,3 @@
-#include "report/report.h"
 #include "sources.h"
 #include "summary.h"
 
@@ -45,9 +44,9 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
         CLI_NEGATED("relocs", &options->binary.ignore_relocs, "ignore link-time relocations"),
         CLI_NEGATED("terminal-trap", &options->cfg.trap_falls_through, "let ud2 fall through"),
         CLI_NEGATED("terminal-x86-hlt", &options->cfg.halt_falls_through, "let hlt fall through"),
-        CLI_NEGATED("show-density", &given->hides_density, "do not judge the profile's density"),
+        CLI_NEGATED("show-density", &given->hides_density, "do not say if the profile is thin"),
         CLI_REAL("profile-density-threshold", "D", &given->least_density,
-                 "ask for more samples below this density (default: 60)"),
+                 "judge as perf2bolt does: ask for more below this density"),
         CLI_NUMBER("profile-density-cutoff-hot", "N", &options->attribute.hot_per_million,
                    "the counts that density covers, per million (default: 990000)"),
         CLI_IGNORED("pa spe strict lite allow-stripped enable-bat aggregate-only"),
@@ -55,6 +54,15 @@ static hw_error *parse(struct cli *cli, struct convert_flags *given)
         {0},
     };
     return cli_parse(cli, flags);
+}
+
+static void judge(struct cli *cli, const struct hw_attribute_stats *stats, double least_density)
+{
+    if (least_density == 0)
+        cli_judge_length(cli, stats->unseen);
+    else if (stats->ranges && stats->density > 0 && stats->density < least_density)
+        cli_say(cli, "the density of the hot functions is %.1f: record about %.1f times as much",
+                stats->density, least_density / stats->density);
 }
 
 static void say_inferred(struct cli *cli, const struct hw_infer_stats *stats)
@@ -79,7 +87,7 @@ static hw_error *convert_all(struct cli *cli, struct hw_convert_request *request
 
 static hw_error *run(struct cli *cli)
 {
-    HW_SCOPED(convert_flags_free) struct convert_flags flags = {.least_density = HW_ENOUGH_DENSITY};
+    HW_SCOPED(convert_flags_free) struct convert_flags flags = {0};
     struct hw_convert_request *request = &flags.request;
     HW_TRY(parse(cli, &flags));
     if (flags.takes_all)
@@ -93,7 +101,7 @@ static hw_error *run(struct cli *cli)
     HW_TRY(hw_convert(request, &cli->env, &result));
     cli_say_intake(cli, request->sources.binary, feedback->target, &feedback->intake);
     if (!flags.hides_density)
-        cli_judge_density(cli, &feedback->intake, flags.least_density);
+        judge(cli, &feedback->intake.attributed, flags.least_density);
     if (request->infers)
         say_inferred(cli, &result.inferred);
     cli_say_saved(cli, feedback, &request->outputs);

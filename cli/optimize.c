@@ -32,7 +32,7 @@ static void say_optimized(struct cli *cli, const struct hw_optimize_request *req
 {
     const struct hw_mixing_stats *stats = &result->profile.stats;
     cli_say_intake(cli, request->sources.binary, &result->target, &stats->intake);
-    cli_judge_density(cli, &stats->intake, HW_ENOUGH_DENSITY);
+    cli_judge_length(cli, stats->unseen);
     if (stats->is_remapped) {
         cli_say(cli, "the profile is of another build, and is remapped");
         cli_say_remapped(cli, &stats->remapped);

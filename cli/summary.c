@@ -1,6 +1,7 @@
 #include "summary.h"
 
 #include "base/remedy.h"
+#include "counts/enough.h"
 #include "report/figures.h"
 #include "report/names/labels.h"
 #include "report/names/readable.h"
@@ -59,12 +60,10 @@ void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target 
     }
 }
 
-void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double enough)
+void cli_judge_length(struct cli *cli, double unseen)
 {
-    double density = intake->attributed.density;
-    if (intake->attributed.ranges && density > 0 && density < enough)
-        cli_say(cli, "the density of the hot functions is %.1f: record about %.1f times as much",
-                density, enough / density);
+    if (hw_expected_gain(unseen) < HW_ENOUGH_GAIN)
+        cli_say(cli, "the recording is thin: it %s", hw_advise_on_length(unseen).text);
 }
 
 static void say_shares(struct cli *cli, const char *what, const struct hw_remap_share *shares,
@@ -163,13 +162,18 @@ void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *resul
     cli_say(cli, "read %" PRIu64 " samples", result->samples);
     cli_say(cli, "%6s  %10s  %14s  %s", "share", "hot code", "taken branches", "file");
     unsigned remedies = 0;
+    double unseen = 0, percent = 0;
     HW_EACH (file, &result->files) {
         say_outcome(cli, file);
+        unseen += file->refusal ? 0 : file->percent * file->mixing.unseen;
+        percent += file->refusal ? 0 : file->percent;
         remedies |= file->refusal ? file->refusal->remedies & HW_REMEDY_SYMFS : 0;
     }
     if (result->minor_count)
         cli_say(cli, "%5.1f%%  %-26s  %zu more, which ran too little", result->minor_percent,
                 "left as they are", result->minor_count);
+    if (result->written)
+        cli_judge_length(cli, unseen / percent);
     if (!cli->quiet)
         cli_say_hints(cli, remedies);
     if (dir)

@@ -8,8 +8,8 @@
 // Says where the code came from if that is not `binary`, and accounts for every sample.
 void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target *target,
                     const struct hw_intake *intake);
-// Asks for a longer recording if the density of a branch profile is less than `enough`.
-void cli_judge_density(struct cli *cli, const struct hw_intake *intake, double enough);
+// Asks for a longer recording if that would pay. See counts/enough.h.
+void cli_judge_length(struct cli *cli, double unseen);
 void cli_say_remapped(struct cli *cli, const struct hw_remap_stats *stats);
 // Runs the job for one binary, and prints its summary. This is in optimize.c.
 hw_error *cli_optimize_binary(struct cli *cli, const struct hw_optimize_request *request);

@@ -22,6 +22,7 @@ struct hw_attribute_stats {
     uint64_t unused_traces, unused_samples; // of the kind that the profile is not
 
     double density; // see density.h
+    double unseen;  // see enough.h; left for the caller to set
 };
 
 // These refuse sorted traces that cannot have come from the binary: those of which none lies in

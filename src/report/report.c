@@ -249,6 +249,8 @@ hw_error *hw_report_build(struct hw_report *report)
     if (report->density == 0 || report->binary->is_rewritten)
         HW_TRY(estimate_density(report));
     if (report->has_branches) {
+        report->unseen =
+            report->stats->ranges ? report->stats->unseen : hw_unseen_in_counts(report->counts);
         HW_TRY(count_dyno(report));
         HW_TRY(hw_quality_measure(report->counts, &report->quality));
     }

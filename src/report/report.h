@@ -10,12 +10,11 @@
 
 #include "counts/attribute.h"
 #include "counts/counts.h"
+#include "counts/enough.h"
 #include "report/analysis/dyno.h"
 #include "report/analysis/footprint.h"
 #include "report/analysis/quality.h"
 #include "report/names/labels.h"
-
-enum { HW_ENOUGH_DENSITY = 60 }; // as for perf2bolt
 
 struct hw_hot_func {
     const struct hw_func_counts *counts;
@@ -69,7 +68,7 @@ struct hw_report {
     struct hw_dyno dyno;
     uint64_t measured_heat; // of the functions that the dyno-stats cover
     struct hw_quality quality;
-    double density;
+    double density, unseen; // see counts/density.h and counts/enough.h
     struct hw_staleness staleness;
 
     HW_VEC(struct hw_finding) verdict; // by level

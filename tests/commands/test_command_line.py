@@ -79,8 +79,13 @@ def test_help_that_cannot_be_written_is_a_failure(arguments):
 @pytest.mark.parametrize("command", ["convert", "optimize"])
 def test_a_thin_profile_is_pointed_out(command):
     make_loop()
-    said = hotweld(command, "loop", "-p", "loop.preagg", "-o", "out").stderr
-    assert "the density of the hot functions is" in said
+    arguments = command, "loop", "-p", "loop.preagg", "-o", "out"
+    assert "thin" not in hotweld(*arguments).stderr
+    if command == "convert":
+        assert "the density of the hot functions is" in hotweld(
+            *arguments, "--profile-density-threshold=60").stderr
+    Path("loop.preagg").write_text(Path("loop.preagg").read_text().replace(" 7\n", " 1\n"))
+    assert "the recording is thin" in hotweld(*arguments).stderr
 
 
 @pytest.mark.parametrize("command", ["remap", "optimize"])

@@ -149,12 +149,19 @@ def test_plain_samples(loop):
     assert "call edges" not in hotweld("report", loop[0], "-p", "samples").stdout
 
 
-def test_a_thin_profile_is_told_how_much_longer_to_record(loop):
-    inner = symbols(loop[0])["inner"]
-    Path("thin").write_text(f"T 0 {inner:x} {inner + 6:x} 23\n")  # 23 times 6 of its 7 bytes
+@pytest.mark.parametrize("kind", ["preagg", "fdata"])
+@pytest.mark.parametrize("rounds, level", [(5, "problem"), (40, "note"), (400, None)])
+def test_a_thin_profile_is_told_how_much_longer_to_record(loop, kind, rounds, level):
+    at = symbols(loop[0])
+    jne, je = at["outer"] + 8, at["inner"] + 2
+    Path("p").write_text(f"B {jne:x} {at['outer'] + 1:x} {rounds - 1} 0\nB {je:x} {je + 4:x} 1 0\n")
+    hotweld("convert", loop[0], "-p", "p", "-o", "thin", f"--profile-format={kind}")
     findings = verdict(report(loop[0], "thin"))
-    assert "record about 3 times longer" in findings["density"]["text"]
-    assert "usable" not in findings
+    assert findings.get("density", {}).get("level") == level
+    assert ("usable" in findings) == (level != "problem")
+    if level == "note":
+        assert "70% of the possible gain; for 90%, record about 4 times" in \
+            findings["density"]["text"]
 
 
 def test_stale_counts_are_told_to_remap(loop):

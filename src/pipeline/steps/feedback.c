@@ -1,6 +1,7 @@
 #include "pipeline/steps/feedback.h"
 
 #include "base/remedy.h"
+#include "counts/enough.h"
 
 // More than this share of stale counts means another build. Sound profiles stay far below it.
 static const double MOST_STALE_PERCENT = 10;
@@ -31,6 +32,8 @@ static hw_error *take_profile(struct hw_feedback *feedback, struct hw_inputs *in
     HW_TRY(hw_attribute(&target->cfgs, hw_target_bat(target), &feedback->traces,
                         &target->options.attribute, target->env, &feedback->offsets,
                         &feedback->intake.attributed));
+    if (feedback->offsets.kind == HW_PROFILE_BRANCHES)
+        feedback->intake.attributed.unseen = hw_unseen_in_traces(&feedback->traces);
     feedback->profile.kind = feedback->offsets.kind;
     feedback->profile.is_translated = feedback->offsets.is_translated;
     return feedback->profile.kind == HW_PROFILE_SAMPLES

@@ -24,8 +24,10 @@ hw_error *hw_remap_if_stale(struct hw_feedback *feedback, struct hw_mixing_stats
 
 hw_error *hw_mixture_add(struct hw_mixture *mixture, struct hw_feedback *feedback)
 {
-    if (!hw_may_be_stale(feedback))
+    if (!hw_may_be_stale(feedback)) {
         mixture->stats.intake = feedback->intake;
+        mixture->stats.unseen = mixture->branches.cfgs ? 0 : feedback->intake.attributed.unseen;
+    }
     HW_TRY(hw_remap_if_stale(feedback, &mixture->stats));
     bool has_samples = feedback->counts.kind == HW_PROFILE_SAMPLES;
     return hw_counts_add(has_samples ? &mixture->samples : &mixture->branches, &feedback->counts,

@@ -8,6 +8,7 @@
 // What it took to get the counts.
 struct hw_mixing_stats {
     struct hw_intake intake;
+    double unseen; // see counts/enough.h; 0 unless all the branches come from traces
     bool is_remapped;
     struct hw_remap_stats remapped; // of the last profile that was
     struct hw_infer_stats inferred;

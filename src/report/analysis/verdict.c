@@ -11,6 +11,8 @@
 enum { MANY_MISMATCHING = 10, MANY_STALE = 5, MUCH_UNOPTIMIZED = 10, MUCH_DISCONTINUITY = 25 };
 enum { MOST = 50 };
 
+enum { DENSE = 60 }; // perf2bolt's bar, at which every hot function has its flow complete
+
 enum { FEW_FUNCS = 100, L1_CACHE_LINES = 512, NAME_LIMIT = 60 };
 
 const char *hw_finding_level_name(enum hw_finding_level level)
@@ -88,25 +90,21 @@ static hw_error *check_other_objects(struct hw_report *report)
         outside);
 }
 
-// BOLT's bar is for branches. Plain samples stay hundreds of times below it, however long they run.
-static hw_error *check_density(struct hw_report *report)
+static hw_error *check_length(struct hw_report *report)
 {
-    if (!report->has_branches || report->density == 0 || report->density >= HW_ENOUGH_DENSITY)
+    unsigned gain = hw_expected_gain(report->unseen);
+    if (gain >= HW_ENOUGH_GAIN)
         return NULL;
-    double factor = HW_ENOUGH_DENSITY / report->density;
-    return add_finding(
-        report, factor < 1.5 ? HW_FINDING_NOTE : HW_FINDING_PROBLEM, "density",
-        "The profile is thin (density %.*f, where %d is enough): record about %.*f times "
-        "longer.",
-        report->density < 1 ? 3 : 1, report->density, HW_ENOUGH_DENSITY, factor < 2,
-        fmax(factor, 1.1));
+    return add_finding(report, gain < HW_LEAST_GAIN ? HW_FINDING_PROBLEM : HW_FINDING_NOTE,
+                       "density", "The profile is thin. It %s.",
+                       hw_advise_on_length(report->unseen).text);
 }
 
 // A thin profile has gaps as a matter of course, and a percentile of a few functions says little.
 static hw_error *check_flow(struct hw_report *report)
 {
     double discontinuity = 100 * report->quality.of[HW_QUALITY_DISCONTINUITY];
-    if (discontinuity < MUCH_DISCONTINUITY || report->density < HW_ENOUGH_DENSITY ||
+    if (discontinuity < MUCH_DISCONTINUITY || report->density < DENSE ||
         report->quality.func_count < FEW_FUNCS)
         return NULL;
     return add_finding(
@@ -194,7 +192,7 @@ static hw_error *check_profile(struct hw_report *report)
     HW_TRY(check_staleness(report));
     HW_TRY(check_traces(report));
     HW_TRY(check_other_objects(report));
-    HW_TRY(check_density(report));
+    HW_TRY(check_length(report));
     HW_TRY(check_counts(report));
     if (report->heat == 0)
         return add_finding(report, HW_FINDING_PROBLEM, "empty",

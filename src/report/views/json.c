@@ -33,6 +33,8 @@ static void put_profile(const struct hw_report *report, struct hw_json *json)
     hw_json_number(json, "functions", report->funcs.count);
     hw_json_number(json, "counts", report->staleness.total);
     hw_json_number(json, "stale_counts", report->staleness.stale);
+    if (report->has_branches)
+        hw_json_real(json, "expected_gain", "%.1f", hw_expected_gain(report->unseen) / 100.0);
     hw_json_real(json, "density", "%.3f", report->density);
     hw_json_close_object(json);
 }
