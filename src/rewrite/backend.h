@@ -37,10 +37,15 @@ struct hw_move {
     uint64_t destination; // of a transfer: the address in the output that it leads to or through
 };
 
+struct hw_range {
+    uint64_t start, end;
+};
+
 struct hw_backend {
     const struct hw_arch *arch;
     uint8_t alignment; // of instructions
     uint8_t jump_size; // of a jump that reaches a copy
+    uint8_t max_nop_size;
     uint32_t reloc_jump_slot;
     uint32_t stack_pointer;             // its number in DWARF
     const struct hw_counting *counting; // see instrument/counting.h; NULL if code cannot count
@@ -82,7 +87,12 @@ struct hw_backend {
     // Appends code that the unwinder may jump to, and that goes on to `pad`.
     void (*put_landing_pad)(struct hw_buf *out, uint64_t address, uint64_t pad);
 
-    // Writes nops, as few as can be.
+    // Appends code that asks for huge pages in `ranges`, keeps the registers that start-up code is
+    // given, and goes on to `next`, or for 0 returns. May be NULL.
+    void (*put_advice)(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
+                       size_t count, uint64_t next);
+
+    // Writes nops, each as long as can be.
     void (*pad)(uint8_t *out, size_t size);
 };
 

@@ -4,6 +4,7 @@
 #include "program/bat.h"
 #include "rewrite/elf/tables.h"
 #include "rewrite/emit/emit.h"
+#include "rewrite/huge_pages.h"
 
 static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct hw_layout *layout)
 {
@@ -24,16 +25,14 @@ static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct
     uint64_t size;
     HW_TRY(hw_assemble(ir, env, &build->map, &size));
     HW_TRY(hw_image_begin(image, binary->elf));
-    HW_TRY(hw_image_place(image, (struct hw_placement){0}));
+    HW_TRY(hw_image_place(image,
+                          (struct hw_placement){hw_huge_alignment(ir->analysis->backend, size)}));
     hw_buf_fill(&image->file, (char)binary->arch->trap_byte, size);
     HW_TRY(hw_buf_check(&image->file));
-
-    uint8_t *file = (uint8_t *)image->file.data;
-    struct hw_emission emission = {file, file + image->code_offset, image->code_address};
-    HW_TRY(hw_emit(ir, env, &build->map, &emission));
-    result->table_entries = emission.label_count;
-    return hw_image_add_loaded(image, HW_HOT_SECTION, SHF_EXECINSTR, emission.address,
-                               HW_CACHE_LINE);
+    HW_TRY(hw_emit(ir, env, &build->map, image, &result->table_entries));
+    HW_TRY(hw_image_add_loaded(image, HW_HOT_SECTION, SHF_EXECINSTR, image->code_address,
+                               HW_CACHE_LINE));
+    return hw_put_huge_page_advice(image, ir->analysis->backend);
 }
 
 static hw_error *move_code(struct hw_build *build, const struct hw_binary *binary,

@@ -36,7 +36,8 @@ struct hw_ir_insn {
 struct hw_ir_block {
     uint32_t source;       // the block of the CFG that it stands for
     uint32_t first, count; // its instructions; unless it ends in a jump, it runs into the next
-    uint32_t loop_length;  // if a hot loop starts here: its blocks, which are to span few lines
+    uint8_t padding;       // in front of it; not known before emission
+    uint8_t loop_length;   // if a hot loop starts here: its blocks, which are to span few lines
 };
 
 struct hw_ir_func {

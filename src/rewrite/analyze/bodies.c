@@ -97,12 +97,9 @@ static hw_error *add_body(struct hw_analysis *analysis, uint32_t func,
     if (func == HW_NONE || analysis->body_of.at[func] != HW_NONE)
         return NULL;
     analysis->body_of.at[func] = (uint32_t)analysis->bodies.count;
-
-    // Nothing tells an address from a number in a position-dependent file without relocations.
-    bool pointers_show = analysis->binary->has_relocs || analysis->binary->is_pic;
     return hw_vec_push(&analysis->bodies,
                        {func, hw_func_code(analysis->binary, func), layout,
-                        .takes_address = pointers_show && layout && layout->is_called_indirectly});
+                        .takes_address = layout && layout->is_called_indirectly});
 }
 
 // A function's .cold part may have jump tables that lead back into it. Without symbols, a jump to

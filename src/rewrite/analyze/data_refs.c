@@ -88,16 +88,58 @@ static hw_error *read_packed_relocs(struct hw_analyzer *analyzer, const struct h
     return NULL;
 }
 
+static bool is_function(const struct hw_binary *binary, uint64_t address)
+{
+    uint32_t func = hw_func_holding(binary, address);
+    return func != HW_NONE && binary->funcs.at[func].address == address;
+}
+
+// Whether only null pointers lie between two words.
+static bool are_neighbours(const struct hw_section *section, const struct hw_ref *ref)
+{
+    for (uint64_t site = ref[-1].site + 8; site < ref->site; site += 8)
+        if (hw_load64(section->data + (site - section->address)))
+            return false;
+    return true;
+}
+
+// Fewer than one in a hundred numbers of the right size is the address of a function. So several
+// different ones in a row are no numbers, but a vtable or a table of callbacks.
+static void believe_runs(const struct hw_binary *binary, const struct hw_section *section,
+                         struct hw_ref *refs, size_t count)
+{
+    enum { CONVINCING_COUNT = 4 };
+    for (size_t first = 0, end; first < count; first = HW_MAX(end, first + 1)) {
+        uint64_t different[CONVINCING_COUNT];
+        size_t found = 0;
+        for (end = first; end < count && is_function(binary, refs[end].target) &&
+                          (end == first || are_neighbours(section, &refs[end]));
+             end++) {
+            bool is_new = found < CONVINCING_COUNT;
+            HW_EACH_OF (earlier, different, found)
+                is_new &= *earlier != refs[end].target;
+            if (is_new)
+                different[found++] = refs[end].target;
+        }
+        for (size_t i = first; i < end && found == CONVINCING_COUNT; i++)
+            refs[i].kind = HW_REF_POINTER;
+    }
+}
+
 // Position-dependent data holds addresses as they are. The linker fills the GOT without a record.
 static hw_error *search_words(struct hw_analyzer *analyzer, const struct hw_section *section)
 {
     bool is_got = hw_starts_with(section->name, ".got");
     if (!is_got && analyzer->binary->has_relocs)
         return NULL;
+    hw_ref_vec *refs = &analyzer->analysis->refs;
+    size_t first = refs->count;
     for (size_t at = -section->address % 8; at + 8 <= section->size; at += 8)
         if (hw_is_code_or_end(analyzer, hw_load64(section->data + at)))
             HW_TRY(add_stored(analyzer, section->address + at, 8,
                               is_got ? HW_REF_POINTER : HW_REF_GUESS));
+    if (refs->count > first)
+        believe_runs(analyzer->binary, section, refs->at + first, refs->count - first);
     return NULL;
 }
 

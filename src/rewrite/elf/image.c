@@ -94,7 +94,7 @@ bool hw_image_set_dynamic(struct hw_image *image, int64_t tag, uint64_t value)
     const struct hw_section *dynamic = hw_elf_section_of_type(image->input, SHT_DYNAMIC);
     if (!dynamic || !(dynamic->header->sh_flags & SHF_ALLOC))
         return false;
-    char *entries = image->file.data + dynamic->header->sh_offset;
+    uint8_t *entries = hw_image_input(image, dynamic->header->sh_offset);
     const Elf64_Dyn entry = {tag, {value}};
     for (size_t at = 0; at + sizeof entry <= dynamic->size; at += sizeof entry) {
         int64_t found = (int64_t)hw_load64(entries + at);

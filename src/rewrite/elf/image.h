@@ -1,6 +1,6 @@
-// The output file as it is put together: the loaded part of the input, each byte at its old address
-// and offset; then the new segments; then the sections that are not loaded. The calls below are in
-// the order in which they are made. A zeroed image is empty.
+// The output file as it is put together: the loaded part of the input, each byte at its old
+// address; then the new segments; then the sections that are not loaded. The calls below are in the
+// order in which they are made. A zeroed image is empty.
 #pragma once
 
 #include "base/output.h"
@@ -23,6 +23,8 @@ struct hw_image {
     HW_VEC(uint16_t) index_of; // the number that each section of the input has now, or 0
 
     struct hw_buf file;
+    // The input's bytes from the offset `shift_start` on lie `shift` further on in the file.
+    uint64_t shift_start, shift;
     // As large as .bss, so these bytes of `file` are never touched. On the disk they are zeros.
     uint64_t hole_start, hole_end;
     // The segment for code and unwind tables starts here, and grows with the file.
@@ -37,7 +39,7 @@ struct hw_placement {
     uint64_t data_size;
 };
 
-// Copies what is loaded of `input`, which may then be patched in `file`.
+// Copies what is loaded of `input`, which may then be patched.
 hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input);
 // Chooses the addresses of the new segments. What is appended to `file` from now on is loaded.
 hw_error *hw_image_place(struct hw_image *image, struct hw_placement placement);
@@ -60,6 +62,12 @@ bool hw_image_set_dynamic(struct hw_image *image, int64_t tag, uint64_t value);
 
 // The first section of that name, or NULL.
 struct hw_out_section *hw_image_section(const struct hw_image *image, const char *name);
+
+// The byte that is at `offset` in the input, until something is appended to the file.
+static inline uint8_t *hw_image_input(const struct hw_image *image, uint64_t offset)
+{
+    return (uint8_t *)image->file.data + offset + (offset >= image->shift_start ? image->shift : 0);
+}
 
 // The address of the next byte that is appended to the file.
 static inline uint64_t hw_image_next_address(const struct hw_image *image)

@@ -183,8 +183,37 @@ static hw_error *move_table(struct hw_image *image, size_t count)
     return add_section(image, ".hotweld.phdr_end", load, load->p_offset + size, OWN_SECTION_SIZE);
 }
 
+// A huge page needs an address and an offset that are equal modulo its size, which lld's .text
+// misses by a small page. The new code has to keep the difference of .text, so that moves on in the
+// file, with all that follows it.
+static hw_error *shift_text(struct hw_image *image, uint64_t alignment)
+{
+    const Elf64_Phdr *text = find_segment(image, PT_LOAD, PF_X);
+    uint64_t start = text ? text->p_offset : 0, shift = text_bias(image) % alignment;
+    HW_EACH (segment, &image->segments)
+        if (segment->p_offset < start && segment->p_offset + segment->p_filesz > start)
+            return NULL;
+    if (shift == 0 || start <= image->header.e_phoff || shift % text->p_align)
+        return NULL;
+    hw_buf_fill(&image->file, 0, shift);
+    HW_TRY(hw_buf_check(&image->file));
+    memmove(image->file.data + start + shift, image->file.data + start,
+            image->file.size - shift - start);
+    memset(image->file.data + start, 0, shift);
+    HW_EACH (segment, &image->segments)
+        segment->p_offset += segment->p_offset >= start ? shift : 0;
+    HW_EACH (section, &image->sections)
+        if (section->header.sh_flags & SHF_ALLOC && section->header.sh_offset >= start)
+            section->header.sh_offset += shift;
+    image->shift_start = start;
+    image->shift = shift;
+    return NULL;
+}
+
 hw_error *hw_image_place(struct hw_image *image, struct hw_placement placement)
 {
+    if (placement.alignment)
+        HW_TRY(shift_text(image, placement.alignment));
     if (hw_elf_is_dynamic_linker(image->input))
         store_zeros(image);
     if (hw_image_section(image, ".eh_frame") && !find_segment(image, PT_GNU_EH_FRAME, 0))

@@ -159,7 +159,7 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
     const struct hw_section *section = hw_elf_section_of_type(image->input, SHT_DYNSYM);
     if (!section || !(section->header->sh_flags & SHF_ALLOC))
         return NULL;
-    char *table = image->file.data + section->header->sh_offset;
+    uint8_t *table = hw_image_input(image, section->header->sh_offset);
     for (size_t i = 0; i < dynsym.count; i++) {
         const Elf64_Sym *entry = &dynsym.entries[i];
         const struct hw_copy *copy = copy_named(map, entry);

@@ -77,11 +77,28 @@ static hw_error *give_least_sizes(struct assembler *assembler)
     return NULL;
 }
 
+// What takes the loop that starts with `head` to the next cache line, if that saves it one.
+static uint8_t loop_padding(const struct hw_ir_func *func, const struct hw_ir_block *head,
+                            uint32_t offset)
+{
+    enum { MAX_LINES = 3 };
+    uint32_t size = 0, into_line = offset % HW_CACHE_LINE;
+    HW_EACH_OF (block, head, head->loop_length)
+        HW_EACH_INSN(insn, func, block)
+    size += insn->size;
+    bool helps = size <= MAX_LINES * HW_CACHE_LINE &&
+                 hw_align_up(into_line + size, HW_CACHE_LINE) > hw_align_up(size, HW_CACHE_LINE);
+    return helps && size ? HW_CACHE_LINE - into_line : 0;
+}
+
+// A function that has a marked loop will start a cache line.
 static void assign_offsets(struct assembler *assembler)
 {
     const struct hw_ir_func *func = assembler->func;
     assembler->size = 0;
     HW_EACH (block, &func->blocks) {
+        block->padding = loop_padding(func, block, assembler->size);
+        assembler->size += block->padding;
         HW_EACH_INSN(insn, func, block)
         {
             assembler->offsets.at[insn - func->insns.at] = assembler->size;
@@ -110,6 +127,18 @@ static void relax(struct assembler *assembler)
     }
 }
 
+static hw_error *record_padding(const struct assembler *assembler, const struct hw_ir_block *block,
+                                struct hw_copy *copy)
+{
+    uint32_t end = assembler->offsets.at[block->first];
+    uint32_t origin = assembler->func->insns.at[block->first].origin;
+    for (uint8_t left = block->padding, size; left; left -= size) {
+        size = HW_MIN(left, assembler->backend->max_nop_size);
+        HW_TRY(hw_vec_push(&copy->insns, {end - left, origin, size, HW_ROLE_ADDED}));
+    }
+    return NULL;
+}
+
 static hw_error *record(const struct assembler *assembler, struct hw_copy *copy)
 {
     const struct hw_ir_func *func = assembler->func;
@@ -120,6 +149,7 @@ static hw_error *record(const struct assembler *assembler, struct hw_copy *copy)
     HW_TRY(hw_vec_reserve(&copy->blocks, func->blocks.count));
     HW_TRY(hw_vec_reserve(&copy->ways_in, func->insns.count));
     HW_EACH (block, &func->blocks) {
+        HW_TRY(record_padding(assembler, block, copy));
         HW_TRY(hw_vec_push(&copy->blocks, {offsets[block->first], block->source}));
         HW_EACH_INSN(insn, func, block)
         if (insn->size)

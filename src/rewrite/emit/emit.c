@@ -5,30 +5,37 @@ struct emitter {
     const struct hw_ir *ir;
     const struct hw_analysis *analysis;
     struct hw_address_map *map;
-    struct hw_emission *out;
+    struct hw_image *image;
 };
 
 static uint8_t *input_at(const struct emitter *emitter, uint64_t address)
 {
-    return emitter->out->input + hw_file_offset(emitter->analysis->binary, address);
+    return hw_image_input(emitter->image, hw_file_offset(emitter->analysis->binary, address));
 }
 
-static void patch_ref(const struct emitter *emitter, const struct hw_ref *ref)
+static uint8_t *code_at(const struct emitter *emitter, uint64_t address)
+{
+    const struct hw_image *image = emitter->image;
+    return (uint8_t *)image->file.data + image->code_offset + (address - image->code_address);
+}
+
+// Returns whether the reference has changed.
+static bool patch_ref(const struct emitter *emitter, const struct hw_ref *ref)
 {
     if (ref->kind != HW_REF_LABEL && ref->kind != HW_REF_POINTER)
-        return;
+        return false;
     const struct hw_copy *copy = hw_copy_of(emitter->map, ref->target);
     if (!copy || (ref->kind == HW_REF_POINTER &&
                   (!copy->takes_address || ref->target != copy->original.address)))
-        return;
+        return false;
     uint64_t target = hw_copy_forward(copy, ref->target), value = target - ref->base;
-    emitter->out->label_count += ref->kind == HW_REF_LABEL && target != ref->target;
-    memcpy(emitter->out->input + ref->field, &value, ref->size);
+    memcpy(hw_image_input(emitter->image, ref->field), &value, ref->size);
 
     // GNU ld also leaves a relocation's addend at its site, where debuggers read it.
     struct hw_code site = hw_binary_bytes(emitter->analysis->binary, ref->site);
     if (ref->size == 8 && site.size >= 8 && hw_load64(site.bytes) == ref->target)
         memcpy(input_at(emitter, ref->site), &value, 8);
+    return target != ref->target;
 }
 
 static uint64_t destination_of(const struct emitter *emitter, const struct hw_copy *copy,
@@ -47,14 +54,15 @@ static void encode_copy(const struct emitter *emitter, const struct hw_ir_func *
     const uint8_t *original = input_at(emitter, copy->original.address);
     uint64_t address = copy->address;
     HW_EACH (block, &func->blocks) {
+        emitter->analysis->backend->pad(code_at(emitter, address), block->padding);
+        address += block->padding;
         HW_EACH_INSN(insn, func, block)
         {
             if (insn->size == 0)
                 continue;
             struct hw_move move = {original + insn->origin, copy->original.address + insn->origin,
                                    address, destination_of(emitter, copy, insn)};
-            emitter->analysis->backend->encode(
-                insn, &move, emitter->out->code + (address - emitter->out->address));
+            emitter->analysis->backend->encode(insn, &move, code_at(emitter, address));
             address += insn->size;
         }
     }
@@ -106,13 +114,13 @@ static hw_error *retarget(void *context, size_t index, HW_UNUSED unsigned worker
 }
 
 hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_address_map *map,
-                  struct hw_emission *emission)
+                  struct hw_image *image, uint32_t *label_count)
 {
-    struct emitter emitter = {ir, ir->analysis, map, emission};
+    struct emitter emitter = {ir, ir->analysis, map, image};
     HW_EACH (copy, &map->copies)
-        copy->address += emission->address;
+        copy->address += image->code_address;
     HW_EACH (ref, &ir->analysis->refs)
-        patch_ref(&emitter, ref);
+        *label_count += patch_ref(&emitter, ref) && ref->kind == HW_REF_LABEL;
     HW_TRY(hw_parallel_for(env, ir->funcs.count, emit_func, &emitter));
     return hw_parallel_for_many(env, ir->analysis->transfers.count, retarget, &emitter);
 }

@@ -4,8 +4,12 @@
 enum { POINTER_ALIGNMENT = 16 };
 
 // Programs keep flags in the low bits of function pointers; C++ does in those to members.
-static uint64_t required_alignment(const struct hw_backend *backend, const struct hw_copy *copy)
+static uint64_t required_alignment(const struct hw_backend *backend, const struct hw_ir_func *func,
+                                   const struct hw_copy *copy)
 {
+    HW_EACH (block, &func->blocks)
+        if (block->loop_length)
+            return HW_CACHE_LINE;
     uint64_t original = copy->original.address | POINTER_ALIGNMENT;
     return copy->takes_address ? original & -original : backend->alignment;
 }
@@ -53,7 +57,7 @@ uint64_t hw_place_copies(const struct hw_ir *ir, struct hw_address_map *map)
     uint64_t next = 0;
     HW_EACH (copy, &map->copies) {
         const struct hw_ir_func *func = &ir->funcs.at[copy - map->copies.at];
-        uint64_t alignment = required_alignment(ir->analysis->backend, copy);
+        uint64_t alignment = required_alignment(ir->analysis->backend, func, copy);
         copy->address = func->body->layout->is_whole // which has no counts
                             ? hw_align_up(next, POINTER_ALIGNMENT)
                             : best_address(copy, hw_ir_counts(func)->blocks, alignment, next);

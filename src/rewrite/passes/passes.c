@@ -1,6 +1,6 @@
 #include "rewrite/passes/passes.h"
 
-static hw_pass *const passes[] = {hw_bypass_plt, hw_straighten};
+static hw_pass *const passes[] = {hw_bypass_plt, hw_straighten, hw_mark_loops};
 
 static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned worker)
 {

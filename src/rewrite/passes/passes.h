@@ -5,4 +5,4 @@
 
 typedef hw_error *hw_pass(const struct hw_analysis *analysis, struct hw_ir_func *func);
 
-hw_pass hw_bypass_plt, hw_straighten;
+hw_pass hw_bypass_plt, hw_straighten, hw_mark_loops;

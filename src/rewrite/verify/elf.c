@@ -77,12 +77,17 @@ static bool is_zero(const uint8_t *bytes, size_t size)
 static bool is_kept(const struct files *files, const Elf64_Phdr *in)
 {
     HW_EACH_OF (out, files->out->segments, files->out->segment_count) {
-        Elf64_Phdr stored = *in;
+        Elf64_Phdr shifted = *in; // check_sections() looks at where the contents of a PT_LOAD are
+        if (in->p_type == PT_LOAD
+                ? in->p_align && (out->p_offset - in->p_offset) % in->p_align == 0
+                : in->p_filesz == 0 || maps(files, out->p_offset, 1, out->p_vaddr, 0))
+            shifted.p_offset = out->p_offset;
+        Elf64_Phdr stored = shifted;
         stored.p_filesz = in->p_memsz;
-        if (memcmp(in, out, sizeof *in) == 0)
+        if (memcmp(&shifted, out, sizeof *in) == 0)
             return true;
         if (in->p_type == PT_LOAD && memcmp(&stored, out, sizeof *in) == 0)
-            return is_zero(files->out->image + in->p_offset + in->p_filesz,
+            return is_zero(files->out->image + out->p_offset + in->p_filesz,
                            in->p_memsz - in->p_filesz);
     }
     return false;
@@ -179,7 +184,8 @@ static const char *check_dynamic(const struct files *files)
          at += sizeof(Elf64_Dyn)) {
         Elf64_Dyn in, out;
         memcpy(&in, files->in->image + dynamic->p_offset + at, sizeof in);
-        memcpy(&out, files->out->image + dynamic->p_offset + at, sizeof out);
+        memcpy(&out, files->out->image + first_of_type(files->out, PT_DYNAMIC)->p_offset + at,
+               sizeof out);
         bool is_hook = (out.d_tag == DT_INIT || out.d_tag == DT_FINI) &&
                        (in.d_tag == out.d_tag || in.d_tag == DT_NULL) &&
                        is_new_code(files, out.d_un.d_ptr);

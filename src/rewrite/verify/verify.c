@@ -1,5 +1,7 @@
 #include "base/remedy.h"
 #include "elf/file.h"
+#include "rewrite/elf/hooks.h"
+#include "rewrite/huge_pages.h"
 #include "rewrite/verify/elf.h"
 #include "rewrite/verify/verifier.h"
 
@@ -43,6 +45,27 @@ static hw_error *survey_input(struct hw_verifier *verifier)
     return NULL;
 }
 
+// The code that asks for huge pages must have one way out, to where the input starts.
+static hw_error *verify_advice(const struct hw_verifier *verifier)
+{
+    const struct hw_section *advice = hw_section_named(verifier->out, HW_ADVICE_SECTION);
+    if (!advice)
+        return NULL;
+    struct hw_fetched at = {.next = advice->address};
+    uint64_t furthest = 0, start = hw_start_of(verifier->in->elf);
+    do {
+        at = hw_fetch(verifier, verifier->out, at.next);
+        if (at.insn.flow == HW_FLOW_BRANCH)
+            furthest = HW_MAX(furthest, at.insn.target - advice->address);
+    } while (at.bytes && (at.insn.flow == HW_FLOW_NEXT || at.insn.flow == HW_FLOW_BRANCH));
+    bool goes_on = start ? at.insn.flow == HW_FLOW_JUMP && at.insn.target == start
+                         : at.insn.flow == HW_FLOW_RETURN;
+    return goes_on && furthest <= at.address - advice->address &&
+                   hw_start_of(verifier->out->elf) == advice->address
+               ? NULL
+               : hw_verify_fault(verifier, "the start-up code", advice->address);
+}
+
 // The longest tasks start first.
 static hw_error *verify_part(void *context, size_t index, HW_UNUSED unsigned worker)
 {
@@ -68,6 +91,7 @@ hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t si
     HW_TRY(hw_verify_elf(input, out));
     HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, out, claims, &hw_judge_x86_64};
     HW_TRY(survey_input(&verifier));
+    HW_TRY(verify_advice(&verifier));
     return hw_parallel_for(env, input->sections.count + input->funcs.count / FUNCS_PER_TASK + 1,
                            verify_part, &verifier);
 }

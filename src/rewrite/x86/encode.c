@@ -70,7 +70,7 @@ void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad)
 void hw_x86_pad(uint8_t *out, size_t size)
 {
     // The forms that Intel and AMD recommend. More prefixes slow some CPUs down.
-    static const char nops[][11] = {
+    static const char nops[HW_X86_MAX_NOP][HW_X86_MAX_NOP + 1] = {
         "\x90",
         "\x66\x90",
         "\x0f\x1f\x00",

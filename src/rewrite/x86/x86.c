@@ -30,6 +30,7 @@ const struct hw_backend hw_backend_x86_64 = {
     .arch = &hw_arch_x86_64,
     .alignment = 1,
     .jump_size = HW_X86_NEAR,
+    .max_nop_size = HW_X86_MAX_NOP,
     .reloc_jump_slot = R_X86_64_JUMP_SLOT,
     .stack_pointer = 7,
     .counting = &hw_x86_counting,
@@ -44,5 +45,6 @@ const struct hw_backend hw_backend_x86_64 = {
     .encode = hw_x86_encode,
     .retarget = hw_x86_retarget,
     .put_landing_pad = hw_x86_put_landing_pad,
+    .put_advice = hw_x86_put_advice,
     .pad = hw_x86_pad,
 };

@@ -4,6 +4,7 @@
 #include "rewrite/backend.h"
 
 enum { HW_X86_SHORT = 2, HW_X86_NEAR = 5, HW_X86_LONG = 6 }; // the sizes of transfers
+enum { HW_X86_MAX_NOP = 10 };
 enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
 
 hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
@@ -17,6 +18,8 @@ void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
 void hw_x86_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_retarget(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
 void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
+void hw_x86_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
+                       size_t count, uint64_t next);
 void hw_x86_pad(uint8_t *out, size_t size);
 
 extern const struct hw_counting hw_x86_counting;
