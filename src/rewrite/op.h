@@ -23,9 +23,12 @@ struct hw_op {
     uint32_t offset;  // in its function
     int32_t distance; // from its end to its target or its PC-relative operand
     uint8_t size;
-    uint8_t kind;      // enum hw_op_kind
-    uint8_t field;     // if it has a PC-relative operand: not 0, and the rest is up to the backend
-    uint8_t condition; // of a branch; the lowest bit inverts it
+    uint8_t kind;  // enum hw_op_kind
+    uint8_t field; // if it has a PC-relative operand: not 0, and the rest is up to the backend
+    union {
+        uint8_t condition; // of a branch; the lowest bit inverts it
+        uint8_t constant;  // unless it is direct: where it has a constant of 4 bytes or more, or 0
+    };
 };
 typedef HW_VEC(struct hw_op) hw_op_vec;
 

@@ -34,6 +34,21 @@ def test_inspected_code_stays_and_the_rest_moves(kind, flags):
     assert symbols("fast")[f"__BOLT_FDE_FUNCat{at['bystander']:x}"] != at["bystander"]
 
 
+@pytest.mark.parametrize("use", [
+    "cmp $first + 5, %rdi; jb 1f; cmp $last + 5, %rdi; jb 1f",
+    "cmp $first, %edi; jb 1f; cmp $last, %edi; jb 1f",
+    "mov $first, %eax; cmp $1, %rax; jbe 1f; mov $last, %eax; cmp $1, %rax; jbe 1f",
+], ids=["numbers that hit instructions", "short numbers", "a look for special values"])
+def test_what_only_looks_like_a_range(use):
+    program = assemble("program", f"""
+        .irp name, first, middle, last; func \\name; mov $100000, %eax; ret; end \\name; .endr
+        func user; {use}; 1: ret; end user""", relocations=False)
+    at = symbols(program)
+    hotweld("optimize", program, "-p", "-", "-o", "fast",
+            input="".join(f"S {at[name]:x} 9\n" for name in ("first", "middle", "last")))
+    assert symbols("fast")["middle"] != at["middle"]
+
+
 def test_a_hash_of_all_code_is_refused():
     build(5)
     assert "read as data" in refusal("optimize", "program", "-p", "profile", "-o", "fast")

@@ -64,15 +64,12 @@ static bool is_landmark(const struct hw_analyzer *analyzer, uint64_t value)
            here != hw_func_holding(analyzer->binary, value - 1);
 }
 
-// A constant comes last in its instruction, and a small one may fill eight bytes.
 static hw_error *add_constant(const struct hw_analyzer *analyzer, struct hw_code code,
                               const struct hw_op *op, struct chunk *chunk)
 {
-    uint32_t offset = hw_op_end(op) - 4;
-    if (op->size > 8 && hw_load32(code.bytes + offset) == 0)
-        offset -= 4;
+    uint32_t offset = op->offset + op->constant;
     uint64_t value = hw_load32(code.bytes + offset), site = code.address + offset;
-    if (!hw_is_code_or_end(analyzer, value) || (op->field && op->offset + op->field == offset))
+    if (!hw_is_code_or_end(analyzer, value))
         return NULL;
     bool is_known = analyzer->binary->has_relocs;
     if (is_known ? !hw_ref_at(analyzer->analysis, site) : !is_landmark(analyzer, value))
@@ -100,7 +97,7 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
                 hw_address_set_has(&sweep->hot_blocks, target))
                 HW_TRY(hw_vec_push(&chunk->transfers,
                                    {(uint32_t)code.address + op->offset, (uint32_t)target}));
-        } else if (has_constants && op->size > 4 && op->kind != HW_OP_NOP) {
+        } else if (has_constants && op->constant) {
             HW_TRY(add_constant(analyzer, code, op, chunk));
         }
     }

@@ -38,6 +38,16 @@ static bool is_end(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
            (ref->uses & DELIMITS || !(ref->uses & HW_USE_ACCESS));
 }
 
+// A number may hit some instruction by chance, but hardly where a function starts or ends.
+static bool may_bound_range(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    const struct hw_binary *binary = analyzer->binary;
+    if (ref->kind == HW_REF_GUESS && ref->target != analyzer->code_end &&
+        hw_func_holding(binary, ref->target) == hw_func_holding(binary, ref->target - 1))
+        return false;
+    return ref->uses & (INSPECTS | DELIMITS) || is_end(analyzer, ref);
+}
+
 static void check_ref(struct hw_analyzer *analyzer, const struct hw_ref *ref)
 {
     uint32_t func = hw_func_holding(analyzer->binary, ref->target);
@@ -155,7 +165,7 @@ static hw_error *check_refs(struct hw_analyzer *analyzer)
         if (!is_believable(analyzer, ref))
             continue;
         check_ref(analyzer, ref);
-        if (source != HW_NONE && (ref->uses & (INSPECTS | DELIMITS) || is_end(analyzer, ref)))
+        if (source != HW_NONE && may_bound_range(analyzer, ref))
             HW_TRY(hw_vec_push(&bounds, *ref));
     }
     return end_function(analyzer, &bounds);

@@ -63,6 +63,10 @@ static struct hw_op op_from(const ZydisDecodedInstruction *insn, uint32_t offset
         op.distance = (int32_t)insn->raw.disp.value;
         op.kind = insn->mnemonic == ZYDIS_MNEMONIC_LEA ? HW_OP_ADDRESS : op.kind;
     }
+    if (insn->raw.imm[0].size >= 32)
+        op.constant = insn->raw.imm[0].offset;
+    else if (insn->raw.disp.size >= 32 && !op.field && op.kind != HW_OP_NOP)
+        op.constant = insn->raw.disp.offset;
     return op;
 }
 
@@ -91,7 +95,7 @@ static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, si
     while (form.fork && at < size);
     if (form.size == 0 || form.size > size)
         return false;
-    *op = (struct hw_op){op->offset, 0, form.size, form.kind, form.field, form.condition};
+    *op = (struct hw_op){op->offset, 0, form.size, form.kind, form.field, {form.condition}};
     if (form.distance_size == 1)
         op->distance = (int32_t)(int8_t)bytes[form.size - 1];
     else if (form.distance_size || form.field)

@@ -103,6 +103,10 @@ static bool note_use(struct walk *walk, struct path *path, const struct hw_decod
 {
     const ZydisDecodedOperand *source = &decoded->operands[1];
     bool has_constant = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+    if (decoded->insn.operand_width < 64 && decoded->insn.mnemonic != ZYDIS_MNEMONIC_MOV &&
+        decoded->insn.mnemonic != ZYDIS_MNEMONIC_TEST &&
+        decoded->insn.meta.category != ZYDIS_CATEGORY_CMOV)
+        return false; // it is taken for a number
     switch (decoded->insn.mnemonic) {
     case ZYDIS_MNEMONIC_SUB:
         has_constant = has_constant && holds(path, &decoded->operands[0]);
@@ -117,8 +121,8 @@ static bool note_use(struct walk *walk, struct path *path, const struct hw_decod
     case ZYDIS_MNEMONIC_DEC:
         walk->uses |= HW_USE_SUM;
         return true;
-    case ZYDIS_MNEMONIC_CMP:
-        if (decoded->insn.operand_width == 64)
+    case ZYDIS_MNEMONIC_CMP: // a small constant is a special value, such as SIG_IGN
+        if (!has_constant || source->imm.value.s > UINT16_MAX)
             walk->uses |= comparison_use(walk, path->address + decoded->insn.length);
         return false;
     case ZYDIS_MNEMONIC_TEST: // a C++ pointer to a member, which if it is odd is no address
@@ -203,7 +207,7 @@ unsigned hw_x86_follow_address(const struct hw_binary *binary, uint64_t address)
     bool is_absolute = memory && memory->mem.base != ZYDIS_REGISTER_RIP;
     struct walk walk = {binary};
     struct path path = {address};
-    if (is_absolute && !first.insn.raw.imm[0].size) { // the address is its displacement
+    if (is_absolute && first.insn.raw.imm[0].size < 32) { // the address is its displacement
         walk.uses = is_lea ? HW_USE_SUM : HW_USE_ACCESS;
         is_address = is_lea;
     } else if (is_lea) {
