@@ -95,6 +95,15 @@ static void check_static_relocs(struct hw_analyzer *analyzer, const struct hw_se
     }
 }
 
+// Whether code takes the address, and may so compare it with one that an earlier run has saved, as
+// GCC's precompiled headers and the dumps of Emacs do. Those who link for an optimizer expect that.
+static bool is_taken_unawares(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    const struct hw_section *section = hw_section_at(analyzer->binary, ref->site);
+    return !analyzer->binary->has_relocs &&
+           (!section || hw_section_is_code(section) || strcmp(section->name, ".got") == 0);
+}
+
 // A function that takes its own address may count the distances to its labels from there.
 static bool must_stay(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
 {
@@ -137,7 +146,8 @@ hw_error *hw_pin_addresses(struct hw_analyzer *analyzer)
     HW_SCOPED(address_set_free) struct hw_address_set candidates = {0};
     HW_TRY(list_candidates(analyzer, &candidates));
     HW_EACH (ref, &analyzer->analysis->refs)
-        if (hw_address_set_has(&candidates, ref->target) && must_stay(analyzer, ref))
+        if (hw_address_set_has(&candidates, ref->target) &&
+            (is_taken_unawares(analyzer, ref) || must_stay(analyzer, ref)))
             hw_pin_address(analyzer, ref->target);
     HW_EACH (section, &binary->sections) {
         if (hw_is_program_data(section) && !hw_section_is_code(section)) {

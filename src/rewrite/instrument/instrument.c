@@ -128,9 +128,7 @@ static hw_error *put_code(struct hw_instrumenter *it)
         (struct hw_guest){it->runtime, image->code_address + size - text->address};
     hw_link_probes(it, runtime_address(it, "enter_probe"));
     hw_route_through_doors(it);
-    uint8_t *file = (uint8_t *)image->file.data;
-    struct hw_emission emission = {file, file + image->code_offset, image->code_address};
-    HW_TRY(hw_emit(&it->ir, it->env, &it->build.map, &emission));
+    HW_TRY(hw_emit(&it->ir, it->env, &it->build.map, image, &(uint32_t){0}));
     hw_put_doors(it);
     return put_runtime(it, text);
 }
