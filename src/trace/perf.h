@@ -27,11 +27,6 @@ struct hw_perf_options {
 // `*input` is NULL.
 hw_error *hw_perf_open(const char *path, struct hw_input **input);
 
-// Puts what the recordings at `path` say about `binary` into `traces`, unsorted. `input` is from
-// hw_perf_open(), with nothing consumed. `*last` starts out NULL, and carries what one file of a
-// series tells of its processes to the next.
+// Frees a recording that is on the heap, or NULL.
 struct hw_recording;
-hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw_binary *binary,
-                       const struct hw_perf_options *options, const struct hw_env *env,
-                       struct hw_recording **last, struct hw_traces *traces);
 void hw_perf_forget(struct hw_recording *last);

@@ -344,6 +344,19 @@ def test_a_file_that_was_replaced_before_the_recording(pie, rebuilt):
     assert Counts(pie, recording).samples == {pie[1]: 1}
 
 
+def test_a_program_that_is_rebuilt_during_the_recording(pie):
+    """perf lists only the build-id of the file that is at the path in the end."""
+    earlier = Hops("hops", "-pie", padding=1)
+    recording = plain()
+    for pid, program in enumerate((earlier, pie, pie), 1):
+        recording.load(program, pid=pid, path="/app", listed=program is pie, inode=pid)
+        for n in range(20):
+            recording.sample(A + program[n], pid=pid)
+    counts = Counts(pie, recording)
+    assert counts.samples == {pie[n]: 2 for n in range(20)}
+    assert "another build also ran as /app" in counts.log
+
+
 def test_a_stripped_twin_ran(pie):
     run("strip", pie, "-o", "stripped")
     recording = plain()

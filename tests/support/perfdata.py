@@ -88,12 +88,13 @@ class Recording:
         self.add(kind, body + trailer * event.id_all, misc)
 
     def mmap(self, path, start, size, offset=0, pid=1, time=None, prot=5, build_id=None,
-             old=False):
+             old=False, inode=0):
         """An MMAP2 record, or if `old`, an MMAP."""
         body = struct.pack("<IIQQQ", pid, pid, start, size, offset)
         if old:
             return self.add_kernel(1, body + padded(path), pid, time, USER | (~prot & 4) << 11)
-        body += struct.pack("<B3x20sII", len(build_id or b""), build_id or b"", prot, 2)
+        body += struct.pack("<B3x20s", len(build_id), build_id) if build_id else u64(0, inode, 0)
+        body += struct.pack("<II", prot, 2)
         self.add_kernel(10, body + padded(path), pid, time, USER | bool(build_id) << 14)
 
     def load(self, binary, pid=1, base=PIE_BASE, path=None, listed=True, page=4096, **options):

@@ -34,11 +34,53 @@ hw_error *hw_inputs_add_traces(struct hw_inputs *inputs, const struct hw_target 
     return hw_traces_absorb(&inputs->traces, traces);
 }
 
+// perf lists a build-id for a path, and does not say which of the files at that path had it.
+static hw_error *find_fitting_files(const struct hw_target *target,
+                                    const struct hw_recording *recording, size_t object,
+                                    uint8_t *files)
+{
+    HW_SCOPED(hw_match_free) struct hw_match one = {0};
+    HW_TRY(hw_vec_resize(&one.objects, recording->objects.all.count));
+    for (uint32_t file = 0; file < recording->objects.all.at[object].file_count; file++) {
+        HW_SCOPED(hw_traces_free) struct hw_traces traces = {0};
+        one.objects.at[object] = (uint8_t)(1 << file);
+        HW_AUTO(hw_error_free)
+        hw_error *error = hw_recording_extract(recording, target->binary, &one, &traces)
+                              ?: hw_traces_sort(&traces)
+                                 ?: hw_check_fit(target->binary, &traces, recording->name);
+        if (error && error->kind != HW_ERR_MISMATCH)
+            return HW_TAKE(error);
+        *files |= error ? 0 : one.objects.at[object];
+    }
+    return NULL;
+}
+
+hw_error *hw_inputs_add_recording(struct hw_inputs *inputs, const struct hw_target *target,
+                                  const struct hw_recording *recording, struct hw_match *match)
+{
+    for (size_t i = 0; i < match->objects.count && !target->options.perf.ignore_build_id; i++) {
+        const struct hw_object *object = &recording->objects.all.at[i];
+        uint8_t files = 0;
+        if (match->objects.at[i] && object->file_count > 1)
+            HW_TRY(find_fitting_files(target, recording, i, &files));
+        if (files == 0 || __builtin_popcount(files) == (int)object->file_count)
+            continue;
+        match->objects.at[i] = files;
+        hw_warn(target->env, "%s: another build also ran as %s; its samples are left out",
+                recording->name, object->path);
+    }
+    HW_SCOPED(hw_traces_free) struct hw_traces traces = {0};
+    HW_TRY(hw_recording_extract(recording, target->binary, match, &traces));
+    return hw_inputs_add_traces(inputs, target, recording->name, &traces);
+}
+
 // One input on its way in. Reading it needs only the binary's headers, and checking it the rest.
 struct reading {
     struct hw_inputs *inputs;
     const struct hw_target *target;
-    const char *path, *name;
+    const char *path;
+    struct hw_input *input; // NULL for a directory
+    struct hw_input *opened;
     enum hw_format format;
     struct hw_traces traces;
 };
@@ -46,42 +88,66 @@ struct reading {
 static void reading_free(struct reading *reading)
 {
     hw_traces_free(&reading->traces);
+    hw_input_close(reading->opened);
 }
 
-// `input` is NULL for a directory.
-static hw_error *read_content(struct reading *reading, struct hw_input *input)
+static hw_error *read_recording(const struct reading *reading)
 {
     const struct hw_target *target = reading->target;
-    const struct hw_perf_options *options = &target->options.perf;
-    reading->name = input ? input->name : reading->path;
+    struct hw_recording **last = &reading->inputs->last_recording;
+    *last = HW_NEED(*last ?: calloc(1, sizeof **last));
+    return hw_recording_read(*last, reading->path, reading->input, target->binary,
+                             &target->options.perf, target->env);
+}
+
+// Adds the recording that has been read, and those that are joined to it.
+static hw_error *add_recordings(const struct reading *reading)
+{
+    const struct hw_target *target = reading->target;
+    for (struct hw_recording *recording = reading->inputs->last_recording;;) {
+        HW_SCOPED(hw_match_free) struct hw_match match = {0};
+        HW_TRY(hw_match_binary(recording, target->binary, target->env, &match));
+        HW_TRY(hw_recording_check(recording, target->env));
+        HW_TRY(hw_inputs_add_recording(reading->inputs, target, recording, &match));
+        hw_aggregate_free(&recording->aggregate);
+        if (!recording->has_successor)
+            return NULL;
+        HW_TRY(read_recording(reading));
+    }
+}
+
+static hw_error *read_content(struct reading *reading)
+{
+    const struct hw_target *target = reading->target;
+    struct hw_input *input = reading->input;
     reading->format = HW_FORMAT_PERF;
     if (input)
         HW_TRY(hw_format_detect(input, &reading->format));
-    HW_TRY(note_input(reading->inputs, reading->name, reading->format));
-    struct hw_build_id id =
-        options->ignore_build_id ? (struct hw_build_id){0} : target->binary->build_id;
+    HW_TRY(note_input(reading->inputs, input ? input->name : reading->path, reading->format));
     reading->inputs->merge.options.keeps_lone_input = true;
-    if (reading->format == HW_FORMAT_PREAGG)
-        HW_TRY(hw_preagg_read(input, &id, &reading->traces));
-    else if (reading->format == HW_FORMAT_PERF)
-        HW_TRY(hw_perf_read(reading->path, input, target->binary, options, target->env,
-                            &reading->inputs->last_recording, &reading->traces));
-    else
-        HW_TRY(hw_merge_add_input(&reading->inputs->merge, input, 1));
+    if (reading->format == HW_FORMAT_PERF)
+        return read_recording(reading);
+    if (reading->format != HW_FORMAT_PREAGG)
+        return hw_merge_add_input(&reading->inputs->merge, input, 1);
+    struct hw_build_id id =
+        target->options.perf.ignore_build_id ? (struct hw_build_id){0} : target->binary->build_id;
+    HW_TRY(hw_preagg_read(input, &id, &reading->traces));
     return hw_traces_sort(&reading->traces);
 }
 
 static hw_error *read_path(struct reading *reading)
 {
-    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    HW_TRY(hw_perf_open(reading->path, &input));
-    return read_content(reading, input);
+    HW_TRY(hw_perf_open(reading->path, &reading->opened));
+    reading->input = reading->opened;
+    return read_content(reading);
 }
 
 static hw_error *finish_reading(struct reading *reading)
 {
-    if (hw_format_has_addresses(reading->format))
-        HW_TRY(hw_inputs_add_traces(reading->inputs, reading->target, reading->name,
+    if (reading->format == HW_FORMAT_PERF)
+        HW_TRY(add_recordings(reading));
+    else if (reading->format == HW_FORMAT_PREAGG)
+        HW_TRY(hw_inputs_add_traces(reading->inputs, reading->target, reading->input->name,
                                     &reading->traces));
     hw_stage_done(reading->target->env, "read the binary and the profile");
     return NULL;
@@ -97,8 +163,8 @@ hw_error *hw_inputs_read(struct hw_inputs *inputs, const struct hw_target *targe
 hw_error *hw_inputs_read_from(struct hw_inputs *inputs, const struct hw_target *target,
                               struct hw_input *input)
 {
-    HW_SCOPED(reading_free) struct reading reading = {inputs, target, input->name};
-    HW_TRY(read_content(&reading, input));
+    HW_SCOPED(reading_free) struct reading reading = {inputs, target, input->name, input};
+    HW_TRY(read_content(&reading));
     return finish_reading(&reading);
 }
 

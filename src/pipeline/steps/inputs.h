@@ -3,6 +3,7 @@
 
 #include "bolt/merge.h"
 #include "pipeline/steps/target.h"
+#include "trace/perf/binary/match.h"
 
 // Only inputs of one kind can be added up without the binary.
 enum hw_input_kind {
@@ -17,7 +18,7 @@ struct hw_inputs {
     char *name; // of the first that had anything in it, for messages
     enum hw_input_kind kind;
     struct hw_traces traces;
-    struct hw_recording *last_recording; // see hw_perf_read()
+    struct hw_recording *last_recording; // see hw_recording_read()
     struct hw_merge merge;               // of fdata or YAML
 };
 
@@ -29,6 +30,11 @@ hw_error *hw_inputs_read_from(struct hw_inputs *inputs, const struct hw_target *
 // This one takes over traces that were gathered elsewhere.
 hw_error *hw_inputs_add_traces(struct hw_inputs *inputs, const struct hw_target *target,
                                const char *name, struct hw_traces *traces);
+
+// This one takes the matching objects of a recording. Where several files were at one path, it
+// leaves out those that do not fit.
+hw_error *hw_inputs_add_recording(struct hw_inputs *inputs, const struct hw_target *target,
+                                  const struct hw_recording *recording, struct hw_match *match);
 
 // hw_inputs_read(), side by side with hw_target_analyse().
 hw_error *hw_inputs_read_while_analysing(struct hw_inputs *inputs, struct hw_target *target,

@@ -119,17 +119,17 @@ hw_error *hw_recorded_read(struct hw_recorded *recorded, const char *path, struc
     return NULL;
 }
 
-static hw_error *extract(const struct hw_recording *recording, const struct hw_match *match,
+static hw_error *extract(const struct hw_recording *recording, struct hw_match *match,
                          const struct hw_earlier_output *earlier, const struct hw_target *target,
                          struct hw_inputs *inputs)
 {
-    if (!match->objects.count || !memchr(match->objects.at, true, match->objects.count))
+    if (!match->objects.count || !memchr(match->objects.at, UINT8_MAX, match->objects.count))
         return NULL;
+    if (!earlier)
+        return hw_inputs_add_recording(inputs, target, recording, match);
     HW_SCOPED(hw_traces_free) struct hw_traces traces = {0};
-    HW_TRY(hw_recording_extract(recording, earlier ? earlier->binary : target->binary, match,
-                                &traces));
-    if (earlier)
-        HW_TRY(hw_traces_translate(&traces, &earlier->provenance, target->binary));
+    HW_TRY(hw_recording_extract(recording, earlier->binary, match, &traces));
+    HW_TRY(hw_traces_translate(&traces, &earlier->provenance, target->binary));
     return hw_inputs_add_traces(inputs, target, recording->name, &traces);
 }
 
@@ -161,7 +161,8 @@ hw_error *hw_recorded_extract_rest(const struct hw_recorded *recorded, const hw_
         if (error && (error->kind != HW_ERR_MISMATCH || taken->count == 0))
             return HW_TAKE(error);
         for (size_t i = 0; i < match.objects.count; i++)
-            match.objects.at[i] &= !hw_sorted_has(taken, read->files.at[i]);
+            if (hw_sorted_has(taken, read->files.at[i]))
+                match.objects.at[i] = 0;
         HW_TRY(extract(read->recording, &match, NULL, target, inputs));
     }
     return NULL;

@@ -1,6 +1,5 @@
 // Drives the reading of a recording in any of its forms: a file, a stream, a directory, or the
 // output of `perf inject`.
-#include "trace/perf/binary/match.h"
 #include "trace/perf/file/inject.h"
 #include "trace/perf/file/series.h"
 #include "trace/perf/records/threads.h"
@@ -289,34 +288,6 @@ hw_error *hw_recording_read(struct hw_recording *recording, const char *path,
     if (recording->lost)
         hw_warn(env, "%s: the kernel lost %" PRIu64 " records because the recorder fell behind",
                 recording->name, recording->lost);
-    return NULL;
-}
-
-static hw_error *add_traces(const struct hw_recording *recording, const struct hw_binary *binary,
-                            const struct hw_env *env, struct hw_traces *traces,
-                            bool *is_vouched_for)
-{
-    HW_SCOPED(hw_match_free) struct hw_match match = {0};
-    HW_SCOPED(hw_traces_free) struct hw_traces part = {0};
-    HW_TRY(hw_match_binary(recording, binary, env, &match));
-    HW_TRY(hw_recording_check(recording, env));
-    HW_TRY(hw_recording_extract(recording, binary, &match, &part));
-    *is_vouched_for &= match.by_build_id;
-    return hw_traces_absorb(traces, &part);
-}
-
-hw_error *hw_perf_read(const char *path, struct hw_input *input, const struct hw_binary *binary,
-                       const struct hw_perf_options *options, const struct hw_env *env,
-                       struct hw_recording **last, struct hw_traces *traces)
-{
-    struct hw_recording *recording = *last = HW_NEED(*last ?: calloc(1, sizeof **last));
-    bool is_vouched_for = true;
-    do {
-        HW_TRY(hw_recording_read(recording, path, input, binary, options, env));
-        HW_TRY(add_traces(recording, binary, env, traces, &is_vouched_for));
-        hw_aggregate_free(&recording->aggregate);
-    } while (recording->has_successor);
-    traces->vouched_for = is_vouched_for;
     return NULL;
 }
 

@@ -43,7 +43,7 @@ struct hw_recording {
     struct hw_arena arena;
 };
 
-// `path` and `input` are as for hw_perf_read(). If `binary` is not NULL, no other will be
+// `input` is from hw_perf_open(), with nothing consumed. If `binary` is not NULL, no other will be
 // extracted, which saves counting the rest. If the result `has_successor`, call again with the same
 // input.
 //

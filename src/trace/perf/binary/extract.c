@@ -196,7 +196,7 @@ static struct hw_figures sum_spaces(const struct extraction *extraction)
     HW_EACH (space, &extraction->recording->spaces.all) {
         bool has_binary = false;
         HW_EACH_OF (region, (*space)->regions, (*space)->region_count)
-            has_binary |= extraction->match->objects.at[region->object];
+            has_binary |= hw_slice_at(&extraction->slices, region->flat) != NULL;
         if (has_binary)
             hw_figures_add(&sum, &(*space)->figures);
     }
@@ -222,7 +222,7 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             HW_TRY(hw_vec_push(&extraction.code, *segment));
     HW_EACH (slice, &recording->objects.slices)
-        if (match->objects.at[slice->object])
+        if (match->objects.at[slice->object] >> slice->file & 1)
             HW_TRY(hw_vec_push(&extraction.slices, *slice));
     traces->vouched_for = match->by_build_id;
     if (!match->by_build_id && !recording->options.ignore_build_id)

@@ -54,9 +54,9 @@ void hw_match_add(struct hw_match *match, const struct hw_recording *recording, 
                   bool is_proven, const struct hw_env *env)
 {
     const struct hw_object *added = &recording->objects.all.at[object];
-    match->objects.at[object] = true;
-    match->by_build_id &= is_proven && !added->is_ambiguous && !added->has_many_inodes;
-    if (!added->is_ambiguous)
+    match->objects.at[object] = UINT8_MAX;
+    match->by_build_id &= is_proven && !added->is_ambiguous && added->file_count == 1;
+    if (!added->is_ambiguous || added->file_count > 1)
         return;
     hw_warn(env,
             "%s: several builds were at %s, and their samples cannot be told apart; choose a "

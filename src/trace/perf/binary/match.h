@@ -4,8 +4,8 @@
 #include "trace/perf/recording.h"
 
 struct hw_match {
-    HW_VEC(bool) objects; // for each, whether it is the binary
-    bool by_build_id;     // the recording proves it for all of them
+    HW_VEC(uint8_t) objects; // for each, a bit for each of its files that is the binary
+    bool by_build_id;        // the recording proves it for all of them
 };
 
 // Fails, with a list of what the recording does hold, if there is none.

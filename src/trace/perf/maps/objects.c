@@ -21,7 +21,7 @@ void hw_objects_free(struct hw_objects *objects)
 }
 
 hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
-                         const struct hw_build_id *build_id, uint64_t inode, uint32_t *object)
+                         const struct hw_build_id *build_id, uint32_t *object)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf key = {0};
     hw_buf_put(&key, path.text, path.size);
@@ -29,34 +29,44 @@ hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
     hw_buf_put(&key, build_id->bytes, build_id->size);
     HW_TRY(hw_buf_check(&key));
     HW_TRY(hw_strings_add(&objects->keys, key.data, key.size, object));
-    if (*object < objects->all.count) {
-        objects->all.at[*object].has_many_inodes |= objects->all.at[*object].inode != inode;
+    if (*object < objects->all.count)
         return NULL;
-    }
     if (*object == HW_MAX_OBJECTS)
         return hw_fail(HW_ERR_FORMAT, "more than %d mapped files, the limit", HW_MAX_OBJECTS);
     if (build_id->size) // other mappings of the path may lack it
         HW_TRY(hw_objects_list(objects, path, build_id));
-    return hw_vec_push(&objects->all, {objects->keys.items.at[*object].text, *build_id, inode});
+    return hw_vec_push(&objects->all, {objects->keys.items.at[*object].text, *build_id});
 }
 
-hw_error *hw_objects_flatten(struct hw_objects *objects, uint32_t object, uint64_t offset,
-                             uint64_t size, uint64_t *flat)
+uint32_t hw_object_file(struct hw_object *object, const struct hw_mmap_record *mapping)
 {
-    const uint64_t fields[] = {object, offset, size};
-    uint64_t key = hw_hash(fields, sizeof fields);
+    const uint64_t fields[] = {mapping->inode, mapping->generation};
+    uint64_t inode =
+        mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID ? 0 : hw_hash(fields, sizeof fields);
+    uint32_t file = 0;
+    while (file < object->file_count && object->inodes[file] != inode)
+        file++;
+    if (file == object->file_count && file < HW_MAX_FILES)
+        object->inodes[object->file_count++] = inode;
+    return HW_MIN(file, HW_MAX_FILES - 1);
+}
+
+hw_error *hw_objects_flatten(struct hw_objects *objects, struct hw_slice *slice)
+{
+    const size_t key_size = sizeof *slice - offsetof(struct hw_slice, offset);
+    uint64_t key = hw_hash(&slice->offset, key_size);
     uint32_t index = hw_map_get(&objects->slices_by_hash, key);
-    const struct hw_slice *known = index == HW_NONE ? NULL : &objects->slices.at[index];
-    if (known && known->object == object && known->offset == offset && known->size == size) {
-        *flat = known->flat;
+    if (index != HW_NONE &&
+        memcmp(&objects->slices.at[index].offset, &slice->offset, key_size) == 0) {
+        *slice = objects->slices.at[index];
         return NULL;
     }
     if (objects->slices.count == HW_MAX_SLICES)
         return hw_fail(HW_ERR_FORMAT, "more than %d different mappings of files, the limit",
                        HW_MAX_SLICES);
     const struct hw_slice *last = objects->slices.count ? hw_vec_last(&objects->slices) : NULL;
-    *flat = last ? last->flat + last->size : HW_FIRST_FLAT;
-    HW_TRY(hw_vec_push(&objects->slices, {*flat, offset, size, object}));
+    slice->flat = last ? last->flat + last->size : HW_FIRST_FLAT;
+    HW_TRY(hw_vec_push(&objects->slices, *slice));
     return hw_map_set(&objects->slices_by_hash, key, (uint32_t)objects->slices.count - 1);
 }
 

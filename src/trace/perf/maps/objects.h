@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/sort.h"
 #include "program/binary.h"
+#include "trace/perf/format.h"
 
 // The mapped slices of all objects are laid end to end, and a flat address is a position in that
 // row. So unlike a virtual address, it is the same in every process, and it is small.
@@ -16,6 +17,7 @@ enum {
 struct hw_slice {
     uint64_t flat, offset, size;
     uint32_t object;
+    uint32_t file; // of the object
 };
 typedef HW_VEC(struct hw_slice) hw_slice_vec; // by rising flat address
 
@@ -31,14 +33,18 @@ static inline const struct hw_slice *hw_slice_at(const hw_slice_vec *slices, uin
 enum { HW_MAX_OBJECTS = 1 << 20, HW_MAX_SLICES = 1 << 24 };
 #define HW_MAX_MAPPING ((uint64_t)1 << 36)
 
+// A path may be several files in one recording, as when a program is rebuilt or runs in several
+// containers. Later ones are taken for the last of these.
+enum { HW_MAX_FILES = 8 };
+
 struct hw_object {
     const char *path;            // without a build-id, it keeps the kernel's " (deleted)"
     struct hw_build_id build_id; // from its mappings; after hw_objects_name(), else from the table
-    uint64_t inode;
-    uint32_t pid;         // that mapped it first; the path is as that process sees it
-    bool has_many_inodes; // so the table's build-id may be that of only one of the files
-    bool is_ambiguous;    // the table has several build-ids for the path
-    bool is_wanted;       // addresses in it are counted
+    uint64_t inodes[HW_MAX_FILES]; // with their generations, hashed
+    uint32_t file_count;
+    uint32_t pid;      // that mapped it first; the path is as that process sees it
+    bool is_ambiguous; // the table has several build-ids for the path
+    bool is_wanted;    // addresses in it are counted
 };
 
 // An entry of the build-id table.
@@ -61,13 +67,14 @@ void hw_objects_free(struct hw_objects *objects);
 
 // The object of a mapping. If it is new, it is the last of `all`.
 hw_error *hw_objects_add(struct hw_objects *objects, struct hw_string path,
-                         const struct hw_build_id *build_id, uint64_t inode, uint32_t *object);
+                         const struct hw_build_id *build_id, uint32_t *object);
+// The number of the object's file that a mapping is of.
+uint32_t hw_object_file(struct hw_object *object, const struct hw_mmap_record *mapping);
 hw_error *hw_objects_list(struct hw_objects *objects, struct hw_string path,
                           const struct hw_build_id *build_id);
 
-// The flat address of the first of `size` bytes at `offset` in an object's file.
-hw_error *hw_objects_flatten(struct hw_objects *objects, uint32_t object, uint64_t offset,
-                             uint64_t size, uint64_t *flat);
+// Sets the flat address of a slice.
+hw_error *hw_objects_flatten(struct hw_objects *objects, struct hw_slice *slice);
 
 // Gives the objects that lack a build-id the one that the table has for their path.
 hw_error *hw_objects_name(struct hw_objects *objects);

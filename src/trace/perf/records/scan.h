@@ -36,6 +36,7 @@ struct hw_scanner {
         uint32_t pid;
         uint32_t object; // HW_NONE if it is anonymous
         uint64_t start, end, offset;
+        uint32_t file;
     } last_mapping;
     struct hw_schedule schedule;
     struct hw_clock clock;

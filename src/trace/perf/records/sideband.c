@@ -44,19 +44,21 @@ static bool is_anonymous(struct hw_string path)
     return path.size == 0 || memmem(path.text, path.size, "/libhugetlbfs.tmp.", 18);
 }
 
-static hw_error *find_object(struct hw_scanner *scanner, struct hw_string path,
-                             const struct hw_build_id *build_id, uint64_t inode,
-                             struct hw_mapped *mapping)
+static hw_error *find_object(struct hw_scanner *scanner, const struct hw_mmap_record *record,
+                             struct hw_string path, struct hw_mapped *mapping)
 {
     struct hw_objects *objects = &scanner->recording->objects;
-    uint32_t known = (uint32_t)objects->all.count;
-    HW_TRY(hw_objects_add(objects, path, build_id, inode, &mapping->object));
-    if (mapping->object < known)
-        return NULL;
-    objects->all.at[known].pid = mapping->pid;
-    objects->all.at[known].is_wanted =
-        !scanner->only || hw_object_resemblance(objects, known, scanner->only,
-                                                scanner->recording->options.ignore_build_id);
+    bool has_id = record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID;
+    struct hw_build_id id = hw_recorded_build_id(record->id, has_id ? record->id_size : 0);
+    HW_TRY(hw_objects_add(objects, path, &id, &mapping->object));
+    struct hw_object *object = &objects->all.at[mapping->object];
+    if (object->file_count == 0) {
+        object->pid = mapping->pid;
+        object->is_wanted =
+            !scanner->only || hw_object_resemblance(objects, mapping->object, scanner->only,
+                                                    scanner->recording->options.ignore_build_id);
+    }
+    mapping->file = hw_object_file(object, record);
     return NULL;
 }
 
@@ -67,10 +69,14 @@ static struct hw_mapped rejoin(struct hw_mapped last, struct hw_mapped next)
     uint64_t size = last.end - last.start;
     if (last.pid != next.pid || last.end != next.start || next.end - last.start > HW_MAX_MAPPING)
         return next;
-    if (last.object != HW_NONE && next.object == HW_NONE)
-        return (struct hw_mapped){next.pid, last.object, last.start, next.end, last.offset};
-    if (last.object == HW_NONE && next.object != HW_NONE && next.offset >= size)
-        return (struct hw_mapped){next.pid, next.object, last.start, next.end, next.offset - size};
+    if (last.object != HW_NONE && next.object == HW_NONE) {
+        last.end = next.end;
+        return last;
+    }
+    if (last.object == HW_NONE && next.object != HW_NONE && next.offset >= size) {
+        next.start -= size;
+        next.offset -= size;
+    }
     return next;
 }
 
@@ -85,9 +91,11 @@ static hw_error *add_mapping(struct hw_scanner *scanner, struct hw_moment moment
     if (mapping.object != HW_NONE)
         made.kind =
             objects->all.at[mapping.object].is_wanted ? HW_CHANGE_MAP : HW_CHANGE_MAP_UNWANTED;
+    struct hw_slice slice = {0, mapping.offset, mapping.end - mapping.start, mapping.object,
+                             mapping.file};
     if (made.kind == HW_CHANGE_MAP)
-        HW_TRY(hw_objects_flatten(objects, mapping.object, mapping.offset,
-                                  mapping.end - mapping.start, &made.region.flat));
+        HW_TRY(hw_objects_flatten(objects, &slice));
+    made.region.flat = slice.flat;
     return change(scanner, mapping.pid, made);
 }
 
@@ -115,10 +123,8 @@ static hw_error *read_mapping(struct hw_scanner *scanner, struct hw_record *reco
         mmap.size == 0 || (mapping.start | mmap.size | mapping.end) >> 63)
         return NULL;
 
-    bool has_id = record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID;
-    struct hw_build_id id = hw_recorded_build_id(mmap.id, has_id ? mmap.id_size : 0);
     if (!is_anonymous(path) && mmap.size <= HW_MAX_MAPPING)
-        HW_TRY(find_object(scanner, path, &id, has_id ? 0 : mmap.inode, &mapping));
+        HW_TRY(find_object(scanner, &mmap, path, &mapping));
     return add_mapping(scanner, moment_of(scanner, record), mapping);
 }
 
