@@ -116,7 +116,8 @@ def test_output_runs_is_deterministic_and_leaves_the_input(profiled):
     assert taken_after < taken_before
     assert "hold data, or a label whose address is taken" in said
     assert not re.search(r"redirected 0 jump", said)
-    assert "the pointers to 0 functions" not in said
+    has_relocations = ".rela.text" in run("readelf", "-SW", program).stdout
+    assert ("the pointers to 0 functions" not in said) == has_relocations
 
 
 @pytest.mark.parametrize("kind", ["fdata", "yaml"])
