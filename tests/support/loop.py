@@ -16,6 +16,10 @@ def make_loop(folder="."):
             jnz 1b
         2:  ret
         end spin
+        func caller
+            call spin
+            ret
+        end caller
     """)
     spin = symbols(binary)["spin"]
     Path(folder, "loop.preagg").write_text(f"T {spin + 6:x} {spin + 2:x} {spin + 6:x} 7\n")
