@@ -4,10 +4,11 @@
 
 #include <sys/uio.h>
 
-bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE])
+static bool read_page(const struct hw_view *view, uint64_t address, uint8_t bytes[HW_PAGE_SIZE])
 {
     struct iovec local = {bytes, HW_PAGE_SIZE}, remote = {(void *)address, HW_PAGE_SIZE};
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == HW_PAGE_SIZE;
+    return process_vm_readv(view->pid, &local, 1, &remote, 1, 0) == HW_PAGE_SIZE ||
+           (view->read_hidden && view->read_hidden(view->context, view->pid, address, bytes));
 }
 
 void hw_view_reset(struct hw_view *view, pid_t pid)
@@ -16,18 +17,13 @@ void hw_view_reset(struct hw_view *view, pid_t pid)
     view->page_count = view->line_count = 0;
     memset(view->has_line, false, sizeof view->has_line);
     memset(&view->recent, 0, sizeof view->recent);
-    memset(&view->recent_code, 0, sizeof view->recent_code);
     memset(view->slots, 0, sizeof view->slots);
 }
 
 static uint32_t copy_in(struct hw_view *view, uint64_t address, uint16_t *slot)
 {
     uint32_t page = view->page_count;
-    const struct hw_page_source *source = &view->source;
-    if (page == HW_VIEW_PAGES)
-        return HW_NONE;
-    if (!hw_read_page(view->pid, address, view->bytes[page]) &&
-        !(source->read_hidden && source->read_hidden(source->context, address, view->bytes[page])))
+    if (page == HW_VIEW_PAGES || !read_page(view, address, view->bytes[page]))
         return HW_NONE;
     view->pages[page] = (struct hw_page){address};
     *slot = (uint16_t)++view->page_count;

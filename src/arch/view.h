@@ -37,20 +37,14 @@ struct hw_page {
     bool has_unknown; // the page's row of `unknown` means nothing until this is set
 };
 
-// What the owner of a view may add to reading the process.
-struct hw_page_source {
-    // A copy of a page of read-only code that is at hand, or NULL.
-    uint8_t *(*find_code)(void *context, uint64_t address);
-    // Tries to get a page that the kernel does not hand out.
-    bool (*read_hidden)(void *context, uint64_t address, uint8_t bytes[HW_PAGE_SIZE]);
-    void *context;
-};
+typedef bool hw_page_reader(void *context, pid_t pid, uint64_t address,
+                            uint8_t bytes[HW_PAGE_SIZE]);
 
 struct hw_view {
     pid_t pid;
-    struct hw_page_source source; // may be all zeros
-    struct hw_recent_pages recent_code;
-    unsigned page_count, line_count; // of data that has been touched; lines of the CPU's caches
+    hw_page_reader *read_hidden; // for pages that the kernel does not hand out; may be NULL
+    void *context;
+    unsigned page_count, line_count; // that have been touched; lines of a CPU's cache
     bool has_line[HW_VIEW_LINES];    // by the low bits of the address
     struct hw_recent_pages recent;   // only pages that are all known
     uint16_t slots[HW_VIEW_SLOTS];   // a hash table of indices into `pages`, plus one
@@ -58,8 +52,6 @@ struct hw_view {
     _Alignas(64) uint8_t bytes[HW_VIEW_PAGES][HW_PAGE_SIZE];
     bool unknown[HW_VIEW_PAGES][HW_PAGE_SIZE];
 };
-
-bool hw_read_page(pid_t pid, uint64_t address, uint8_t bytes[HW_PAGE_SIZE]);
 
 // Forgets every page, and looks at the process of thread `pid` from now on.
 void hw_view_reset(struct hw_view *view, pid_t pid);
@@ -88,15 +80,4 @@ static inline uint8_t *hw_view_word(struct hw_view *view, uint64_t address)
     return __builtin_expect(page->last_address == hw_last_in_page(address + 7), true)
                ? page->bytes + address % HW_PAGE_SIZE
                : hw_view_find_word(view, address);
-}
-
-// The page of instructions that `address` is in, or NULL if it is not readable and all known.
-static inline const uint8_t *hw_view_code(struct hw_view *view, uint64_t address)
-{
-    address -= address % HW_PAGE_SIZE;
-    struct hw_recent_page *page = hw_recent_page(&view->recent_code, address);
-    if (page->last_address != hw_last_in_page(address) && view->source.find_code)
-        *page = (struct hw_recent_page){hw_last_in_page(address),
-                                        view->source.find_code(view->source.context, address)};
-    return page->bytes ?: hw_view_word(view, address);
 }

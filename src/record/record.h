@@ -51,7 +51,6 @@ enum hw_miss {
     HW_MISS_REFUSED,    // the thread may not be traced
     HW_MISS_LEAK_CHECK, // its process will need to trace itself
     HW_MISS_FOREIGN,    // it runs code of another instruction set
-    HW_MISS_CHANGED,    // its code was not what an earlier burst had seen
     HW_MISS_COUNT
 };
 

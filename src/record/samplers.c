@@ -3,8 +3,8 @@
 #include "record/burst.h"
 #include "record/hold.h"
 #include "record/pace.h"
-#include "record/pages.h"
 #include "record/ticker.h"
+#include "record/vvar.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -28,7 +28,7 @@ struct sampler {
     uint64_t period;       // the CPU time that its burst stands for
     unsigned seed;
     struct hw_emulator *emulator; // made on first use: most samplers never get work
-    struct hw_pages *pages;
+    struct hw_vvar vvar;
     struct hw_taken_branch *branches;
     struct hw_record_tally counts;
     hw_error *error;
@@ -47,9 +47,10 @@ struct hw_samplers {
 static hw_error *equip(struct sampler *sampler)
 {
     const struct hw_emulation *emulation = sampler->pool->emulation;
-    sampler->pages = HW_NEED(hw_pages_new());
     HW_TRY(emulation->create(&sampler->emulator));
-    emulation->view(sampler->emulator)->source = hw_pages_source(sampler->pages);
+    struct hw_view *view = emulation->view(sampler->emulator);
+    view->read_hidden = hw_vvar_read;
+    view->context = &sampler->vvar;
     return NULL;
 }
 
@@ -74,7 +75,6 @@ static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pi
 {
     struct hw_samplers *pool = sampler->pool;
     struct hw_burst burst = hw_burst_begin(pool->burst, &pool->coverage, sampler->branches);
-    hw_pages_prepare(sampler->pages, sampler->process, tid);
     enum hw_miss miss = hw_hold(tracer, tid, LEAST_DELAY + rand_r(&sampler->seed) % DELAY_SPREAD);
     if (!miss && !pool->emulation->start(sampler->emulator, tid))
         miss = HW_MISS_FOREIGN;
@@ -90,8 +90,6 @@ static enum hw_miss sample(struct sampler *sampler, struct hw_tracer *tracer, pi
     hw_pace_note_burst(&pool->pace,
                        hw_time(CLOCK_THREAD_CPUTIME_ID) - start + calls * HW_SYSCALL_COST,
                        hw_coverage_is_sparse(&pool->coverage));
-    if (!hw_pages_confirm(sampler->pages))
-        return HW_MISS_CHANGED;
     sampler->counts.bursts[halt]++;
     sampler->counts.branches += burst.count;
     hw_writer_add_burst(pool->writer, stamp, sampler->period, sampler->branches, burst.count);
@@ -228,7 +226,7 @@ void hw_samplers_free(struct hw_samplers *samplers)
     stop_threads(samplers);
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
         samplers->emulation->destroy(sampler->emulator);
-        hw_pages_free(sampler->pages);
+        hw_vvar_free(&sampler->vvar);
         free(sampler->branches);
         hw_error_free(sampler->error);
     }

@@ -40,7 +40,7 @@ def test_a_killed_recorder_leaves_its_recording_and_every_earlier_file(program):
 
 def test_a_full_disk_leaves_what_has_fitted(program):
     Path("out.data").write_text("earlier")
-    done = record(program, "blocks", 2000, status=SYSTEM,
+    done = record(program, "blocks", 800, status=SYSTEM,
                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)))
     assert done.stdout == "ready\nunharmed\n"
     assert "holds what was recorded" in done.stderr and "out.data.old" in done.stderr

@@ -3,7 +3,7 @@
 #include "emulating.h"
 #include "unit.h"
 
-enum { STEPS = 30000, STEPS_PER_ROUND = 3 };
+enum { STEPS = 30000, STEPS_PER_ROUND = 6 };
 
 static struct hw_coverage coverage;
 static struct hw_taken_branch branches[HW_LONGEST_FREE_BURST];
@@ -24,30 +24,49 @@ static size_t run_burst(const struct hw_cpu *cpu, size_t steps)
     return burst.count;
 }
 
+// Both ways through it take six instructions.
 static const uint8_t loop[HW_PAGE_SIZE] = {
-    0x48, 0x8b, 0x16, // mov rdx, [rsi]
-    0x48, 0x01, 0xfe, // add rsi, rdi
-    0xeb, 0xf8,       // jmp loop
+    0x48, 0x0f, 0xaf, 0xc3, // imul rax, rbx
+    0x48, 0x8b, 0x16,       // mov rdx, [rsi]
+    0x48, 0x01, 0xfe,       // add rsi, rdi
+    0x48, 0x85, 0xc8,       // test rax, rcx
+    0x74, 0x02,             // jz 1f
+    0xeb, 0xef,             // jmp loop
+    0xeb, 0xed,             // 1: jmp loop
 };
 
-// The instructions in a burst, where the loop reads memory at intervals of `stride`.
-static size_t burst_length(uint64_t stride)
+// The instructions in a burst, where the loop tests `bits` of a random number and reads memory at
+// intervals of `stride`.
+static size_t burst_length(uint64_t bits, uint64_t stride)
 {
     static uint8_t data[HW_VIEW_PAGES * HW_PAGE_SIZE];
-    const struct hw_cpu cpu = {
-        .registers = {[HW_RSI] = (uint64_t)data, [HW_RDI] = stride, [HW_RIP] = (uint64_t)loop}};
-    return run_burst(&cpu, STEPS) * STEPS_PER_ROUND;
+    const struct hw_cpu cpu = {.registers = {[HW_RAX] = 7,
+                                             [HW_RBX] = 6364136223846793005,
+                                             [HW_RCX] = bits,
+                                             [HW_RSI] = (uint64_t)data,
+                                             [HW_RDI] = stride,
+                                             [HW_RIP] = (uint64_t)loop}};
+    size_t count = run_burst(&cpu, STEPS), rounds = 0;
+    HW_EACH_OF (branch, branches, count)
+        rounds += branch->to == (uint64_t)loop;
+    return rounds * STEPS_PER_ROUND;
 }
 
 TEST(ordinary_code_gets_a_whole_burst)
 {
-    assert_int_equal(burst_length(1), STEPS);
+    assert_int_equal(burst_length(0, 8), STEPS);
+}
+
+// Every other round is mispredicted.
+TEST(random_branches_cut_a_burst_short)
+{
+    assert_in_range(burst_length((uint64_t)1 << 60, 8), STEPS / 3, STEPS * 2 / 3);
 }
 
 TEST(scattered_data_cuts_a_burst_short)
 {
-    assert_in_range(burst_length(HW_LINE_SIZE), STEPS / 11, STEPS / 9);
-    assert_in_range(burst_length(HW_PAGE_SIZE + HW_LINE_SIZE), STEPS / 30, STEPS / 22);
+    assert_in_range(burst_length(0, HW_LINE_SIZE), STEPS / 5, STEPS / 4);
+    assert_in_range(burst_length(0, HW_PAGE_SIZE + HW_LINE_SIZE), STEPS / 13, STEPS / 10);
 }
 
 // Starts a recording with up to `distinct` branches, which it has seen `repeats` times each, in as
@@ -74,12 +93,12 @@ static size_t ring_burst_length(unsigned size, size_t steps)
     return run_burst(&cpu, steps);
 }
 
-// The ring is read as data, which takes a little of the budget.
+// The page of the ring takes a little of the budget.
 TEST(in_a_sparse_recording_only_new_code_gets_a_long_burst)
 {
     cover(20000, 1);
-    assert_in_range(ring_burst_length(50, 0), 80000 + 45 * 400, 80000 + 50 * 400);
-    assert_in_range(ring_burst_length(50, 0), 79000, 80000);
+    assert_in_range(ring_burst_length(40, 0), 96000 + 35 * 500, 96000 + 40 * 500);
+    assert_in_range(ring_burst_length(40, 0), 95000, 96000);
     assert_int_equal(ring_burst_length(2000, 0), HW_LONGEST_FREE_BURST);
 }
 
@@ -101,6 +120,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_code_gets_a_whole_burst),
+        cmocka_unit_test(random_branches_cut_a_burst_short),
         cmocka_unit_test(scattered_data_cuts_a_burst_short),
         cmocka_unit_test(in_a_sparse_recording_only_new_code_gets_a_long_burst),
         cmocka_unit_test(a_length_that_is_given_holds_in_new_code_too),

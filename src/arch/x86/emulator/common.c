@@ -285,7 +285,7 @@ INLINE enum outcome run_instruction(struct cursor *at)
 INLINE bool run_straight(struct hw_emulator *emu)
 {
     uint64_t *rip = &emu->cpu.registers[HW_RIP];
-    const uint8_t *page = hw_view_code(&emu->view, *rip);
+    const uint8_t *page = hw_view_word(&emu->view, *rip - *rip % HW_PAGE_SIZE);
     if (!page)
         return false;
     const uint8_t *start = page + *rip % HW_PAGE_SIZE, *last = page + HW_PAGE_SIZE - HW_FETCH_SIZE;

@@ -232,7 +232,7 @@ static void find_fields(const struct decoded *insn, struct hw_emu_op *op)
         op->immediate = field(op, raw->imm[0].offset, raw->imm[0].size,
                               raw->imm[0].is_signed && immediate != &op->selector, immediate);
     if (has_plain_fields(insn))
-        op->shape_length -= (raw->disp.size + raw->imm[0].size + raw->imm[1].size) / 8;
+        op->form_length -= (raw->disp.size + raw->imm[0].size + raw->imm[1].size) / 8;
 }
 
 bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct hw_emu_op *op)
@@ -242,7 +242,7 @@ bool hw_decode_op(const struct hw_decoder *decoder, const uint8_t *code, struct 
                                            &insn.info, insn.operands)))
         return false;
     *op = (struct hw_emu_op){
-        .action = hw_clobber_outputs, .length = insn.info.length, .shape_length = insn.info.length};
+        .action = hw_clobber_outputs, .length = insn.info.length, .form_length = insn.info.length};
     op->displacement = op->immediate = field(op, 0, 64, false, &op->selector);
     const struct hw_rule *rule = find_rule(decoder, &insn);
     if (is_unbounded(&insn.info) || (rule && rule->action == hw_halt_unsupported) ||

@@ -38,7 +38,7 @@ struct hw_emu_op {
     uint8_t variant, element; // from the rule
     uint8_t size;             // the operand size, in bytes
     uint8_t count;            // of `operands`
-    uint8_t shape_length : 4; // the bytes before the fields, which decide all but their values
+    uint8_t form_length : 4;  // the bytes before the fields, which decide all but their values
     bool clears_upper : 1;    // VEX or EVEX: writing a vector register zeroes the rest of it
     bool repeats : 1, repeats_while_equal : 1, is_masked : 1;
     uint16_t clobbered_flags; // unknown afterwards

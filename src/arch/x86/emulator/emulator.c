@@ -48,7 +48,7 @@ hw_error *hw_emulator_new(struct hw_emulator **emulator)
     HW_AUTO(hw_emulator_free)
     struct hw_emulator *emu = HW_NEED(memory == MAP_FAILED ? NULL : memory);
     madvise(emu, sizeof *emu, MADV_HUGEPAGE); // a burst starts with a cold TLB
-    HW_TRY(hw_shapes_new(&emu->shapes));
+    HW_TRY(hw_op_cache_new(&emu->ops));
     *emulator = HW_TAKE(emu);
     return NULL;
 }
@@ -57,36 +57,24 @@ void hw_emulator_free(struct hw_emulator *emulator)
 {
     if (!emulator)
         return;
-    hw_shapes_free(emulator->shapes);
+    hw_op_cache_free(emulator->ops);
     munmap(emulator, sizeof *emulator);
 }
 
-// Copies the bytes that may belong to the instruction at `address`, and returns how many there are.
-// The next page may be unreadable, and bytes may be unknown.
-static unsigned piece_together(struct hw_emulator *emu, uint64_t address, uint8_t *code)
-{
-    unsigned size = 0;
-    for (unsigned part; size < HW_LONGEST_INSTRUCTION; size += part) {
-        uint64_t at = address + size, offset = at % HW_PAGE_SIZE, unknown;
-        part = HW_MIN(HW_LONGEST_INSTRUCTION - size, HW_PAGE_SIZE - offset);
-        const uint8_t *page = hw_view_code(&emu->view, at);
-        if (page)
-            memcpy(code + size, page + offset, part);
-        else if (!hw_view_read(&emu->view, at, code + size, part, &unknown) || unknown)
-            break;
-    }
-    return size;
-}
-
-// NULL if there is no instruction at `address`.
+// NULL if there is no instruction at `address`. The next page may be unreadable, and bytes may be
+// unknown.
 static const struct hw_emu_op *fetch_op(struct hw_emulator *emu, uint64_t address)
 {
-    const uint8_t *page = hw_view_code(&emu->view, address);
-    if (page && address % HW_PAGE_SIZE <= HW_PAGE_SIZE - HW_FETCH_SIZE)
-        return hw_shapes_op_at(emu->shapes, page + address % HW_PAGE_SIZE);
+    uint64_t offset = address % HW_PAGE_SIZE, unknown = 0;
+    const uint8_t *page = hw_view_word(&emu->view, address - offset);
+    if (page && offset <= HW_PAGE_SIZE - HW_FETCH_SIZE)
+        return hw_op_cache_get(emu->ops, page + offset);
     uint8_t code[HW_FETCH_SIZE] = {0};
-    unsigned size = piece_together(emu, address, code);
-    const struct hw_emu_op *op = hw_shapes_op_at(emu->shapes, code);
+    unsigned size = 0;
+    while (size < HW_LONGEST_INSTRUCTION &&
+           hw_view_read(&emu->view, address + size, code + size, 1, &unknown) && !unknown)
+        size++;
+    const struct hw_emu_op *op = hw_op_cache_get(emu->ops, code);
     return op && op->length <= size ? op : NULL;
 }
 

@@ -66,7 +66,7 @@ struct hw_emulator {
     bool tainted; // the current instruction has read something unknown
     bool jumped;  // it is a taken branch
     struct hw_xsave_layout xsave;
-    struct hw_shapes *shapes;
+    struct hw_op_cache *ops;
     struct hw_view view;
 };
 

@@ -2,22 +2,22 @@
 
 #include "base/map.h"
 
-hw_error *hw_shapes_new(struct hw_shapes **shapes)
+hw_error *hw_op_cache_new(struct hw_op_cache **cache)
 {
-    HW_AUTO(free) struct hw_shapes *created = NULL;
-    created = HW_NEED(aligned_alloc(_Alignof(struct hw_shapes), sizeof *created));
-    memset(created, 0, offsetof(struct hw_shapes, ops));
+    HW_AUTO(free) struct hw_op_cache *created = NULL;
+    created = HW_NEED(aligned_alloc(_Alignof(struct hw_op_cache), sizeof *created));
+    memset(created, 0, offsetof(struct hw_op_cache, ops));
     created->op_count = 0;
     created->decoder = HW_NEED(hw_decoder_new());
-    *shapes = HW_TAKE(created);
+    *cache = HW_TAKE(created);
     return NULL;
 }
 
-void hw_shapes_free(struct hw_shapes *shapes)
+void hw_op_cache_free(struct hw_op_cache *cache)
 {
-    if (shapes)
-        free(shapes->decoder);
-    free(shapes);
+    if (cache)
+        free(cache->decoder);
+    free(cache);
 }
 
 // The first `length` bytes of `code`, below a bit that marks their end.
@@ -28,39 +28,39 @@ static uint64_t key_of(const uint8_t *code, unsigned length)
 }
 
 // The slot that has `key`, or else the empty one where it belongs.
-static uint64_t *find_slot(struct hw_shapes *shapes, uint64_t key)
+static uint64_t *find_slot(struct hw_op_cache *cache, uint64_t key)
 {
-    size_t at = hw_scatter(key, HW_SHAPE_BITS);
-    while (shapes->slots[at] && shapes->slots[at] / HW_SHAPE_SLOTS != key)
-        at = (at + 1) % HW_SHAPE_SLOTS;
-    return &shapes->slots[at];
+    size_t at = hw_scatter(key, HW_FORM_BITS);
+    while (cache->slots[at] && cache->slots[at] / HW_FORM_SLOTS != key)
+        at = (at + 1) % HW_FORM_SLOTS;
+    return &cache->slots[at];
 }
 
-static struct hw_emu_op *learn(struct hw_shapes *shapes, const uint8_t *code)
+static struct hw_emu_op *learn(struct hw_op_cache *cache, const uint8_t *code)
 {
-    if (shapes->op_count == HW_COUNT(shapes->ops)) {
-        memset(shapes->slots, 0, sizeof shapes->slots);
-        shapes->op_count = 0;
+    if (cache->op_count == HW_COUNT(cache->ops)) {
+        memset(cache->slots, 0, sizeof cache->slots);
+        cache->op_count = 0;
     }
-    struct hw_emu_op *op = &shapes->ops[shapes->op_count];
-    if (!hw_decode_op(shapes->decoder, code, op))
+    struct hw_emu_op *op = &cache->ops[cache->op_count];
+    if (!hw_decode_op(cache->decoder, code, op))
         return NULL;
-    if (op->shape_length > HW_LONGEST_SHAPE)
+    if (op->form_length > HW_LONGEST_FORM)
         return op;
-    uint64_t key = key_of(code, op->shape_length);
-    *find_slot(shapes, key) = key * HW_SHAPE_SLOTS + shapes->op_count++;
+    uint64_t key = key_of(code, op->form_length);
+    *find_slot(cache, key) = key * HW_FORM_SLOTS + cache->op_count++;
     return op;
 }
 
-// No shape is the start of another, so the first that is found is the instruction's.
-static struct hw_emu_op *find_op(struct hw_shapes *shapes, const uint8_t *code)
+// No form is the start of another, so the first that is found is the instruction's.
+static struct hw_emu_op *find_op(struct hw_op_cache *cache, const uint8_t *code)
 {
-    for (unsigned length = 1; length <= HW_LONGEST_SHAPE; length++) {
-        uint64_t slot = *find_slot(shapes, key_of(code, length));
+    for (unsigned length = 1; length <= HW_LONGEST_FORM; length++) {
+        uint64_t slot = *find_slot(cache, key_of(code, length));
         if (slot)
-            return &shapes->ops[slot % HW_SHAPE_SLOTS];
+            return &cache->ops[slot % HW_FORM_SLOTS];
     }
-    return learn(shapes, code);
+    return learn(cache, code);
 }
 
 static void fill_field(struct hw_emu_op *op, struct hw_field field, const uint8_t *code)
@@ -71,9 +71,9 @@ static void fill_field(struct hw_emu_op *op, struct hw_field field, const uint8_
     memcpy((char *)op + field.kept_at, &extended, sizeof extended);
 }
 
-const struct hw_emu_op *hw_shapes_op_at(struct hw_shapes *shapes, const uint8_t *code)
+const struct hw_emu_op *hw_op_cache_get(struct hw_op_cache *cache, const uint8_t *code)
 {
-    struct hw_emu_op *op = find_op(shapes, code);
+    struct hw_emu_op *op = find_op(cache, code);
     if (op) {
         fill_field(op, op->displacement, code);
         fill_field(op, op->immediate, code);
