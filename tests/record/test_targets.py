@@ -10,16 +10,14 @@ from harness import HOTWELD, build_id, hotweld, run
 from recording import RECORD, calls, started
 
 
-def await_samples(recorder):
-    while not os.path.exists("out.data"):
-        assert recorder.poll() is None
-        time.sleep(0.01)
-
-
 def await_calls(recorder, name):
-    await_samples(recorder)
-    while not calls()[name]:
+    """Returns the branches so far. perf fails if it comes in the middle of a write."""
+    while True:
         assert recorder.poll() is None
+        branches = run("perf", "script", "-i", "out.data", "-F", "brstacksym", status=None).stdout
+        if name in branches:
+            return branches
+        time.sleep(0.05)
 
 
 def test_a_process_comes_with_the_descendants_that_it_has_already(program):
@@ -81,8 +79,7 @@ def joining(folder):
 def test_a_cgroup_is_followed_with_its_newcomers_until_it_is_empty(program, cgroup):
     with started(program, "waits"), started(program, "serves", **joining(cgroup / "inner")):
         recorder = subprocess.Popen([HOTWELD, *RECORD, "--rate=200", "--cgroup", cgroup.name])
-        await_calls(recorder, "in_child")
-        assert not calls()["in_main"]
+        assert "in_main" not in await_calls(recorder, "in_child")
         with started(program, "listens", **joining(cgroup)):
             await_calls(recorder, "in_main")
     assert recorder.wait() == 0
