@@ -11,7 +11,8 @@
 
 // What is done whether or not it is asked for, and what changes nothing in the output.
 static const char IMPLIED[] =
-    "^((split-functions|split-all-cold|split-eh|enable-bat|reorder-functions-use-hot-size)"
+    "^((split-functions|split-all-cold|split-eh|enable-bat|update-debug-sections"
+    "|reorder-functions-use-hot-size)"
     "(=([1-3]|true))?"
     "|reorder-blocks=(ext-tsp|cache\\+?)|reorder-functions=cdsort|split-strategy=profile2"
     "|jump-tables=(move|aggressive)|plt=(hot|all)"

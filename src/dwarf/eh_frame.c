@@ -66,7 +66,8 @@ static void read_augmentation(struct hw_cursor *data, const char *letters, uint6
     }
 }
 
-static bool read_cie(const struct hw_section *section, uint64_t offset, struct hw_cie *cie)
+bool hw_cie_read(const struct hw_section *section, uint64_t offset, uint32_t wanted_id,
+                 struct hw_cie *cie)
 {
     struct hw_cursor all = hw_cursor_over(section->data, section->size);
     hw_cursor_seek(&all, offset);
@@ -92,7 +93,7 @@ static bool read_cie(const struct hw_section *section, uint64_t offset, struct h
         record.failed |= data.failed;
     }
     cie->instructions = (uint32_t)record.offset;
-    return id == 0 && !record.failed;
+    return id == wanted_id && !record.failed;
 }
 
 // Reads an FDE up to its instructions. `cie` is read unless it is the right one already.
@@ -100,7 +101,7 @@ static bool read_fde(const struct hw_section *section, struct hw_cursor *record,
                      struct hw_fde *fde)
 {
     uint64_t place = record->offset, cie_offset = place - hw_cursor_u32(record);
-    if ((cie->end == 0 || cie->offset != cie_offset) && !read_cie(section, cie_offset, cie))
+    if ((cie->end == 0 || cie->offset != cie_offset) && !hw_cie_read(section, cie_offset, 0, cie))
         return false;
     fde->address = hw_read_eh_pointer(record, section->address, cie->fde_encoding);
     uint64_t size = read_eh_value(record, cie->fde_encoding);

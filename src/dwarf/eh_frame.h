@@ -32,6 +32,10 @@ struct hw_cie {
     bool has_augmentation_data, is_signal_frame;
 };
 
+// False if it is malformed. Its id is 0 in .eh_frame, and all ones in .debug_frame.
+bool hw_cie_read(const struct hw_section *section, uint64_t offset, uint32_t wanted_id,
+                 struct hw_cie *cie);
+
 // An FDE in full.
 struct hw_frame {
     struct hw_cie cie;

@@ -16,6 +16,15 @@ static hw_error *order_blocks(void *context, size_t index, HW_UNUSED unsigned wo
     return hw_order_blocks(&((struct hw_layout *)context)->funcs.at[index]);
 }
 
+// gdb ends a backtrace at the function that the symbol `main` names, which will be the copy. So no
+// part of it is left behind.
+static void keep_main_whole(struct hw_layout *layout, const struct hw_binary *binary)
+{
+    HW_EACH (func, &layout->funcs)
+        if (strcmp(binary->funcs.at[func->counts->func].name, "main") == 0)
+            func->hot_count = func->counts->cfg->block_count;
+}
+
 static bool has_run(const struct hw_func_counts *counts)
 {
     HW_EACH_OF (block, counts->blocks, counts->cfg->block_count)
@@ -71,6 +80,7 @@ hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *count
             HW_TRY(add_func(layout, func));
     HW_TRY(mark_negligible(layout));
     HW_TRY(hw_parallel_for(env, layout->funcs.count, order_blocks, layout));
+    keep_main_whole(layout, counts->cfgs->binary);
     hw_stage_done(env, "order blocks");
     HW_TRY(hw_order_funcs(layout, counts->cfgs->binary));
     hw_stage_done(env, "order functions");
@@ -113,6 +123,7 @@ hw_error *hw_layout_shuffle(struct hw_layout *layout, const struct hw_counts *co
         *hw_vec_last(&layout->funcs) = *other;
         *other = func;
     }
+    keep_main_whole(layout, counts->cfgs->binary);
     return NULL;
 }
 

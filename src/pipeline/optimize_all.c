@@ -1,5 +1,6 @@
 #include "pipeline/optimize_all.h"
 
+#include "dwarf/separate.h"
 #include "overlay/draft.h"
 #include "pipeline/page.h"
 #include "pipeline/steps/earlier.h"
@@ -71,6 +72,18 @@ static hw_error *add_to_draft(struct batch *batch, const struct hw_installed_fil
     return hw_draft_add(batch->draft, &original, output);
 }
 
+static hw_error *add_debug_file(struct batch *batch, const struct hw_debug_file *file)
+{
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_draft_new_file(batch->draft, &output));
+    HW_TRY(hw_output_write(output, file->contents.data, file->contents.size));
+    HW_AUTO(hw_error_free)
+    hw_error *error =
+        hw_draft_add_extra(batch->draft, hw_debug_path(&file->id).text, file->source.path, &output);
+    return error && error->kind == HW_ERR_SYSTEM ? HW_TAKE(error)
+                                                 : NULL; // an equal file had it first
+}
+
 // What is wrong with the file goes into `outcome`. What is wrong with the disk ends the whole job.
 static hw_error *optimize_file(struct batch *batch, const struct hw_installed_file *file,
                                struct hw_file_outcome *outcome)
@@ -87,10 +100,12 @@ static hw_error *optimize_file(struct batch *batch, const struct hw_installed_fi
     if ((outcome->refusal = plan(batch, file, &env, &optimized)))
         return NULL;
     HW_TRY(hw_draft_new_file(batch->draft, &output));
-    hw_error *error = hw_optimize_rewrite(&optimized.target, output, &optimized);
+    hw_error *error = hw_optimize_rewrite(&optimized.target, output, false, &optimized);
     if (error && error->kind == HW_ERR_SYSTEM)
         return hw_error_within(error, "%s", file->path);
     outcome->refusal = error ?: add_to_draft(batch, file, optimized.target.binary, &output);
+    if (!outcome->refusal && optimized.rewritten.debug_file.contents.size)
+        HW_TRY(add_debug_file(batch, &optimized.rewritten.debug_file));
     outcome->mixing = optimized.profile.stats;
     outcome->summary = optimized.summary;
     outcome->hot_size = optimized.rewritten.hot_size;

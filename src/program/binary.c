@@ -39,6 +39,7 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
 static hw_error *open_debug_file(struct hw_binary *binary, const char *path)
 {
     struct hw_elf *debug = &binary->private->debug_elf;
+    binary->debug_file = HW_NEED(hw_arena_string(&binary->arena, path, strlen(path)));
     HW_TRY(hw_elf_open(path, debug));
     if (memcmp(&debug->build_id, &binary->build_id, sizeof binary->build_id) != 0)
         return hw_fail(HW_ERR_MISMATCH, "the debug file %s has build-id '%s', but %s has '%s'",

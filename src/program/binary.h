@@ -63,6 +63,7 @@ struct hw_island {
 struct hw_binary {
     const struct hw_elf *elf; // the fields down to `build_id`, and both tables, repeat what it says
     const char *path;         // as given
+    const char *debug_file;   // likewise, or NULL
     const uint8_t *image;
     size_t image_size;
     mode_t mode;

@@ -1,4 +1,5 @@
 #include "rewrite/build.h"
+#include "rewrite/debug/debug.h"
 #include "rewrite/verify/verify.h"
 
 const char *hw_skip_reason(enum hw_skip skip)
@@ -43,13 +44,28 @@ hw_error *hw_write_build(const struct hw_build *build, const struct hw_env *env,
     return NULL;
 }
 
+static hw_error *make_debug_file(const struct hw_build *build, const struct hw_env *env,
+                                 struct hw_debug_file *file)
+{
+    const char *input = build->map.binary->path;
+    HW_SCOPED(hw_elf_close) struct hw_elf output = {0};
+    HW_TRY(hw_elf_parse(input, build->image.file.data, build->image.file.size, &output));
+    HW_TRY(hw_debug_file_make(file, &output, input, env));
+    hw_stage_done(env, "make the debug file");
+    return NULL;
+}
+
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_output *output,
+                     const struct hw_env *env, struct hw_output *output, bool has_path,
                      struct hw_rewritten *result)
 {
     HW_SCOPED(hw_build_free) struct hw_build build = {0};
+    HW_TRY(hw_debug_file_plan(&result->debug_file, cfgs->binary,
+                              has_path && output->temporary ? output->name : NULL));
     HW_TRY(hw_build_file(cfgs, layout, env, &build, result));
     HW_TRY(hw_write_build(&build, env, output));
+    if (result->debug_file.source.image && output->temporary)
+        HW_TRY(make_debug_file(&build, env, &result->debug_file));
     result->map = build.map;
     build.map = (struct hw_address_map){0};
     return NULL;
@@ -59,4 +75,5 @@ void hw_rewritten_free(struct hw_rewritten *result)
 {
     hw_vec_free(&result->skips);
     hw_address_map_free(&result->map);
+    hw_debug_file_free(&result->debug_file);
 }

@@ -10,6 +10,7 @@
 #include "layout/layout.h"
 #include "report/analysis/dyno.h"
 #include "rewrite/address_map.h"
+#include "rewrite/debug/debug_file.h"
 
 // Why a function is left alone.
 #define HW_SKIPS(X)                                                                                \
@@ -40,18 +41,19 @@ const char *hw_skip_reason(enum hw_skip skip);
 struct hw_rewritten {
     HW_VEC(enum hw_skip) skips; // for each function of the layout
     struct hw_address_map map;
-    uint64_t hot_size;      // of the new code
-    uint32_t new_addresses; // functions whose pointers now lead straight to the copy
-    uint32_t table_entries; // that now lead to a copy
+    uint64_t hot_size;               // of the new code
+    uint32_t new_addresses;          // functions whose pointers now lead straight to the copy
+    uint32_t table_entries;          // that now lead to a copy
+    struct hw_debug_file debug_file; // for the caller to save, if it has contents
 };
 
 // Fails, with the reason, for a binary that must not be rewritten.
 hw_error *hw_check_rewritable(const struct hw_binary *binary);
 
 // Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
-// those of the layout.
+// those of the layout. If the name of `output` is its path, the debug file gets one beside it.
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_output *output,
+                     const struct hw_env *env, struct hw_output *output, bool has_path,
                      struct hw_rewritten *result);
 
 void hw_rewritten_free(struct hw_rewritten *result);

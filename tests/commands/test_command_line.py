@@ -11,7 +11,7 @@ from loop import FDATA, is_loop_profile, make_loop
 
 
 def test_overview():
-    assert re.findall(r"^  (\w+) ", hotweld("--help").stdout, re.M) == COMMANDS
+    assert re.findall(r"^  ([\w-]+) ", hotweld("--help").stdout, re.M) == COMMANDS
     assert refusal(status=BAD_USAGE) == hotweld("--help").stdout
     assert re.fullmatch(r"hotweld \d+\.\d+\.\d+\n", hotweld("--version").stdout)
 

@@ -4,6 +4,7 @@ import re
 from harness import ROOT, hotweld
 
 COMMANDS = re.findall(r"^X\((\w+)\)", (ROOT / "cli/commands.def").read_text(), re.M)
+COMMANDS = [name.replace("_", "-") for name in COMMANDS]
 
 
 def flags_of(command):

@@ -45,6 +45,17 @@ struct hw_out_section *hw_image_section(const struct hw_image *image, const char
     return NULL;
 }
 
+void hw_image_drop(struct hw_image *image, const char *name)
+{
+    struct hw_out_section *section = hw_image_section(image, name);
+    if (!section || section->header.sh_flags & SHF_ALLOC)
+        return;
+    free(section->owned);
+    memmove(section, section + 1,
+            (size_t)(hw_vec_last(&image->sections) - section) * sizeof *section);
+    image->sections.count--;
+}
+
 // Symbols and names are written anew. Link-time relocations and whatever else is tied to the old
 // symbols would be wrong.
 static bool is_dropped(const struct hw_elf *input, const struct hw_section *section)
@@ -179,7 +190,7 @@ static hw_error *renew_build_id(struct hw_image *image)
     return NULL;
 }
 
-hw_error *hw_image_finish(struct hw_image *image)
+hw_error *hw_image_put_sections(struct hw_image *image)
 {
     struct hw_buf *file = &image->file;
     HW_TRY(add_section_names(image));
@@ -205,6 +216,12 @@ hw_error *hw_image_finish(struct hw_image *image)
     memcpy(file->data, header, sizeof *header);
     memcpy(file->data + header->e_phoff, image->segments.at,
            image->segments.count * sizeof *image->segments.at);
+    return NULL;
+}
+
+hw_error *hw_image_finish(struct hw_image *image)
+{
+    HW_TRY(hw_image_put_sections(image));
     return renew_build_id(image);
 }
 

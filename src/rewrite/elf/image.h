@@ -47,12 +47,16 @@ hw_error *hw_image_place(struct hw_image *image, struct hw_placement placement);
 // nothing else.
 hw_error *hw_image_add_loaded(struct hw_image *image, const char *name, uint64_t flags,
                               uint64_t start, uint64_t alignment);
+// Takes out a section that is not loaded, if there is one.
+void hw_image_drop(struct hw_image *image, const char *name);
 // Ends the loaded part, and gives all sections so far their final numbers.
 hw_error *hw_image_close_segments(struct hw_image *image);
 // Takes over `data`, and leaves it empty. The section replaces one of the same name.
 hw_error *hw_image_add_unloaded(struct hw_image *image, const char *name, Elf64_Shdr header,
                                 struct hw_buf *data);
-// Appends the sections that are not loaded, and writes the headers and a new build-id.
+// Appends the sections that are not loaded, and writes the headers.
+hw_error *hw_image_put_sections(struct hw_image *image);
+// The same, and then a new build-id.
 hw_error *hw_image_finish(struct hw_image *image);
 hw_error *hw_image_write(const struct hw_image *image, struct hw_output *output);
 void hw_image_free(struct hw_image *image);

@@ -2,6 +2,7 @@
 // In .dynsym a symbol is the function's identity, so there it moves only with all other references.
 #include "program/bat.h"
 #include "program/names.h"
+#include "rewrite/elf/symbol_table.h"
 #include "rewrite/elf/tables.h"
 
 struct symbol_writer {
@@ -9,28 +10,14 @@ struct symbol_writer {
     struct hw_image *image;
     const uint16_t *index_of;
     uint16_t hot_section;
-    struct hw_buf locals, globals, names;
+    struct hw_symbol_table table;
     struct hw_strings made_up; // the names that .symtab of the input did not have
 };
 
 static void symbol_writer_free(struct symbol_writer *writer)
 {
-    hw_buf_free(&writer->locals);
-    hw_buf_free(&writer->globals);
-    hw_buf_free(&writer->names);
+    hw_symbol_table_free(&writer->table);
     hw_strings_free(&writer->made_up);
-}
-
-static void put_symbol(struct symbol_writer *writer, Elf64_Sym symbol, const char *name,
-                       const char *suffix)
-{
-    symbol.st_name = *name ? (uint32_t)writer->names.size : 0;
-    if (*name) {
-        hw_buf_puts(&writer->names, name);
-        hw_buf_put(&writer->names, suffix, strlen(suffix) + 1);
-    }
-    hw_buf_put(ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? &writer->locals : &writer->globals,
-               &symbol, sizeof symbol);
 }
 
 static bool is_in_section(const Elf64_Sym *symbol)
@@ -73,7 +60,7 @@ static void put_original(struct symbol_writer *writer, const struct hw_copy *cop
                         section,
                         copy->original.address,
                         copy->original.size};
-    put_symbol(writer, symbol, name, ".org.0");
+    hw_symbol_table_put(&writer->table, symbol, name, HW_ORIGINAL_SUFFIX);
 }
 
 // Symbols from a separate debug file come along too, but their section numbers are that file's.
@@ -94,7 +81,7 @@ static void put_static_symbols(struct symbol_writer *writer)
         const struct hw_copy *copy = copy_named(writer->map, entry);
         symbol = copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol);
         if (is_in_section(&symbol) == is_in_section(entry))
-            put_symbol(writer, symbol, name, "");
+            hw_symbol_table_put(&writer->table, symbol, name, "");
         uint32_t first = copy ? binary->funcs.at[copy->func].symbol : HW_NONE;
         if (first != HW_NONE && binary->symbols.at[first].index == i)
             put_original(writer, copy, name);
@@ -108,8 +95,9 @@ static hw_error *put_once(struct symbol_writer *writer, Elf64_Sym symbol, const 
     HW_TRY(hw_strings_add(&writer->made_up, name, strlen(name), &(uint32_t){0}));
     const struct hw_copy *copy = copy_named(writer->map, &symbol);
     if (writer->made_up.items.count > count)
-        put_symbol(writer, copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol), name,
-                   "");
+        hw_symbol_table_put(&writer->table,
+                            copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol), name,
+                            "");
     return NULL;
 }
 
@@ -176,10 +164,11 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
 static void put_guest_symbols(struct symbol_writer *writer, struct hw_guest guest)
 {
     HW_EACH_OF (func, guest.binary->funcs.at, guest.binary->funcs.count)
-        put_symbol(writer,
-                   (Elf64_Sym){0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_HIDDEN,
-                               writer->hot_section, func->address + guest.bias, func->size},
-                   func->name, ".hotweld");
+        hw_symbol_table_put(&writer->table,
+                            (Elf64_Sym){0, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_HIDDEN,
+                                        writer->hot_section, func->address + guest.bias,
+                                        func->size},
+                            func->name, ".hotweld");
 }
 
 hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *map)
@@ -187,24 +176,10 @@ hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *ma
     uint16_t hot_section = (uint16_t)(hw_image_section(image, HW_HOT_SECTION) - image->sections.at);
     HW_SCOPED(symbol_writer_free)
     struct symbol_writer writer = {map, image, image->index_of.at, hot_section};
-    hw_buf_putc(&writer.names, '\0');
-    put_symbol(&writer, (Elf64_Sym){0}, "", "");
     put_static_symbols(&writer);
     HW_TRY(put_unnamed(&writer));
     HW_TRY(update_dynamic_symbols(&writer));
     if (map->guest.binary)
         put_guest_symbols(&writer, map->guest);
-
-    Elf64_Shdr header = {
-        .sh_type = SHT_SYMTAB,
-        .sh_link = (uint32_t)image->sections.count + 1,
-        .sh_info = (uint32_t)(writer.locals.size / sizeof(Elf64_Sym)),
-        .sh_addralign = 8,
-        .sh_entsize = sizeof(Elf64_Sym),
-    };
-    HW_TRY(hw_buf_check(&writer.globals));
-    hw_buf_put(&writer.locals, writer.globals.data, writer.globals.size);
-    HW_TRY(hw_image_add_unloaded(image, ".symtab", header, &writer.locals));
-    return hw_image_add_unloaded(
-        image, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1}, &writer.names);
+    return hw_symbol_table_finish(&writer.table, image);
 }

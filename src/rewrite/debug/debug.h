@@ -1,0 +1,15 @@
+// Debug information for the output: in itself if the input has its own, and else in a debug file.
+#pragma once
+
+#include "rewrite/debug/debug_file.h"
+#include "rewrite/debug/moves.h"
+#include "rewrite/elf/image.h"
+
+// Opens the input's debug file, if it needs one and has one, and names the new one after `output`,
+// which may be NULL.
+hw_error *hw_debug_file_plan(struct hw_debug_file *file, const struct hw_binary *input,
+                             const char *output);
+
+// Call this before the sections are numbered.
+hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map *map,
+                            const struct hw_debug_file *file, const struct hw_env *env);

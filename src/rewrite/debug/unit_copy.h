@@ -1,0 +1,108 @@
+// Makes the new unit that describes the copies of one old unit's functions. Only this folder
+// includes this.
+//
+//     lines.c       the rows of each copied instruction
+//     entries.c     which entries are copied, and where in the tree they go
+//     attributes.c  what each of them says
+//     old_calls.c   the call sites of the old unit that lead to copies
+#pragma once
+
+#include "dwarf/unit_index.h"
+#include "dwarf/write/lines.h"
+#include "dwarf/write/unit.h"
+#include "rewrite/debug/update.h"
+
+// The units besides its own that a thread has followed references into.
+struct hw_other_units {
+    struct hw_map by_address;
+    HW_VEC(struct hw_unit_index *) all;
+};
+
+// What an entry of the new unit stands for. Both have the same index.
+struct hw_entry {
+    Dwarf_Die old;
+    enum hw_entry_kind {
+        HW_ENTRY_ROOT,
+        HW_ENTRY_CONCRETE, // it describes a copy
+        HW_ENTRY_ABSTRACT, // it says nothing of code
+        HW_ENTRY_NAME,     // a container, with its name alone
+        HW_ENTRY_GAP,      // a block that stayed behind
+        HW_ENTRY_CALLEE,   // the addresses at which a call may arrive
+        HW_ENTRY_HOLDER,   // the parent of what must not be in any scope
+    } kind;
+    uint32_t parent;
+    struct hw_span span;      // its code, if that is in one piece
+    struct hw_new_list spans; // or else its list, if the section is not 0
+    bool is_filled;
+    const struct hw_run *run; // the copy that a call site or a label is in
+};
+
+struct hw_source_row {
+    struct hw_line_row row;
+    uint32_t start, end; // of its instructions in .debug_line
+    uint32_t scope;      // a number for the innermost one
+    uint32_t first;      // the first statement of its line in its scope
+    bool is_copied;      // so far
+};
+
+struct hw_unit_copy {
+    const struct hw_debug_input *input;
+    const uint32_t *owners; // the old unit of each moved function
+    uint32_t id;            // of the old unit
+    Dwarf_Die *skeleton;    // its entry in the program, whether or not it is split
+    struct hw_unit_index *home;
+    struct hw_other_units *others;
+    HW_VEC(const struct hw_moved_func *) funcs; // by output
+
+    struct hw_unit_writer writer;
+    HW_VEC(struct hw_entry) entries;
+    struct hw_map entry_of; // by the address of the old entry
+    uint32_t holder;        // or 0
+
+    struct hw_line_writer lines;
+    HW_VEC(struct hw_source_row) rows; // of the old unit, by address
+    struct hw_map file_of;             // by the address of an hw_file_entry
+    uint32_t scope_count;
+
+    struct hw_map is_dynamic; // by the address of a type
+    hw_span_vec spans, parts; // scratch
+    struct hw_linked expression;
+};
+
+static inline bool hw_is_split(const struct hw_unit_copy *copy)
+{
+    return copy->home->tables.own->is_split;
+}
+
+// Whether all that is needed is copied. Nothing can refer to a split unit from outside, and gdb 13
+// follows no reference between units in a file that has .debug_types.
+static inline bool hw_is_self_contained(const struct hw_unit_copy *copy)
+{
+    return hw_is_split(copy) || copy->input->dwarf->at[HW_DEBUG_TYPES].size;
+}
+
+// lines.c, in the order of their calls.
+hw_error *hw_read_rows(struct hw_unit_copy *copy);
+// Tells the rows in `spans` that they are in one more scope, inside all earlier ones.
+void hw_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans);
+// The number that a file of `unit` has in the new one, or HW_NONE.
+hw_error *hw_file_number(struct hw_unit_copy *copy, const struct hw_unit_index *unit, uint64_t old,
+                         uint32_t *number);
+// The new program, and after it another for the old unit, if that needs one.
+hw_error *hw_put_lines(struct hw_unit_copy *copy);
+
+// entries.c
+hw_error *hw_add_root(struct hw_unit_copy *copy);
+hw_error *hw_add_definitions(struct hw_unit_copy *copy);
+hw_error *hw_unit_of(struct hw_unit_copy *copy, Dwarf_Die *die, struct hw_unit_index **unit);
+// Each of these gives the new entry that stands for `old`, and adds one if need be. A stray is a
+// variable or a parameter without its function. A callee is HW_NONE if `old` itself will do.
+hw_error *hw_need_entry(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+
+// old_calls.c
+hw_error *hw_patch_old_calls(struct hw_unit_copy *copy);
+
+// attributes.c: fills all entries, also those that are added meanwhile.
+hw_error *hw_fill_entries(struct hw_unit_copy *copy);
