@@ -11,8 +11,7 @@
 
 // What is done whether or not it is asked for, and what changes nothing in the output.
 static const char IMPLIED[] =
-    "^((split-functions|split-all-cold|split-eh|enable-bat|update-debug-sections"
-    "|reorder-functions-use-hot-size)"
+    "^((split-functions|split-all-cold|split-eh|enable-bat|hugify|reorder-functions-use-hot-size)"
     "(=([1-3]|true))?"
     "|reorder-blocks=(ext-tsp|cache\\+?)|reorder-functions=cdsort|split-strategy=profile2"
     "|jump-tables=(move|aggressive)|plt=(hot|all)"
@@ -22,7 +21,7 @@ static const char IMPLIED[] =
 // What is switched off and is not done anyway.
 static const char DECLINED[] = "=(0|false|none)$";
 static const char ALWAYS_ON[] = "^(reorder-(blocks|functions)|split-(functions|all-cold|eh)"
-                                "|enable-bat|jump-tables|plt|instrument-calls)=";
+                                "|enable-bat|hugify|jump-tables|plt|instrument-calls)=";
 // Without these, the output would not be safe or of any use for what it is meant for.
 static const char ESSENTIAL[] = "^(insert-retpolines|update-branch-protection)(=|$)";
 
@@ -57,7 +56,7 @@ struct func_lists {
 struct bolt_flags {
     struct hw_optimize_request request;
     const char *yaml, *order;
-    bool has_no_threads, instruments;
+    bool has_no_threads, instruments, updates_dwarf;
     struct hw_counts_file counts_file;
     struct func_lists skipped, only;
     struct hw_buf skipped_text, only_text;
@@ -138,6 +137,7 @@ static hw_error *parse(struct cli *cli, struct bolt_flags *given)
         CLI_NEGATED("instrumentation-no-counters-clear", &given->counts_file.keeps_last_interval, "keep the counts of the earlier intervals"),
         CLI_IGNORED("instrumentation-wait-forks conservative-instrumentation"), // both always hold
         CLI_IGNORED_VALUE("instrumentation-binpath instrumentation-max-size runtime-instrumentation-lib"),
+        CLI_SWITCH("update-debug-sections", &given->updates_dwarf, NULL),
         CLI_SWITCH("no-threads", &given->has_no_threads, NULL),
         CLI_IGNORED("aggregate-only"), // with a value of 0
         {0},
@@ -169,6 +169,9 @@ static hw_error *run(struct cli *cli)
         .counts_file = {HW_DEFAULT_COUNTS_FILE, .keeps_last_interval = true}};
     struct hw_optimize_request *request = &flags.request;
     HW_TRY(parse(cli, &flags));
+    if (flags.instruments && flags.updates_dwarf)
+        hw_warn(&cli->env, "-update-debug-sections is not implemented with -instrument: code that "
+                           "counts has symbols and unwind tables, but no lines");
     if (flags.instruments)
         return cli_instrument_binary(
             cli,

@@ -7,6 +7,8 @@
 #define HW_BAT_SECTION ".note.bolt_bat"
 // The code that `hotweld optimize` adds. Unlike the table, it outlasts any strip.
 #define HW_HOT_SECTION ".hotweld.text"
+// Only in an output of `hotweld instrument`, which has that code too.
+#define HW_COUNTING_SECTION ".hotweld.counting"
 
 struct hw_bat_entry {
     uint32_t output_offset; // from the start of the fragment

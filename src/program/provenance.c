@@ -10,7 +10,8 @@ enum { VERSION = 1 };
 
 bool hw_is_our_output(const struct hw_binary *binary)
 {
-    return hw_section_named(binary, HW_HOT_SECTION) != NULL;
+    return hw_section_named(binary, HW_HOT_SECTION) &&
+           !hw_section_named(binary, HW_COUNTING_SECTION);
 }
 
 void hw_provenance_write(const struct hw_provenance *provenance, struct hw_buf *section)

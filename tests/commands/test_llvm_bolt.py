@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from application import build, record
+from counting import entries
 from harness import BUILD, hotweld, lines, run, symbols
 
 BOLT = BUILD / "drop-in" / "llvm-bolt"
@@ -35,7 +36,8 @@ def moved():
 
 
 def test_builds_work_and_are_told_what_is_not_done():
-    for flags, named in [(CPYTHON, ["-icf=1", "-inline-all", "-frame-opt=hot"]), (CLANG, []),
+    for flags, named in [(CPYTHON, ["-icf=1", "-inline-all", "-frame-opt=hot"]),
+                         (f"{CLANG} -hugify -update-debug-sections", []),
                          (CARGO_PGO, ["-reorder-functions=hfsort"]),
                          (f"{CLANG} -split-eh=0 --icf none -hot-data",
                           ["-split-eh=0", "-hot-data"])]:
@@ -45,6 +47,25 @@ def test_builds_work_and_are_told_what_is_not_done():
     Path("out").unlink()
     assert "-insert-retpolines is not" in bolt(CLANG, "-insert-retpolines", status=1).stderr
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("flags, named", [
+    ("-instrument -instrumentation-file-append-pid -instrumentation-file=prof -o counting "
+     "-update-debug-sections -skip-funcs=_PyEval_EvalFrameDefault,sre_ucs1_match/1",
+     ["-update-debug-sections"]),
+    ("-o counting -instrument --instrumentation-file-append-pid --instrumentation-file=prof", []),
+    ("-instrument --instrumentation-file-append-pid --instrumentation-file prof -o counting "
+     "-instrument-hot-only", ["-instrument-hot-only"]),
+], ids=["CPython", "clang", "cargo-pgo"])
+def test_builds_train_with_an_instrumented_binary(flags, named):
+    assert [line.split()[2] for line in bolt(flags).stderr.splitlines()] == named
+    expected = run("./app", 9).stdout
+    assert run("./counting", 9).stdout == run("./counting", 9).stdout == expected
+    merged = run(BOLT.with_name("merge-fdata"), *Path().glob("prof.*.fdata")).stdout
+    Path("app.fdata").write_text(merged)
+    assert entries("app.fdata")["main"] == 2
+    bolt(CLANG)
+    assert "main" in moved() and run("./out", 9).stdout == expected
 
 
 def test_profiles_in_and_out():

@@ -1,8 +1,9 @@
 // Refuses the binaries in which no code can safely move.
 #include "base/remedy.h"
+#include "program/bat.h"
 #include "rewrite/analyze/runtimes.h"
 #include "rewrite/backend.h"
-#include "rewrite/instrument/instrument.h"
+#include "rewrite/rewrite.h"
 
 // Whether a loaded section is where its segment puts it.
 static bool is_mapped(const struct hw_binary *binary, const struct hw_section *section)

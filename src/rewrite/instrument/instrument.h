@@ -2,13 +2,10 @@
 //
 // Every block is copied, and each edge gets a counter of its own. Nothing is derived from the flow
 // through a function, so exceptions, longjmp, fork and an exit from within cannot make a count
-// wrong. Functions keep their addresses. docs/instrument.md has the whole argument.
+// wrong. Functions keep their addresses.
 #pragma once
 
 #include "rewrite/rewrite.h"
-
-// Only in an instrumented file.
-#define HW_COUNTING_SECTION ".hotweld.counting"
 
 struct hw_counts_file {
     const char *path;

@@ -1,5 +1,6 @@
 // The room for the counts, and the tables by which the run-time part turns them into fdata.
 #include "bolt/formats.h"
+#include "program/bat.h"
 #include "program/names.h"
 #include "rewrite/instrument/instrumenter.h"
 

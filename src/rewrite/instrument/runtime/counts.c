@@ -2,6 +2,8 @@
 // so a count is taken by subtracting it atomically, and ends up in exactly one report.
 #include "rewrite/instrument/runtime/runtime.h"
 
+#include <linux/time_types.h>
+
 static const uint64_t SCATTER = 0x9e3779b97f4a7c15;
 
 // Returns 0 if there is no room.
@@ -80,15 +82,21 @@ bool has_counts(void)
     return has_any;
 }
 
-// The last pair whose key is at most `key`, or zeros.
+// The last pair whose key is at most `key`; failing that, the first.
+static uint32_t index_before(struct hw_pairs table, uint32_t key)
+{
+    const struct hw_pair *pairs = loaded(table.address);
+    uint32_t first = 0;
+    for (uint32_t count = table.count; count > 1; count -= count / 2)
+        first += pairs[first + count / 2].key <= key ? count / 2 : 0;
+    return first;
+}
+
+// The same pair, but failing that, zeros.
 static struct hw_pair pair_before(struct hw_pairs table, uint32_t key)
 {
-    const struct hw_pair *first = loaded(table.address);
-    if (table.count == 0 || first->key > key)
-        return (struct hw_pair){0};
-    for (uint32_t count = table.count; count > 1; count -= count / 2)
-        first += first[count / 2].key <= key ? count / 2 : 0;
-    return *first;
+    const struct hw_pair *pair = (struct hw_pair *)loaded(table.address) + index_before(table, key);
+    return table.count && pair->key <= key ? *pair : (struct hw_pair){0};
 }
 
 static void put_place(struct text *text, uint32_t address)
@@ -118,16 +126,16 @@ void put_signature(struct text *text)
     text_puts(text, " 0 [unknown] 0 0 0\n");
 }
 
-// What is left of the arrivals at a place came from outside.
-static void explain_arrivals(uint32_t address, uint64_t count)
+// `unexplained` lies beside the charter's arrivals. What is left of it came from outside.
+static void explain_arrivals(int64_t *unexplained, uint32_t address, uint64_t count)
 {
-    struct hw_counter *counters = loaded(charter.counters);
-    struct hw_pair arrivals = pair_before(charter.arrivals, address);
-    if (address && arrivals.key == address)
-        __atomic_sub_fetch(&counters[arrivals.value].shared, count, __ATOMIC_RELAXED);
+    const struct hw_pair *arrivals = loaded(charter.arrivals.address);
+    uint32_t index = index_before(charter.arrivals, address);
+    if (index < charter.arrivals.count && arrivals[index].key == address)
+        unexplained[index] -= (int64_t)count;
 }
 
-static void take_targets(struct text *text)
+static void take_targets(struct text *text, int64_t *unexplained)
 {
     const struct family *family = loaded(charter.family);
     struct hw_target_count *targets = loaded(charter.targets);
@@ -139,11 +147,11 @@ static void take_targets(struct text *text)
         struct hw_pair label = pair_before(charter.labels, targets[i].to);
         uint32_t to = label.key == targets[i].to ? label.value : targets[i].to;
         put_line(text, targets[i].from, to, count);
-        explain_arrivals(to, count);
+        explain_arrivals(unexplained, to, count);
     }
 }
 
-static void take_edges(struct text *text)
+static void take_edges(struct text *text, int64_t *unexplained)
 {
     const struct hw_pair *edges = loaded(charter.edges.address);
     struct hw_counter *counters = loaded(charter.counters);
@@ -154,27 +162,44 @@ static void take_edges(struct text *text)
         put_line(text, edges[i].key, edges[i].value, count);
         // A direct transfer to the start of a function passes by its counter.
         if (pair_before(charter.funcs, edges[i].value).key != edges[i].value)
-            explain_arrivals(edges[i].value, count);
+            explain_arrivals(unexplained, edges[i].value, count);
     }
 }
 
-// Such a counter is below zero while a thread is between a call and its target.
-static void take_arrivals(struct text *text)
+// Arrivals are taken before the transfers that explain them, or those that other threads make in
+// between would seem to come from outside. Transfers that are too many are owed to the next time.
+static void take_all(struct text *text, int64_t *unexplained)
 {
     const struct hw_pair *arrivals = loaded(charter.arrivals.address);
     struct hw_counter *counters = loaded(charter.counters);
-    for (uint32_t i = 0; i < charter.arrivals.count; i++) {
-        uint64_t count = take_count(&counters[arrivals[i].value]);
-        if (count)
-            put_line(text, 0, arrivals[i].key, count);
-    }
+    for (uint32_t i = 0; i < charter.arrivals.count; i++)
+        unexplained[i] = (int64_t)take_count(&counters[arrivals[i].value]);
+    take_targets(text, unexplained);
+    take_edges(text, unexplained);
+    for (uint32_t i = 0; i < charter.arrivals.count; i++)
+        if (unexplained[i] > 0)
+            put_line(text, 0, arrivals[i].key, (uint64_t)unexplained[i]);
+        else if (unexplained[i] < 0)
+            __atomic_add_fetch(&counters[arrivals[i].value].shared, unexplained[i],
+                               __ATOMIC_RELAXED);
 }
 
+// Forks take turns, also if each has a file of its own. One that takes seconds has been killed.
 void take_counts(struct text *text)
 {
-    take_targets(text);
-    take_edges(text);
-    take_arrivals(text);
+    enum { MOST_NAPS = 5000, NAP = 1000000 };
+    struct family *family = loaded(charter.family);
+    SCOPED(text_free) struct text memory = {0};
+    int64_t *unexplained = (int64_t *)text_room(&memory, charter.arrivals.count * sizeof(int64_t));
+    text->failed |= !unexplained;
+    if (text->failed)
+        return;
+    for (int naps = 0;
+         naps < MOST_NAPS && __atomic_exchange_n(&family->is_taking, true, __ATOMIC_ACQUIRE);
+         naps++)
+        SYS(nanosleep, (&(struct __kernel_timespec){0, NAP}));
+    take_all(text, unexplained);
+    __atomic_store_n(&family->is_taking, false, __ATOMIC_RELEASE);
 }
 
 struct line {

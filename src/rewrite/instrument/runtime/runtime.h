@@ -24,6 +24,7 @@ struct process {
 struct family {
     uint64_t targets_used, transfers_lost;
     bool first_has_left;
+    bool is_taking; // a lock on taking the counts
 };
 
 _Static_assert(sizeof(struct process) <= HW_ANY_PAGE_SIZE, "");

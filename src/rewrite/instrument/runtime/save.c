@@ -145,7 +145,7 @@ static long read_more(long fd, struct text *text, size_t size)
 }
 
 // `text` holds the signature. This appends the rest of a file that starts with the same. Any other
-// is left from another build, unless it was written while we ran.
+// is left from another build, unless it was written while we ran, or before our process's exec.
 static long read_earlier_counts(const struct place *place, struct text *text)
 {
     const struct process *process = loaded(charter.process);
@@ -155,11 +155,10 @@ static long read_earlier_counts(const struct place *place, struct text *text)
         same++;
     text->size = size;
     struct statx_timestamp written = place->status.stx_mtime;
+    bool is_fresh = process->has_started &&
+                    (uint64_t)written.tv_sec * 1000000000 + written.tv_nsec > process->started;
     if (got > 0 && same < size)
-        return (uint64_t)written.tv_sec * 1000000000 + written.tv_nsec > process->started &&
-                       process->has_started
-                   ? -EBUSY
-                   : 0;
+        return is_fresh || charter.appends_pid ? -EBUSY : 0;
     while (got > 0)
         got = read_more(place->file, text, place->status.stx_size);
     return got;
@@ -237,6 +236,9 @@ void save_counts(long pid, bool replaces)
     SCOPED(text_free) struct text path = {0}, message = {0};
     bool are_taken = false;
     long failure = save_as(name_file(&path, pid, false), replaces, &are_taken);
+    // A program and its libraries may have one prefix, and the spare name matches PREFIX.*.fdata.
+    if (failure == -EBUSY && charter.appends_pid)
+        failure = save_as(name_file(&path, pid, true), replaces, &are_taken);
     if (failure)
         put_failure(&message, text_string(&path), failure);
     if (failure && !are_taken && !save_as(name_file(&path, pid, true), replaces, &are_taken)) {
