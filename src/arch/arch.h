@@ -64,6 +64,12 @@ struct hw_dispatch {
     uint32_t start; // the offset of the earliest instruction that takes part
 };
 
+struct hw_plt_entry {
+    size_t size;
+    uint64_t slot; // in the GOT, which it jumps through; or 0
+    bool is_bare;  // it does nothing else, so a call may go through the slot instead
+};
+
 // A set of addresses, one bit for each, from `start` on.
 struct hw_address_set {
     uint64_t start, size;
@@ -114,9 +120,8 @@ struct hw_arch {
     struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint64_t *starts,
                                         uint32_t offset);
 
-    // The size of the PLT entry at `offset`, and the GOT slot that it jumps through, or 0.
-    size_t (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset,
-                             uint64_t *slot);
+    // Reads the entry at `offset` in a PLT section.
+    struct hw_plt_entry (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset);
 
     // Searches undecoded code, which has none of `targets`, for the addresses whose bytes read as a
     // direct call, branch or jump to one, whether or not they are an instruction.

@@ -137,6 +137,9 @@ uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address);
 uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address);
 struct hw_code hw_func_code(const struct hw_binary *binary, uint32_t func);
 
+// The GOT slot that the PLT entry at `address` jumps through, having done nothing else; or 0.
+uint64_t hw_plt_slot(const struct hw_binary *binary, uint64_t address);
+
 // The first of the functions that a compiler has split one into; `next_fragment` links the rest.
 static inline uint32_t hw_first_fragment(const struct hw_binary *binary, uint32_t func)
 {

@@ -19,6 +19,16 @@ bool hw_is_plt_section(const struct hw_section *section)
     return false;
 }
 
+uint64_t hw_plt_slot(const struct hw_binary *binary, uint64_t address)
+{
+    const struct hw_section *section = hw_section_at(binary, address);
+    if (!section || !hw_is_plt_section(section))
+        return 0;
+    struct hw_plt_entry entry = binary->arch->read_plt_entry(
+        section->name, hw_binary_bytes(binary, section->address), address - section->address);
+    return entry.is_bare ? entry.slot : 0;
+}
+
 static hw_error *gather_slots(const struct hw_binary *binary, rela_vec *slots)
 {
     if (!hw_elf_section_of_type(binary->elf, SHT_DYNAMIC))
@@ -92,10 +102,10 @@ static hw_error *add_section(struct plt_reader *reader, const struct hw_section 
     HW_SCOPED(hw_buf_free) struct hw_buf target = {0};
     bool starts_with_entry = false;
     for (size_t offset = 0, size; offset < plt.size; offset += size) {
-        uint64_t slot;
-        size = binary->arch->read_plt_entry(section->name, plt, offset, &slot);
+        struct hw_plt_entry entry = binary->arch->read_plt_entry(section->name, plt, offset);
+        size = entry.size;
         target.size = 0;
-        put_target_name(reader, slot, &target);
+        put_target_name(reader, entry.slot, &target);
         HW_TRY(hw_buf_check(&target));
         if (target.size == 0)
             continue;

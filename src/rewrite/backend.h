@@ -21,15 +21,6 @@ struct hw_lookalike {
 };
 typedef HW_VEC(struct hw_lookalike) hw_lookalike_vec;
 
-// A table that an indirect jump takes its target from.
-struct hw_traced_table {
-    uint64_t address;
-    uint32_t limit;   // the most entries that it can have, as far as a bounds check tells
-    bool is_relative; // 4-byte distances from `address`; else 8-byte addresses
-    bool is_guess;    // the address is only one of those that the function might use here
-};
-typedef HW_VEC(struct hw_traced_table) hw_traced_table_vec;
-
 // Where an instruction comes from and where it goes.
 struct hw_move {
     const uint8_t *bytes; // of the instruction in the input, which is at `from`
@@ -55,10 +46,6 @@ struct hw_backend {
 
     // Replaces the decoder's ops with the instructions of `code`, up to any bytes that are none.
     hw_error *(*decode)(struct hw_op_decoder *decoder, struct hw_code code);
-
-    // Adds the tables that the indirect jump `ops[jump]` may be using.
-    hw_error *(*trace_tables)(struct hw_code code, const hw_op_vec *ops, size_t jump,
-                              hw_traced_table_vec *tables);
 
     // The enum hw_use bits of the address that the instruction at `address` takes, loads or has as
     // a constant, as far as the next instructions and the functions that they call show.

@@ -188,23 +188,23 @@ static struct hw_table_access trace_jump(struct hw_code code, HW_UNUSED const ui
 }
 
 // An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
-static size_t read_plt_entry(HW_UNUSED const char *section, struct hw_code plt, size_t offset,
-                             uint64_t *slot)
+static struct hw_plt_entry read_plt_entry(HW_UNUSED const char *section, struct hw_code plt,
+                                          size_t offset)
 {
     size_t at = offset;
-    uint64_t page = 0;
+    uint64_t page = 0, slot = 0;
     bool has_jumped = false;
-    for (*slot = 0; at + INSN_SIZE <= plt.size; at += INSN_SIZE) {
+    for (; at + INSN_SIZE <= plt.size; at += INSN_SIZE) {
         uint32_t word = hw_load32(plt.bytes + at);
         if (has_jumped && word != NOP)
             break;
         if ((word & 0x9f000000) == 0x90000000)
             page = ((plt.address + at) & ~(uint64_t)0xfff) + (address_immediate(word) << 12);
         else if (word >> 22 == 0x3e5)
-            *slot = page + field(word, 10, 12) * 8;
+            slot = page + field(word, 10, 12) * 8;
         has_jumped |= word >> 25 == 0x6b;
     }
-    return HW_MAX(at - offset, INSN_SIZE);
+    return (struct hw_plt_entry){HW_MAX(at - offset, INSN_SIZE), slot};
 }
 
 static hw_error *find_branches(struct hw_code code, const struct hw_address_set *targets,

@@ -9,23 +9,23 @@ static bool reloc_makes_label(uint32_t type)
     return type == R_X86_64_64 || type == R_X86_64_32 || type == R_X86_64_32S;
 }
 
-static size_t read_plt_entry(const char *section, struct hw_code plt, size_t offset, uint64_t *slot)
+static struct hw_plt_entry read_plt_entry(const char *section, struct hw_code plt, size_t offset)
 {
     const uint32_t endbr64 = 0xfa1e0ff3;
     bool is_short = (strcmp(section, ".plt.got") == 0 || strcmp(section, ".plt.sec") == 0) &&
                     (plt.size < 4 || hw_load32(plt.bytes) != endbr64);
-    size_t size = is_short ? 8 : 16, end = offset + size;
-    *slot = 0;
+    struct hw_plt_entry entry = {is_short ? 8 : 16, .is_bare = true};
     struct hw_insn insn;
-    for (; end <= plt.size && offset < end; offset += insn.size) {
+    for (size_t end = offset + entry.size; end <= plt.size && offset < end; offset += insn.size) {
         if (!hw_x86_decode(plt.bytes + offset, end - offset, plt.address + offset, &insn))
             break;
         if (insn.flow == HW_FLOW_INDIRECT_JUMP) {
-            *slot = insn.target;
+            entry.slot = insn.target;
             break;
         }
+        entry.is_bare &= insn.size == sizeof endbr64 && hw_load32(plt.bytes + offset) == endbr64;
     }
-    return size;
+    return entry;
 }
 
 const struct hw_arch hw_arch_x86_64 = {

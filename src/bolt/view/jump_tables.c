@@ -232,7 +232,7 @@ static uint32_t overrun_owner(const struct hw_binary *binary, const struct hw_cf
                               const struct hw_jump_table *table)
 {
     struct hw_code bytes = hw_binary_bytes(binary, table->address);
-    if (!table->is_relative || !binary->arch->find_dispatch || bytes.size / 4 <= table->entry_count)
+    if (!table->is_relative || bytes.size / 4 <= table->entry_count)
         return HW_NONE;
     const struct hw_func *func = &binary->funcs.at[cfg->func];
     uint64_t target = read_entry(bytes, true, table->entry_count), offset = target - func->address;
@@ -257,8 +257,7 @@ hw_error *hw_add_table_neighbours(struct hw_cfgs *cfgs, hw_u32_vec *funcs, const
             const struct hw_cfg *cfg = cfgs->by_func[funcs->at[next]];
             HW_EACH_OF (table, cfg->tables, cfg->table_count) {
                 uint32_t owner = overrun_owner(cfgs->binary, cfg, table);
-                if (owner != HW_NONE &&
-                    !hw_bit(is_in, owner = hw_first_fragment(cfgs->binary, owner))) {
+                if (owner != HW_NONE && !hw_bit(is_in, owner)) {
                     hw_bit_set(is_in, owner);
                     HW_TRY(hw_vec_push(funcs, owner));
                 }

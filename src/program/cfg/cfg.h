@@ -52,9 +52,18 @@ struct hw_jump_table {
     uint64_t address;
     uint32_t entry_count; // by its bounds check, or else up to the next object or foreign entry
     uint32_t block;       // a block that jumps through it; the table is listed for each
-    bool is_relative;     // on x86-64, 4-byte distances from `address`; else 8-byte addresses
+    uint8_t entry_size;   // 8 for addresses
+    bool is_relative;     // they are 4-byte distances from `address`
     bool is_guess;        // it is only one of those that the block may be using
 };
+
+static inline struct hw_jump_table hw_jump_table_of(const struct hw_table_access *access,
+                                                    uint32_t entry_count)
+{
+    bool is_relative = access->base == access->address && access->entry_size == 4 && !access->shift;
+    return (struct hw_jump_table){access->address, entry_count, .entry_size = access->entry_size,
+                                  is_relative};
+}
 
 struct hw_cfg {
     uint32_t func;

@@ -46,31 +46,50 @@ static uint64_t read_entry(const struct hw_table_access *table, const uint8_t *e
     return table->base + (((entry ^ sign) - sign) << table->shift);
 }
 
-static bool refers_to(const struct hw_binary *binary, uint32_t func, uint64_t address)
+// What was last found out about another function.
+struct other_func {
+    uint32_t first_fragment; // HW_NONE at first
+    uint64_t next_table;     // the lowest address that it refers to, from the one asked about on
+};
+
+static uint64_t next_operand(const struct hw_binary *binary, uint32_t func, uint64_t address)
 {
-    struct hw_code code = hw_func_code(binary, func);
-    struct hw_insn insn;
-    for (size_t at = 0; at < code.size && binary->arch->decode(code.bytes + at, code.size - at,
-                                                               code.address + at, &insn);
-         at += insn.size)
-        if (insn.target == address)
-            return true;
-    return false;
+    uint64_t lowest = UINT64_MAX;
+    HW_EACH_FRAGMENT (id, binary, func) {
+        struct hw_code code = hw_func_code(binary, id);
+        struct hw_insn insn;
+        for (size_t at = 0; at < code.size && binary->arch->decode(code.bytes + at, code.size - at,
+                                                                   code.address + at, &insn);
+             at += insn.size)
+            if (insn.flags & HW_INSN_REFERS && insn.target >= address)
+                lowest = HW_MIN(lowest, insn.target);
+    }
+    return lowest;
 }
 
-// If a table starts there, its first entry tells whose it is.
+// If a table starts at `address`, its first entry tells whose it is. Addresses must ascend.
+static bool starts_other_table(const struct hw_binary *binary, uint32_t func, uint64_t address,
+                               uint64_t first_target, struct other_func *other)
+{
+    const struct hw_func *own = &binary->funcs.at[func];
+    uint32_t holder =
+        first_target - own->address < own->size ? HW_NONE : hw_func_holding(binary, first_target);
+    if (holder == HW_NONE ||
+        (holder = hw_first_fragment(binary, holder)) == hw_first_fragment(binary, func))
+        return false;
+    if (holder != other->first_fragment || other->next_table < address)
+        *other = (struct other_func){holder, next_operand(binary, holder, address)};
+    return other->next_table == address;
+}
+
 uint32_t hw_other_table_owner(const struct hw_binary *binary, uint32_t func, uint64_t address)
 {
     struct hw_code entry = hw_binary_bytes(binary, address);
-    uint32_t other = entry.size < 4
-                         ? HW_NONE
-                         : hw_func_holding(binary, address + (int32_t)hw_load32(entry.bytes));
-    if (other == HW_NONE || hw_first_fragment(binary, other) == hw_first_fragment(binary, func))
-        return HW_NONE;
-    HW_EACH_FRAGMENT (id, binary, other)
-        if (refers_to(binary, id, address))
-            return id;
-    return HW_NONE;
+    struct other_func other = {HW_NONE};
+    bool is_other =
+        entry.size >= 4 && starts_other_table(binary, func, address,
+                                              address + (int32_t)hw_load32(entry.bytes), &other);
+    return is_other ? other.first_fragment : HW_NONE;
 }
 
 // The fragment that has an instruction at `target`, or NULL.
@@ -116,6 +135,7 @@ static uint32_t count_entries(const struct resolver *resolver, const struct hw_t
     const struct hw_binary *binary = resolver->builder->binary;
     const uint8_t *entries = hw_binary_bytes(binary, table->address).bytes;
     bool is_bounded = table->limit != UINT32_MAX, has_case = false;
+    struct other_func other = {HW_NONE};
     uint32_t count = 0;
     for (size_t room = room_for_entries(resolver, table); count < room; count++) {
         uint64_t target = read_entry(table, entries, count);
@@ -123,8 +143,9 @@ static uint32_t count_entries(const struct resolver *resolver, const struct hw_t
         if (!is_bounded && !is_own && !leads_elsewhere(resolver, target))
             break;
         if (!is_bounded && count && table->base &&
-            hw_other_table_owner(binary, resolver->func->cfg->func,
-                                 table->address + 4 * (uint64_t)count) != HW_NONE)
+            starts_other_table(binary, resolver->func->cfg->func,
+                               table->address + 4 * (uint64_t)count, target + 4 * (uint64_t)count,
+                               &other))
             break;
         has_case |= is_own && target != resolver->code.address;
     }
@@ -152,8 +173,10 @@ static hw_error *use_table(struct resolver *resolver, const struct hw_table_acce
         if (holder == resolver->func)
             HW_TRY(hw_vec_push(&resolver->targets, offset));
     }
-    return hw_vec_push(&resolver->tables,
-                       {table->address, entry_count, jump, table->base != 0, is_guess});
+    struct hw_jump_table used = hw_jump_table_of(table, entry_count);
+    used.block = jump;
+    used.is_guess = is_guess;
+    return hw_vec_push(&resolver->tables, used);
 }
 
 static hw_error *end_jump(struct resolver *resolver, struct hw_jump *jump)

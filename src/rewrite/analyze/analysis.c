@@ -119,7 +119,6 @@ void hw_analysis_free(struct hw_analysis *analysis)
         hw_vec_free(&body->ops);
         hw_vec_free(&body->starts);
         hw_vec_free(&body->neighbours);
-        hw_vec_free(&body->tables);
         hw_vec_free(&body->hot_blocks);
     }
     hw_vec_free(&analysis->bodies);

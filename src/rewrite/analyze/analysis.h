@@ -17,7 +17,6 @@ struct hw_body {
     hw_op_vec ops; // by offset; two overlap where a branch skips a prefix, as x86's lock
     HW_VEC(struct hw_op_starts) starts;
     hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
-    hw_traced_table_vec tables;
     hw_u32_vec hot_blocks; // those of the layout that can be copied, in its order
     enum hw_skip skip;
     bool takes_address; // pointers to it are to lead to its copy

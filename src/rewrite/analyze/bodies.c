@@ -53,10 +53,7 @@ static hw_error *find_ways_out(const struct hw_analyzer *analyzer, struct hw_bod
 {
     HW_EACH (op, &body->ops) {
         uint64_t target = hw_op_target(op, body->code.address);
-        if (op->kind == HW_OP_INDIRECT_JUMP && !op->field)
-            HW_TRY(analyzer->backend->trace_tables(body->code, &body->ops,
-                                                   (size_t)(op - body->ops.at), &body->tables));
-        else if (op->kind >= HW_OP_BRANCH && target - body->code.address >= body->code.size)
+        if (op->kind >= HW_OP_BRANCH && target - body->code.address >= body->code.size)
             HW_TRY(hw_vec_push(&body->neighbours, hw_func_at(analyzer->binary, target)));
     }
     return hw_sort_distinct(&body->neighbours);

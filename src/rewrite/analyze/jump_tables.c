@@ -1,4 +1,4 @@
-// Finds the entries of jump tables, so that they can be pointed at the copies.
+// Proves which entries of the CFGs' jump tables may be pointed at the copies.
 //
 // To miss an entry is harmless: it leads to the original, as it always did. To take anything else
 // for one would corrupt data. So an entry must lie in an unbroken run from an address that an
@@ -52,7 +52,7 @@ static void mark_entries(struct hw_analyzer *analyzer, const struct hw_body *own
 }
 
 static void mark_absolute_entries(struct hw_analyzer *analyzer, size_t known,
-                                  const struct hw_body *owner, const struct hw_traced_table *table)
+                                  const struct hw_body *owner, const struct hw_jump_table *table)
 {
     const hw_ref_vec *refs = &analyzer->analysis->refs;
     size_t first = hw_lower_bound(refs->at, known, site, table->address);
@@ -63,8 +63,8 @@ static void mark_absolute_entries(struct hw_analyzer *analyzer, size_t known,
 
 // The table ends with its bounds check, at the next address that anything refers to, and at the
 // first word that lacks its relocation or does not lead to code.
-static bool is_relative_entry(const struct hw_analyzer *analyzer,
-                              const struct hw_traced_table *table, uint64_t site, uint64_t target)
+static bool is_relative_entry(const struct hw_analyzer *analyzer, const struct hw_jump_table *table,
+                              uint64_t site, uint64_t target)
 {
     // An operand that a constant follows is taken for up to 4 bytes less than it is.
     for (uint64_t byte = site - 3; byte <= site && site != table->address; byte++)
@@ -77,7 +77,7 @@ static bool is_relative_entry(const struct hw_analyzer *analyzer,
 }
 
 static hw_error *add_relative_entries(struct hw_analyzer *analyzer, const struct hw_body *owner,
-                                      const struct hw_traced_table *table)
+                                      const struct hw_jump_table *table)
 {
     const struct hw_section *section = hw_section_at(analyzer->binary, table->address);
     if (!section || section->header->sh_flags & (SHF_WRITE | SHF_EXECINSTR))
@@ -85,7 +85,7 @@ static hw_error *add_relative_entries(struct hw_analyzer *analyzer, const struct
     struct hw_code words = hw_binary_bytes(analyzer->binary, table->address);
     size_t before = analyzer->analysis->refs.count;
     bool is_sound = true;
-    for (size_t i = 0; i < table->limit && i < words.size / 4 && is_sound; i++) {
+    for (size_t i = 0; i < table->entry_count && i < words.size / 4 && is_sound; i++) {
         uint64_t site = table->address + 4 * i;
         uint64_t target = table->address + (uint64_t)(int32_t)hw_load32(words.bytes + 4 * i);
         if (!is_relative_entry(analyzer, table, site, target))
@@ -103,28 +103,48 @@ static hw_error *add_relative_entries(struct hw_analyzer *analyzer, const struct
     return NULL;
 }
 
-static bool is_same_table(void *kept, const void *item)
+static bool is_same_table(struct hw_jump_table *kept, const struct hw_jump_table *table)
 {
-    struct hw_traced_table *a = kept;
-    const struct hw_traced_table *b = item;
-    if (a->address != b->address || a->is_relative != b->is_relative)
+    if (kept->address != table->address || kept->is_relative != table->is_relative)
         return false;
-    if (a->is_guess == b->is_guess)
-        a->limit = HW_MAX(a->limit, b->limit);
-    else if (a->is_guess)
-        *a = *b;
+    if (kept->is_guess == table->is_guess)
+        kept->entry_count = HW_MAX(kept->entry_count, table->entry_count);
+    else if (kept->is_guess)
+        *kept = *table;
     return true;
+}
+
+typedef HW_VEC(struct hw_jump_table) table_vec;
+
+// A neighbour that never ran has no CFG, but its tables may lead into a function that did.
+static hw_error *trace_neighbour(const struct hw_arch *arch, const struct hw_body *body,
+                                 table_vec *tables)
+{
+    HW_AUTO(free) uint64_t *starts = HW_NEED(calloc(hw_bit_words(body->code.size), sizeof *starts));
+    HW_EACH (op, &body->ops) {
+        hw_bit_set(starts, op->offset);
+        if (op->kind != HW_OP_INDIRECT_JUMP || op->field)
+            continue;
+        struct hw_table_access table = arch->trace_jump(body->code, starts, op->offset);
+        if (table.address)
+            HW_TRY(hw_vec_push(tables, hw_jump_table_of(&table, table.limit)));
+    }
+    return NULL;
 }
 
 static hw_error *read_traced_tables(struct hw_analyzer *analyzer, size_t known,
                                     struct hw_body *body)
 {
-    HW_TRY(hw_sort_by(&body->tables, address));
-    hw_fold(&body->tables, is_same_table);
-    HW_EACH (table, &body->tables) {
+    const struct hw_cfg *cfg = body->layout ? body->layout->counts->cfg : NULL;
+    HW_SCOPED(hw_vec_free) table_vec tables = {0};
+    HW_TRY(cfg ? hw_vec_append(&tables, cfg->tables, cfg->table_count)
+               : trace_neighbour(analyzer->binary->arch, body, &tables));
+    HW_TRY(hw_sort_by(&tables, address));
+    hw_fold(&tables, is_same_table);
+    HW_EACH (table, &tables) {
         if (table->is_relative)
             HW_TRY(add_relative_entries(analyzer, body, table));
-        else
+        else if (table->entry_size == 8)
             mark_absolute_entries(analyzer, known, body, table);
     }
     return NULL;

@@ -11,19 +11,9 @@ static bool may_replace(const uint8_t *bytes)
     return bytes[0] != HW_X86_LOCK;
 }
 
-// Where the PLT is marked for the dynamic linker to turn into direct jumps, it is the faster way.
 static uint64_t plt_slot(const struct hw_binary *binary, uint64_t address)
 {
-    struct hw_code code = hw_binary_bytes(binary, address);
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa}, bnd = 0xf2;
-    if (code.size < sizeof endbr64 + sizeof bnd + HW_X86_LONG ||
-        hw_elf_dynamic(binary->elf, HW_DT_X86_64_PLT, NULL))
-        return 0;
-    size_t at = memcmp(code.bytes, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-    at += code.bytes[at] == bnd;
-    if (code.bytes[at] != 0xff || code.bytes[at + 1] != 0x25)
-        return 0;
-    return code.address + at + HW_X86_LONG + (uint64_t)(int32_t)hw_load32(code.bytes + at + 2);
+    return hw_elf_dynamic(binary->elf, HW_DT_X86_64_PLT, NULL) ? 0 : hw_plt_slot(binary, address);
 }
 
 const struct hw_backend hw_backend_x86_64 = {
@@ -36,7 +26,6 @@ const struct hw_backend hw_backend_x86_64 = {
     .counting = &hw_x86_counting,
     .absolute_size = absolute_size,
     .decode = hw_x86_decode_ops,
-    .trace_tables = hw_x86_trace_tables,
     .follow_address = hw_x86_follow_address,
     .search_operands = hw_x86_search_operands,
     .may_replace = may_replace,

@@ -8,8 +8,6 @@ enum { HW_X86_MAX_NOP = 10 };
 enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
 
 hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
-hw_error *hw_x86_trace_tables(struct hw_code code, const hw_op_vec *ops, size_t jump,
-                              hw_traced_table_vec *tables);
 unsigned hw_x86_follow_address(const struct hw_binary *binary, uint64_t address);
 hw_error *hw_x86_search_operands(struct hw_code code, struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
