@@ -9,7 +9,7 @@ from synthetic import disassemble
 
 SWITCH_AND_GOTO = """
 volatile int sink;
-#define CASE(n) case n: sink = x * n; sink = n; break;
+#define CASE(n) case n: sink = x * n; __asm__ volatile("# " #n); break;
 __attribute__((noinline)) void choose(unsigned x)
 {
     switch (x) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9)
@@ -176,7 +176,7 @@ def test_flow_is_conserved_in_every_format(case):
     ends = [source for source, _ in taken[1:]] + [at[path[-1]]]
     Path("p").write_text("".join(f"T {source:x} {target:x} {end:x} 100\n"
                                  for (source, target), end in zip(taken, ends)))
-    blocks = re.findall(r"^block \d+.*?0x(\w+).*?([\d,]+) times", listing(binary, "f", "p"), re.M)
+    blocks = re.findall(r"^block \d+ at .0x(\w+).*count ([\d,]+)", listing(binary, "f", "p"), re.M)
     assert len(blocks) >= 3
     for offset, count in blocks:
         assert int(count.replace(",", "")) == 100 * path.count(at.index(start + int(offset, 16)))

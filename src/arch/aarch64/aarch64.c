@@ -157,6 +157,21 @@ static uint32_t bounds_check(struct hw_code code, size_t load)
     return compare == SIZE_MAX ? UINT32_MAX : field(word_at(code, compare), 10, 12) + 1;
 }
 
+// The address that adrp and add, or the adr that a linker relaxed them to, leave in `reg`; or 0.
+static uint64_t address_before(struct hw_code code, size_t offset, uint32_t reg)
+{
+    size_t low_at = find_before(code, offset, 0xffc0001f, 0x91000000 | reg);
+    size_t adr = find_before(code, offset, 0x9f00001f, 0x10000000 | reg);
+    if (adr != SIZE_MAX && (low_at == SIZE_MAX || adr > low_at))
+        return code.address + adr + address_immediate(word_at(code, adr));
+    uint32_t low = word_at(code, low_at);
+    size_t page = find_before(code, low_at, 0x9f00001f, 0x90000000 | field(low, 5, 5));
+    if (page == SIZE_MAX)
+        return 0;
+    return ((code.address + page) & ~(uint64_t)0xfff) +
+           (address_immediate(word_at(code, page)) << 12) + field(low, 10, 12);
+}
+
 // GCC and Clang both write: adrp and add for the table; a load of 1, 2 or 4 bytes from it; adr for
 // the base; add; br. Any short entry leads to an instruction, so only a bounds check ends a table.
 static struct hw_table_access trace_jump(struct hw_code code, HW_UNUSED const uint64_t *starts,
@@ -168,16 +183,13 @@ static struct hw_table_access trace_jump(struct hw_code code, HW_UNUSED const ui
     size_t adr = find_before(code, sum_at, 0x9f00001f, 0x10000000 | field(sum, 5, 5));
     size_t load_at = find_before(code, sum_at, 0x3f200c1f, 0x38200800 | field(sum, 16, 5));
     uint32_t load = word_at(code, load_at);
-    size_t low_at = find_before(code, load_at, 0xffc0001f, 0x91000000 | field(load, 5, 5));
-    uint32_t low = word_at(code, low_at);
-    size_t page = find_before(code, low_at, 0x9f00001f, 0x90000000 | field(low, 5, 5));
-    if (adr == SIZE_MAX || page == SIZE_MAX || offset - HW_MIN(adr, load_at) > 8 * INSN_SIZE ||
+    uint64_t address = address_before(code, load_at, field(load, 5, 5));
+    if (adr == SIZE_MAX || !address || offset - HW_MIN(adr, load_at) > 8 * INSN_SIZE ||
         load >> 30 == 3)
         return (struct hw_table_access){0};
     bool extends = field(sum, 21, 1);
     struct hw_table_access table = {
-        .address = ((code.address + page) & ~(uint64_t)0xfff) +
-                   (address_immediate(word_at(code, page)) << 12) + field(low, 10, 12),
+        .address = address,
         .base = code.address + adr + address_immediate(word_at(code, adr)),
         .limit = bounds_check(code, load_at),
         .entry_size = 1 << (load >> 30),

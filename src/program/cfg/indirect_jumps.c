@@ -228,6 +228,21 @@ static bool fold_candidate(struct candidate *kept, const struct candidate *candi
     return true;
 }
 
+// Code at a fixed address has a table's address as the last four bytes of an instruction.
+static hw_error *find_absolute_candidates(struct resolver *resolver,
+                                          const struct hw_disassembly *code)
+{
+    const struct hw_binary *binary = resolver->builder->binary;
+    const uint8_t *bytes = hw_func_code(binary, code->func).bytes;
+    for (size_t start = 0, end; start < code->end; start = end) {
+        end = hw_bit_next(code->starts, start + 1, code->end);
+        uint64_t at = end - start > 4 ? hw_load32(bytes + end - 4) : 0;
+        if (at && at % 8 == 0)
+            HW_TRY(add_candidate(resolver, (struct hw_table_access){at, 0, 0, UINT32_MAX, 8}));
+    }
+    return NULL;
+}
+
 static hw_error *find_candidates(struct resolver *resolver)
 {
     const struct hw_binary *binary = resolver->builder->binary;
@@ -236,6 +251,8 @@ static hw_error *find_candidates(struct resolver *resolver)
     resolver->has_candidates = true;
     HW_EACH_FRAGMENT (id, binary, resolver->func->cfg->func) {
         const struct hw_disassembly *code = resolver->builder->pending_of[id]->code;
+        if (!binary->is_pic)
+            HW_TRY(find_absolute_candidates(resolver, code));
         HW_EACH_OF (operand, code->operands, code->operand_count) {
             uint32_t set =
                 binary->arch->address_register(hw_func_code(binary, id), operand->offset);
