@@ -134,7 +134,7 @@ const struct cli_command cli_optimize = {
     .summary = "turn a profile into a faster binary",
     .usage = "BINARY -p PROFILE... -o OUT  or  --all -p PROFILE... -o DIR",
     .details =
-        "Copies the hot code of an x86-64 program or shared object to a new segment, in the order\n"
+        "Copies the hot code of a program or shared object to a new segment, in the order\n"
         "in which it runs. Symbols and link-time relocations are not needed. A stale profile is\n"
         "remapped. For the next round, record OUT and give the same command. --all does this for\n"
         "every file of a recording, and makes a directory for `hotweld run` and `hotweld compare`.",

@@ -52,6 +52,14 @@ struct hw_table_access {
     bool is_signed;
 };
 
+static inline uint64_t hw_table_target(const struct hw_table_access *table, const uint8_t *entries,
+                                       size_t index)
+{
+    uint64_t entry = 0, sign = (uint64_t)table->is_signed << (8 * table->entry_size - 1);
+    memcpy(&entry, entries + index * table->entry_size, table->entry_size);
+    return table->base + (((entry ^ sign) - sign) << table->shift);
+}
+
 // How BOLT thinks that an indirect jump finds its target.
 struct hw_dispatch {
     enum {

@@ -59,6 +59,7 @@ struct hw_address_map {
     HW_VEC(struct hw_copy) copies; // by address
     hw_u32_vec copy_of;            // by function: an index of `copies`, or HW_NONE
     struct hw_guest guest;
+    uint32_t tables_offset; // in the new code, of the copies' own jump tables; 0 if there are none
 };
 
 void hw_address_map_free(struct hw_address_map *map);

@@ -2,7 +2,7 @@
 
 const struct hw_backend *hw_backend_of(const struct hw_arch *arch)
 {
-    return arch == hw_backend_x86_64.arch ? &hw_backend_x86_64 : NULL;
+    return arch == hw_backend_x86_64.arch ? &hw_backend_x86_64 : &hw_backend_aarch64;
 }
 
 bool hw_accesses_its_arguments(const struct hw_func *func)

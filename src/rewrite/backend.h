@@ -4,6 +4,8 @@
 #include "program/binary.h"
 #include "rewrite/op.h"
 
+struct hw_analysis;
+struct hw_ir_func;
 struct hw_ir_insn;
 
 // What code does with an address, beyond storing it or going there.
@@ -37,6 +39,7 @@ struct hw_backend {
     uint8_t alignment; // of instructions
     uint8_t jump_size; // of a jump that reaches a copy
     uint8_t max_nop_size;
+    uint32_t jump_reach; // in bytes, either way
     uint32_t reloc_jump_slot;
     uint32_t stack_pointer;             // its number in DWARF
     const struct hw_counting *counting; // see instrument/counting.h; NULL if code cannot count
@@ -53,7 +56,8 @@ struct hw_backend {
 
     // Searches the bytes of `code` without decoding them. Adds to `referenced` whatever they could
     // refer to, and lists the lookalikes that take an address in `wanted`.
-    hw_error *(*search_operands)(struct hw_code code, struct hw_address_set *referenced,
+    hw_error *(*search_operands)(const struct hw_binary *binary, struct hw_code code,
+                                 struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
 
     // Whether a jump to a copy may take the place of an instruction that is long enough.
@@ -69,7 +73,7 @@ struct hw_backend {
     void (*encode)(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 
     // Makes a direct transfer of at least `jump_size` bytes lead elsewhere, if it can reach there.
-    void (*retarget)(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
+    void (*retarget)(uint8_t *bytes, uint64_t site, uint64_t new_target);
 
     // Appends code that the unwinder may jump to, and that goes on to `pad`.
     void (*put_landing_pad)(struct hw_buf *out, uint64_t address, uint64_t pad);
@@ -81,11 +85,32 @@ struct hw_backend {
 
     // Writes nops, each as long as can be.
     void (*pad)(uint8_t *out, size_t size);
+
+    // The rest is NULL for a CPU whose operands and branches are distances that reach everything.
+
+    // Whether an instruction can be made to take another address, and the way to do that. `field`
+    // has the bytes at the `site` of its struct hw_ref.
+    bool (*may_patch)(const struct hw_op *op);
+    void (*patch_operand)(uint8_t *field, uint64_t site, uint64_t target);
+
+    // Whether a copy can call the function at `target` from beyond `jump_reach`.
+    bool (*may_call_far)(const struct hw_binary *binary, uint64_t target);
+
+    // How many bytes the conditional branch at `bytes` reaches, either way.
+    uint32_t (*branch_reach)(const uint8_t *bytes);
+
+    // A pass that gives a copy jump tables of its own, where the input's could not lead to it.
+    hw_error *(*give_tables)(const struct hw_analysis *analysis, struct hw_ir_func *func);
+
+    // After all passes: lengthens the instructions that would not work in their new place.
+    void (*legalize)(const struct hw_analysis *analysis, struct hw_ir_func *func);
+
+    // Whether an assembled function may start at `address`, of which only the low 12 bits count.
+    bool (*may_start_at)(const struct hw_ir_func *func, uint64_t address);
 };
 
-extern const struct hw_backend hw_backend_x86_64;
+extern const struct hw_backend hw_backend_x86_64, hw_backend_aarch64;
 
-// NULL if code for that CPU cannot be rewritten.
 const struct hw_backend *hw_backend_of(const struct hw_arch *arch);
 
 // For `follow_address`: whether a function is known to read or write where its arguments point.

@@ -1,6 +1,7 @@
 // The stages of a rewrite, in their order. Each reads the results of those before it.
 #include "rewrite/build.h"
 
+#include "base/remedy.h"
 #include "program/bat.h"
 #include "rewrite/debug/debug.h"
 #include "rewrite/elf/tables.h"
@@ -13,9 +14,12 @@ static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct 
     HW_EACH_OF (body, analysis->bodies.at, layout->funcs.count)
         if (!heaviest || body->layout->counts->weight > heaviest->layout->counts->weight)
             heaviest = body;
-    return hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved%s%s",
-                   analysis->binary->path, heaviest ? "; the hottest is among those that " : "",
-                   heaviest ? hw_skip_reason(heaviest->skip) : "");
+    hw_error *error =
+        hw_fail(HW_ERR_MISMATCH, "%s: the profile names no function that can be moved%s%s",
+                analysis->binary->path, heaviest ? "; the hottest is among those that " : "",
+                heaviest ? hw_skip_reason(heaviest->skip) : "");
+    return hw_suggest(heaviest && heaviest->skip == HW_SKIP_FAR ? HW_REMEDY_FUNCTION_ORDER : 0,
+                      error);
 }
 
 static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_env *env,

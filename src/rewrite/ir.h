@@ -16,7 +16,9 @@ enum hw_ir_form {
     HW_IR_JUMP,
     HW_IR_SLOT_CALL, // these two go through the pointer at `target`
     HW_IR_SLOT_JUMP,
-    HW_IR_MADE, // the backend has made it up, with its size; `recipe` and `target` are its own
+    HW_IR_NOP,
+    HW_IR_DISPATCH, // it picks a case from the table that starts at the index `target` of `cases`
+    HW_IR_MADE,     // the backend has made it up, with its size; `recipe` and `target` are its own
 };
 
 struct hw_ir_insn {
@@ -26,9 +28,10 @@ struct hw_ir_insn {
     uint8_t form;      // enum hw_ir_form
     uint8_t condition; // these two are as in struct hw_op
     uint8_t field;
-    uint8_t role : 7;   // enum hw_role
-    bool is_way_in : 1; // whatever goes to its origin comes here
-    bool is_wide;       // a transfer that keeps the size which reaches farthest
+    uint8_t role : 6;    // enum hw_role
+    bool is_to_stub : 1; // `target` is an instruction's index, and once assembled, its offset
+    bool is_way_in : 1;  // whatever goes to its origin comes here
+    bool is_wide;        // a transfer that keeps the size which reaches farthest
     uint8_t recipe;
     uint8_t depth; // as in struct hw_copied_insn
 };
@@ -40,10 +43,17 @@ struct hw_ir_block {
     uint8_t loop_length;   // if a hot loop starts here: its blocks, which are to span few lines
 };
 
+// An entry of a copy's own jump table, which will be a 4-byte distance from the table's start.
+struct hw_ir_case {
+    uint32_t target, first; // the second is the index of the table's first
+};
+
 struct hw_ir_func {
     const struct hw_body *body;
     HW_VEC(struct hw_ir_insn) insns;
     HW_VEC(struct hw_ir_block) blocks; // in their new order
+    HW_VEC(struct hw_ir_case) cases;
+    uint32_t cases_offset; // from the start of the new code; not known before emission
 };
 
 // A zeroed one is empty.
@@ -62,6 +72,11 @@ hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env);
 // Points `insn` at each instruction of a block.
 #define HW_EACH_INSN(insn, func, block)                                                            \
     HW_EACH_OF (insn, (func)->insns.at + (block)->first, (block)->count)
+
+static inline bool hw_ir_is_transfer(const struct hw_ir_insn *insn)
+{
+    return insn->form >= HW_IR_CALL && insn->form <= HW_IR_SLOT_JUMP;
+}
 
 static inline const struct hw_func_counts *hw_ir_counts(const struct hw_ir_func *func)
 {

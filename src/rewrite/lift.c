@@ -67,6 +67,7 @@ void hw_ir_free(struct hw_ir *ir)
     HW_EACH (func, &ir->funcs) {
         hw_vec_free(&func->insns);
         hw_vec_free(&func->blocks);
+        hw_vec_free(&func->cases);
     }
     hw_vec_free(&ir->funcs);
 }

@@ -1,4 +1,4 @@
-// Carries out a layout on an x86-64 binary.
+// Carries out a layout on a binary.
 //
 // The hot blocks of each function are copied to a new segment, and the original code stays where it
 // is and stays valid: every instruction boundary of the input is still a right place to jump or
@@ -24,6 +24,7 @@
     X(LABEL, "hold data, or a label whose address is taken")                                       \
     X(INSPECTED, "are read as data by the program, or found by their bounds")                      \
     X(NO_ROOM, "are called through pointers, and have no room for a jump to a copy")               \
+    X(FAR, "lie too far from the new code for a jump")                                             \
     X(RELOCATED, "are patched by the dynamic linker")                                              \
     X(UNWIND, "have unwind or exception tables that cannot be moved")
 

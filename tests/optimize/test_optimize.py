@@ -287,7 +287,6 @@ def refused(binary, **options):
     ('.section .gopclntab, "a"; .long 0', {}, "Go program"),
     (".data; .globl caml_frametable; caml_frametable: .quad 0", {}, "OCaml"),
     ('.section .svm_heap, "a"; .long 0', {}, "GraalVM"),
-    ("", {"compiler": "aarch64-linux-gnu-gcc"}, "AArch64"),
     (".bss; .zero 0x90000000", {}, "2 GiB"),
 ])
 def test_unsuitable_programs_are_refused(source, options, clue):

@@ -203,6 +203,7 @@ APART unsigned work(unsigned rounds)
     return x;
 }
 
+#ifdef __x86_64__
 // With the trap flag set, a signal follows every instruction, and each must unwind to the same
 // frame.
 // Standard error gets the offset of each, which makes an exact profile.
@@ -236,6 +237,11 @@ APART static void step_through(void)
     is_stepping = 0;
     printf("stepped: %d; lost: %lu\n", steps > 300, lost_steps);
 }
+#else
+static void step_through(void)
+{
+}
+#endif
 
 int main(int argc, char **argv)
 {

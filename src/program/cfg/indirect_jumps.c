@@ -38,14 +38,6 @@ static void resolver_free(struct resolver *resolver)
     hw_vec_free(&resolver->targets);
 }
 
-static uint64_t read_entry(const struct hw_table_access *table, const uint8_t *entries,
-                           size_t index)
-{
-    uint64_t entry = 0, sign = (uint64_t)table->is_signed << (8 * table->entry_size - 1);
-    memcpy(&entry, entries + index * table->entry_size, table->entry_size);
-    return table->base + (((entry ^ sign) - sign) << table->shift);
-}
-
 // What was last found out about another function.
 struct other_func {
     uint32_t first_fragment; // HW_NONE at first
@@ -138,7 +130,7 @@ static uint32_t count_entries(const struct resolver *resolver, const struct hw_t
     struct other_func other = {HW_NONE};
     uint32_t count = 0;
     for (size_t room = room_for_entries(resolver, table); count < room; count++) {
-        uint64_t target = read_entry(table, entries, count);
+        uint64_t target = hw_table_target(table, entries, count);
         bool is_own = holder_of(resolver, target);
         if (!is_bounded && !is_own && !leads_elsewhere(resolver, target))
             break;
@@ -159,7 +151,7 @@ static hw_error *use_table(struct resolver *resolver, const struct hw_table_acce
     const struct hw_binary *binary = resolver->builder->binary;
     const uint8_t *entries = hw_binary_bytes(binary, table->address).bytes;
     for (uint32_t i = 0; i < entry_count; i++) {
-        uint64_t target = read_entry(table, entries, i);
+        uint64_t target = hw_table_target(table, entries, i);
         struct hw_pending *holder = holder_of(resolver, target);
         if (!holder)
             continue;

@@ -52,8 +52,8 @@ hw_error *hw_search_code(struct hw_analyzer *analyzer)
     HW_EACH (section, &analyzer->binary->sections) {
         struct hw_code code = {section->data, section->address, section->size};
         if (hw_section_is_code(section))
-            HW_TRY(analyzer->backend->search_operands(code, &analyzer->referenced, &candidates,
-                                                      &lookalikes));
+            HW_TRY(analyzer->backend->search_operands(analyzer->binary, code, &analyzer->referenced,
+                                                      &candidates, &lookalikes));
         if (hw_is_program_data(section) && !analyzer->binary->is_pic)
             search_words(analyzer, section, &candidates);
     }

@@ -84,6 +84,18 @@ static hw_error *begin(struct hw_analyzer *analyzer)
     return hw_vec_resize(&analyzer->analysis->frozen, hw_bit_words(binary->funcs.count));
 }
 
+// The new code follows the whole image. Its size is not known yet, so this takes a generous one.
+static uint64_t find_near_start(const struct hw_analyzer *analyzer, const struct hw_layout *layout)
+{
+    enum { GAPS = 6 << 20, GROWTH = 2, GROWTH_BY_COUNTERS = 6 };
+    uint64_t end = analyzer->image_end + GAPS, reach = analyzer->backend->jump_reach;
+    HW_EACH (func, &layout->funcs)
+        HW_EACH_OF (block, func->blocks, func->is_negligible ? 0 : func->hot_count)
+            end += (uint64_t)func->counts->cfg->blocks[*block].size *
+                   (func->is_whole ? GROWTH_BY_COUNTERS : GROWTH);
+    return analyzer->backend->may_call_far && end > reach ? end - reach : 0;
+}
+
 static void analyzer_free(struct hw_analyzer *analyzer)
 {
     HW_EACH_OF (decoder, analyzer->decoders,
@@ -100,6 +112,7 @@ hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *lay
     HW_SCOPED(analyzer_free)
     struct hw_analyzer analyzer = {analysis, binary, analysis->backend, env};
     HW_TRY(begin(&analyzer));
+    analysis->near_start = find_near_start(&analyzer, layout);
     HW_TRY(hw_decode_bodies(&analyzer, layout));
     hw_stage_done(env, "decode hot functions");
     HW_TRY(hw_find_data_refs(&analyzer));

@@ -32,10 +32,11 @@ struct hw_ref {
     uint8_t uses; // of an operand: enum hw_use
     enum hw_ref_kind {
         HW_REF_GUESS,  // a word that may as well be a number
-        HW_REF_SYMBOL, // the dynamic linker fills it in from .dynsym
+        HW_REF_SYMBOL, // it cannot be changed here: the dynamic linker fills it in, for one
         HW_REF_POINTER,
         HW_REF_LABEL, // it is only ever jumped to, as the entry of a jump table is
     } kind : 8;
+    bool is_operand;
 };
 typedef HW_VEC(struct hw_ref) hw_ref_vec;
 
@@ -54,6 +55,7 @@ struct hw_analysis {
     hw_ref_vec refs;               // by site
     hw_transfer_vec transfers;     // by site
     hw_u64_vec frozen;             // a bit for each function none of whose bytes may change
+    uint64_t near_start;           // from here on, a jump and all new code reach each other
 };
 
 hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *layout,
@@ -63,6 +65,11 @@ void hw_analysis_free(struct hw_analysis *analysis);
 static inline bool hw_body_moves(const struct hw_body *body)
 {
     return body->layout && body->skip == HW_SKIP_NONE;
+}
+
+static inline bool hw_is_near(const struct hw_analysis *analysis, uint64_t address)
+{
+    return address >= analysis->near_start;
 }
 
 // The body that holds `address`, or NULL.

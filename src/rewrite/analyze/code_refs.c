@@ -40,12 +40,13 @@ static hw_error *add_operand(const struct hw_analyzer *analyzer, struct hw_code 
                              const struct hw_op *op, struct chunk *chunk)
 {
     uint64_t target = hw_op_target(op, code.address), site = code.address + op->offset + op->field;
+    bool is_fixed = analyzer->backend->may_patch && !analyzer->backend->may_patch(op);
     if (hw_is_code_or_end(analyzer, target))
         return hw_vec_push(&chunk->refs,
                            {site, target, code.address + hw_op_end(op),
                             hw_file_offset(analyzer->binary, site), 4,
                             op->kind == HW_OP_ADDRESS ? uses_at(analyzer, code, op) : HW_USE_ACCESS,
-                            HW_REF_POINTER});
+                            is_fixed ? HW_REF_SYMBOL : HW_REF_POINTER, .is_operand = true});
 
     // An address that is loaded from the GOT or a variable is as good as one that is taken here.
     const struct hw_ref *slot =
@@ -78,6 +79,13 @@ static hw_error *add_constant(const struct hw_analyzer *analyzer, struct hw_code
                        {site, value, .size = 4, uses_at(analyzer, code, op), HW_REF_GUESS});
 }
 
+static bool holds_data(const struct hw_binary *binary, struct hw_code code)
+{
+    return binary->islands.count &&
+           (hw_in_island(binary, code.address) ||
+            hw_next_island_edge(binary, code.address) < code.address + code.size);
+}
+
 static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *decoder, uint32_t id,
                             struct chunk *chunk)
 {
@@ -85,7 +93,8 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
     const struct hw_func *func = &analyzer->binary->funcs.at[id];
     struct hw_code code = hw_func_code(analyzer->binary, id);
     HW_TRY(analyzer->backend->decode(decoder, code));
-    if (!decoder->ops.count || hw_op_end(hw_vec_last(&decoder->ops)) != code.size || func->overlaps)
+    if (!decoder->ops.count || hw_op_end(hw_vec_last(&decoder->ops)) != code.size ||
+        func->overlaps || holds_data(analyzer->binary, code))
         HW_TRY(hw_vec_push(&chunk->frozen, code.address));
     bool has_constants = !analyzer->binary->is_pic;
     HW_EACH (op, &decoder->ops) {

@@ -1,8 +1,6 @@
 // Refuses the binaries in which no code can safely move.
-#include "base/remedy.h"
 #include "program/bat.h"
 #include "rewrite/analyze/runtimes.h"
-#include "rewrite/backend.h"
 #include "rewrite/rewrite.h"
 
 // Whether a loaded section is where its segment puts it.
@@ -66,11 +64,6 @@ static hw_error *check_headers(const struct hw_binary *binary)
 
 hw_error *hw_check_rewritable(const struct hw_binary *binary)
 {
-    if (!hw_backend_of(binary->arch))
-        return hw_suggest(HW_REMEDY_FUNCTION_ORDER,
-                          hw_fail(HW_ERR_UNSUPPORTED,
-                                  "%s is for AArch64, and only x86-64 code can be rewritten",
-                                  binary->path));
     if (hw_section_named(binary, HW_COUNTING_SECTION))
         return hw_fail(HW_ERR_UNSUPPORTED,
                        "%s is instrumented; its counts are a profile of the original, so use that",

@@ -23,9 +23,9 @@ static uint32_t original_size(const struct hw_binary *binary, const struct hw_co
 {
     const struct hw_code *code = &copy->original;
     struct hw_insn old;
+    uint32_t most = HW_MIN(binary->arch->max_insn_size, (uint32_t)code->size - insn->origin);
     if (insn->role != HW_ROLE_TRANSFER)
-        return insn->role == HW_ROLE_PLAIN ? HW_MIN(insn->size, (uint32_t)code->size - insn->origin)
-                                           : 0;
+        return insn->role == HW_ROLE_PLAIN ? HW_MIN(insn->size, most) : 0;
     if (!binary->arch->decode(code->bytes + insn->origin, code->size - insn->origin,
                               code->address + insn->origin, &old))
         return 0;

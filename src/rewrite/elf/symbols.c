@@ -63,6 +63,22 @@ static void put_original(struct symbol_writer *writer, const struct hw_copy *cop
     hw_symbol_table_put(&writer->table, symbol, name, HW_ORIGINAL_SUFFIX);
 }
 
+// $x and $d say that code or data starts at their place.
+static bool is_marker(const struct hw_binary *binary, const char *name)
+{
+    return binary->arch->has_islands && name[0] == '$' && (name[1] == 'x' || name[1] == 'd') &&
+           (name[2] == '\0' || name[2] == '.');
+}
+
+static void put_markers(struct symbol_writer *writer)
+{
+    Elf64_Sym marker = {.st_shndx = writer->hot_section, writer->image->code_address};
+    hw_symbol_table_put(&writer->table, marker, "$x", "");
+    marker.st_value += writer->map->tables_offset;
+    if (writer->map->tables_offset)
+        hw_symbol_table_put(&writer->table, marker, "$d", "");
+}
+
 // Symbols from a separate debug file come along too, but their section numbers are that file's.
 static void put_static_symbols(struct symbol_writer *writer)
 {
@@ -78,7 +94,8 @@ static void put_static_symbols(struct symbol_writer *writer)
                 continue;
             symbol.st_shndx = (uint16_t)(section - binary->sections.at);
         }
-        const struct hw_copy *copy = copy_named(writer->map, entry);
+        const struct hw_copy *copy =
+            is_marker(binary, name) ? NULL : copy_named(writer->map, entry);
         symbol = copy ? at_copy(writer, symbol, copy) : renumbered(writer, symbol);
         if (is_in_section(&symbol) == is_in_section(entry))
             hw_symbol_table_put(&writer->table, symbol, name, "");
@@ -177,6 +194,8 @@ hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *ma
     HW_SCOPED(symbol_writer_free)
     struct symbol_writer writer = {map, image, image->index_of.at, hot_section};
     put_static_symbols(&writer);
+    if (map->binary->arch->has_islands)
+        put_markers(&writer);
     HW_TRY(put_unnamed(&writer));
     HW_TRY(update_dynamic_symbols(&writer));
     if (map->guest.binary)

@@ -66,9 +66,9 @@ static hw_error *give_least_sizes(struct assembler *assembler)
     HW_EACH (insn, &func->insns) {
         if (insn->form == HW_IR_GONE)
             insn->size = 0;
-        if (insn->form == HW_IR_GONE || insn->form == HW_IR_COPY || insn->form == HW_IR_MADE)
+        if (!hw_ir_is_transfer(insn))
             continue;
-        const uint32_t *to = way_in_at(assembler, insn->target);
+        const uint32_t *to = insn->is_to_stub ? NULL : way_in_at(assembler, insn->target);
         bool is_hop = to && *to != HW_NONE && !insn->is_wide;
         insn->size = assembler->backend->transfer_size(insn, is_hop ? 0 : FAR);
         if (is_hop)
@@ -169,10 +169,18 @@ static hw_error *assemble_func(void *context, size_t index, unsigned worker)
     struct assembler *assembler = &assembly->assemblers[worker];
     assembler->backend = assembly->ir->analysis->backend;
     assembler->func = &assembly->ir->funcs.at[index];
+    if (assembler->backend->legalize)
+        assembler->backend->legalize(assembly->ir->analysis, assembler->func);
+    if (assembler->backend->branch_reach)
+        HW_TRY(hw_add_stubs(assembler->backend, assembler->func));
     HW_TRY(hw_vec_resize(&assembler->offsets, assembler->func->insns.count));
     HW_TRY(find_ways_in(assembler));
     HW_TRY(give_least_sizes(assembler));
     relax(assembler);
+    HW_EACH_OF (insn, assembler->func->insns.at,
+                assembler->backend->branch_reach ? assembler->func->insns.count : 0)
+        if (insn->is_to_stub)
+            insn->target = assembler->offsets.at[insn->target];
     return record(assembler, &assembly->map->copies.at[index]);
 }
 

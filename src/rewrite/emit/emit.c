@@ -29,7 +29,11 @@ static bool patch_ref(const struct emitter *emitter, const struct hw_ref *ref)
                   (!copy->takes_address || ref->target != copy->original.address)))
         return false;
     uint64_t target = hw_copy_forward(copy, ref->target), value = target - ref->base;
-    memcpy(hw_image_input(emitter->image, ref->field), &value, ref->size);
+    uint8_t *field = hw_image_input(emitter->image, ref->field);
+    if (ref->is_operand && emitter->analysis->backend->patch_operand)
+        emitter->analysis->backend->patch_operand(field, ref->site, target);
+    else
+        memcpy(field, &value, ref->size);
 
     // GNU ld also leaves a relocation's addend at its site, where debuggers read it.
     struct hw_code site = hw_binary_bytes(emitter->analysis->binary, ref->site);
@@ -38,9 +42,30 @@ static bool patch_ref(const struct emitter *emitter, const struct hw_ref *ref)
     return target != ref->target;
 }
 
-static uint64_t destination_of(const struct emitter *emitter, const struct hw_copy *copy,
-                               const struct hw_ir_insn *insn)
+static uint64_t case_address(const struct emitter *emitter, const struct hw_ir_func *func,
+                             uint64_t index)
 {
+    return emitter->image->code_address + func->cases_offset + index * sizeof(int32_t);
+}
+
+static void put_cases(const struct emitter *emitter, const struct hw_ir_func *func,
+                      const struct hw_copy *copy)
+{
+    for (size_t i = 0; i < func->cases.count; i++) {
+        struct hw_ir_case entry = func->cases.at[i];
+        uint32_t distance = (uint32_t)(hw_copy_forward(copy, entry.target) -
+                                       case_address(emitter, func, entry.first));
+        memcpy(code_at(emitter, case_address(emitter, func, i)), &distance, sizeof distance);
+    }
+}
+
+static uint64_t destination_of(const struct emitter *emitter, const struct hw_ir_func *func,
+                               const struct hw_copy *copy, const struct hw_ir_insn *insn)
+{
+    if (insn->is_to_stub)
+        return copy->address + insn->target;
+    if (insn->form == HW_IR_DISPATCH)
+        return case_address(emitter, func, insn->target);
     if (insn->form != HW_IR_CALL && insn->form != HW_IR_BRANCH && insn->form != HW_IR_JUMP)
         return insn->target;
     bool is_own = insn->target - copy->original.address < copy->original.size;
@@ -61,7 +86,7 @@ static void encode_copy(const struct emitter *emitter, const struct hw_ir_func *
             if (insn->size == 0)
                 continue;
             struct hw_move move = {original + insn->origin, copy->original.address + insn->origin,
-                                   address, destination_of(emitter, copy, insn)};
+                                   address, destination_of(emitter, func, copy, insn)};
             emitter->analysis->backend->encode(insn, &move, code_at(emitter, address));
             address += insn->size;
         }
@@ -96,6 +121,7 @@ static hw_error *emit_func(void *context, size_t index, HW_UNUSED unsigned worke
     const struct emitter *emitter = context;
     const struct hw_ir_func *func = &emitter->ir->funcs.at[index];
     encode_copy(emitter, func, &emitter->map->copies.at[index]);
+    put_cases(emitter, func, &emitter->map->copies.at[index]);
     return put_detours(emitter, func->body, &emitter->map->copies.at[index]);
 }
 
@@ -108,7 +134,7 @@ static hw_error *retarget(void *context, size_t index, HW_UNUSED unsigned worker
     if (hw_is_frozen(emitter->analysis, transfer.site) ||
         (source && hw_sorted_has(&source->detours, transfer.site - source->original.address)))
         return NULL;
-    emitter->analysis->backend->retarget(input_at(emitter, transfer.site), transfer.target,
+    emitter->analysis->backend->retarget(input_at(emitter, transfer.site), transfer.site,
                                          hw_map_forward(emitter->map, transfer.target));
     return NULL;
 }
@@ -121,6 +147,9 @@ hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_ad
         copy->address += image->code_address;
     HW_EACH (ref, &ir->analysis->refs)
         *label_count += patch_ref(&emitter, ref) && ref->kind == HW_REF_LABEL;
+    HW_EACH (func, &ir->funcs)
+        HW_EACH (entry, &func->cases)
+            *label_count += hw_map_forward(map, entry->target) != entry->target;
     HW_TRY(hw_parallel_for(env, ir->funcs.count, emit_func, &emitter));
     return hw_parallel_for_many(env, ir->analysis->transfers.count, retarget, &emitter);
 }

@@ -18,5 +18,6 @@ hw_error *hw_assemble(struct hw_ir *ir, const struct hw_env *env, struct hw_addr
 hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_address_map *map,
                   struct hw_image *image, uint32_t *label_count);
 
-// A step of hw_assemble(). Returns the end of the last copy.
-uint64_t hw_place_copies(const struct hw_ir *ir, struct hw_address_map *map);
+// Steps of hw_assemble(). The second returns the end of the copies and their jump tables.
+hw_error *hw_add_stubs(const struct hw_backend *backend, struct hw_ir_func *func);
+uint64_t hw_place_copies(struct hw_ir *ir, struct hw_address_map *map);

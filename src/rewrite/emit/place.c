@@ -52,16 +52,30 @@ static uint64_t best_address(const struct hw_copy *copy, const struct hw_block_c
     return best;
 }
 
-uint64_t hw_place_copies(const struct hw_ir *ir, struct hw_address_map *map)
+static uint64_t place_tables(struct hw_ir *ir, struct hw_address_map *map, uint64_t next)
 {
+    HW_EACH (func, &ir->funcs) {
+        if (func->cases.count && map->tables_offset == 0)
+            next = map->tables_offset = (uint32_t)hw_align_up(next, HW_CACHE_LINE);
+        func->cases_offset = (uint32_t)next;
+        next += func->cases.count * sizeof(int32_t);
+    }
+    return next;
+}
+
+uint64_t hw_place_copies(struct hw_ir *ir, struct hw_address_map *map)
+{
+    const struct hw_backend *backend = ir->analysis->backend;
     uint64_t next = 0;
     HW_EACH (copy, &map->copies) {
         const struct hw_ir_func *func = &ir->funcs.at[copy - map->copies.at];
-        uint64_t alignment = required_alignment(ir->analysis->backend, func, copy);
+        uint64_t alignment = required_alignment(backend, func, copy);
         copy->address = func->body->layout->is_whole // which has no counts
                             ? hw_align_up(next, POINTER_ALIGNMENT)
                             : best_address(copy, hw_ir_counts(func)->blocks, alignment, next);
+        while (backend->may_start_at && !backend->may_start_at(func, copy->address))
+            copy->address += alignment;
         next = copy->address + copy->size;
     }
-    return next;
+    return place_tables(ir, map, next);
 }

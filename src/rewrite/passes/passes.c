@@ -1,6 +1,11 @@
 #include "rewrite/passes/passes.h"
 
-static hw_pass *const passes[] = {hw_bypass_plt, hw_straighten, hw_mark_loops};
+static hw_error *give_tables(const struct hw_analysis *analysis, struct hw_ir_func *func)
+{
+    return analysis->backend->give_tables ? analysis->backend->give_tables(analysis, func) : NULL;
+}
+
+static hw_pass *const passes[] = {give_tables, hw_bypass_plt, hw_straighten, hw_mark_loops};
 
 static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned worker)
 {

@@ -4,13 +4,14 @@
 
 #include <dwarf.h>
 
-enum { PRIMARY_MASK = 0xc0, RIP = 16 };
+enum { PRIMARY_MASK = 0xc0, NEGATE_RA_STATE = 0x2d };
 
 struct machine {
     struct hw_cfi *cfi;
     struct hw_cursor code; // fails on whatever is not understood
     struct hw_cfi_row row;
     int64_t data_alignment;
+    uint64_t pc; // the column of the return address, which on x86-64 is the instruction pointer
 };
 
 static int32_t small(struct machine *machine, int64_t value)
@@ -36,12 +37,12 @@ static int32_t read_expression(struct machine *machine)
     int32_t place = small(machine, (int64_t)machine->code.offset), size = read_unsigned(machine);
     const uint8_t *bytes = hw_cursor_bytes(&machine->code, (uint64_t)size);
     for (int32_t i = 0; bytes && i + 1 < size; i++)
-        machine->code.failed |= (bytes[i] == DW_OP_breg0 + RIP && bytes[i + 1] == 0) ||
-                                (bytes[i] == DW_OP_bregx && bytes[i + 1] == RIP);
+        machine->code.failed |= (bytes[i] == DW_OP_breg0 + machine->pc && bytes[i + 1] == 0) ||
+                                (bytes[i] == DW_OP_bregx && bytes[i + 1] == machine->pc);
     return place;
 }
 
-static struct hw_cfi_rule read_rule(struct machine *machine, uint8_t opcode, uint32_t reg)
+static struct hw_cfi_rule read_rule(struct machine *machine, uint8_t opcode, uint32_t slot)
 {
     switch (opcode) {
     case DW_CFA_offset:
@@ -62,19 +63,32 @@ static struct hw_cfi_rule read_rule(struct machine *machine, uint8_t opcode, uin
         return (struct hw_cfi_rule){opcode};
     case DW_CFA_restore:
     case DW_CFA_restore_extended:
-        return machine->cfi->initial.rules[reg];
+        return machine->cfi->initial.rules[slot];
     default:
         machine->code.failed = true;
         return (struct hw_cfi_rule){0};
     }
 }
 
+// The index of a register's rules, or `register_count`.
+static uint32_t slot_of(const struct hw_cfi *cfi, uint32_t reg)
+{
+    uint32_t slot = 0;
+    while (slot < cfi->register_count && cfi->registers[slot] != reg)
+        slot++;
+    return slot;
+}
+
 static void set_rule(struct machine *machine, uint8_t opcode, uint32_t reg)
 {
-    if (reg < HW_CFI_REGISTERS)
-        machine->row.rules[reg] = read_rule(machine, opcode, reg);
-    else
-        machine->code.failed = true;
+    struct hw_cfi *cfi = machine->cfi;
+    uint32_t slot = slot_of(cfi, reg);
+    machine->code.failed |= slot == HW_CFI_REGISTERS;
+    if (machine->code.failed)
+        return;
+    cfi->registers[slot] = reg;
+    cfi->register_count = HW_MAX(cfi->register_count, slot + 1);
+    machine->row.rules[slot] = read_rule(machine, opcode, slot);
 }
 
 static void set_cfa(struct machine *machine, uint8_t opcode)
@@ -88,14 +102,15 @@ static void set_cfa(struct machine *machine, uint8_t opcode)
         row->cfa_offset = read_unsigned(machine);
     else if (opcode != DW_CFA_def_cfa_register)
         row->cfa_offset = small(machine, read_signed(machine) * machine->data_alignment);
-    machine->code.failed |= row->cfa_offset < 0 || row->cfa_register == RIP;
+    machine->code.failed |= row->cfa_offset < 0 || row->cfa_register == machine->pc;
 }
 
 static hw_error *advance(struct machine *machine, uint32_t distance)
 {
     if (distance)
         HW_TRY(hw_vec_push(&machine->cfi->rows, machine->row));
-    machine->row.offset = (uint32_t)small(machine, (int64_t)machine->row.offset + distance);
+    machine->row.offset = (uint32_t)small(
+        machine, (int64_t)machine->row.offset + (int64_t)distance * machine->cfi->code_alignment);
     return NULL;
 }
 
@@ -140,6 +155,9 @@ static hw_error *step(struct machine *machine)
     case DW_CFA_def_cfa_expression:
         machine->row.cfa_expression = (uint32_t)read_expression(machine);
         break;
+    case NEGATE_RA_STATE:
+        machine->row.is_signed ^= true;
+        break;
     case DW_CFA_GNU_args_size:
         machine->row.args_size = (uint32_t)read_unsigned(machine);
         break;
@@ -152,15 +170,17 @@ static hw_error *step(struct machine *machine)
 hw_error *hw_cfi_read(struct hw_cfi *cfi, const struct hw_frame *frame)
 {
     const struct hw_cie *cie = &frame->cie;
-    *cfi =
-        (struct hw_cfi){frame->instructions.data, .rows = cfi->rows, .remembered = cfi->remembered};
+    *cfi = (struct hw_cfi){frame->instructions.data, (uint8_t)cie->code_alignment,
+                           .rows = cfi->rows, .remembered = cfi->remembered};
     cfi->rows.count = cfi->remembered.count = 0;
-    struct machine machine = {.cfi = cfi, .code = {cfi->section, cie->instructions, cie->end}};
+    struct machine machine = {.cfi = cfi,
+                              .code = {cfi->section, cie->instructions, cie->end},
+                              .pc = cie->return_register};
     machine.data_alignment = small(&machine, cie->data_alignment);
     while (hw_cursor_left(&machine.code))
         HW_TRY(step(&machine));
-    bool is_usual = !machine.code.failed && cfi->rows.count == 0 && cie->code_alignment == 1 &&
-                    !cie->is_signal_frame;
+    bool is_usual = !machine.code.failed && cfi->rows.count == 0 &&
+                    (cie->code_alignment == 1 || cie->code_alignment == 4) && !cie->is_signal_frame;
 
     cfi->initial = machine.row;
     machine.code = frame->instructions;
@@ -206,17 +226,28 @@ static bool has_expression(struct hw_cfi_rule rule)
     return rule.opcode == DW_CFA_expression || rule.opcode == DW_CFA_val_expression;
 }
 
-bool hw_cfi_rows_agree(const struct hw_cfi *a, const struct hw_cfi_row *a_row,
-                       const struct hw_cfi *b, const struct hw_cfi_row *b_row)
+// Whether the second row has the same rules for the registers of the first.
+static bool has_rules_of(const struct hw_cfi *a, const struct hw_cfi_row *a_row,
+                         const struct hw_cfi *b, const struct hw_cfi_row *b_row)
 {
-    for (size_t reg = 0; reg < HW_CFI_REGISTERS; reg++) {
-        struct hw_cfi_rule x = a_row->rules[reg], y = b_row->rules[reg];
+    for (uint32_t slot = 0; slot < a->register_count; slot++) {
+        uint32_t other = a == b ? slot : slot_of(b, a->registers[slot]);
+        struct hw_cfi_rule x = a_row->rules[slot], y = other < b->register_count
+                                                           ? b_row->rules[other]
+                                                           : (struct hw_cfi_rule){0};
         if (x.opcode != y.opcode ||
             (has_expression(x) ? !expressions_agree(a, (uint32_t)x.operand, b, (uint32_t)y.operand)
                                : x.operand != y.operand))
             return false;
     }
-    return a_row->args_size == b_row->args_size &&
+    return true;
+}
+
+bool hw_cfi_rows_agree(const struct hw_cfi *a, const struct hw_cfi_row *a_row,
+                       const struct hw_cfi *b, const struct hw_cfi_row *b_row)
+{
+    return has_rules_of(a, a_row, b, b_row) && (a == b || has_rules_of(b, b_row, a, a_row)) &&
+           a_row->is_signed == b_row->is_signed && a_row->args_size == b_row->args_size &&
            expressions_agree(a, a_row->cfa_expression, b, b_row->cfa_expression) &&
            (a_row->cfa_expression ||
             (a_row->cfa_register == b_row->cfa_register && a_row->cfa_offset == b_row->cfa_offset));
@@ -265,11 +296,15 @@ static void put_cfa(struct hw_buf *out, const struct hw_cfi *cfi, const struct h
 static void put_rule(struct hw_buf *out, const struct hw_cfi *cfi, uint32_t reg,
                      struct hw_cfi_rule rule)
 {
+    bool is_low = reg < 64;
     if (rule.opcode == 0) { // which only a register that the CIE leaves out can have
-        hw_buf_integer(out, DW_CFA_restore | reg, 1);
+        if (is_low)
+            hw_buf_integer(out, DW_CFA_restore | reg, 1);
+        else
+            put_with_number(out, DW_CFA_restore_extended, reg);
         return;
     }
-    if (rule.opcode == DW_CFA_offset_extended_sf && rule.operand >= 0) {
+    if (rule.opcode == DW_CFA_offset_extended_sf && rule.operand >= 0 && is_low) {
         put_with_number(out, DW_CFA_offset | reg, (uint32_t)rule.operand);
         return;
     }
@@ -285,11 +320,13 @@ static void put_rule(struct hw_buf *out, const struct hw_cfi *cfi, uint32_t reg,
 void hw_cfi_put_change(struct hw_buf *out, const struct hw_cfi *cfi, uint32_t distance,
                        const struct hw_cfi_row *from, const struct hw_cfi_row *to)
 {
-    put_advance(out, distance);
+    put_advance(out, distance / cfi->code_alignment);
     put_cfa(out, cfi, from, to);
-    for (uint32_t reg = 0; reg < HW_CFI_REGISTERS; reg++)
-        if (memcmp(&from->rules[reg], &to->rules[reg], sizeof *to->rules) != 0)
-            put_rule(out, cfi, reg, to->rules[reg]);
+    for (uint32_t slot = 0; slot < cfi->register_count; slot++)
+        if (memcmp(&from->rules[slot], &to->rules[slot], sizeof *to->rules) != 0)
+            put_rule(out, cfi, cfi->registers[slot], to->rules[slot]);
+    if (to->is_signed != from->is_signed)
+        hw_buf_putc(out, NEGATE_RA_STATE);
     if (to->args_size != from->args_size)
         put_with_number(out, DW_CFA_GNU_args_size, to->args_size);
 }

@@ -4,7 +4,7 @@
 
 #include "dwarf/eh_frame.h"
 
-// The general registers, the return address, and xmm0 to xmm15.
+// How many different ones a frame may have rules for.
 enum { HW_CFI_REGISTERS = 33 };
 
 struct hw_cfi_rule {
@@ -20,12 +20,15 @@ struct hw_cfi_row {
     uint32_t cfa_register;
     int32_t cfa_offset;
     uint32_t cfa_expression; // its place, or 0
-    struct hw_cfi_rule rules[HW_CFI_REGISTERS];
+    bool is_signed;          // AArch64's return address, by pointer authentication
+    struct hw_cfi_rule rules[HW_CFI_REGISTERS]; // for the table's `registers`
 };
 
 // A zeroed table is empty.
 struct hw_cfi {
     const uint8_t *section;
+    uint32_t code_alignment;
+    uint32_t register_count, registers[HW_CFI_REGISTERS];
     struct hw_cfi_row initial; // what the CIE sets up
     HW_VEC(struct hw_cfi_row) rows, remembered;
 };

@@ -29,7 +29,8 @@ static bool replaces(const struct hw_verifier *verifier, const struct hw_fetched
                      const struct hw_fetched *out)
 {
     if (out->bytes && out->insn.flow == HW_FLOW_JUMP)
-        return out->next <= in->next && out->insn.target >= verifier->input_end &&
+        return !(in->bytes && verifier->judge->is_landing(in)) && out->next <= in->next &&
+               out->insn.target >= verifier->input_end &&
                hw_leads_alike(verifier, in->address, out->insn.target);
     return out->next == in->next && hw_runs_alike(verifier, in, out);
 }
@@ -190,9 +191,9 @@ static hw_error *verify_pointers(const struct pair *pair, const struct hw_sectio
     if (section->header->sh_type == SHT_RELR)
         return check_packed_relocs(pair);
     uint64_t target;
-    for (size_t at = 0;
-         hw_section_is_code(section) &&
-         (at = pair->verifier->judge->find_address(pair->in, at, &target)) < pair->in.size;)
+    for (size_t at = 0; hw_section_is_code(section) &&
+                        (at = pair->verifier->judge->find_address(pair->verifier, pair->in, at,
+                                                                  &target)) < pair->in.size;)
         HW_TRY(check_pointer(pair, at, target));
     bool has_words = !pair->verifier->in->is_pic && !hw_starts_with(section->name, ".eh_frame") &&
                      strcmp(section->name, ".sframe") != 0;

@@ -36,6 +36,18 @@ static bool only_counts(const struct hw_verifier *verifier, const struct hw_copy
            depth == insn[1].depth;
 }
 
+static bool expands(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                    const struct hw_copied_insn *insn, struct hw_fetched in, struct hw_fetched out)
+{
+    struct hw_code code = hw_binary_bytes(verifier->out, out.address);
+    if (!verifier->judge->expands || !in.bytes || code.size < insn->size)
+        return false;
+    code.size = insn->size;
+    in.next = verifier->judge->expands(verifier, copy->original, &in, code);
+    out.next = out.address + insn->size;
+    return in.next && goes_on_alike(verifier, copy, insn, &in, &out);
+}
+
 // Jumps, padding and counters are judged through the instructions that lead to them.
 static bool stands_for_origin(const struct hw_verifier *verifier, const struct hw_copy *copy,
                               struct hw_code code, const struct hw_copied_insn *insn)
@@ -44,8 +56,10 @@ static bool stands_for_origin(const struct hw_verifier *verifier, const struct h
                       out = fetch_within(verifier, code, insn->offset);
     if (insn->role == HW_ROLE_ADDED && out.insn.flow != HW_FLOW_NOP)
         return only_counts(verifier, copy, code, insn);
-    if (!out.bytes || out.next != out.address + insn->size || insn->depth)
+    if (!out.bytes || insn->depth)
         return false;
+    if (out.next != out.address + insn->size)
+        return expands(verifier, copy, insn, in, out);
     if (insn->role != HW_ROLE_PLAIN &&
         (out.insn.flow == HW_FLOW_JUMP || out.insn.flow == HW_FLOW_NOP))
         return true;
@@ -88,6 +102,7 @@ static bool tables_agree(const struct unwinding *in, const struct unwinding *out
     const struct hw_except_table *a = &in->except_table, *b = &out->except_table;
     return (in->cfi.rows.count > 0) == (out->cfi.rows.count > 0) && !b->is_malformed &&
            in->frame.cie.personality == out->frame.cie.personality &&
+           in->frame.cie.return_register == out->frame.cie.return_register &&
            in->frame.cie.data_alignment == out->frame.cie.data_alignment &&
            a->lsda.site_encoding == b->lsda.site_encoding &&
            a->lsda.type_encoding == b->lsda.type_encoding &&

@@ -4,8 +4,6 @@
 #include "elf/file.h"
 #include "program/bat.h"
 
-enum { PAGE = 4096 };
-
 struct files {
     const struct hw_elf *in, *out;
     const struct hw_bat *bat;
@@ -125,12 +123,13 @@ static const char *check_segments(const struct files *files)
     HW_EACH_OF (in, files->in->segments, files->in->segment_count)
         if (!is_kept(files, in) && !may_differ(files, in))
             return "a program header of the input";
+    uint64_t page = files->in->header->e_machine == EM_AARCH64 ? 1 << 16 : 1 << 12;
     uint64_t reached = files->old_end;
     const Elf64_Phdr *last = NULL;
     HW_EACH_OF (load, files->out->segments, files->out->segment_count) {
         if (load->p_type != PT_LOAD || (!last && load->p_vaddr < files->old_end))
             continue;
-        if (load->p_vaddr < hw_align_up(reached, PAGE) || load->p_align < PAGE ||
+        if (load->p_vaddr < hw_align_up(reached, page) || load->p_align < page ||
             (load->p_vaddr - load->p_offset) % load->p_align || load->p_filesz != load->p_memsz ||
             load->p_offset + load->p_filesz > files->out->size ||
             (load->p_flags & PF_W && load->p_flags & PF_X))
@@ -138,7 +137,7 @@ static const char *check_segments(const struct files *files)
         reached = load->p_vaddr + load->p_memsz;
         last = load;
     }
-    return last && reached % PAGE == 0 ? NULL : "the end of the last segment";
+    return last && reached % page == 0 ? NULL : "the end of the last segment";
 }
 
 // Loaded sections keep their order, so the nth of the input is the nth of the output.

@@ -36,15 +36,26 @@ struct hw_judge {
 
     // The first offset from `at` on whose bytes could make an instruction take an address, which
     // goes to `target`. The size of `code` if there is none.
-    size_t (*find_address)(struct hw_code code, size_t at, uint64_t *target);
+    size_t (*find_address)(const struct hw_verifier *verifier, struct hw_code code, size_t at,
+                           uint64_t *target);
 
     // Whether `code` is added code that keeps all registers but for the flags,
     // and that writes only to new data and below the red zone. `depth` is how far the stack pointer
     // is lowered, before and then after.
     bool (*only_counts)(const struct hw_verifier *verifier, struct hw_code code, int *depth);
     uint32_t stack_pointer; // its number in DWARF
+
+    // These two are NULL for a CPU on which one instruction reaches everything.
+
+    // If the several instructions of `out` do what `in` of the function `func` does, and perhaps
+    // those after it: the address at which the input goes on. Else 0.
+    uint64_t (*expands)(const struct hw_verifier *verifier, struct hw_code func,
+                        const struct hw_fetched *in, struct hw_code out);
+
+    // The target of the indirect jump at `address`, if the instructions before it fix one; else 0.
+    uint64_t (*far_jump_target)(const struct hw_binary *binary, uint64_t address);
 };
-extern const struct hw_judge hw_judge_x86_64;
+extern const struct hw_judge hw_judge_x86_64, hw_judge_aarch64;
 
 struct hw_fetched hw_fetch(const struct hw_verifier *verifier, const struct hw_binary *binary,
                            uint64_t address);

@@ -37,8 +37,9 @@ static hw_error *survey_input(struct hw_verifier *verifier)
     HW_EACH (section, &verifier->in->sections) {
         struct hw_code code = {section->data, section->address, section->size};
         uint64_t target;
-        for (size_t at = 0; hw_section_is_code(section) &&
-                            (at = verifier->judge->find_address(code, at, &target)) < code.size;)
+        for (size_t at = 0;
+             hw_section_is_code(section) &&
+             (at = verifier->judge->find_address(verifier, code, at, &target)) < code.size;)
             if (target < verifier->input_end)
                 hw_bit_set(verifier->taken.bits, target);
     }
@@ -58,6 +59,9 @@ static hw_error *verify_advice(const struct hw_verifier *verifier)
         if (at.insn.flow == HW_FLOW_BRANCH)
             furthest = HW_MAX(furthest, at.insn.target - advice->address);
     } while (at.bytes && (at.insn.flow == HW_FLOW_NEXT || at.insn.flow == HW_FLOW_BRANCH));
+    if (at.insn.flow == HW_FLOW_INDIRECT_JUMP && verifier->judge->far_jump_target)
+        at.insn = (struct hw_insn){verifier->judge->far_jump_target(verifier->out, at.address),
+                                   .flow = HW_FLOW_JUMP};
     bool goes_on = start ? at.insn.flow == HW_FLOW_JUMP && at.insn.target == start
                          : at.insn.flow == HW_FLOW_RETURN;
     return goes_on && furthest <= at.address - advice->address &&
@@ -89,7 +93,9 @@ hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t si
     HW_TRY(
         hw_binary_from_memory("the new file", output, size, &(struct hw_env){env->threads}, &out));
     HW_TRY(hw_verify_elf(input, out));
-    HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, out, claims, &hw_judge_x86_64};
+    const struct hw_judge *judge =
+        input->arch == &hw_arch_x86_64 ? &hw_judge_x86_64 : &hw_judge_aarch64;
+    HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, out, claims, judge};
     HW_TRY(survey_input(&verifier));
     HW_TRY(verify_advice(&verifier));
     return hw_parallel_for(env, input->sections.count + input->funcs.count / FUNCS_PER_TASK + 1,

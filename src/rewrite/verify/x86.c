@@ -71,7 +71,8 @@ static bool computes_alike(const struct hw_verifier *verifier, const struct hw_f
     return true;
 }
 
-static size_t find_address(struct hw_code code, size_t at, uint64_t *target)
+static size_t find_address(HW_UNUSED const struct hw_verifier *verifier, struct hw_code code,
+                           size_t at, uint64_t *target)
 {
     for (const uint8_t *lea; at + 6 <= code.size; at++) {
         if (!(lea = memchr(code.bytes + at, LEA, code.size - 5 - at)))

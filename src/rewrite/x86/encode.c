@@ -52,12 +52,15 @@ static bool is_prefix(uint8_t byte)
     return byte != 0x0f && (byte & 0xfe) != 0xe8 && byte != 0xeb && (byte & 0xf0) != 0x70;
 }
 
-void hw_x86_retarget(uint8_t *bytes, uint64_t old_target, uint64_t new_target)
+void hw_x86_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target)
 {
-    while (is_prefix(*bytes))
-        bytes++;
-    if (*bytes == 0x0f || (*bytes & 0xfe) == 0xe8)
-        add_to_field(bytes + (*bytes == 0x0f ? 2 : 1), new_target - old_target);
+    size_t at = 0;
+    while (is_prefix(bytes[at]))
+        at++;
+    size_t field = at + (bytes[at] == 0x0f ? 2 : 1);
+    uint32_t distance = (uint32_t)(new_target - (site + field + sizeof distance));
+    if (bytes[at] == 0x0f || (bytes[at] & 0xfe) == 0xe8)
+        memcpy(bytes + field, &distance, sizeof distance);
 }
 
 void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad)

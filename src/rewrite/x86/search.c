@@ -16,7 +16,8 @@ static size_t next_operand(const uint8_t *bytes, size_t at, size_t size)
     return at;
 }
 
-hw_error *hw_x86_search_operands(struct hw_code code, struct hw_address_set *referenced,
+hw_error *hw_x86_search_operands(HW_UNUSED const struct hw_binary *binary, struct hw_code code,
+                                 struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found)
 {
     for (size_t at = next_operand(code.bytes, 2, code.size); at + 4 <= code.size;

@@ -21,6 +21,7 @@ const struct hw_backend hw_backend_x86_64 = {
     .alignment = 1,
     .jump_size = HW_X86_NEAR,
     .max_nop_size = HW_X86_MAX_NOP,
+    .jump_reach = INT32_MAX,
     .reloc_jump_slot = R_X86_64_JUMP_SLOT,
     .stack_pointer = 7,
     .counting = &hw_x86_counting,

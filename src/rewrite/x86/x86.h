@@ -9,12 +9,13 @@ enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
 
 hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
 unsigned hw_x86_follow_address(const struct hw_binary *binary, uint64_t address);
-hw_error *hw_x86_search_operands(struct hw_code code, struct hw_address_set *referenced,
+hw_error *hw_x86_search_operands(const struct hw_binary *binary, struct hw_code code,
+                                 struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
 uint8_t hw_x86_transfer_size(const struct hw_ir_insn *insn, int64_t distance);
 void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
-void hw_x86_retarget(uint8_t *bytes, uint64_t old_target, uint64_t new_target);
+void hw_x86_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
 void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
 void hw_x86_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
