@@ -23,6 +23,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_compile_definitions(_GNU_SOURCE HOTWELD_VERSION="${PROJECT_VERSION}")
 add_compile_options(-UNDEBUG) # assertions stay in: a wrong profile is worse than none
+add_compile_options(-fsigned-char -ffp-contract=off) # the same output on every CPU
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
                     -Wvla -Wundef -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
                     -Wno-format-nonliteral $<$<BOOL:${HOTWELD_WERROR}>:-Werror>)

@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
 
-.PHONY: all setup install deb demo bench test test-plain test-asan test-tsan test-slow fuzzers fuzz test-spark lint format clean
+.PHONY: all setup install deb arm64 deb-arm64 demo bench test test-plain test-asan test-tsan test-slow fuzzers fuzz test-spark lint format clean
 
 all: build/build.ninja
 	cmake --build build
@@ -21,6 +21,22 @@ deb: all
 
 build/build.ninja:
 	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
+
+# A cross build, against Debian's arm64 libraries.
+arm64: build/arm64/build.ninja
+	cmake --build build/arm64
+
+deb-arm64: arm64
+	DEB_HOST_ARCH=arm64 DPKG_ADMINDIR=$(CURDIR)/build/arm64/sysroot/var/lib/dpkg \
+		cpack --config build/arm64/CPackConfig.cmake -B build
+
+build/arm64/sysroot:
+	tools/fetch-arm64 $@ libc6-dev libzydis-dev libdw-dev libxxhash-dev libzstd-dev libmd-dev \
+		libyaml-dev libiberty-dev libdeflate-dev libcmocka-dev
+
+build/arm64/build.ninja: | build/arm64/sysroot
+	cmake -S . -B build/arm64 -G Ninja --toolchain $(CURDIR)/packaging/arm64.cmake \
+		-DCMAKE_SYSROOT=$(CURDIR)/build/arm64/sysroot $(CMAKE_FLAGS)
 
 build/asan/build.ninja:
 	cmake -S . -B build/asan -G Ninja -DHOTWELD_SANITIZE=address,undefined $(CMAKE_FLAGS)

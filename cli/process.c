@@ -44,12 +44,12 @@ static void on_file_too_large(int signal_number)
 // one heap that keeps what is freed, and its start is asked to be in huge pages.
 static void tune_heap(void)
 {
-    enum { PAGE = 4096, HEAD_START = 192 << 20, USUAL_PAD = 2 << 20, LARGEST_ON_HEAP = 32 << 20 };
+    enum { HEAD_START = 192 << 20, USUAL_PAD = 2 << 20, LARGEST_ON_HEAP = 32 << 20 };
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
     mallopt(M_TOP_PAD, HEAD_START);
-    char *start = (char *)hw_align_up((uintptr_t)sbrk(0), PAGE);
+    char *start = (char *)hw_align_up((uintptr_t)sbrk(0), (uint64_t)getpagesize());
     void *volatile extension = malloc(USUAL_PAD);
     free(extension);
     madvise(start, (size_t)HW_MAX((char *)sbrk(0) - start, 0), MADV_HUGEPAGE);

@@ -28,10 +28,11 @@ foreach(name llvm-bolt llvm-bolt-22 perf2bolt perf2bolt-22 merge-fdata merge-fda
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/hotweld)
 endforeach()
 
-# The manual is made by running the program, which a cross build cannot do.
-if(NOT CMAKE_CROSSCOMPILING)
+# The manual is made by running the program, for which a cross build needs an emulator.
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   add_custom_command(OUTPUT hotweld.1 DEPENDS hotweld make-manual hotweld.1.in VERBATIM
-                     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-manual $<TARGET_FILE:hotweld> hotweld.1)
+                     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-manual hotweld.1
+                             ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:hotweld>)
   add_custom_target(hotweld_manual ALL DEPENDS hotweld.1)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/hotweld.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()

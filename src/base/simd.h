@@ -4,6 +4,10 @@
 
 #include "base/util.h"
 
+#ifdef __ARM_NEON
+#include <arm_neon.h>
+#endif
+
 enum { HW_LANES = 4 };
 
 typedef uint8_t hw_byte_lanes __attribute__((vector_size(16)));
@@ -47,6 +51,9 @@ static inline uint64_t hw_mask_bits(hw_byte_lanes mask)
 #ifdef __SSE2__
     typedef char chars __attribute__((vector_size(16)));
     return (uint16_t)__builtin_ia32_pmovmskb128((chars)mask);
+#elif defined __ARM_NEON
+    uint8x16_t bits = (uint8x16_t)((hw_wide_lanes)mask & 0x8040201008040201);
+    return vaddvq_u16((uint16x8_t)vzip1q_u8(bits, vextq_u8(bits, bits, 8)));
 #else
     hw_wide_lanes bits = ((hw_wide_lanes)mask & 0x0101010101010101) * 0x0102040810204080 >> 56;
     return bits[0] | bits[1] << 8;

@@ -69,6 +69,13 @@ static inline uint64_t hw_multiply(uint64_t a, uint64_t b)
     return __builtin_mul_overflow(a, b, &product) ? HW_COUNT_MAX : HW_MIN(product, HW_COUNT_MAX);
 }
 
+// A real number that holds any count exactly. `long double` would round differently on each CPU.
+#ifdef __x86_64__
+typedef __float128 hw_quad;
+#else
+typedef long double hw_quad;
+#endif
+
 // `part` as a percentage of `whole`; 0 of nothing.
 static inline double hw_percent(uint64_t part, uint64_t whole)
 {

@@ -39,12 +39,12 @@ static void visit_counts(const struct hw_profile *profile, enum hw_format format
 static void add_to_total(void *total, HW_UNUSED struct hw_location from,
                          HW_UNUSED struct hw_location to, uint64_t count)
 {
-    *(long double *)total += count;
+    *(__uint128_t *)total += count;
 }
 
 double hw_profile_total(const struct hw_profile *profile, enum hw_format format)
 {
-    long double total = 0;
+    __uint128_t total = 0;
     visit_counts(profile, format, add_to_total, &total);
     return (double)total;
 }

@@ -51,14 +51,14 @@ static void add_stats(struct hw_read_stats *to, const struct hw_read_stats *from
         hw_add(&sums[i], ((const uint64_t *)from)[i]);
 }
 
-void hw_traces_scale_samples(struct hw_traces *traces, long double factor)
+void hw_traces_scale_samples(struct hw_traces *traces, hw_quad factor)
 {
-    long double carry = 0.5;
+    hw_quad carry = 0.5;
     size_t kept = 0;
     HW_EACH (sample, &traces->samples) {
-        carry += (long double)sample->count * factor;
-        uint64_t count = (uint64_t)HW_MIN(carry, (long double)HW_COUNT_MAX);
-        carry = count == HW_COUNT_MAX ? 0.5 : carry - (long double)count;
+        carry += (hw_quad)sample->count * factor;
+        uint64_t count = (uint64_t)HW_MIN(carry, (hw_quad)HW_COUNT_MAX);
+        carry = count == HW_COUNT_MAX ? 0.5 : carry - (hw_quad)count;
         if (count)
             traces->samples.at[kept++] = (struct hw_address_count){sample->address, count};
     }

@@ -87,7 +87,7 @@ hw_error *hw_traces_add_memory(struct hw_traces *traces, struct hw_memory_event 
 
 // Multiplies the counts of the sorted samples. What is lost by rounding one goes to
 // the next, so their sum is right, and that of any function is off by less than 1.
-void hw_traces_scale_samples(struct hw_traces *traces, long double factor);
+void hw_traces_scale_samples(struct hw_traces *traces, hw_quad factor);
 
 // Moves all that `part` holds into `traces`, unsorted unless that was empty. Plain samples are
 // brought to the shorter period of the two, and refused if their events cannot be compared.

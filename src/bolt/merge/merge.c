@@ -61,7 +61,7 @@ static hw_error *begin_input(struct hw_merge *merge, const char *name, double we
     state->kept_name = NULL;
     state->factor = weight;
     if (merge->options.normalize && total > 0)
-        state->factor *= HW_NORMALIZED_TOTAL / (long double)total;
+        state->factor *= HW_NORMALIZED_TOTAL / (hw_quad)total;
     state->is_scaled = state->factor != 1;
     return NULL;
 }

@@ -24,7 +24,7 @@ struct hw_merge_news {
 struct hw_merge_state {
     // The input being added.
     const char *name, *kept_name;
-    long double factor;
+    hw_quad factor;
     bool is_scaled;                    // the factor is not 1
     hw_u32_vec funcs;                  // for each of its names, the result's
     HW_VEC(struct hw_merge_news) news; // likewise
@@ -52,7 +52,7 @@ static inline uint64_t hw_merge_scale(const struct hw_merge_state *state, uint64
 {
     if (!state->is_scaled || count == 0)
         return count;
-    long double scaled = count * state->factor + 0.5L;
+    hw_quad scaled = count * state->factor + 0.5;
     return scaled >= HW_COUNT_MAX ? HW_COUNT_MAX : HW_MAX((uint64_t)scaled, 1);
 }
 

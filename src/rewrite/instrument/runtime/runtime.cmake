@@ -3,16 +3,29 @@
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
 list(REMOVE_ITEM core_sources ${runtime_sources})
 
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  set(runtime ${PROJECT_BINARY_DIR}/runtime-x86_64)
-  file(GLOB runtime_inputs ${CMAKE_CURRENT_LIST_DIR}/* ${CMAKE_CURRENT_LIST_DIR}/../charter.h)
-  add_custom_command(OUTPUT ${runtime} DEPENDS ${runtime_inputs} VERBATIM
-                     COMMAND ${CMAKE_C_COMPILER} -std=gnu17 -O2 -Wall -I${PROJECT_SOURCE_DIR}/src
+# Builds it for `cpu`, from CPU.S and with the flags that follow, and gives `embedder` its path in
+# `macro`. Another CPU than hotweld's own needs a cross compiler, or its files cannot be instrumented.
+function(add_runtime cpu embedder macro)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL cpu)
+    set(compiler ${CMAKE_C_COMPILER})
+  else()
+    find_program(compiler ${cpu}-linux-gnu-gcc NO_CACHE)
+  endif()
+  if(NOT compiler)
+    message(STATUS "Without ${cpu}-linux-gnu-gcc, hotweld cannot instrument files for ${cpu}")
+    return()
+  endif()
+  set(runtime ${PROJECT_BINARY_DIR}/runtime-${cpu})
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(GLOB inputs ${here}/* ${here}/../charter.h)
+  add_custom_command(OUTPUT ${runtime} DEPENDS ${inputs} VERBATIM
+                     COMMAND ${compiler} -std=gnu17 -O2 -Wall -I${PROJECT_SOURCE_DIR}/src
                              -ffreestanding -fPIE -fno-stack-protector -fasynchronous-unwind-tables
-                             -march=x86-64 -mgeneral-regs-only -fcf-protection=branch
-                             -nostdlib -static -T ${CMAKE_CURRENT_LIST_DIR}/runtime.ld
+                             -mgeneral-regs-only ${ARGN} -nostdlib -static -T ${here}/runtime.ld
                              -Wl,--entry=enter_program,--build-id=none -o ${runtime}
-                             ${runtime_sources} ${CMAKE_CURRENT_LIST_DIR}/x86_64.S)
-  set_source_files_properties(src/rewrite/x86/runtime.c PROPERTIES OBJECT_DEPENDS ${runtime}
-                              COMPILE_DEFINITIONS HW_X86_RUNTIME="${runtime}")
-endif()
+                             ${runtime_sources} ${here}/${cpu}.S)
+  set_source_files_properties(${embedder} PROPERTIES OBJECT_DEPENDS ${runtime}
+                              COMPILE_DEFINITIONS ${macro}="${runtime}")
+endfunction()
+
+add_runtime(x86_64 src/rewrite/x86/runtime.c HW_X86_RUNTIME -march=x86-64 -fcf-protection=branch)

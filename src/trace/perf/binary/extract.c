@@ -114,9 +114,9 @@ static hw_error *extract_samples(struct extraction *extraction, uint64_t all_sam
     HW_TRY(add_periods(extraction, is_used.at, &samples, &others));
     hw_add(&traces->stats.dropped[HW_DROP_OTHER_EVENT], others);
 
-    long double periods = 0;
+    hw_quad periods = 0;
     HW_EACH (sample, &traces->samples)
-        periods += (long double)sample->count;
+        periods += (hw_quad)sample->count;
     if (chosen && samples) {
         traces->unit =
             (struct hw_sample_unit){chosen->kind, (double)(periods / samples), chosen->is_time};
