@@ -26,3 +26,11 @@ endforeach()
 # The tests compile these against an installation. This target only gives clang-tidy their flags.
 add_library(library-clients OBJECT EXCLUDE_FROM_ALL programs/library_client.c ../examples/collect.c)
 target_link_libraries(library-clients PRIVATE hotweld::hotweld)
+
+# The AArch64 emulator's oracle, which runs under qemu.
+add_custom_command(OUTPUT a64-stepper VERBATIM
+                   DEPENDS programs/a64_stepper.c unit/a64_batch.h ../src/arch/aarch64/emulator/emulator.h
+                   COMMAND aarch64-linux-gnu-gcc -O2 -D_GNU_SOURCE -static-pie -I${PROJECT_SOURCE_DIR}/src
+                           ${CMAKE_CURRENT_SOURCE_DIR}/programs/a64_stepper.c -o a64-stepper)
+target_sources(unit-a64_emulator PRIVATE a64-stepper)
+target_compile_definitions(unit-a64_emulator PRIVATE STEPPER="${CMAKE_CURRENT_BINARY_DIR}/a64-stepper")

@@ -51,7 +51,7 @@ struct hw_emulation {
                          struct hw_taken_branch *branches);
 
     // If the thread is leaving a system call with EINTR, makes it repeat the call instead, unless a
-    // signal handler runs first.
+    // signal handler runs first. In doubt, as can happen on AArch64, the call is left to fail.
     void (*restart_syscall)(pid_t tid);
 
     // Changes the system call that the thread is entering.
@@ -61,4 +61,4 @@ struct hw_emulation {
 // NULL if there is no emulator for the CPU that this program runs on.
 const struct hw_emulation *hw_host_emulation(void);
 
-extern const struct hw_emulation hw_emulation_x86_64; // only on such a host
+extern const struct hw_emulation hw_emulation_x86_64, hw_emulation_aarch64; // each on its own CPU

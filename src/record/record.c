@@ -265,10 +265,7 @@ hw_error *hw_record(const struct hw_record_options *options, const struct hw_env
     *outcome = (struct hw_record_outcome){0};
     const struct hw_emulation *emulation = hw_host_emulation();
     if (!emulation)
-        return hw_fail(
-            HW_ERR_UNSUPPORTED,
-            "without branch hardware, only an x86-64 CPU can record; on AArch64, use "
-            "`perf record -e arm_spe/branch_filter=1/u`, or `perf record` for plain samples");
+        return hw_fail(HW_ERR_UNSUPPORTED, "only an x86-64 or AArch64 CPU can record");
     HW_SCOPED(end_session)
     struct session session = {.options = options, .signals.fd = -1, .command = -1};
     getrlimit(RLIMIT_NOFILE, &session.descriptor_limit);

@@ -146,10 +146,15 @@ static void patches(char **args)
     (void)args;
     compute(often, 30);
     unsigned char *code = (unsigned char *)often, *page = code - (size_t)code % 4096;
-    int distance = (int)((unsigned char *)seldom - code - 5);
+    int distance = (int)((unsigned char *)seldom - code);
     CHECK(mprotect(page, 8192, PROT_READ | PROT_WRITE | PROT_EXEC) == 0);
+#ifdef __aarch64__
+    memcpy(code, &(int){0x14000000 | (distance / 4 & 0x3ffffff)}, 4); // b
+    __builtin___clear_cache(code, code + 4);
+#else
     code[0] = 0xe9; // jmp
-    memcpy(code + 1, &distance, sizeof distance);
+    memcpy(code + 1, &(int){distance - 5}, 4);
+#endif
     CHECK(mprotect(page, 8192, PROT_READ | PROT_EXEC) == 0);
     compute(often, 30);
 }
