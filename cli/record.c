@@ -116,6 +116,12 @@ static void summarize(struct cli *cli, const char *output, const struct hw_recor
                            bursts),
                 hw_percent(counts->bursts[HW_HALT_UNKNOWN], bursts),
                 hw_percent(counts->bursts[HW_HALT_FAULT], bursts));
+    uint64_t idle = counts->misses[HW_MISS_IDLE], busy = counts->misses[HW_MISS_BUSY];
+    if (idle + busy > bursts / 4)
+        cli_say(cli,
+                "attempts that led to no burst: %" PRIu64 " as the thread slept or ended, %" PRIu64
+                " as the recorder was behind",
+                idle, busy);
     if (!counts->branches && !outcome->has_gaps)
         hw_warn(&cli->env, "the recording is empty; give the program more work, or raise --rate");
 }

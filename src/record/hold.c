@@ -16,7 +16,7 @@
 enum {
     PATIENCE = 2000000,      // nanoseconds between looks at a thread that has not stopped yet
     MOST_LOOKS = 500,        // at one that waits for a CPU or a disk
-    LOOKS_IN_SYSCALL = 10,   // at one that is in the middle of a burst
+    LOOKS_IN_SYSCALL = 10,   // at one that sleeps
     LONGEST_STAY = 20000000, // in the kernel, where the alarm interrupts it in vain
 };
 
@@ -150,9 +150,35 @@ static bool claim_signal(struct hw_tracer *tracer, int alarm)
     return true;
 }
 
+// Under a tracer, the end of a child would cut a write short.
+static bool may_wait_traced(const struct hw_tracer *tracer)
+{
+    return !(dropped_signals(&tracer->status) & hw_signal_bit(SIGCHLD)) ||
+           !hw_has_children(tracer->tid);
+}
+
+struct wait {
+    unsigned looks, looks_asleep; // the latter since the thread last ran
+    uint64_t time;                // that it has run
+};
+
+// A server's thread sleeps between requests, and takes several of them to reach the alarm.
+static bool is_worth_waiting(const struct hw_tracer *tracer, struct wait *wait)
+{
+    if (tracer->alarm < 0 || ++wait->looks > MOST_LOOKS)
+        return false;
+    uint64_t time = hw_event_time(tracer->alarm);
+    if (time != wait->time)
+        *wait = (struct wait){wait->looks, .time = time};
+    return time <= LONGEST_STAY &&
+           (is_awake(tracer->tid) ||
+            (may_wait_traced(tracer) && ++wait->looks_asleep < LOOKS_IN_SYSCALL));
+}
+
 static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
 {
-    for (int alarm = tracer->alarm, looks = 0;; looks++) {
+    struct wait wait = {0};
+    for (int alarm = tracer->alarm;;) {
         int stop = next_stop(tracer, 0);
         if (stop == AT_EXEC) {
             hw_fd_close(&tracer->alarm);
@@ -165,9 +191,7 @@ static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
             return true;
         if (stop != NOT_YET)
             resume(tracer, PTRACE_CONT);
-        else if ((looks > MOST_LOOKS || !is_awake(tracer->tid) || tracer->alarm < 0 ||
-                  hw_event_time(tracer->alarm) > LONGEST_STAY) &&
-                 !cancel_alarm(tracer, alarm_signal))
+        else if (!is_worth_waiting(tracer, &wait) && !cancel_alarm(tracer, alarm_signal))
             return false;
     }
 }
@@ -238,8 +262,8 @@ static bool must_run_untraced(uint64_t number)
 bool hw_hold_after_syscall(struct hw_tracer *tracer, uint64_t pc)
 {
     enum { LAST_RESTART = -516, FIRST_RESTART = -512 }; // the kernel's own error numbers
-    if (dropped_signals(&tracer->status) & hw_signal_bit(SIGCHLD) && hw_has_children(tracer->tid))
-        return false; // under a tracer, the end of a child would cut a write short
+    if (!may_wait_traced(tracer))
+        return false;
     for (unsigned looks = 0; looks < LOOKS_IN_SYSCALL;) {
         if (tracer->is_stopped)
             resume(tracer, PTRACE_SYSCALL);

@@ -42,8 +42,8 @@ struct hw_tracer {
 hw_error *hw_tracer_open(struct hw_tracer *tracer, const struct hw_emulation *emulation);
 void hw_tracer_close(struct hw_tracer *tracer);
 
-// Stops a thread after it has computed for `delay` nanoseconds. Gives up if it sleeps. Whatever the
-// result, hw_release() must follow.
+// Stops a thread after it has computed for `delay` nanoseconds. Gives up if it sleeps for long.
+// Whatever the result, hw_release() must follow.
 enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay);
 
 // Lets the held thread run through its next system call, and holds it again. False unless that call

@@ -11,6 +11,7 @@ enum {
     // and should not leave the rest of the recording empty.
     OUTLIER = 3,
     MOST_CPU_PER_USER = 4, // the kernel's time may be that of other threads
+    MOST_OWED = 16,
 };
 
 void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
@@ -33,8 +34,18 @@ uint64_t hw_pace_tick(struct hw_pace *pace)
     pace->credit += pace->period;
     bool is_due = pace->credit > rand_r(&pace->seed) % interval;
     pace->credit -= is_due * interval;
+    if (!is_due && pace->owed) {
+        pace->owed--;
+        is_due = true;
+    }
     pace->time_since_burst = is_due ? 0 : time;
     return is_due ? time : 0;
+}
+
+void hw_pace_note_miss(struct hw_pace *pace)
+{
+    if (pace->owed < MOST_OWED)
+        pace->owed++;
 }
 
 void hw_pace_note_time(struct hw_pace *pace, uint64_t cpu_time)

@@ -20,6 +20,7 @@ struct hw_pace {
     int64_t credit, time_since_burst, time;
     double cpu_per_user; // how many times as much CPU time there is in all
     unsigned seed;
+    _Atomic unsigned owed; // bursts that were due and did not happen
 
     pthread_mutex_t lock; // of the rest
     double mean_cost;     // of recent bursts
@@ -35,6 +36,10 @@ uint64_t hw_pace_tick(struct hw_pace *pace);
 // Tells of all the CPU time so far. A server that is mostly in the kernel can afford more bursts
 // for each second in user code.
 void hw_pace_note_time(struct hw_pace *pace, uint64_t cpu_time);
+
+// Tells of a tick that was due and led to no burst, so that a later one makes up for it. Any thread
+// may call this.
+void hw_pace_note_miss(struct hw_pace *pace);
 
 // Tells of a burst that has held its thread for `held`. Any thread may call this.
 void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, bool is_sparse);

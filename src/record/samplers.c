@@ -108,6 +108,8 @@ static void *serve(void *argument)
             break;
         enum hw_miss miss = sample(sampler, &tracer, sampler->request);
         sampler->counts.misses[miss] += miss != HW_MISS_NONE;
+        if (miss == HW_MISS_IDLE)
+            hw_pace_note_miss(&sampler->pool->pace);
         if (tracer.is_attached)
             break;
         sampler->request = FREE;
@@ -158,22 +160,29 @@ hw_error *hw_samplers_start(unsigned count, const struct hw_emulation *emulation
     return NULL;
 }
 
-// The first free sampler gets the work: its caches are the warmest.
-void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
+// The first that is free, whose caches are the warmest. NULL also if one has the thread already.
+static struct sampler *choose_sampler(struct hw_samplers *samplers, pid_t tid)
 {
     struct sampler *chosen = NULL;
-    uint64_t period = hw_pace_tick(&samplers->pace);
-    if (!period)
-        return;
     HW_EACH_OF (sampler, samplers->at, samplers->count) {
         pid_t request = sampler->request;
         if (request == tid)
-            return;
+            return NULL;
         if (request == FREE && !chosen)
             chosen = sampler;
     }
+    return chosen;
+}
+
+void hw_samplers_request(struct hw_samplers *samplers, pid_t pid, pid_t tid)
+{
+    uint64_t period = hw_pace_tick(&samplers->pace);
+    if (!period)
+        return;
+    struct sampler *chosen = choose_sampler(samplers, tid);
     if (!chosen || !atomic_compare_exchange_strong(&chosen->request, &(pid_t){FREE}, tid)) {
         samplers->dropped++;
+        hw_pace_note_miss(&samplers->pace);
         return;
     }
     chosen->process = pid;

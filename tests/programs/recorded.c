@@ -314,6 +314,16 @@ static void privileged(char **args)
     CHECK(geteuid() != getuid() && strcmp(args[0], "word") == 0 && !args[1] && getenv("PATH"));
 }
 
+// As a server with few requests does. No nap is cut short.
+static void naps(char **args)
+{
+    (void)args;
+    for (int i = 0; i < 150; i++) {
+        repeat(in_main, 40000);
+        CHECK(usleep(6000) == 0);
+    }
+}
+
 // A worker and its own worker, who all end with standard input.
 static void serves(char **args)
 {
@@ -368,7 +378,8 @@ int main(int argc, char **argv)
         {"ratio", ratio},     {"threads", threads},       {"forks", forks},     {"loads", loads},
         {"signals", signals}, {"blocks", blocks},         {"listens", listens}, {"masked", masked},
         {"forbids", forbids}, {"patches", patches},       {"deaf", deaf},       {"waits", waits},
-        {"execs", execs},     {"privileged", privileged}, {"serves", serves},   {"after", after}};
+        {"execs", execs},     {"privileged", privileged}, {"serves", serves},   {"after", after},
+        {"naps", naps}};
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
     for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
         if (strcmp(argv[1], programs[i].name) == 0) {

@@ -155,5 +155,6 @@ int main(int argc, char **)
     asm volatile("pushf; andl $~0x100, (%%rsp); popf" ::: "memory");
     for (Step step : steps)
         if (step.count)
-            std::printf("%ld %ld %ld\n", step.from - (long)&sink, step.to - (long)&sink, step.count);
+            std::printf("%ld %ld %ld\n", step.from - (long)&sink, step.to - (long)&sink,
+                        step.count);
 }

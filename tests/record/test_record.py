@@ -192,6 +192,10 @@ def test_the_program_runs_on_when_the_recorder_is_killed(program):
             assert recorder.communicate()[0] == "unharmed\n"
 
 
+def test_a_thread_that_mostly_sleeps(program):
+    assert int(re.search(r"in (\d+) bursts", record(program, "naps").stderr)[1]) >= 6
+
+
 def test_a_running_process_for_a_duration(program):
     with started(program, "blocks") as job:
         hotweld(*RECORD, "--pid", job.pid, "--duration=0.3")

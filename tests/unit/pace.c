@@ -103,6 +103,18 @@ TEST(a_stall_in_the_first_burst_does_not_empty_the_recording)
     assert_in_range(run(&program, 300), 44, 52);
 }
 
+TEST(missed_bursts_are_made_up_for_up_to_a_limit)
+{
+    struct program program = {5 * MILLISECOND};
+    hw_pace_init(&pace, PERIOD, false);
+    run(&program, 2000);
+    for (unsigned i = 0; i < 1000; i++)
+        hw_pace_note_miss(&pace);
+    program.bursts = 0;
+    run(&program, 1000);
+    assert_in_range(program.bursts, 100 + 14, 100 + 18);
+}
+
 TEST(a_fixed_rate_takes_every_tick)
 {
     struct program program = {9 * MILLISECOND};
@@ -122,6 +134,7 @@ int main(void)
         cmocka_unit_test(threads_that_tick_in_turns_get_equal_shares),
         cmocka_unit_test(cheap_bursts_save_up_no_credit),
         cmocka_unit_test(a_stall_in_the_first_burst_does_not_empty_the_recording),
+        cmocka_unit_test(missed_bursts_are_made_up_for_up_to_a_limit),
         cmocka_unit_test(a_fixed_rate_takes_every_tick),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
