@@ -46,7 +46,7 @@ static void say_optimized(struct cli *cli, const struct hw_optimize_request *req
     }
     say_rewritten(cli, result->target.binary, &result->rewritten, &result->summary);
     const struct hw_debug_file *debug_file = &result->rewritten.debug_file;
-    if (debug_file->contents.size)
+    if (debug_file->path)
         cli_say(cli, "wrote %s, from %s", debug_file->path, debug_file->source.path);
     cli_say(cli, "wrote %s", request->output);
 }

@@ -65,6 +65,7 @@ const struct hw_section *hw_elf_section_of_type(const struct hw_elf *elf, uint32
 // The file's contents from `address` to the end of its section; of size 0 if there are none.
 struct hw_code hw_elf_bytes(const struct hw_elf *elf, uint64_t address);
 
+enum { HW_PT_GNU_SFRAME = 0x6474e554 }; // newer than some <elf.h>
 enum { HW_DT_X86_64_PLT = 0x70000000 }; // from -z mark-plt; newer than some <elf.h>
 
 // Whether .dynamic has that tag. `value` may be NULL.

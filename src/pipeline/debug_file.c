@@ -8,11 +8,6 @@ hw_error *hw_make_debug_file(const struct hw_debug_file_request *request, const 
     HW_SCOPED(hw_elf_close) struct hw_elf binary = {0};
     HW_TRY(hw_elf_open(request->binary, &binary));
     HW_TRY(hw_debug_file_find_source(file, &binary, request->source));
-    if (request->output) {
-        free(file->path);
-        file->path = HW_NEED(strdup(request->output));
-    }
-    HW_TRY(hw_output_check_distinct(file->path, binary.path));
     HW_TRY(hw_debug_file_make(file, &binary, file->source.path, env));
-    return hw_debug_file_save(file, file->path);
+    return hw_debug_file_save(file, binary.path, request->output);
 }

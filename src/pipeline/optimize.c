@@ -91,10 +91,9 @@ static hw_error *save_order(const char *path, struct hw_optimized *result)
 }
 
 hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
-                              bool has_path, struct hw_optimized *result)
+                              struct hw_optimized *result)
 {
-    HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, has_path,
-                      &result->rewritten));
+    HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
     HW_TRY(hw_rewrite_summarize(target->binary, &result->layout, &result->rewritten, target->env,
                                 &result->summary));
     hw_stage_done(target->env, "count dyno-stats");
@@ -106,13 +105,10 @@ hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
-    HW_TRY(hw_optimize_rewrite(target, output, true, result));
+    HW_TRY(hw_optimize_rewrite(target, output, result));
     HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
-    const struct hw_debug_file *debug_file = &result->rewritten.debug_file;
-    if (debug_file->contents.size) {
-        HW_TRY(hw_output_check_distinct(debug_file->path, target->binary->path));
-        HW_TRY(hw_debug_file_save(debug_file, debug_file->path));
-    }
+    if (result->rewritten.debug_file.contents.size)
+        HW_TRY(hw_debug_file_save(&result->rewritten.debug_file, path, NULL));
     return hw_output_commit(output);
 }
 

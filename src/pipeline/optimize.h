@@ -43,4 +43,4 @@ hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
                            struct hw_optimized *result);
 // Writes the new file, for the caller to commit.
 hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
-                              bool has_path, struct hw_optimized *result);
+                              struct hw_optimized *result);

@@ -100,7 +100,7 @@ static hw_error *optimize_file(struct batch *batch, const struct hw_installed_fi
     if ((outcome->refusal = plan(batch, file, &env, &optimized)))
         return NULL;
     HW_TRY(hw_draft_new_file(batch->draft, &output));
-    hw_error *error = hw_optimize_rewrite(&optimized.target, output, false, &optimized);
+    hw_error *error = hw_optimize_rewrite(&optimized.target, output, &optimized);
     if (error && error->kind == HW_ERR_SYSTEM)
         return hw_error_within(error, "%s", file->path);
     outcome->refusal = error ?: add_to_draft(batch, file, optimized.target.binary, &output);

@@ -8,13 +8,7 @@
 
 #include <md5.h>
 
-enum {
-    KIND_MASK = 0x0f,
-    IS_SENTINEL = 0x20,
-    HAS_DISCRIMINATOR = 0x40,
-    IS_DELTA = 0x80,
-    MAX_INLINE_DEPTH = 1000,
-};
+enum { MAX_INLINE_DEPTH = 1000 };
 
 struct descriptor {
     uint64_t checksum;
@@ -84,21 +78,23 @@ static hw_error *read_probe(struct walk *walk, uint32_t node)
     struct hw_cursor *cursor = &walk->at.cursor;
     uint64_t index = hw_cursor_uleb(cursor);
     uint8_t flags = hw_cursor_u8(cursor);
-    if (flags & IS_DELTA) {
+    if (flags & HW_PROBE_IS_DELTA) {
         walk->at.address += (uint64_t)hw_cursor_sleb(cursor);
-    } else if (flags & IS_SENTINEL) {
+    } else if (flags & HW_PROBE_IS_SENTINEL) {
         move_to_symbol(walk, hw_cursor_u64(cursor), UINT64_MAX / 2);
     } else {
         walk->at.address = hw_cursor_u64(cursor);
         walk->at.is_absolute = true;
     }
-    if (flags & HAS_DISCRIMINATOR && !walk->probes->lacks_discriminators)
-        hw_cursor_uleb(cursor);
-    if (cursor->failed || index > UINT32_MAX || (flags & KIND_MASK) > HW_PROBE_CALL)
+    bool has_discriminator =
+        flags & HW_PROBE_HAS_DISCRIMINATOR && !walk->probes->lacks_discriminators;
+    uint32_t discriminator = has_discriminator ? (uint32_t)hw_cursor_uleb(cursor) : 0;
+    if (cursor->failed || index > UINT32_MAX || (flags & HW_PROBE_KIND_MASK) > HW_PROBE_CALL)
         return bad_node(walk, "a probe has an impossible index or type");
-    if (flags & IS_SENTINEL)
+    if (flags & HW_PROBE_IS_SENTINEL)
         return NULL;
-    return hw_vec_push(&walk->sites, {walk->at.address, node, (uint32_t)index, flags & KIND_MASK});
+    return hw_vec_push(&walk->sites, {walk->at.address, node, (uint32_t)index,
+                                      flags & HW_PROBE_KIND_MASK, discriminator});
 }
 
 static hw_error *read_node(struct walk *walk, uint32_t parent, uint32_t depth)
@@ -237,8 +233,8 @@ hw_error *hw_probes_open_any(const struct hw_binary *binary, const struct hw_elf
                              struct hw_probes **probes)
 {
     return open_sections(binary,
-                         hw_elf_section_named(elf, ".pseudo_probe")
-                             ?: hw_elf_section_named(elf, HW_ORIGINAL_PROBES),
+                         hw_elf_section_named(elf, HW_ORIGINAL_PROBES)
+                             ?: hw_elf_section_named(elf, ".pseudo_probe"),
                          hw_elf_section_named(elf, ".pseudo_probe_desc")
                              ?: hw_elf_section_named(elf, HW_ORIGINAL_PROBES "_desc"),
                          probes);
@@ -290,6 +286,22 @@ hw_error *hw_probes_decode(const struct hw_probes *probes, const uint32_t *funcs
             HW_TRY(hw_vec_push(&out->sites, *site));
     }
     return hw_sort_by(&out->sites, address);
+}
+
+size_t hw_probes_tree_count(const struct hw_probes *probes)
+{
+    return probes->tops.count;
+}
+
+hw_error *hw_probes_decode_tree(const struct hw_probes *probes, size_t index,
+                                struct hw_func_probes *out)
+{
+    HW_SCOPED(walk_free) struct walk walk = {probes, probes->tops.at[index]};
+    HW_TRY(read_node(&walk, 0, 0));
+    out->tree.count = out->sites.count = 0;
+    HW_EACH (found, &walk.nodes)
+        HW_TRY(hw_vec_push(&out->tree, found->node));
+    return hw_vec_append(&out->sites, walk.sites.at, walk.sites.count);
 }
 
 void hw_func_probes_free(struct hw_func_probes *probes)

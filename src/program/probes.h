@@ -5,8 +5,16 @@
 #include "base/map.h"
 #include "program/binary.h"
 
-// In an output of `hotweld optimize`, the input's .pseudo_probe. It describes the originals.
+// In an output of `hotweld optimize`, the input's .pseudo_probe. It describes the originals alone.
 #define HW_ORIGINAL_PROBES ".hotweld.org.pseudo_probe"
+
+// The byte of a probe that follows its index.
+enum {
+    HW_PROBE_KIND_MASK = 0x0f,
+    HW_PROBE_IS_SENTINEL = 0x20,
+    HW_PROBE_HAS_DISCRIMINATOR = 0x40,
+    HW_PROBE_IS_DELTA = 0x80,
+};
 
 enum hw_probe_kind { HW_PROBE_BLOCK, HW_PROBE_INDIRECT_CALL, HW_PROBE_CALL };
 
@@ -24,6 +32,7 @@ struct hw_probe_site {
     uint32_t node; // an index in the function's tree
     uint32_t index;
     uint8_t kind; // enum hw_probe_kind
+    uint32_t discriminator;
 };
 
 // The probes of one function.
@@ -37,7 +46,7 @@ struct hw_probes;
 
 // Sets `*probes` to NULL if the binary has none.
 hw_error *hw_probes_open(const struct hw_binary *binary, struct hw_probes **probes);
-// The same from `elf`, the binary's own or its debug file, and if need be, HW_ORIGINAL_PROBES.
+// The same from `elf`, the binary's own or its debug file; HW_ORIGINAL_PROBES, if it has those.
 hw_error *hw_probes_open_any(const struct hw_binary *binary, const struct hw_elf *elf,
                              struct hw_probes **probes);
 void hw_probes_close(struct hw_probes *probes);
@@ -48,6 +57,11 @@ HW_DEFINE_AUTO(hw_probes_close)
 // `probes`.
 hw_error *hw_probes_decode(const struct hw_probes *probes, const uint32_t *funcs, size_t func_count,
                            struct hw_func_probes *out);
+// The same for all of the section, one top-level node at a time: `tree` is depth first, and `sites`
+// are by node. Code that the linker has discarded lies in no function.
+size_t hw_probes_tree_count(const struct hw_probes *probes);
+hw_error *hw_probes_decode_tree(const struct hw_probes *probes, size_t index,
+                                struct hw_func_probes *out);
 void hw_func_probes_free(struct hw_func_probes *probes);
 
 // The GUID at the root of a function's tree, or 0. This decodes nothing.

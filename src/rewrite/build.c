@@ -79,7 +79,7 @@ static hw_error *make_bat(void *context)
 }
 
 static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
-                               const struct hw_debug_file *debug_file, const struct hw_env *env)
+                               const struct hw_env *env)
 {
     struct hw_image *image = &build->image;
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
@@ -89,8 +89,9 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     HW_TRY(hw_add_usdt_sites(image, &build->map));
+    HW_TRY(hw_reserve_exports(image, &build->map));
     hw_stage_done(env, "emit tables");
-    HW_TRY(hw_add_debug_info(image, &build->map, debug_file, env));
+    HW_TRY(hw_add_debug_info(image, &build->map, cfgs, env));
     hw_stage_done(env, "update debug information");
     HW_TRY(hw_image_close_segments(image));
     HW_TRY(hw_add_symbols(image, &build->map));
@@ -109,7 +110,7 @@ hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layo
         result->hot_size += copy->size;
         result->new_addresses += copy->takes_address;
     }
-    return describe_code(build, cfgs, &result->debug_file, env);
+    return describe_code(build, cfgs, env);
 }
 
 void hw_build_free(struct hw_build *build)

@@ -50,18 +50,21 @@ static hw_error *make_debug_file(const struct hw_build *build, const struct hw_e
     const char *input = build->map.binary->path;
     HW_SCOPED(hw_elf_close) struct hw_elf output = {0};
     HW_TRY(hw_elf_parse(input, build->image.file.data, build->image.file.size, &output));
-    HW_TRY(hw_debug_file_make(file, &output, input, env));
+    HW_AUTO(hw_error_free) hw_error *error = hw_debug_file_make(file, &output, input, env);
+    if (error && error->kind == HW_ERR_SYSTEM)
+        return HW_TAKE(error);
+    if (error)
+        hw_warn(env, "%s; the output has no debug file", error->message);
     hw_stage_done(env, "make the debug file");
     return NULL;
 }
 
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_output *output, bool has_path,
+                     const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result)
 {
     HW_SCOPED(hw_build_free) struct hw_build build = {0};
-    HW_TRY(hw_debug_file_plan(&result->debug_file, cfgs->binary,
-                              has_path && output->temporary ? output->name : NULL));
+    HW_TRY(hw_debug_file_plan(&result->debug_file, cfgs->binary));
     HW_TRY(hw_build_file(cfgs, layout, env, &build, result));
     HW_TRY(hw_write_build(&build, env, output));
     if (result->debug_file.source.image && output->temporary)

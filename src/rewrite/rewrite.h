@@ -52,9 +52,9 @@ struct hw_rewritten {
 hw_error *hw_check_rewritable(const struct hw_binary *binary);
 
 // Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
-// those of the layout. If the name of `output` is its path, the debug file gets one beside it.
+// those of the layout.
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_output *output, bool has_path,
+                     const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result);
 
 void hw_rewritten_free(struct hw_rewritten *result);

@@ -50,7 +50,14 @@ OPAQUE static long with_array(int size, int round)
     return result + points[0].y; // after_call
 }
 
+// Its first instruction is long enough to become the jump to its copy.
+OPAQUE long scaled(long factor)
+{
+    return total * factor;
+}
+
 static long (*volatile by_pointer)(int, int) = with_array;
+static long (*volatile scaled_by_pointer)(long) = scaled;
 
 int main(int argc, char **argv)
 {
@@ -59,6 +66,7 @@ int main(int argc, char **argv)
         if (argc > 1 && round == atoi(argv[1]))
             target = NULL;
         sum += round % 2 ? with_array(3, round) : by_pointer(3, round);
+        sum += round % 4 ? scaled_by_pointer(round) : scaled(round);
     }
     printf("%ld\n", sum);
 }

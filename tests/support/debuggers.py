@@ -1,17 +1,49 @@
 """What debuggers and symbolizers say of a program, without what may differ between two runs."""
 import bisect
+import os
 import re
 import subprocess
 from pathlib import Path
 
-from harness import run, symbols
+from harness import PROGRAMS, compile_program, hotweld, run, symbols
+
+os.environ["DEBUGINFOD_URLS"] = ""
+
+C, CXX = PROGRAMS / "debuggee.c", PROGRAMS / "debuggee.cpp"
+CRASH = "13"  # the round in which either program follows a null pointer
 
 
-def gdb(program, *commands, arguments=()):
+def debuggee(*flags, compiler="gcc", out="before"):
+    return compile_program(out, CXX if "++" in compiler else C, "-g", *flags, compiler=compiler,
+                           relocations=False)
+
+
+def count(program):
+    """An exact profile of it, in which what runs once is cold."""
+    counts = Path("counts").absolute()
+    counts.unlink(missing_ok=True)
+    hotweld("instrument", program, "-o", "counting", "--counts", counts)
+    run("./counting")
+    counts.write_text("".join(line for line in counts.read_text().splitlines(keepends=True)
+                              if not line.endswith(" 1\n") or " main " in line))
+    return counts
+
+
+def weld(program, *flags, seed=None, out="welded"):
+    """Optimizes it without a warning. The output's name is as long as the input's, so that their
+    stacks are alike."""
+    layout = ["-p", count(program)] if seed is None else ["--shuffle", seed]
+    said = hotweld("optimize", program, *layout, *flags, "-o", out).stderr
+    assert "DWARF" not in said, said
+    return Path(out)
+
+
+def gdb(program, *commands, arguments=(), debug_folder="/nowhere"):
     words = [word for command in commands for word in ("-ex", command)]
-    done = run("gdb", "-nx", "-q", "-batch", "-iex", "set debug-file-directory /nowhere", *words,
-               "--args", Path(program).absolute(), *arguments, stdin=subprocess.DEVNULL, status=None)
-    assert "DWARF" not in done.stderr and "Dwarf" not in done.stderr, done.stderr
+    done = run("gdb", "-nx", "-q", "-batch", "-iex", f"set debug-file-directory {debug_folder}",
+               *words, "--args", Path(program).absolute(), *arguments, stdin=subprocess.DEVNULL,
+               status=None)
+    assert not re.search("DWARF|Dwarf|CRC", done.stderr), done.stderr
     return done.stdout
 
 
@@ -19,40 +51,61 @@ def without_addresses(text):
     return re.sub(r"0x[0-9a-f]{6,}( in )?", "", text)
 
 
-def crash_in_gdb(program, *arguments):
-    said = gdb(program, "set print frame-arguments all", "run", "backtrace -full",
-               arguments=arguments)
-    return without_addresses(said[said.index("#0"):])
+def crash_in_gdb(program, *stop, **options):
+    """Its full backtrace. For an output, the crash has to be in a copy."""
+    said = gdb(program, "set print frame-arguments all", *stop or ["run"], "info symbol $pc",
+               "backtrace -full", arguments=[CRASH], **options)
+    assert ("in section .hotweld.text" in said) == (Path(program).name != "before"), said
+    return without_addresses(said[said.rindex("\n#0"):])
 
 
-def crash_in_lldb(program, *arguments):
-    said = run("lldb-22", "-x", "-b", "-o", "run", "-k", "bt 4", "-k", "frame variable", "-k", "up",
-               "-k", "frame variable", "--", Path(program).absolute(), *arguments, status=None,
+def lldb(program, *words):
+    return run("lldb-22", "-x", "-b", "-O", "settings set symbols.enable-external-lookup false",
+               "-O", "settings set target.preload-symbols false", *words, status=None,
                stdin=subprocess.DEVNULL).stdout
+
+
+def crash_in_lldb(program):
+    said = lldb(program, "-o", "run", "-k", "bt 4", "-k", "frame variable", "-k", "up",
+                "-k", "frame variable", "--", Path(program).absolute(), CRASH)
     return re.sub(r"\S+`", "", without_addresses(said[said.index("(lldb) bt"):].split("\n", 2)[2]))
 
 
-def hits(program, places):
+def hits(program, places, **options):
     """How often gdb stops at each place."""
     setup = [command for place in places for command in (f"break {place}", "ignore $bpnum 99999")]
-    said = gdb(program, *setup, "run", "info breakpoints")
+    said = gdb(program, "set breakpoint pending on", *setup, "run", "info breakpoints", **options)
     counts = [re.search(r"already hit (\d+)", text) for text in re.split(r"\n\d+ +break", said)[1:]]
-    return {place: int(count[1]) if count else 0 for place, count in zip(places, counts, strict=True)}
+    return {place: int(found[1]) if found else 0
+            for place, found in zip(places, counts, strict=True)}
+
+
+def hits_in_lldb(program, places):
+    setup = [word for place in places for word in (
+        "-o", "breakpoint set -G true " + (f"-y {place}" if place[-1].isdigit() else f"-n {place}"))]
+    said = lldb(program, *setup, "-o", "run", "-o", "breakpoint list -b", "--",
+                Path(program).absolute())
+    return dict(zip(places, map(int, re.findall(r"(?m)^\d+: .*hit count = (\d+)", said)),
+                    strict=True))
+
+
+def every_line(source):
+    return [f"{source.name}:{number + 1}" for number in range(source.read_text().count("\n"))]
 
 
 def marked_lines(source, *marks):
-    lines = Path(source).read_text().splitlines()
-    return [f"{Path(source).name}:{1 + next(i for i, line in enumerate(lines) if mark in line)}"
+    lines = source.read_text().splitlines()
+    return [f"{source.name}:{1 + next(i for i, line in enumerate(lines) if mark in line)}"
             for mark in marks]
 
 
-def stacks(program, tool, names):
+def stacks(program, tool, names, prefix=""):
     """The lines and inlined frames of the work in each copy, or in each function of an input."""
-    listing = run("objdump", "-d", "--no-show-raw-insn", program).stdout
-    starts = sorted(set(symbols(program).values()))
-    wanted = {symbols(program)[name] for name in names}
-    rows = [(int(at, 16), text) for at, text in re.findall(r"(?m)^ *([0-9a-f]+):\t(.*)", listing)
-            if not re.match(r"j|int3|.*nop|xchg +%ax,%ax", text)]
-    addresses = [at for at, _ in rows if starts[bisect.bisect(starts, at) - 1] in wanted]
-    said = run(tool, "-afi", "-e", program, *map(hex, addresses)).stdout
+    listing = run(f"{prefix}objdump", "-d", "--no-show-raw-insn", program).stdout
+    places = symbols(program)
+    starts, wanted = sorted(set(places.values())), {places[name] for name in names}
+    addresses = [int(at, 16) for at, text in re.findall(r"(?m)^ *([0-9a-f]+):\t(.*)", listing)
+                 if not re.match(r"j|int3|.*nop|xchg +%ax,%ax|b[.\t]|[ct]bn?z|udf|brk", text)
+                 and starts[bisect.bisect(starts, int(at, 16)) - 1] in wanted]
+    said = run(tool, "-a", "-f", "-i", "-e", program, *map(hex, addresses)).stdout
     return sorted(re.split(r"(?m)^0x[0-9a-f]+\n", said)[1:])

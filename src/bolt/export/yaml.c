@@ -404,7 +404,7 @@ hw_error *hw_counts_to_yaml(const struct hw_counts *counts, const struct hw_yaml
     profile->kind = counts->kind;
     description.hashes.dfs_order = profile->dfs_order;
     if (options->with_probes)
-        HW_TRY(hw_probes_open(binary, &probes));
+        HW_TRY(hw_probes_open_any(binary, binary->elf, &probes));
     HW_TRY(hw_namer_init(&description.namer, binary, profile));
     HW_TRY(choose_funcs(&description, options->bat));
     HW_TRY(compute_hashes(&description));

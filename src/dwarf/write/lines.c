@@ -1,7 +1,5 @@
 #include "dwarf/write/lines.h"
 
-#include "dwarf/write/linked.h"
-
 #include <dwarf.h>
 
 enum { LINE_BASE = -5, LINE_RANGE = 14, OPCODE_BASE = 13 };
@@ -84,6 +82,12 @@ void hw_line_writer_put(struct hw_line_writer *writer, const struct hw_line_row 
     writer->last = *row;
 }
 
+void hw_line_writer_end(struct hw_line_writer *writer, uint64_t address)
+{
+    if (writer->is_in_sequence)
+        hw_line_writer_put(writer, &(struct hw_line_row){address, .ends_sequence = true});
+}
+
 static void put_names(const struct hw_line_writer *writer, const char *compiled_in,
                       struct hw_buf *out)
 {
@@ -104,24 +108,57 @@ static void put_names(const struct hw_line_writer *writer, const char *compiled_
     hw_buf_fill(out, 0, !is_described);
 }
 
+// These two enclose what a length of 32 or 64 bits counts.
+static size_t begin_length(struct hw_buf *out, size_t size)
+{
+    hw_buf_fill(out, 0, size);
+    return out->size;
+}
+
+static void end_length(struct hw_buf *out, size_t start, size_t size)
+{
+    uint64_t length = out->size - start;
+    if (!out->failed)
+        memcpy(out->data + start - size, &length, size);
+}
+
+static void put_program(const struct hw_line_writer *writer, uint16_t version, size_t offset_size,
+                        const void *names, size_t names_size, struct hw_buf *out)
+{
+    // Statements by default; then each opcode's operands.
+    static const int8_t parameters[] = {1, LINE_BASE, LINE_RANGE, OPCODE_BASE};
+    static const uint8_t operand_counts[OPCODE_BASE - 1] = {0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1};
+    hw_buf_fill(out, (char)0xff, offset_size - sizeof(uint32_t));
+    size_t program = begin_length(out, offset_size);
+    hw_buf_integer(out, version, 2);
+    if (version >= 5)
+        hw_buf_integer(out, sizeof(uint64_t), 2); // the size of an address, and no segments
+    size_t header = begin_length(out, offset_size);
+    hw_buf_fill(out, 1, version >= 4 ? 2 : 1); // instructions of a byte, and of one operation
+    hw_buf_put(out, parameters, sizeof parameters);
+    hw_buf_put(out, operand_counts, sizeof operand_counts);
+    hw_buf_put(out, names, names_size);
+    end_length(out, header, offset_size);
+    hw_buf_put(out, writer->code.data, writer->code.size);
+    end_length(out, program, offset_size);
+    out->failed |= writer->files.failed || writer->code.failed;
+}
+
 void hw_line_writer_finish(const struct hw_line_writer *writer, const char *compiled_in,
                            struct hw_buf *out)
 {
-    // Instructions of a byte and one operation, statements by default; then each opcode's operands.
-    static const int8_t parameters[] = {1, 1, 1, LINE_BASE, LINE_RANGE, OPCODE_BASE};
-    static const uint8_t operand_counts[OPCODE_BASE - 1] = {0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1};
-    size_t program = hw_length_begin(out);
-    hw_buf_integer(out, writer->version, 2);
-    if (writer->version >= 5)
-        hw_buf_integer(out, sizeof(uint64_t), 2); // the size of an address, and no segments
-    size_t header = hw_length_begin(out);
-    hw_buf_put(out, parameters, sizeof parameters);
-    hw_buf_put(out, operand_counts, sizeof operand_counts);
-    put_names(writer, compiled_in, out);
-    hw_length_end(out, header);
-    hw_buf_put(out, writer->code.data, writer->code.size);
-    hw_length_end(out, program);
-    out->failed |= writer->files.failed || writer->code.failed;
+    HW_SCOPED(hw_buf_free) struct hw_buf names = {0};
+    put_names(writer, compiled_in, &names);
+    put_program(writer, writer->version, sizeof(uint32_t), names.data, names.size, out);
+    out->failed |= names.failed;
+}
+
+void hw_line_writer_finish_like(const struct hw_line_writer *writer,
+                                const struct hw_line_program *model, struct hw_buf *out)
+{
+    const uint8_t *names = model->operand_counts + model->opcode_base - 1;
+    put_program(writer, model->version, model->is_64_bit ? sizeof(uint64_t) : sizeof(uint32_t),
+                names, (size_t)(model->code.data + model->code.offset - names), out);
 }
 
 void hw_line_writer_free(struct hw_line_writer *writer)

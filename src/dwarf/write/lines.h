@@ -20,6 +20,12 @@ hw_error *hw_line_writer_add_file(struct hw_line_writer *writer, const char *fol
                                   const char *name, uint32_t *number);
 // The addresses of a sequence do not fall.
 void hw_line_writer_put(struct hw_line_writer *writer, const struct hw_line_row *row);
+void hw_line_writer_end(struct hw_line_writer *writer, uint64_t address);
+
 void hw_line_writer_finish(const struct hw_line_writer *writer, const char *compiled_in,
                            struct hw_buf *out);
+// The same, with the version and the files of `model`, which has not run.
+void hw_line_writer_finish_like(const struct hw_line_writer *writer,
+                                const struct hw_line_program *model, struct hw_buf *out);
+
 void hw_line_writer_free(struct hw_line_writer *writer);

@@ -200,7 +200,7 @@ static hw_error *put_location_list(struct filling *it, Dwarf_Attribute *attribut
     while (it->entry.kind == HW_ENTRY_CONCRETE && hw_list_next(&old)) {
         copy->parts.count = 0;
         if (old.span.start < old.span.end) {
-            HW_TRY(hw_moves_forward(copy->input->moves, old.span, &copy->parts));
+            HW_TRY(hw_moves_forward(copy->input->moves, old.span, HW_STATE, &copy->parts));
             hw_spans_join(&copy->parts);
         } else { // what holds only on entry to a function
             const struct hw_moved_func *func = hw_moved_func_at(copy->input->moves, old.span.start);

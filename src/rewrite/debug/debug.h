@@ -5,11 +5,9 @@
 #include "rewrite/debug/moves.h"
 #include "rewrite/elf/image.h"
 
-// Opens the input's debug file, if it needs one and has one, and names the new one after `output`,
-// which may be NULL.
-hw_error *hw_debug_file_plan(struct hw_debug_file *file, const struct hw_binary *input,
-                             const char *output);
+// Opens the input's debug file, if it needs one and has one.
+hw_error *hw_debug_file_plan(struct hw_debug_file *file, const struct hw_binary *input);
 
-// Call this before the sections are numbered.
+// Call this before the segments are closed.
 hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map *map,
-                            const struct hw_debug_file *file, const struct hw_env *env);
+                            const struct hw_cfgs *cfgs, const struct hw_env *env);

@@ -8,6 +8,7 @@
 #include "rewrite/elf/symbol_table.h"
 
 #include <libdeflate.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 // Loaded sections keep their numbers, and all but notes lose their contents.
@@ -124,16 +125,17 @@ static void meet_checksum(struct hw_buf *file, const struct hw_section *link)
     hw_buf_integer(file, state ^ ~libdeflate_crc32(0, file->data, file->size), sizeof state);
 }
 
+// Tools that strip a file may give it another link, or none.
 static hw_error *name_after_link(struct hw_debug_file *file, const struct hw_elf *output)
 {
     const struct hw_section *link = hw_elf_section_named(output, HW_DEBUG_LINK);
     struct hw_cursor cursor = link ? hw_cursor_over(link->data, link->size) : (struct hw_cursor){0};
-    const char *name = basename(hw_cursor_string(&cursor)), *own_name = basename(output->path);
-    HW_SCOPED(hw_buf_free) struct hw_buf path = {0};
-    hw_buf_printf(&path, "%.*s%s%s", (int)(own_name - output->path), output->path,
-                  *name ? name : own_name, *name ? "" : ".debug");
-    file->path = HW_NEED(strdup(hw_buf_text(&path)));
-    return hw_buf_check(&path);
+    const char *name = basename(hw_cursor_string(&cursor));
+    if (asprintf(&file->name, "%s%s", *name ? name : basename(output->path),
+                 *name ? "" : ".debug") >= 0)
+        return NULL;
+    file->name = NULL;
+    return hw_out_of_memory();
 }
 
 hw_error *hw_debug_file_find_source(struct hw_debug_file *file, const struct hw_elf *output,
@@ -162,7 +164,7 @@ hw_error *hw_debug_file_find_source(struct hw_debug_file *file, const struct hw_
                        hw_build_id_text(&input.build_id).text);
     if (!hw_has_dwarf(&file->source) && !hw_elf_section_of_type(&file->source, SHT_SYMTAB))
         return hw_fail(HW_ERR_FORMAT, "%s has neither DWARF nor symbols", file->source.path);
-    return name_after_link(file, output);
+    return NULL;
 }
 
 hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *output,
@@ -171,7 +173,6 @@ hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *ou
     const struct hw_elf *source = &file->source;
     HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
     HW_TRY(hw_moves_read(&moves, output));
-    HW_TRY(hw_moves_index(&moves));
 
     HW_SCOPED(hw_image_free) struct hw_image image = {source, *output->header};
     image.header.e_phoff = sizeof image.header;
@@ -187,14 +188,20 @@ hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *ou
     file->id = output->build_id;
     file->contents = image.file;
     image.file = (struct hw_buf){0};
+    HW_TRY(name_after_link(file, output));
     return hw_buf_check(&file->contents);
 }
 
-hw_error *hw_debug_file_save(const struct hw_debug_file *file, const char *path)
+hw_error *hw_debug_file_save(struct hw_debug_file *file, const char *binary, const char *path)
 {
+    HW_SCOPED(hw_buf_free) struct hw_buf beside = {0};
+    hw_buf_printf(&beside, "%.*s%s", (int)(basename(binary) - binary), binary, file->name);
+    file->path = HW_NEED(strdup(path ?: hw_buf_text(&beside)));
+    HW_TRY(hw_buf_check(&beside));
+    HW_TRY(hw_output_check_distinct(file->path, file->source.path));
+    HW_TRY(hw_output_check_distinct(file->path, binary));
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_check_distinct(path, file->source.path));
-    HW_TRY(hw_output_open(path, file->source.mode & S_IROTH ? 0666 : HW_OWNER_ONLY, &output));
+    HW_TRY(hw_output_open(file->path, file->source.mode & S_IROTH ? 0666 : HW_OWNER_ONLY, &output));
     HW_TRY(hw_output_write(output, file->contents.data, file->contents.size));
     return hw_output_commit(output);
 }
@@ -202,6 +209,7 @@ hw_error *hw_debug_file_save(const struct hw_debug_file *file, const char *path)
 void hw_debug_file_free(struct hw_debug_file *file)
 {
     hw_elf_close(&file->source);
+    free(file->name);
     free(file->path);
     hw_buf_free(&file->contents);
 }

@@ -148,7 +148,7 @@ static hw_error *add_scope(struct hw_unit_copy *copy, struct hw_entry entry, uns
     hw_enter_scope(copy, &copy->spans);
     copy->parts.count = 0;
     HW_EACH (span, &copy->spans)
-        HW_TRY(hw_moves_forward(copy->input->moves, *span, &copy->parts));
+        HW_TRY(hw_moves_forward(copy->input->moves, *span, HW_SOURCE, &copy->parts));
     if (copy->parts.count == 0) {
         // gdb would take the variables of a block that is missing from the abstract function.
         entry.kind = HW_ENTRY_GAP;

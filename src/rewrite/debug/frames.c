@@ -12,6 +12,8 @@ static void put_rows(struct hw_buf *out, const struct hw_cfi *cfi, const struct 
     const struct hw_cfi_row *current = &cfi->initial, *end = cfi->rows.at + cfi->rows.count;
     uint64_t reached = func->output;
     HW_EACH_OF (run, moves->runs.at + func->first_run, func->run_count) {
+        if (run->output_size == 0)
+            continue;
         const struct hw_cfi_row *row = hw_cfi_row_at(cfi, (uint32_t)(run->input - func->input));
         do {
             uint64_t address = hw_run_forward(run, func->input + row->offset);

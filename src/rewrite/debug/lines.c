@@ -10,19 +10,22 @@
 #include "base/sort.h"
 #include "rewrite/debug/unit_copy.h"
 
-static uint64_t program_offset(const struct hw_unit_copy *copy)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word offset;
-    return dwarf_formudata(dwarf_attr(copy->skeleton, DW_AT_stmt_list, &attribute), &offset) == 0
-               ? offset
-               : UINT64_MAX;
-}
-
-static struct hw_line_program old_program(const struct hw_unit_copy *copy)
+struct hw_line_program hw_old_line_program(const struct hw_unit_copy *copy)
 {
     const struct hw_dwarf_section *section = &copy->input->dwarf->at[HW_DEBUG_LINE];
-    return hw_line_program_at(section->data, section->size, program_offset(copy));
+    Dwarf_Attribute attribute;
+    Dwarf_Word offset = UINT64_MAX;
+    dwarf_formudata(dwarf_attr(copy->skeleton, DW_AT_stmt_list, &attribute), &offset);
+    return hw_line_program_at(section->data, section->size, offset);
+}
+
+// gdb skips a row that repeats the line of the one before, once that line has a discriminator.
+static bool is_skipped(struct hw_line_streak *streak, const struct hw_line_row *row)
+{
+    bool repeats = row->line == streak->line && row->file == streak->file;
+    *streak = (struct hw_line_streak){row->file, row->ends_sequence ? 0 : row->line,
+                                      row->discriminator || (repeats && streak->has_discriminator)};
+    return repeats && streak->has_discriminator;
 }
 
 // DWARF 5 wants the unit's own file first, and macros refer to files by their old numbers.
@@ -40,14 +43,15 @@ static hw_error *add_fixed_files(struct hw_unit_copy *copy)
 
 hw_error *hw_read_rows(struct hw_unit_copy *copy)
 {
-    struct hw_line_program program = old_program(copy);
+    struct hw_line_program program = hw_old_line_program(copy);
     copy->lines.version = program.version >= 5 ? 5 : 4;
+    struct hw_line_streak streak = {0};
     size_t sequence = 0;
-    for (size_t start = program.code.offset; hw_line_program_next(&program);
-         start = program.code.offset) {
-        if (!program.row.ends_sequence) {
-            HW_TRY(hw_vec_push(&copy->rows,
-                               {program.row, (uint32_t)start, (uint32_t)program.code.offset}));
+    for (uint32_t number = 0; hw_line_program_next(&program); number++) {
+        struct hw_line_row row = program.row;
+        row.is_stmt &= !is_skipped(&streak, &row);
+        if (!row.ends_sequence) {
+            HW_TRY(hw_vec_push(&copy->rows, {row, number}));
             continue;
         }
         while (copy->rows.count > sequence &&
@@ -166,6 +170,8 @@ static hw_error *put_row(struct hw_unit_copy *copy, struct hw_line_row row, uint
         return hw_fail(HW_ERR_FORMAT, "its line program names a file that it does not list");
     row.address = address;
     row.is_stmt = is_stmt;
+    if (is_skipped(&copy->streak, &row) && is_stmt && copy->lines.last.address < address)
+        hw_line_writer_end(&copy->lines, address);
     hw_line_writer_put(&copy->lines, &row);
     return NULL;
 }
@@ -175,9 +181,43 @@ static hw_error *put_group(struct hw_unit_copy *copy, struct group group, uint64
     HW_EACH_OF (source, group.at, group.count)
         source->is_copied = true;
     const struct hw_source_row *naming = naming_row(copy, group, stays_in_copy);
+    if (copy->borrowed == address) // or gdb would name it after the dropped statement
+        naming = naming ?: &group.at[group.count - 1];
     HW_EACH_OF (source, group.at, group.count)
         HW_TRY(put_row(copy, source->row, address,
                        source == naming || (source->row.is_stmt && stays_in_copy(copy, source))));
+    return NULL;
+}
+
+// The rows that begin in a run.
+static hw_error *put_groups(struct hw_unit_copy *copy, const struct hw_run *run,
+                            const struct hw_source_row **current)
+{
+    size_t next = first_row_from(copy, run->input);
+    while (next < copy->rows.count &&
+           copy->rows.at[next].row.address < run->input + run->input_size) {
+        struct group group = group_from(copy, next);
+        HW_TRY(put_group(copy, group, hw_run_forward(run, group.at->row.address)));
+        next += group.count;
+        *current = &copy->rows.at[next - 1];
+    }
+    return NULL;
+}
+
+// Of dropped code, only the places of breakpoints are kept.
+static hw_error *put_dropped(struct hw_unit_copy *copy, const struct hw_run *run,
+                             const struct hw_source_row **current)
+{
+    for (size_t i = first_row_from(copy, run->input);
+         i < copy->rows.count && copy->rows.at[i].row.address < run->input + run->input_size; i++) {
+        struct hw_source_row *source = &copy->rows.at[i];
+        if (!source->row.is_stmt || source->first != i)
+            continue;
+        source->is_copied = true;
+        copy->borrowed = run->output;
+        *current = source;
+        HW_TRY(put_row(copy, source->row, run->output, true));
+    }
     return NULL;
 }
 
@@ -185,6 +225,10 @@ static hw_error *put_group(struct hw_unit_copy *copy, struct group group, uint64
 static hw_error *put_run(struct hw_unit_copy *copy, const struct hw_moved_func *func,
                          const struct hw_run *run, const struct hw_source_row **current)
 {
+    if (run->output_size == 0)
+        return put_dropped(copy, run, current);
+    if (run->is_tail)
+        return NULL;
     const struct hw_source_row *rows = copy->rows.at;
     size_t next = first_row_from(copy, run->input + (run->input_size == 0));
     bool starts_a_row = next < copy->rows.count && rows[next].row.address == run->input;
@@ -193,53 +237,24 @@ static hw_error *put_run(struct hw_unit_copy *copy, const struct hw_moved_func *
         struct hw_line_row row = has_line ? rows[next - 1].row : (struct hw_line_row){.file = 1};
         row.ends_prologue = row.begins_epilogue = false;
         if (has_line || *current)
-            HW_TRY(put_row(copy, row, run->output, false));
+            HW_TRY(put_row(copy, row, run->output, copy->borrowed == run->output));
         *current = has_line ? &rows[next - 1] : NULL;
     }
-    while (next < copy->rows.count && rows[next].row.address < run->input + run->input_size) {
-        struct group group = group_from(copy, next);
-        HW_TRY(put_group(copy, group, hw_run_forward(run, group.at->row.address)));
-        next += group.count;
-        *current = &rows[next - 1];
-    }
-    return NULL;
+    return put_groups(copy, run, current);
 }
 
-struct stretch {
-    uint32_t start, end;
-};
-
-// The old program again, with the flag turned off around each row that is a statement no more.
-static hw_error *put_replacement(struct hw_unit_copy *copy, struct hw_buf *out)
+// The numbers of the old rows that are statements no more, ascending.
+static hw_error *list_demoted(const struct hw_unit_copy *copy, hw_u32_vec *demoted)
 {
-    HW_SCOPED(hw_vec_free) HW_VEC(struct stretch) demoted = {0};
     for (size_t i = 0; i < copy->rows.count; i += group_from(copy, i).count) {
         struct group group = group_from(copy, i);
         HW_EACH_OF (source, group.at, group.count)
             if (source->row.is_stmt && !stays_in_original(copy, source) &&
                 (hw_sorted_has(&copy->input->moves->detours, source->row.address) ||
                  source != naming_row(copy, group, stays_in_original)))
-                HW_TRY(hw_vec_push(&demoted, {source->start, source->end}));
+                HW_TRY(hw_vec_push(demoted, source->number));
     }
-    struct hw_line_program program = old_program(copy);
-    if (demoted.count == 0 || program.is_64_bit || program.opcode_base <= DW_LNS_negate_stmt)
-        return NULL;
-    HW_TRY(hw_sort_by(&demoted, start));
-    Dwarf_Attribute lines;
-    dwarf_attr(copy->skeleton, DW_AT_stmt_list, &lines);
-    hw_put_patch(&copy->writer, lines.valp - copy->input->dwarf->at[HW_DEBUG_INFO].data, out->size,
-                 (struct hw_link){.die = HW_NONE, HW_DEBUG_LINE});
-    size_t start = hw_length_begin(out), done = program_offset(copy) + sizeof(uint32_t);
-    HW_EACH (row, &demoted) {
-        hw_buf_put(out, program.code.data + done, row->start - done);
-        hw_buf_putc(out, DW_LNS_negate_stmt);
-        hw_buf_put(out, program.code.data + row->start, row->end - row->start);
-        hw_buf_putc(out, DW_LNS_negate_stmt);
-        done = row->end;
-    }
-    hw_buf_put(out, program.code.data + done, program.code.size - done);
-    hw_length_end(out, start);
-    return NULL;
+    return hw_sort_numbers(demoted);
 }
 
 hw_error *hw_put_lines(struct hw_unit_copy *copy)
@@ -248,13 +263,14 @@ hw_error *hw_put_lines(struct hw_unit_copy *copy)
     HW_EACH (each, &copy->funcs) {
         const struct hw_moved_func *func = *each;
         const struct hw_source_row *current = NULL;
+        copy->streak = (struct hw_line_streak){0};
         HW_EACH_OF (run, copy->input->moves->runs.at + func->first_run, func->run_count)
             HW_TRY(put_run(copy, func, run, &current));
-        if (copy->lines.is_in_sequence)
-            hw_line_writer_put(&copy->lines, &(struct hw_line_row){func->output + func->output_size,
-                                                                   .ends_sequence = true});
+        hw_line_writer_end(&copy->lines, func->output + func->output_size);
     }
-    struct hw_buf *out = &copy->writer.parts[HW_DEBUG_LINE].bytes;
-    hw_line_writer_finish(&copy->lines, compiled_in(copy->home), out);
-    return put_replacement(copy, out);
+    hw_line_writer_finish(&copy->lines, compiled_in(copy->home),
+                          &copy->writer.parts[HW_DEBUG_LINE].bytes);
+    HW_SCOPED(hw_vec_free) hw_u32_vec demoted = {0};
+    HW_TRY(list_demoted(copy, &demoted));
+    return hw_replace_old_lines(copy, &demoted);
 }

@@ -4,8 +4,24 @@
 
 enum { FORMAT_VERSION = 1 };
 
+static void measure_tails(struct hw_run *runs, size_t count)
+{
+    struct hw_run *last = NULL;
+    HW_EACH_OF (run, runs, count) {
+        if (hw_run_is_copied(run))
+            last = run;
+        else if (last && run->input_size == 0)
+            last->tail += run->output_size;
+        run->is_tail = last && run->input_size == 0;
+    }
+}
+
 hw_error *hw_moves_index(struct hw_moves *moves)
 {
+    if (moves->by_input.count)
+        return NULL;
+    HW_EACH (func, &moves->funcs)
+        measure_tails(moves->runs.at + func->first_run, func->run_count);
     HW_TRY(hw_vec_append(&moves->by_input, moves->runs.at, moves->runs.count));
     HW_EACH (func, &moves->funcs) {
         struct hw_run *runs = moves->by_input.at + func->first_run;
@@ -17,64 +33,13 @@ hw_error *hw_moves_index(struct hw_moves *moves)
     return NULL;
 }
 
-// The size that an instruction has in the original.
-static uint32_t original_size(const struct hw_binary *binary, const struct hw_copy *copy,
-                              const struct hw_copied_insn *insn, struct hw_moved_func *func)
-{
-    const struct hw_code *code = &copy->original;
-    struct hw_insn old;
-    uint32_t most = HW_MIN(binary->arch->max_insn_size, (uint32_t)code->size - insn->origin);
-    if (insn->role != HW_ROLE_TRANSFER)
-        return insn->role == HW_ROLE_PLAIN ? HW_MIN(insn->size, most) : 0;
-    if (!binary->arch->decode(code->bytes + insn->origin, code->size - insn->origin,
-                              code->address + insn->origin, &old))
-        return 0;
-    if (old.flow == HW_FLOW_JUMP && old.target - code->address >= code->size) {
-        uint32_t callee = hw_func_at(binary, old.target);
-        func->has_tail_call |= callee != HW_NONE && binary->funcs.at[callee].address == old.target;
-    }
-    return old.size;
-}
-
-static hw_error *add_copy(struct hw_moves *moves, const struct hw_binary *binary,
-                          const struct hw_copy *copy)
-{
-    struct hw_moved_func func = {copy->original.address, copy->address,
-                                 (uint32_t)copy->original.size, copy->size,
-                                 (uint32_t)moves->runs.count};
-    HW_EACH (insn, &copy->insns) {
-        struct hw_run run = {func.input + insn->origin, func.output + insn->offset,
-                             original_size(binary, copy, insn, &func), insn->size};
-        struct hw_run *last = func.run_count ? hw_vec_last(&moves->runs) : NULL;
-        if (last && last->input_size && last->input + last->input_size == run.input &&
-            run.input_size == run.output_size) {
-            last->input_size += run.input_size;
-            last->output_size += run.output_size;
-        } else {
-            HW_TRY(hw_vec_push(&moves->runs, run));
-            func.run_count++;
-        }
-    }
-    HW_EACH (offset, &copy->detours)
-        HW_TRY(hw_vec_push(&moves->detours, func.input + *offset));
-    return hw_vec_push(&moves->funcs, func);
-}
-
-hw_error *hw_moves_from_map(struct hw_moves *moves, const struct hw_address_map *map)
-{
-    moves->input_id = map->binary->elf->build_id;
-    HW_EACH (index, &map->copy_of)
-        if (*index != HW_NONE)
-            HW_TRY(add_copy(moves, map->binary, &map->copies.at[*index]));
-    return NULL;
-}
-
 // All numbers are LEB128, and count from the one before where they can.
 void hw_moves_write(const struct hw_moves *moves, struct hw_buf *section)
 {
     hw_buf_uleb(section, FORMAT_VERSION);
     hw_buf_uleb(section, moves->input_id.size);
     hw_buf_put(section, moves->input_id.bytes, moves->input_id.size);
+    hw_buf_uleb(section, moves->detour_size);
     hw_buf_uleb(section, moves->funcs.count);
     uint64_t reached = 0;
     HW_EACH (func, &moves->funcs) {
@@ -122,11 +87,10 @@ static hw_error *read_func(struct hw_moves *moves, struct hw_cursor *cursor)
         run.output_size = read_small(cursor);
         reached = run.input + run.input_size;
         func.output_size += run.output_size;
-        cursor->failed |= run.input - func.input >= func.input_size || !run.output_size ||
-                          func.output_size > INT32_MAX;
+        cursor->failed |= run.input - func.input >= func.input_size || func.output_size > INT32_MAX;
         HW_TRY(hw_vec_push(&moves->runs, run));
     }
-    cursor->failed |= func.run_count == 0;
+    cursor->failed |= func.output_size == 0;
     return hw_vec_push(&moves->funcs, func);
 }
 
@@ -140,6 +104,7 @@ hw_error *hw_moves_read(struct hw_moves *moves, const struct hw_elf *output)
     const uint8_t *id = hw_cursor_bytes(&cursor, id_size <= HW_MAX_BUILD_ID ? id_size : UINT64_MAX);
     if (id)
         memcpy(moves->input_id.bytes, id, moves->input_id.size = (uint8_t)id_size);
+    moves->detour_size = read_small(&cursor);
     for (uint32_t count = read_small(&cursor); count > 0 && !cursor.failed; count--)
         HW_TRY(read_func(moves, &cursor));
     for (uint64_t detour = 0; hw_cursor_left(&cursor);)
@@ -187,20 +152,26 @@ const struct hw_run *hw_next_run_at(const struct hw_moves *moves, uint64_t addre
     return NULL;
 }
 
+static struct hw_span part_of(const struct hw_run *run, struct hw_span span, enum hw_aspect aspect)
+{
+    uint64_t input_end = run->input + run->input_size;
+    if ((run->input < span.start && input_end <= span.start) ||
+        (aspect == HW_SOURCE && run->is_tail))
+        return (struct hw_span){0};
+    uint64_t output_end = run->output + run->output_size + (aspect == HW_SOURCE ? run->tail : 0);
+    return (struct hw_span){hw_run_forward(run, span.start),
+                            span.end >= input_end ? output_end : hw_run_forward(run, span.end)};
+}
+
 static hw_error *forward_within(const struct hw_moves *moves, const struct hw_moved_func *func,
-                                struct hw_span span, hw_span_vec *parts)
+                                struct hw_span span, enum hw_aspect aspect, hw_span_vec *parts)
 {
     if (span.start <= func->input && span.end >= func->input + func->input_size)
         return hw_vec_push(parts, {func->output, func->output + func->output_size});
     const struct hw_run *end = moves->by_input.at + func->first_run + func->run_count;
     for (const struct hw_run *run = first_reaching(moves, func, span.start);
          run < end && run->input < span.end; run++) {
-        uint64_t input_end = run->input + run->input_size;
-        if (run->input < span.start && input_end <= span.start)
-            continue;
-        struct hw_span part = {hw_run_forward(run, span.start),
-                               span.end >= input_end ? run->output + run->output_size
-                                                     : hw_run_forward(run, span.end)};
+        struct hw_span part = part_of(run, span, aspect);
         if (parts->count && hw_vec_last(parts)->end == part.start)
             hw_vec_last(parts)->end = part.end;
         else if (part.start < part.end)
@@ -209,12 +180,13 @@ static hw_error *forward_within(const struct hw_moves *moves, const struct hw_mo
     return NULL;
 }
 
-hw_error *hw_moves_forward(const struct hw_moves *moves, struct hw_span span, hw_span_vec *parts)
+hw_error *hw_moves_forward(const struct hw_moves *moves, struct hw_span span, enum hw_aspect aspect,
+                           hw_span_vec *parts)
 {
     size_t rank = hw_rank(moves->funcs.at, moves->funcs.count, input, span.start);
     for (size_t i = rank ? rank - 1 : 0;
          i < moves->funcs.count && moves->funcs.at[i].input < span.end; i++)
-        HW_TRY(forward_within(moves, &moves->funcs.at[i], span, parts));
+        HW_TRY(forward_within(moves, &moves->funcs.at[i], span, aspect, parts));
     return NULL;
 }
 

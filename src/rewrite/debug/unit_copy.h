@@ -1,16 +1,19 @@
 // Makes the new unit that describes the copies of one old unit's functions. Only this folder
 // includes this.
 //
-//     lines.c       the rows of each copied instruction
-//     entries.c     which entries are copied, and where in the tree they go
-//     attributes.c  what each of them says
-//     old_calls.c   the call sites of the old unit that lead to copies
+//     lines.c           the rows of each copied instruction
+//     original_lines.c  the old unit's rows around detours
+//     entries.c         which entries are copied, and where in the tree they go
+//     attributes.c      what each of them says
+//     old_calls.c       the call sites of the old unit that lead to copies
 #pragma once
 
 #include "dwarf/unit_index.h"
 #include "dwarf/write/lines.h"
 #include "dwarf/write/unit.h"
 #include "rewrite/debug/update.h"
+
+typedef HW_VEC(const struct hw_moved_func *) hw_moved_func_vec;
 
 // The units besides its own that a thread has followed references into.
 struct hw_other_units {
@@ -39,10 +42,16 @@ struct hw_entry {
 
 struct hw_source_row {
     struct hw_line_row row;
-    uint32_t start, end; // of its instructions in .debug_line
-    uint32_t scope;      // a number for the innermost one
-    uint32_t first;      // the first statement of its line in its scope
-    bool is_copied;      // so far
+    uint32_t number; // in the order of its program
+    uint32_t scope;  // a number for the innermost one
+    uint32_t first;  // the first statement of its line in its scope
+    bool is_copied;  // so far
+};
+
+// The rows of one line that follow each other.
+struct hw_line_streak {
+    uint32_t file, line;
+    bool has_discriminator;
 };
 
 struct hw_unit_copy {
@@ -52,7 +61,7 @@ struct hw_unit_copy {
     Dwarf_Die *skeleton;    // its entry in the program, whether or not it is split
     struct hw_unit_index *home;
     struct hw_other_units *others;
-    HW_VEC(const struct hw_moved_func *) funcs; // by output
+    hw_moved_func_vec funcs; // by output; borrowed
 
     struct hw_unit_writer writer;
     HW_VEC(struct hw_entry) entries;
@@ -63,6 +72,8 @@ struct hw_unit_copy {
     HW_VEC(struct hw_source_row) rows; // of the old unit, by address
     struct hw_map file_of;             // by the address of an hw_file_entry
     uint32_t scope_count;
+    struct hw_line_streak streak; // at the end of the new program so far
+    uint64_t borrowed;            // the last address that has a row of dropped code
 
     struct hw_map is_dynamic; // by the address of a type
     hw_span_vec spans, parts; // scratch
@@ -82,6 +93,7 @@ static inline bool hw_is_self_contained(const struct hw_unit_copy *copy)
 }
 
 // lines.c, in the order of their calls.
+struct hw_line_program hw_old_line_program(const struct hw_unit_copy *copy);
 hw_error *hw_read_rows(struct hw_unit_copy *copy);
 // Tells the rows in `spans` that they are in one more scope, inside all earlier ones.
 void hw_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans);
@@ -90,6 +102,9 @@ hw_error *hw_file_number(struct hw_unit_copy *copy, const struct hw_unit_index *
                          uint32_t *number);
 // The new program, and after it another for the old unit, if that needs one.
 hw_error *hw_put_lines(struct hw_unit_copy *copy);
+
+// original_lines.c. `demoted` has the numbers of the rows that are statements no more.
+hw_error *hw_replace_old_lines(struct hw_unit_copy *copy, const hw_u32_vec *demoted);
 
 // entries.c
 hw_error *hw_add_root(struct hw_unit_copy *copy);

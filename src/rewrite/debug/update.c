@@ -7,6 +7,7 @@ enum { MAX_WARNINGS = 5 };
 // An old unit with moved functions, and what has been made for it.
 struct job {
     Dwarf_Off offset; // of its first entry
+    hw_moved_func_vec funcs;
     struct hw_linked parts[HW_PART_COUNT];
     uint64_t starts[HW_DEBUG_COUNT];
     hw_error *damage;
@@ -53,6 +54,7 @@ static void update_free(struct update *update)
     free(update->workers);
     HW_EACH (job, &update->jobs) {
         clear_parts(job);
+        hw_vec_free(&job->funcs);
         hw_error_free(job->damage);
     }
     HW_EACH_OF (section, update->sections, HW_DEBUG_COUNT)
@@ -67,7 +69,6 @@ static void update_free(struct update *update)
 
 static void unit_copy_free(struct hw_unit_copy *copy)
 {
-    hw_vec_free(&copy->funcs);
     hw_unit_writer_free(&copy->writer);
     hw_vec_free(&copy->entries);
     hw_map_free(&copy->entry_of);
@@ -88,11 +89,6 @@ static int compare_outputs(const void *left, const void *right)
 
 static hw_error *copy_unit(struct hw_unit_copy *copy, bool wants_entries)
 {
-    const struct hw_moves *moves = copy->input->moves;
-    HW_EACH (func, &moves->funcs)
-        if (copy->owners[func - moves->funcs.at] == copy->id)
-            HW_TRY(hw_vec_push(&copy->funcs, func));
-    hw_sort_with(&copy->funcs, compare_outputs);
     copy->writer.version = copy->home->tables.version >= 5 ? 5 : 4;
     copy->writer.base_address = (*copy->funcs.at)->output - 1; // DWARF 4 ends a list with two zeros
     struct hw_cursor list_count = hw_dwarf_cursor(copy->input->dwarf, HW_DEBUG_LOCLISTS, 8);
@@ -119,8 +115,9 @@ static hw_error *try_unit(struct update *update, uint32_t id, struct worker *wor
     HW_SCOPED(other_units_free) struct hw_other_units split_others = {0};
     HW_SCOPED(hw_unit_index_free) struct hw_unit_index home = {0};
     HW_SCOPED(unit_copy_free)
-    struct hw_unit_copy copy = {&update->input,  update->owners.at,         id, unit, &home,
-                                &worker->others, .writer.parts = job->parts};
+    struct hw_unit_copy copy = {
+        &update->input, update->owners.at, id,         unit,
+        &home,          &worker->others,   job->funcs, .writer.parts = job->parts};
     if (extent == SPLIT_ENTRIES) {
         HW_TRY(hw_split_unit_open(&split, unit, &update->package, update->input.program));
         HW_TRY(hw_unit_index_open(&home, &update->dwarf, &split.root, unit, &split.dwarf));
@@ -137,6 +134,7 @@ static hw_error *run_job(void *context, size_t id, unsigned worker)
     struct job *job = &update->jobs.at[id];
     Dwarf_Die unit;
     HW_NEED(dwarf_offdie(update->workers[worker].reader, job->offset, &unit));
+    hw_sort_with(&job->funcs, compare_outputs);
     for (enum extent extent = hw_split_name(&unit) ? SPLIT_ENTRIES : ENTRIES;
          extent <= LINES && !job->has_lines; extent++) {
         hw_error *error = try_unit(update, (uint32_t)id, &update->workers[worker], &unit, extent);
@@ -163,6 +161,7 @@ static hw_error *claim_span(struct update *update, struct hw_span span, Dwarf_Of
         if (update->jobs.count == 0 || hw_vec_last(&update->jobs)->offset != unit)
             HW_TRY(hw_vec_push(&update->jobs, {unit}));
         update->owners.at[i] = (uint32_t)update->jobs.count - 1;
+        HW_TRY(hw_vec_push(&hw_vec_last(&update->jobs)->funcs, &moves->funcs.at[i]));
     }
     return NULL;
 }
@@ -188,7 +187,8 @@ static hw_error *list_jobs(struct update *update)
     for (size_t size; dwarf_nextcu(reader, offset, &next, &size, NULL, NULL, NULL) == 0;
          offset = next) {
         Dwarf_Die unit;
-        if (!dwarf_offdie(reader, offset + size, &unit) || dwarf_tag(&unit) <= 0)
+        if (next > update->dwarf.at[HW_DEBUG_INFO].size ||
+            !dwarf_offdie(reader, offset + size, &unit) || dwarf_tag(&unit) <= 0)
             break;
         struct hw_unit_tables tables = hw_unit_tables_of(&update->dwarf, &unit);
         HW_AUTO(hw_error_free) hw_error *damage = hw_die_spans(&tables, &unit, &spans);
@@ -199,6 +199,8 @@ static hw_error *list_jobs(struct update *update)
     }
     if (offset == update->dwarf.at[HW_DEBUG_INFO].size)
         return NULL;
+    HW_EACH (job, &update->jobs)
+        hw_vec_free(&job->funcs);
     update->jobs.count = 0; // no reader would get past the damage to a new unit
     hw_warn(update->env,
             "%s: the DWARF unit at 0x%" PRIx64 " is damaged; moved code has no description",
@@ -329,8 +331,9 @@ static hw_error *make_sections(struct update *update, const struct hw_elf *sourc
 }
 
 hw_error *hw_update_dwarf(struct hw_image *image, const struct hw_elf *source, const char *program,
-                          const struct hw_moves *moves, const struct hw_env *env)
+                          struct hw_moves *moves, const struct hw_env *env)
 {
+    HW_TRY(hw_moves_index(moves));
     HW_SCOPED(update_free) struct update update = {{&update.dwarf, moves, program}, env};
     HW_AUTO(hw_error_free) hw_error *error = make_sections(&update, source);
     if (!error)

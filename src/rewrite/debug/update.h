@@ -18,7 +18,13 @@ struct hw_debug_input {
 // Puts the changed sections into `image`, and takes out the indexes that would hide the new units.
 // What cannot be read is warned of, and gets no description.
 hw_error *hw_update_dwarf(struct hw_image *image, const struct hw_elf *source, const char *program,
-                          const struct hw_moves *moves, const struct hw_env *env);
+                          struct hw_moves *moves, const struct hw_env *env);
+
+// These two do the same for .sframe and for .pseudo_probe, if the input has them.
+hw_error *hw_update_sframe(struct hw_image *image, const struct hw_moves *moves,
+                           const struct hw_env *env);
+hw_error *hw_update_probes(struct hw_image *image, const struct hw_binary *input,
+                           struct hw_moves *moves, const struct hw_env *env);
 
 // Appends to `part` the records of .debug_frame for the copies.
 hw_error *hw_put_debug_frames(const struct hw_debug_input *input, struct hw_buf *part);

@@ -45,6 +45,15 @@ struct hw_out_section *hw_image_section(const struct hw_image *image, const char
     return NULL;
 }
 
+void hw_image_retire(struct hw_image *image, const char *name, const char *new_name)
+{
+    struct hw_out_section *section = hw_image_section(image, name);
+    if (section) {
+        section->name = new_name;
+        section->header.sh_type = SHT_PROGBITS;
+    }
+}
+
 void hw_image_drop(struct hw_image *image, const char *name)
 {
     struct hw_out_section *section = hw_image_section(image, name);

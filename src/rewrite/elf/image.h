@@ -47,6 +47,8 @@ hw_error *hw_image_place(struct hw_image *image, struct hw_placement placement);
 // nothing else.
 hw_error *hw_image_add_loaded(struct hw_image *image, const char *name, uint64_t flags,
                               uint64_t start, uint64_t alignment);
+// Keeps a loaded section, if there is one, as plain bytes: another is to take its name.
+void hw_image_retire(struct hw_image *image, const char *name, const char *new_name);
 // Takes out a section that is not loaded, if there is one.
 void hw_image_drop(struct hw_image *image, const char *name);
 // Ends the loaded part, and gives all sections so far their final numbers.

@@ -268,5 +268,6 @@ hw_error *hw_image_end_segments(struct hw_image *image)
         HW_TRY(hw_image_add_loaded(image, ".hotweld.padding", 0, start, 1));
     last_load(image)->p_filesz = last_load(image)->p_memsz = end - image->code_address;
     follow_section(image, PT_GNU_EH_FRAME, ".eh_frame_hdr");
+    follow_section(image, HW_PT_GNU_SFRAME, ".sframe");
     return hw_buf_check(&image->file);
 }

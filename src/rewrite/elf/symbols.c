@@ -174,6 +174,7 @@ static hw_error *update_dynamic_symbols(struct symbol_writer *writer)
         if (map->binary->symbols.count == 0 && is_in_section(entry))
             HW_TRY(put_export(writer, entry, hw_symtab_name(&dynsym, entry)));
     }
+    hw_fill_exports(writer->image, map, &dynsym, table, writer->hot_section);
     return NULL;
 }
 

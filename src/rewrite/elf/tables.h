@@ -20,5 +20,11 @@ hw_error *hw_put_provenance(struct hw_image *image, const struct hw_cfgs *cfgs,
 hw_error *hw_list_usdt_sites(const struct hw_binary *binary, hw_u64_vec *sites);
 hw_error *hw_add_usdt_sites(struct hw_image *image, const struct hw_address_map *map);
 
+// Lets dladdr() name both places of each exported function. The first makes room, before the
+// segments are closed. The second is for hw_add_symbols(), which has the `updated` entries.
+hw_error *hw_reserve_exports(struct hw_image *image, const struct hw_address_map *map);
+void hw_fill_exports(struct hw_image *image, const struct hw_address_map *map,
+                     const struct hw_symtab *old, const void *updated, uint16_t hot_section);
+
 // Updates .dynsym, and adds .symtab and .strtab.
 hw_error *hw_add_symbols(struct hw_image *image, const struct hw_address_map *map);

@@ -281,15 +281,6 @@ static hw_error *put_index(const struct frame_writer *writer, uint64_t frames)
     return hw_image_add_loaded(image, ".eh_frame_hdr", 0, start, 4);
 }
 
-static void retire(struct hw_image *image, const char *name, const char *new_name)
-{
-    struct hw_out_section *section = hw_image_section(image, name);
-    if (section) {
-        section->name = new_name;
-        section->header.sh_type = SHT_PROGBITS;
-    }
-}
-
 hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_map *map,
                                const struct hw_env *env)
 {
@@ -300,8 +291,8 @@ hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_m
     HW_TRY(hw_parallel_for(env, map->copies.count, translate_cfi, &writer));
     HW_TRY(put_except_tables(&writer));
 
-    retire(image, ".eh_frame", ".hotweld.old_frame");
-    retire(image, ".eh_frame_hdr", ".hotweld.old_frame_hdr");
+    hw_image_retire(image, ".eh_frame", ".hotweld.old_frame");
+    hw_image_retire(image, ".eh_frame_hdr", ".hotweld.old_frame_hdr");
     uint64_t start = hw_image_align(image, 8);
     HW_EACH (fde, &map->binary->fdes)
         HW_TRY(put_fde(&writer, fde, fde, NULL));

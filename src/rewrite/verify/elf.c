@@ -111,6 +111,8 @@ static bool may_differ(const struct files *files, const Elf64_Phdr *in)
                first_of_type(files->out, PT_PHDR);
     case PT_GNU_EH_FRAME:
         return leads_to(files, in->p_type, ".eh_frame_hdr");
+    case HW_PT_GNU_SFRAME:
+        return leads_to(files, in->p_type, ".sframe");
     case PT_GNU_PROPERTY: // unless it turns on a protection
         return hw_load32(files->in->image + in->p_offset + 16) == GNU_PROPERTY_X86_ISA_1_NEEDED;
     default:
@@ -176,6 +178,37 @@ static const char *check_sections(const struct files *files)
     return NULL;
 }
 
+// What the output loads from `address` to the end of its section.
+static struct hw_cursor loaded_at(const struct files *files, uint64_t address)
+{
+    HW_EACH_OF (section, files->out->sections, files->out->section_count)
+        if (section->header->sh_flags & SHF_ALLOC && section->data &&
+            address - section->address < section->size)
+            return hw_cursor_over(section->data + (address - section->address),
+                                  section->size - (address - section->address));
+    return (struct hw_cursor){0};
+}
+
+// Whether a table of the dynamic symbols has moved, and has gained only what no name leads to.
+static bool is_longer_table(const struct files *files, int64_t tag, uint64_t address)
+{
+    if (tag == DT_SYMTAB) // check_symbols() has looked at that section
+        return (const void *)loaded_at(files, address).data == files->out_symbols.entries;
+    const struct hw_section *old =
+        hw_elf_section_of_type(files->in, tag == DT_VERSYM ? SHT_GNU_versym : SHT_GNU_HASH);
+    size_t last_word = tag == DT_GNU_HASH ? sizeof(uint32_t) : 0;
+    struct hw_cursor table = loaded_at(files, address);
+    const uint8_t *kept = old ? hw_cursor_bytes(&table, old->size - last_word) : NULL;
+    if (!kept || memcmp(kept, old->data, old->size - last_word) != 0)
+        return false;
+    if (tag != DT_GNU_HASH)
+        return tag == DT_VERSYM;
+    uint32_t word = hw_cursor_u32(&table) + 1 - hw_load32(old->data + old->size - last_word);
+    while (word == 0 && !table.failed)
+        word = hw_cursor_u32(&table);
+    return word == 1;
+}
+
 static const char *check_dynamic(const struct files *files)
 {
     const Elf64_Phdr *dynamic = first_of_type(files->in, PT_DYNAMIC);
@@ -188,7 +221,8 @@ static const char *check_dynamic(const struct files *files)
         bool is_hook = (out.d_tag == DT_INIT || out.d_tag == DT_FINI) &&
                        (in.d_tag == out.d_tag || in.d_tag == DT_NULL) &&
                        is_new_code(files, out.d_un.d_ptr);
-        if (!is_hook && memcmp(&in, &out, sizeof in) != 0)
+        if (!is_hook && memcmp(&in, &out, sizeof in) != 0 &&
+            (in.d_tag != out.d_tag || !is_longer_table(files, out.d_tag, out.d_un.d_ptr)))
             return ".dynamic";
     }
     return NULL;

@@ -1,0 +1,91 @@
+"""Debuggers, symbolizers and profilers say of an output what they say of its input."""
+import re
+from pathlib import Path
+
+import pytest
+
+from debuggers import (C, CXX, count, crash_in_gdb, crash_in_lldb, debuggee, every_line, gdb, hits,
+                       hits_in_lldb, marked_lines, stacks, weld)
+from harness import compile_program, hotweld, run, symbols
+
+FUNCTIONS = {C: ["weigh", "step", "by_tail_call", "with_array", "scaled", "main"],
+             CXX: ["shop::Item::cost", "shop::Cart<long>::add"]}
+
+
+def test_a_core_shows_the_same_frames_lines_and_values():
+    def from_core(program):
+        gdb(program, "run", "generate-core-file core", arguments=["13"])
+        return crash_in_gdb(program, "core-file core")
+
+    expected = from_core(debuggee())
+    assert re.search(r"#0 +weigh \(factor=13,.*#1 +step .*round=13.*#2 +by_tail_call "
+                     r".*points = {{x = 1, y = 13}", expected, re.S)
+    assert from_core(weld("before")) == expected
+
+
+@pytest.mark.parametrize("compiler, flags, seed", [
+    ("gcc", [], None), ("gcc", [], 1), ("gcc", ["-O0", "-gdwarf64"], None), ("clang-22", [], None),
+    ("g++", [], None),
+], ids=str)
+def test_every_breakpoint_is_hit_as_often(compiler, flags, seed):
+    source = CXX if "++" in compiler else C
+    places = every_line(source) + FUNCTIONS[source]
+    expected = hits(debuggee(*flags, compiler=compiler), places)
+    assert all(expected[name] for name in FUNCTIONS[source])
+    assert hits(weld("before", seed=seed), places) == expected
+
+
+def test_a_line_whose_jump_was_dropped_keeps_its_breakpoint():
+    source = Path("lone.c")
+    source.write_text("""volatile int sink;
+        int main(void) {
+            for (int i = 0; i < 50; i++) {
+                if (i > 0) {
+                    sink = i;
+                    continue; // dropped
+                }
+                sink = 0;
+            }
+        }""")
+    places = every_line(source)
+    expected = hits(compile_program("before", source, "-g", "-O0"), places)
+    assert expected[marked_lines(source, "dropped")[0]] == 49
+    assert hits(weld("before"), places) == expected
+
+
+def test_lldb():
+    places = marked_lines(C, "in_inlined", "cold_line") + ["step", "scaled"]
+    program = debuggee()
+    expected = crash_in_lldb(program), hits_in_lldb(program, places)
+    assert "weigh" in expected[0] and expected[1]["scaled"] == 20
+    assert (crash_in_lldb(weld(program)), hits_in_lldb("welded", places)) == expected
+
+
+def test_a_function_can_be_called_in_gdb_whose_entry_is_a_detour():
+    weld(debuggee())
+    assert "jmp" in gdb("welded", f"x/i {symbols('welded')['scaled.org.0']}")
+    assert "= 126" in gdb("welded", "break main", "run", "print scaled(3)")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+def test_symbolizers(compiler):
+    # In clang's output, addr2line reads no DWARF 5, and eu-addr2line needs .debug_aranges.
+    program = debuggee(*["-gdwarf-4", "-gdwarf-aranges"] * ("clang" in compiler), compiler=compiler)
+    weld(program)
+    for tool in ("addr2line", "eu-addr2line", "llvm-symbolizer-22"):
+        before, after = (stacks(file, tool, ["step", "scaled"]) for file in (program, "welded"))
+        assert set(after) <= set(before), tool
+        assert any("weigh" in stack for stack in after), tool
+
+
+def test_perf_and_valgrind_show_the_lines_of_a_copy():
+    Path("spin.c").write_text("""int main(int argc, char **argv) {
+        volatile long *cell = __builtin_malloc(8); long n = argc > 1 ? 100000000 : 3;
+        do cell[argc > 1 ? 0 : 1] += n; while (--n);
+    }""")
+    hotweld("optimize", compile_program("before", "spin.c", "-g"), "-p", count("before"), "-o", "welded")
+    run("perf", "record", "-N", "-e", "cpu-clock:u", "-F200", "-o", "data", "./welded", "long")
+    report = run("perf", "report", "-i", "data", "--stdio", "-q", "--dsos=welded", "--sort=sym,srcline").stdout
+    assert report.split()[2:4] == ["main", "spin.c:3"]
+    run("objcopy", "--rename-section", ".text=.text.cold", "--rename-section", ".hotweld.text=.text", "welded")
+    assert "main (spin.c:3)" in run("valgrind", "-q", "--read-inline-info=no", "./welded").stderr
