@@ -19,11 +19,10 @@ enum hw_flow {
 };
 
 enum hw_insn_flags {
-    HW_INSN_REFERS = 1 << 0,    // an operand is the PC-relative address in `target`
-    HW_INSN_POPS = 1 << 1,      // part of an epilogue, so an indirect jump after it is a tail call
-    HW_INSN_COUNTS = 1 << 2,    // loop, jrcxz and their kin, which have no inverse and no long form
-    HW_INSN_HALTS = 1 << 3,     // the trap is x86's hlt
-    HW_INSN_DFS_SWAPS = 1 << 4, // BOLT's depth-first order visits this branch's target first
+    HW_INSN_REFERS = 1 << 0, // an operand is the PC-relative address in `target`
+    HW_INSN_POPS = 1 << 1,   // part of an epilogue, so an indirect jump after it is a tail call
+    HW_INSN_COUNTS = 1 << 2, // loop, jrcxz and their kin, which have no inverse and no long form
+    HW_INSN_HALTS = 1 << 3,  // the trap is x86's hlt
 };
 
 // Instructions are cut as LLVM cuts them: on x86-64 a leading lock prefix is one of its own.
@@ -60,18 +59,6 @@ static inline uint64_t hw_table_target(const struct hw_table_access *table, cons
     return table->base + (((entry ^ sign) - sign) << table->shift);
 }
 
-// How BOLT thinks that an indirect jump finds its target.
-struct hw_dispatch {
-    enum {
-        HW_DISPATCH_UNKNOWN,
-        HW_DISPATCH_SLOT,     // from the one pointer at `address`
-        HW_DISPATCH_ABSOLUTE, // from a table of 8-byte addresses
-        HW_DISPATCH_RELATIVE, // from a table of 4-byte distances from the table's start
-    } kind;
-    uint64_t address;
-    uint32_t start; // the offset of the earliest instruction that takes part
-};
-
 struct hw_plt_entry {
     size_t size;
     uint64_t slot; // in the GOT, which it jumps through; or 0
@@ -89,28 +76,18 @@ static inline bool hw_address_set_has(const struct hw_address_set *set, uint64_t
     return address - set->start < set->size && hw_bit(set->bits, address - set->start);
 }
 
-// How many instructions read memory, and how many write it. One may do both.
-struct hw_accesses {
-    uint32_t loads, stores;
-};
-
 struct hw_arch {
     const char *name;
     uint16_t machine; // ELF's EM_ number
     uint8_t max_insn_size;
     uint8_t trap_byte; // what linkers fill the gaps in code with
     uint32_t reloc_relative, reloc_irelative;
-    bool hides_indirect_tail_calls; // BOLT's dyno-stats count them as calls, but not as indirect
-    bool has_islands;               // $d and $x symbols mark data among the code
-    bool splits_addresses;          // code adds to a page, so even PIEs have absolute relocations
-    bool finds_operands;            // find_branches() also finds PC-relative operands
-    bool bolt_decodes_all;          // BOLT has no lite mode: it decodes unsampled code too
+    bool has_islands;      // $d and $x symbols mark data among the code
+    bool splits_addresses; // code adds to a page, so even PIEs have absolute relocations
+    bool finds_operands;   // find_branches() also finds PC-relative operands
 
     // Decodes the instruction at `address`, whose bytes are the first of `size`.
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
-
-    // Counts the loads and stores in a run of instructions, as BOLT's dyno-stats do.
-    struct hw_accesses (*count_accesses)(const uint8_t *bytes, size_t size);
 
     // Whether a link-time relocation of this type makes a label where symbol plus addend is code.
     bool (*reloc_makes_label)(uint32_t type);
@@ -123,10 +100,6 @@ struct hw_arch {
     // The bit of the register that the instruction at `offset` sets to its PC-relative operand's
     // address, or 0. NULL if trace_jump() always finds the address.
     uint32_t (*address_register)(struct hw_code code, uint32_t offset);
-
-    // BOLT's narrower patterns for the same jump. NULL if it has none for this CPU.
-    struct hw_dispatch (*find_dispatch)(struct hw_code code, const uint64_t *starts,
-                                        uint32_t offset);
 
     // Reads the entry at `offset` in a PLT section.
     struct hw_plt_entry (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset);

@@ -46,13 +46,21 @@ static inline size_t hw_bit_previous(const uint64_t *bits, size_t end)
     return SIZE_MAX;
 }
 
+// Baseline x86-64 has no instruction for this, and the compiler's builtin is then a call.
+static inline unsigned hw_popcount(uint64_t word)
+{
+    word -= word >> 1 & 0x5555555555555555;
+    word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+    return (unsigned)(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
 // The number of members in [at, end).
 static inline size_t hw_bit_count(const uint64_t *bits, size_t at, size_t end)
 {
     size_t count = 0;
     for (; at < end; at = (at | 63) + 1) {
         uint64_t rest = bits[at / 64] >> (at % 64);
-        count += (size_t)__builtin_popcountll(end - at < 64 ? rest << (64 - (end - at)) : rest);
+        count += hw_popcount(end - at < 64 ? rest << (64 - (end - at)) : rest);
     }
     return count;
 }

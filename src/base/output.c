@@ -192,7 +192,7 @@ void hw_output_write_behind(const struct hw_output *output)
         sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-static bool take_place(struct hw_output *output)
+static bool replace_target(struct hw_output *output)
 {
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", output->fd);
@@ -212,7 +212,8 @@ hw_error *hw_output_commit(struct hw_output *output)
     sigset_t all, before; // no signal may end the process while the temporary name exists
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    hw_error *error = take_place(output) ? NULL : hw_fail_errno("cannot write %s", output->name);
+    hw_error *error =
+        replace_target(output) ? NULL : hw_fail_errno("cannot write %s", output->name);
     if (error && output->temporary)
         unlink(output->temporary);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -6,7 +6,7 @@
 
 enum { WRITE_BEHIND_SIZE = 3 << 20 };
 
-struct scribe {
+struct worker {
     struct hw_buf part;
 } HW_OWN_CACHE_LINES;
 
@@ -15,7 +15,7 @@ struct assembly {
     size_t count, per_part;
     hw_part_writer *write;
     void *context;
-    struct scribe *scribes;
+    struct worker *workers;
 
     size_t turn;   // the part that is next
     size_t unsent; // bytes that the disk has not been told of
@@ -33,10 +33,10 @@ static hw_error *append(struct hw_buf *text, const struct hw_buf *part)
 }
 
 // Parts start in rising order, so the one whose turn it is has always been started.
-static hw_error *put_part(void *context, size_t index, unsigned worker)
+static hw_error *put_part(void *context, size_t index, unsigned worker_id)
 {
     struct assembly *assembly = context;
-    struct hw_buf *part = &assembly->scribes[worker].part;
+    struct hw_buf *part = &assembly->workers[worker_id].part;
     size_t first = index * assembly->per_part,
            end = HW_MIN(first + assembly->per_part, assembly->count);
     part->size = 0;
@@ -66,19 +66,19 @@ hw_error *hw_put_parts(struct hw_buf *text, const struct hw_env *env, size_t cou
         HW_TRY(append(text, text));
         text->size = 0;
     }
-    HW_AUTO(free) struct scribe *scribes = HW_NEED(hw_new_workers(env, sizeof *scribes));
+    HW_AUTO(free) struct worker *workers = HW_NEED(hw_new_workers(env, sizeof *workers));
     struct assembly assembly = {
         .text = text,
         .count = count,
         .per_part = per_part,
         .write = write,
         .context = context,
-        .scribes = scribes,
+        .workers = workers,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .turn_passed = PTHREAD_COND_INITIALIZER,
     };
     hw_error *error = hw_parallel_for(env, (count + per_part - 1) / per_part, put_part, &assembly);
     for (unsigned i = 0; i < hw_thread_count(env); i++)
-        hw_buf_free(&scribes[i].part);
+        hw_buf_free(&workers[i].part);
     return error;
 }

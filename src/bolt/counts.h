@@ -34,6 +34,7 @@ struct hw_yaml_options {
     bool with_extern; // which perf2bolt never writes, and LLVM 19 rejects
     // Of a rewritten binary. The functions that it lists are described from the profile's records.
     const struct hw_bat *bat;
+    const struct hw_hashes *hashes; // that are known already, or NULL
 };
 
 // Replaces the header, the functions and the records of `profile` with those of a YAML file.

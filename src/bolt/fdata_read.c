@@ -1,5 +1,5 @@
-// An fdata line is a header, or one or two places and then counts. A place is a digit, a name and
-// an offset. Most names repeat the one before them, and then cost one comparison.
+// An fdata line is a header, or one or two locations and then counts. A location is a digit, a name
+// and an offset. Most names repeat the one before them, and then cost one comparison.
 #include "base/text.h"
 #include "bolt/formats.h"
 
@@ -102,31 +102,31 @@ static hw_error *read_func(struct reader *reader, enum end end, uint32_t *func)
     return NULL;
 }
 
-// `outside` is the digit of a place without a symbol. The two above it mean a global and a local
+// `outside` is the digit of a location without a symbol. The two above it mean a global and a local
 // symbol, which BOLT no longer tells apart.
-static hw_error *read_place(struct reader *reader, char outside, enum end end,
-                            struct hw_location *place)
+static hw_error *read_location(struct reader *reader, char outside, enum end end,
+                               struct hw_location *location)
 {
     struct hw_line *line = &reader->line;
     if (hw_line_done(line))
-        return hw_line_fail(line, "the line is cut short: the second place is missing");
+        return hw_line_fail(line, "the line is cut short: the second location is missing");
     struct hw_string digit = hw_line_word(line), ignored;
     if (digit.size != 1 || *digit.text < outside || *digit.text > outside + 2)
-        return hw_line_fail(line, "a place begins with %c, %c or %c here, not with '%.*s'", outside,
-                            outside + 1, outside + 2, HW_WORD_ARGS(digit));
+        return hw_line_fail(line, "a location begins with %c, %c or %c here, not with '%.*s'",
+                            outside, outside + 1, outside + 2, HW_WORD_ARGS(digit));
     if (line->next == line->end)
         return hw_line_fail(line, "the line is cut short: the name is missing");
-    place->func = HW_NONE;
+    location->func = HW_NONE;
     HW_TRY(*digit.text == outside ? take_escaped(reader, &ignored)
-                                  : read_func(reader, end, &place->func));
-    return hw_line_hex(line, "offset", &place->offset);
+                                  : read_func(reader, end, &location->func));
+    return hw_line_hex(line, "offset", &location->offset);
 }
 
 static hw_error *read_branch(struct reader *reader)
 {
     struct hw_branch_record branch;
-    HW_TRY(read_place(reader, '0', SOURCE, &branch.from));
-    HW_TRY(read_place(reader, '0', TARGET, &branch.to));
+    HW_TRY(read_location(reader, '0', SOURCE, &branch.from));
+    HW_TRY(read_location(reader, '0', TARGET, &branch.to));
     HW_TRY(hw_line_count(&reader->line, "number of mispredictions", &branch.mispredicts));
     HW_TRY(hw_line_count(&reader->line, "count", &branch.count));
     return hw_vec_push(&reader->profile->branches, branch);
@@ -135,7 +135,7 @@ static hw_error *read_branch(struct reader *reader)
 static hw_error *read_sample(struct reader *reader)
 {
     struct hw_sample_record sample;
-    HW_TRY(read_place(reader, '0', SOURCE, &sample.at));
+    HW_TRY(read_location(reader, '0', SOURCE, &sample.at));
     HW_TRY(hw_line_count(&reader->line, "count", &sample.count));
     return hw_vec_push(&reader->profile->samples, sample);
 }
@@ -143,8 +143,8 @@ static hw_error *read_sample(struct reader *reader)
 static hw_error *read_memory(struct reader *reader)
 {
     struct hw_memory_record access;
-    HW_TRY(read_place(reader, '3', SOURCE, &access.code));
-    HW_TRY(read_place(reader, '3', TARGET, &access.data));
+    HW_TRY(read_location(reader, '3', SOURCE, &access.code));
+    HW_TRY(read_location(reader, '3', TARGET, &access.data));
     HW_TRY(hw_line_count(&reader->line, "count", &access.count));
     return hw_vec_push(&reader->profile->memory, access);
 }
@@ -198,7 +198,7 @@ static hw_error *read_header(struct reader *reader)
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 {
     HW_SCOPED(reader_free) struct reader reader = {.input = input, .profile = profile};
-    size_t settle_at = 1 << 20; // so that memory follows the distinct records
+    size_t sort_at = 1 << 20; // so that memory follows the distinct records
     for (;;) {
         HW_TRY(hw_line_read(input, &reader.line));
         if (!reader.line.next)
@@ -206,9 +206,9 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
         bool is_record = *reader.line.next >= '0' && *reader.line.next <= '5';
         HW_TRY(is_record ? read_record(&reader) : read_header(&reader));
         HW_TRY(hw_line_finish(&reader.line));
-        if (hw_profile_record_count(profile) == settle_at) {
+        if (hw_profile_record_count(profile) == sort_at) {
             HW_TRY(hw_profile_sort(profile));
-            settle_at = HW_MAX(settle_at, 2 * hw_profile_record_count(profile));
+            sort_at = HW_MAX(sort_at, 2 * hw_profile_record_count(profile));
         }
     }
 }

@@ -2,7 +2,7 @@
 #include "base/parts.h"
 #include "bolt/formats.h"
 
-// The digit that opens a place: this for one outside all symbols, and the next for one inside.
+// The digit that opens a location: this for one outside all symbols, and the next for one inside.
 enum space { CODE = '0', DATA = '3' };
 
 static const char UNKNOWN[] = "[unknown]";
@@ -48,20 +48,20 @@ static hw_error *escape_names(struct writer *writer, const struct hw_profile *pr
     return hw_buf_check(&writer->escaped);
 }
 
-static struct hw_string name_of(const struct writer *writer, struct hw_location place)
+static struct hw_string name_of(const struct writer *writer, struct hw_location location)
 {
-    const uint64_t *start = &writer->starts.at[place.func == HW_NONE ? 0 : place.func + 1];
+    const uint64_t *start = &writer->starts.at[location.func == HW_NONE ? 0 : location.func + 1];
     return (struct hw_string){writer->escaped.data + start[0], start[1] - start[0]};
 }
 
-static void put_place(const struct writer *writer, struct hw_buf *text, enum space space,
-                      struct hw_location place)
+static void put_location(const struct writer *writer, struct hw_buf *text, enum space space,
+                         struct hw_location location)
 {
-    struct hw_string name = name_of(writer, place);
-    hw_buf_put(text, (char[]){(char)(space + (place.func != HW_NONE)), ' '}, 2);
+    struct hw_string name = name_of(writer, location);
+    hw_buf_put(text, (char[]){(char)(space + (location.func != HW_NONE)), ' '}, 2);
     hw_buf_put(text, name.text, name.size);
     hw_buf_putc(text, ' ');
-    hw_buf_hex(text, place.offset);
+    hw_buf_hex(text, location.offset);
     hw_buf_putc(text, ' ');
 }
 
@@ -92,20 +92,20 @@ static void put_line(const struct writer *writer, struct hw_buf *text, size_t li
     const struct hw_profile *profile = writer->profile;
     if (line < profile->branches.count) {
         const struct hw_branch_record *branch = &profile->branches.at[line];
-        put_place(writer, text, CODE, branch->from);
-        put_place(writer, text, CODE, branch->to);
+        put_location(writer, text, CODE, branch->from);
+        put_location(writer, text, CODE, branch->to);
         put_count(text, branch->mispredicts, ' ');
         put_count(text, branch->count, '\n');
         return;
     }
     line -= profile->branches.count;
     if (line < profile->samples.count) {
-        put_place(writer, text, CODE, profile->samples.at[line].at);
+        put_location(writer, text, CODE, profile->samples.at[line].at);
         put_count(text, profile->samples.at[line].count, '\n');
     } else {
         const struct hw_memory_record *access = &profile->memory.at[line - profile->samples.count];
-        put_place(writer, text, DATA, access->code);
-        put_place(writer, text, DATA, access->data);
+        put_location(writer, text, DATA, access->code);
+        put_location(writer, text, DATA, access->data);
         put_count(text, access->count, '\n');
     }
 }

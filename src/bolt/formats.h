@@ -34,17 +34,17 @@ hw_error *hw_format_detect(struct hw_input *input, enum hw_format *format);
 // Such as "fdata", for messages.
 const char *hw_format_name(enum hw_format format);
 
-// Both read into an empty profile: fdata its records, settled, and YAML its YAML functions.
+// Both read into an empty profile: fdata its records, sorted, and YAML its YAML functions.
 hw_error *hw_fdata_read(struct hw_input *input, struct hw_profile *profile);
 hw_error *hw_yaml_read(struct hw_input *input, struct hw_profile *profile);
 
-// Leaves the records unsettled, for a caller that adds them up itself.
+// Leaves the records unsorted, for a caller that adds them up itself.
 hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile);
 
 // Appends a name as one word of fdata.
 void hw_fdata_put_word(struct hw_buf *text, const char *name);
 
-// Appends the records, which are settled.
+// Appends the records, which are sorted.
 hw_error *hw_fdata_write(const struct hw_profile *profile, const struct hw_env *env,
                          struct hw_buf *text);
 

@@ -15,6 +15,7 @@ struct hw_hashes {
     bool dfs_order;         // set before the first use: function hashes follow the depth-first walk
     uint64_t unknown_insns; // instructions that the tables lack; their hashes differ from BOLT's
     uint64_t first_unknown; // the lowest address of one
+    const struct hw_hashes *earlier; // of another view of the same CFGs, to borrow from; or NULL
     struct hw_arena arena;
 };
 

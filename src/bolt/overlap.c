@@ -1,5 +1,6 @@
-// Both layers of a profile are walked as one stream of counts between places. For YAML functions, a
-// place's offset is made of a block id and what tells the counts of one block apart.
+// Both layers of a profile are walked as one stream of counts between locations. For YAML
+// functions, a location's offset is made of a block id and what tells the counts of one block
+// apart.
 #include "bolt/overlap.h"
 
 #include "base/sort.h"
@@ -80,10 +81,10 @@ static void join_free(struct join *join)
     hw_vec_free(&join->funcs);
 }
 
-static struct hw_location joint_place(const struct join *join, struct hw_location place)
+static struct hw_location joint_location(const struct join *join, struct hw_location location)
 {
-    return (struct hw_location){place.func == HW_NONE ? HW_NONE : join->funcs.at[place.func],
-                                place.offset};
+    return (struct hw_location){location.func == HW_NONE ? HW_NONE : join->funcs.at[location.func],
+                                location.offset};
 }
 
 static void add_to_join(void *context, struct hw_location from, struct hw_location to,
@@ -92,7 +93,7 @@ static void add_to_join(void *context, struct hw_location from, struct hw_locati
     struct join *join = context;
     if (!join->error && count)
         join->error = hw_vec_push(&join->both.branches,
-                                  {joint_place(join, from), joint_place(join, to),
+                                  {joint_location(join, from), joint_location(join, to),
                                    join->is_second ? 0 : count, join->is_second ? count : 0});
 }
 

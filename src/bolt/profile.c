@@ -1,5 +1,5 @@
-// Settling. Names are compared once, to rank them. Records are then dealt out by the function of
-// their first place, and each function's are sorted on their own, within the cache.
+// Sorting records. Names are compared once, to rank them. Records are then dealt out by the
+// function of their first location, and each function's are sorted on their own, within the cache.
 #include "bolt/profile.h"
 
 #include "base/sort.h"
@@ -47,21 +47,22 @@ static void deal(const struct hw_records *records, const struct ranking *ranking
                  const struct hw_records *dealt, size_t *ends)
 {
     for (size_t i = 0; i < records->count; i++)
-        ends[rank_of(ranking, hw_record_places(records, i)->func)]++;
+        ends[rank_of(ranking, hw_record_locations(records, i)->func)]++;
     for (size_t rank = 0, total = 0; rank < ranking->funcs.count; rank++) {
         total += ends[rank];
         ends[rank] = total - ends[rank];
     }
     for (size_t i = 0; i < records->count; i++) {
-        const struct hw_location *places = hw_record_places(records, i);
-        struct hw_location *copy = hw_record_places(dealt, ends[rank_of(ranking, places->func)]++);
-        hw_copy_item(copy, places, hw_record_size(records));
-        for (size_t nth = 0; nth < records->place_count; nth++)
-            copy[nth].func = rank_of(ranking, places[nth].func);
+        const struct hw_location *locations = hw_record_locations(records, i);
+        struct hw_location *copy =
+            hw_record_locations(dealt, ends[rank_of(ranking, locations->func)]++);
+        hw_copy_item(copy, locations, hw_record_size(records));
+        for (size_t nth = 0; nth < records->location_count; nth++)
+            copy[nth].func = rank_of(ranking, locations[nth].func);
     }
 }
 
-static int compare_second_places(const void *left, const void *right)
+static int compare_second_locations(const void *left, const void *right)
 {
     const struct hw_location *a = (const struct hw_location *)left + 1,
                              *b = (const struct hw_location *)right + 1;
@@ -72,29 +73,31 @@ static hw_error *sort_group(const struct hw_records *group)
 {
     size_t size = hw_record_size(group), key = offsetof(struct hw_location, offset);
     HW_TRY(hw_radix_sort(group->at, group->count, size, key, sizeof(uint64_t)));
-    if (group->place_count > 1)
-        hw_sort_runs(group->at, group->count, size, key, sizeof(uint64_t), compare_second_places);
+    if (group->location_count > 1)
+        hw_sort_runs(group->at, group->count, size, key, sizeof(uint64_t),
+                     compare_second_locations);
     return NULL;
 }
 
-// Appends a sorted group to `settled`, with its functions again, and adds up the repeats.
+// Appends a sorted group to `sorted`, with its functions again, and adds up the repeats.
 static void collect(const struct hw_records *group, const struct ranking *ranking,
-                    struct hw_records *settled)
+                    struct hw_records *sorted)
 {
     for (size_t i = 0; i < group->count; i++) {
-        const struct hw_location *places = hw_record_places(group, i);
-        if (i > 0 && hw_record_is_at(group, i - 1, places)) {
-            hw_record_add(settled, settled->count - 1, hw_record_counts(group, i));
+        const struct hw_location *locations = hw_record_locations(group, i);
+        if (i > 0 && hw_record_is_at(group, i - 1, locations)) {
+            hw_record_add(sorted, sorted->count - 1, hw_record_counts(group, i));
             continue;
         }
-        struct hw_location *copy = hw_record_places(settled, settled->count++);
-        hw_copy_item(copy, places, hw_record_size(group));
-        for (size_t nth = 0; nth < group->place_count; nth++)
-            copy[nth].func = ranking->funcs.at[places[nth].func];
+        struct hw_location *copy = hw_record_locations(sorted, sorted->count++);
+        hw_copy_item(copy, locations, hw_record_size(group));
+        for (size_t nth = 0; nth < group->location_count; nth++)
+            copy[nth].func = ranking->funcs.at[locations[nth].func];
     }
 }
 
-static hw_error *settle(struct hw_records records, const struct ranking *ranking, size_t *count)
+static hw_error *sort_records(struct hw_records records, const struct ranking *ranking,
+                              size_t *count)
 {
     if (records.count < 2)
         return NULL;
@@ -105,7 +108,7 @@ static hw_error *settle(struct hw_records records, const struct ranking *ranking
     deal(&records, ranking, &dealt, ends);
     records.count = 0;
     for (size_t rank = 0, first = 0; rank < ranking->funcs.count; first = ends[rank++]) {
-        group.at = hw_record_places(&dealt, first);
+        group.at = hw_record_locations(&dealt, first);
         group.count = ends[rank] - first;
         HW_TRY(sort_group(&group));
         collect(&group, ranking, &records);
@@ -122,9 +125,12 @@ hw_error *hw_profile_sort(struct hw_profile *profile)
     ranking.funcs.at[0] = HW_NONE;
     for (uint32_t func = 0; func < ranking.ranks.count; func++)
         ranking.funcs.at[ranking.ranks.at[func]] = func;
-    HW_TRY(settle(hw_records_of(profile, HW_BRANCH_RECORDS), &ranking, &profile->branches.count));
-    HW_TRY(settle(hw_records_of(profile, HW_SAMPLE_RECORDS), &ranking, &profile->samples.count));
-    return settle(hw_records_of(profile, HW_MEMORY_RECORDS), &ranking, &profile->memory.count);
+    HW_TRY(sort_records(hw_records_of(profile, HW_BRANCH_RECORDS), &ranking,
+                        &profile->branches.count));
+    HW_TRY(
+        sort_records(hw_records_of(profile, HW_SAMPLE_RECORDS), &ranking, &profile->samples.count));
+    return sort_records(hw_records_of(profile, HW_MEMORY_RECORDS), &ranking,
+                        &profile->memory.count);
 }
 
 int hw_yaml_probe_compare(const void *a, const void *b)

@@ -1,4 +1,4 @@
-// The three kinds of record seen as one: some places, followed by some counts. Code that sorts,
+// The three kinds of record seen as one: some locations, followed by some counts. Code that sorts,
 // adds or scales records is written once against this view.
 #pragma once
 
@@ -9,12 +9,12 @@ enum hw_record_kind { HW_BRANCH_RECORDS, HW_SAMPLE_RECORDS, HW_MEMORY_RECORDS, H
 struct hw_records {
     void *at;
     size_t count;
-    size_t place_count, counter_count; // in each record
+    size_t location_count, counter_count; // in each record
 };
 
 static_assert(sizeof(struct hw_branch_record) ==
                   2 * sizeof(struct hw_location) + 2 * sizeof(uint64_t),
-              "records are places and counts, with nothing between");
+              "records are locations and counts, with nothing between");
 
 // The view is good until the profile gains a record.
 static inline struct hw_records hw_records_of(const struct hw_profile *profile,
@@ -29,11 +29,12 @@ static inline struct hw_records hw_records_of(const struct hw_profile *profile,
 
 static inline size_t hw_record_size(const struct hw_records *records)
 {
-    return records->place_count * sizeof(struct hw_location) +
+    return records->location_count * sizeof(struct hw_location) +
            records->counter_count * sizeof(uint64_t);
 }
 
-static inline struct hw_location *hw_record_places(const struct hw_records *records, size_t index)
+static inline struct hw_location *hw_record_locations(const struct hw_records *records,
+                                                      size_t index)
 {
     return (struct hw_location *)((char *)records->at + index * hw_record_size(records));
 }
@@ -41,15 +42,15 @@ static inline struct hw_location *hw_record_places(const struct hw_records *reco
 // The count, and for a branch then its mispredictions.
 static inline uint64_t *hw_record_counts(const struct hw_records *records, size_t index)
 {
-    return (uint64_t *)(hw_record_places(records, index) + records->place_count);
+    return (uint64_t *)(hw_record_locations(records, index) + records->location_count);
 }
 
 static inline bool hw_record_is_at(const struct hw_records *records, size_t index,
-                                   const struct hw_location *places)
+                                   const struct hw_location *locations)
 {
-    const struct hw_location *own = hw_record_places(records, index);
-    for (size_t i = 0; i < records->place_count; i++)
-        if (own[i].offset != places[i].offset || own[i].func != places[i].func)
+    const struct hw_location *own = hw_record_locations(records, index);
+    for (size_t i = 0; i < records->location_count; i++)
+        if (own[i].offset != locations[i].offset || own[i].func != locations[i].func)
             return false;
     return true;
 }

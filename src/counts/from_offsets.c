@@ -6,7 +6,7 @@ struct worker {
     struct hw_arena arena;
 } HW_OWN_CACHE_LINES;
 
-struct placer {
+struct loader {
     struct hw_counts *counts;
     const struct hw_offset_counts *offsets;
     const struct hw_env *env;
@@ -14,14 +14,14 @@ struct placer {
     struct worker *workers;
 };
 
-static void placer_free(struct placer *placer)
+static void loader_free(struct loader *loader)
 {
-    hw_vec_free(&placer->runs);
-    HW_EACH_OF (worker, placer->workers, placer->workers ? hw_thread_count(placer->env) : 0) {
+    hw_vec_free(&loader->runs);
+    HW_EACH_OF (worker, loader->workers, loader->workers ? hw_thread_count(loader->env) : 0) {
         hw_vec_free(&worker->calls);
-        hw_arena_adopt(&placer->counts->arena, &worker->arena);
+        hw_arena_adopt(&loader->counts->arena, &worker->arena);
     }
-    free(placer->workers);
+    free(loader->workers);
 }
 
 // Elsewhere than at an entry, a label or a landing pad, what arrives is a return.
@@ -49,7 +49,7 @@ static void add_to_edge(struct hw_func_counts *counts, uint32_t edge, uint64_t c
 }
 
 // Returns false if the CFG has no way between the two blocks.
-static bool place_on_edge(struct hw_func_counts *counts, uint32_t from, uint32_t to,
+static bool count_on_edge(struct hw_func_counts *counts, uint32_t from, uint32_t to,
                           const struct hw_branch_count *branch)
 {
     const struct hw_cfg *cfg = counts->cfg;
@@ -74,7 +74,7 @@ static bool place_on_edge(struct hw_func_counts *counts, uint32_t from, uint32_t
 
 // Whether a branch within a function is along an edge, or only runs on within a block. The maker of
 // a file may have cut the blocks elsewhere.
-static bool place_inner_branch(const struct placer *placer, struct hw_func_counts *func,
+static bool count_inner_branch(const struct loader *loader, struct hw_func_counts *func,
                                const struct hw_branch_count *branch)
 {
     const struct hw_cfg *cfg = func->cfg;
@@ -86,11 +86,11 @@ static bool place_inner_branch(const struct placer *placer, struct hw_func_count
     if (!runs_on && hw_site_at(cfg, branch->from) && to != from + 1)
         return false; // a call
     if (cfg->blocks[to].offset != branch->to)
-        return from == to && (runs_on || placer->offsets->is_translated);
-    for (uint32_t last = from; !place_on_edge(func, last, to, branch); last++)
-        if (!placer->offsets->is_translated || cfg->blocks[last].exit != HW_EXIT_FALL ||
+        return from == to && (runs_on || loader->offsets->is_translated);
+    for (uint32_t last = from; !count_on_edge(func, last, to, branch); last++)
+        if (!loader->offsets->is_translated || cfg->blocks[last].exit != HW_EXIT_FALL ||
             !cfg->blocks[last].edge_count)
-            return placer->offsets->is_translated && from == to;
+            return loader->offsets->is_translated && from == to;
     return true;
 }
 
@@ -109,13 +109,13 @@ static bool is_after_end(const struct hw_counts *counts, uint32_t func, uint64_t
     return offset >= bounds->size && offset < bounds->max_size && !bounds->is_plt;
 }
 
-static hw_error *place_branch(const struct placer *placer, struct worker *worker,
+static hw_error *count_branch(const struct loader *loader, struct worker *worker,
                               struct hw_func_counts *func, const struct hw_branch_count *branch)
 {
     const struct hw_cfg *cfg = func->cfg;
     bool is_inner = branch->to_func == func->func;
     bool may_call = branch->kind == HW_BRANCH_TAKEN || branch->kind == HW_BRANCH_DEPARTURE;
-    if (is_inner && place_inner_branch(placer, func, branch)) {
+    if (is_inner && count_inner_branch(loader, func, branch)) {
         hw_add(&func->weight, branch->count);
         return NULL;
     }
@@ -126,7 +126,7 @@ static hw_error *place_branch(const struct placer *placer, struct worker *worker
         return NULL;
     if (is_inner && branch->to == 0 && branch->kind == HW_BRANCH_TAKEN)
         enter(func, 0, branch->count);
-    if (is_after_end(placer->counts, func->func, branch->from))
+    if (is_after_end(loader->counts, func->func, branch->from))
         return NULL;
     hw_add(&func->weight, branch->count);
     if (may_call && (exit == HW_EXIT_TAIL_CALL || exit == HW_EXIT_TABLE))
@@ -134,29 +134,29 @@ static hw_error *place_branch(const struct placer *placer, struct worker *worker
                                             branch->to_func == HW_NONE ? 0 : branch->to,
                                             branch->count, branch->mispredicts});
     // BAT cannot always say where in its block a call was.
-    if (cfg->block_count && (is_inner || !placer->offsets->is_translated))
+    if (cfg->block_count && (is_inner || !loader->offsets->is_translated))
         hw_add(&func->misfit, branch->count);
     return NULL;
 }
 
-static hw_error *place_departures(void *context, size_t index, unsigned worker_id)
+static hw_error *count_departures(void *context, size_t index, unsigned worker_id)
 {
-    const struct placer *placer = context;
-    struct worker *worker = &placer->workers[worker_id];
-    struct hw_func_counts *func = &placer->counts->funcs.at[index];
+    const struct loader *loader = context;
+    struct worker *worker = &loader->workers[worker_id];
+    struct hw_func_counts *func = &loader->counts->funcs.at[index];
     hw_cfg_prefetch(func->cfg);
-    const struct hw_branch_run *runs = placer->runs.at;
+    const struct hw_branch_run *runs = loader->runs.at;
     worker->calls.count = 0;
-    for (size_t i = hw_lower_bound(runs, placer->runs.count, func, func->func);
-         i < placer->runs.count && runs[i].func == func->func; i++)
+    for (size_t i = hw_lower_bound(runs, loader->runs.count, func, func->func);
+         i < loader->runs.count && runs[i].func == func->func; i++)
         HW_EACH (branch, &runs[i])
-            HW_TRY(place_branch(placer, worker, func, branch));
+            HW_TRY(count_branch(loader, worker, func, branch));
     HW_TRY(hw_set_calls(func, &worker->calls, &worker->arena));
     hw_counts_derive(func);
     return NULL;
 }
 
-static void place_arrivals(struct hw_counts *counts, const struct hw_branch_run *run)
+static void count_arrivals(struct hw_counts *counts, const struct hw_branch_run *run)
 {
     HW_EACH (branch, run) {
         if (branch->to_func == run->func || branch->to_func == HW_NONE ||
@@ -169,7 +169,7 @@ static void place_arrivals(struct hw_counts *counts, const struct hw_branch_run 
     }
 }
 
-static void place_sample(struct hw_counts *counts, const struct hw_sample_record *sample)
+static void count_sample(struct hw_counts *counts, const struct hw_sample_record *sample)
 {
     struct hw_func_counts *func = hw_counts_of(counts, sample->at.func);
     if (is_after_end(counts, func->func, sample->at.offset))
@@ -200,17 +200,17 @@ static hw_error *list_funcs(const struct hw_offset_counts *offsets, size_t func_
 hw_error *hw_counts_from_offsets(struct hw_counts *counts, struct hw_cfgs *cfgs,
                                  const struct hw_offset_counts *offsets, const struct hw_env *env)
 {
-    HW_SCOPED(placer_free) struct placer placer = {counts, offsets, env};
+    HW_SCOPED(loader_free) struct loader loader = {counts, offsets, env};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
     HW_TRY(list_funcs(offsets, cfgs->binary->funcs.count, &funcs));
     HW_TRY(hw_counts_init(counts, cfgs, funcs.at, funcs.count, env));
     counts->kind = offsets->kind;
     HW_EACH (sample, &offsets->samples)
-        place_sample(counts, sample);
+        count_sample(counts, sample);
     HW_EACH (run, &offsets->runs)
-        place_arrivals(counts, run);
-    HW_TRY(hw_vec_append(&placer.runs, offsets->runs.at, offsets->runs.count));
-    HW_TRY(hw_sort_by(&placer.runs, func));
-    placer.workers = HW_NEED(hw_new_workers(env, sizeof *placer.workers));
-    return hw_parallel_for_many(env, counts->funcs.count, place_departures, &placer);
+        count_arrivals(counts, run);
+    HW_TRY(hw_vec_append(&loader.runs, offsets->runs.at, offsets->runs.count));
+    HW_TRY(hw_sort_by(&loader.runs, func));
+    loader.workers = HW_NEED(hw_new_workers(env, sizeof *loader.workers));
+    return hw_parallel_for_many(env, counts->funcs.count, count_departures, &loader);
 }

@@ -21,7 +21,7 @@ static hw_error *read_yaml_funcs(struct hw_remapping *remapping)
         old->hash = profile->has_std_hashes ? 0 : yaml_func->hash;
         old->guid = yaml_func->node_count ? yaml_func->nodes[0].guid : 0;
         old->number = yaml_func->number;
-        HW_TRY(hw_shape_from_yaml(profile, yaml_func, &remapping->arena, &old->shape));
+        HW_TRY(hw_graph_from_yaml(profile, yaml_func, &remapping->arena, &old->graph));
     }
     return NULL;
 }
@@ -51,9 +51,9 @@ static hw_error *read_branches(struct hw_remapping *remapping)
     for (uint32_t func = 0; func < remapping->old_count; func++) {
         size_t records_end = hw_rank(records.at, records.count, from.func, func);
         size_t entries_end = hw_rank(entries.at, entries.count, at.func, func);
-        HW_TRY(hw_shape_from_fdata(func, records.at + record, records_end - record,
+        HW_TRY(hw_graph_from_fdata(func, records.at + record, records_end - record,
                                    entries.at + entry, entries_end - entry, &remapping->arena,
-                                   &remapping->olds[func].shape));
+                                   &remapping->olds[func].graph));
         record = records_end;
         entry = entries_end;
     }
@@ -71,10 +71,10 @@ static hw_error *read_samples(struct hw_remapping *remapping)
             end++;
         if (samples->at.func == HW_NONE)
             continue;
-        struct hw_shape *shape = &remapping->olds[samples->at.func].shape;
-        HW_TRY(hw_shape_from_fdata(samples->at.func, NULL, 0, samples, end - first,
-                                   &remapping->arena, shape));
-        shape->has_samples = true;
+        struct hw_graph *graph = &remapping->olds[samples->at.func].graph;
+        HW_TRY(hw_graph_from_fdata(samples->at.func, NULL, 0, samples, end - first,
+                                   &remapping->arena, graph));
+        graph->has_samples = true;
     }
     return NULL;
 }
@@ -129,9 +129,9 @@ static hw_error *read_code(struct hw_remapping *remapping, const struct hw_stale
         old->hash = code.hashes.by_func[counts->func].function;
         old->guid = code.probes ? hw_probes_root_guid(code.probes, counts->func) : 0;
         old->number = stale->counts->cfgs->binary->funcs.at[counts->func].number;
-        HW_TRY(hw_shape_from_code(&code, counts->func, &remapping->arena, &old->shape));
-        old->shape.has_samples = stale->profile->kind == HW_PROFILE_SAMPLES;
-        HW_TRY(hw_shape_add_counts(&old->shape, counts, name_of, &remapping->arena));
+        HW_TRY(hw_graph_from_code(&code, counts->func, &remapping->arena, &old->graph));
+        old->graph.has_samples = stale->profile->kind == HW_PROFILE_SAMPLES;
+        HW_TRY(hw_graph_add_counts(&old->graph, counts, name_of, &remapping->arena));
     }
     return NULL;
 }
@@ -168,7 +168,7 @@ hw_error *hw_load_old_funcs(struct hw_remapping *remapping, const struct hw_stal
 
     HW_EACH_OF (func, remapping->olds, remapping->old_count) {
         func->match = HW_FUNC_BY_NONE;
-        remapping->weight += func->weight = hw_shape_weight(&func->shape);
+        remapping->weight += func->weight = hw_graph_weight(&func->graph);
     }
     return NULL;
 }

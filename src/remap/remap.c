@@ -60,7 +60,8 @@ static hw_error *take_counts(struct hw_remapping *remapping, struct hw_counts *c
 }
 
 hw_error *hw_remap(struct hw_cfgs *cfgs, const struct hw_stale_profile *old,
-                   const struct hw_env *env, struct hw_counts *counts, struct hw_remap_stats *stats)
+                   const struct hw_env *env, struct hw_counts *counts, struct hw_hashes *hashes,
+                   struct hw_remap_stats *stats)
 {
     *stats = (struct hw_remap_stats){0};
     if (cfgs->binary->is_rewritten)
@@ -77,5 +78,7 @@ hw_error *hw_remap(struct hw_cfgs *cfgs, const struct hw_stale_profile *old,
         .code.cfgs = cfgs,
     };
     HW_TRY(run_stages(&remapping, old, stats));
+    *hashes = remapping.code.hashes;
+    remapping.code.hashes = (struct hw_hashes){0};
     return take_counts(&remapping, counts);
 }

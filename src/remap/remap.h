@@ -53,7 +53,8 @@ struct hw_stale_profile {
 };
 
 // Fills zeroed `counts` on `cfgs`, those of the new binary. Functions that have not changed keep
-// their exact counts, so a fresh profile comes to no harm.
+// their exact counts, so a fresh profile comes to no harm. Zeroed `hashes` get those that were
+// computed on the way.
 hw_error *hw_remap(struct hw_cfgs *cfgs, const struct hw_stale_profile *old,
-                   const struct hw_env *env, struct hw_counts *counts,
+                   const struct hw_env *env, struct hw_counts *counts, struct hw_hashes *hashes,
                    struct hw_remap_stats *stats);

@@ -1,12 +1,12 @@
 // What the stages of remapping share. remap.c runs them, and nothing outside this folder sees this.
 //
-//     load.c   the old profile's functions, each as a shape
+//     load.c   the old profile's functions, each as a graph
 //     funcs/   the new function that each old one became
 //     counts/  the counts of those: as they were if nothing changed, else estimated and solved for
 //     stats.c  how much was matched, and by what
 //
-// They stand on shape/, the one form of an old and a new function, and on blocks/, which aligns two
-// shapes.
+// They stand on graph/, the one form of an old and a new function, and on blocks/, which aligns two
+// graphs.
 #pragma once
 
 #include "remap/counts/estimates.h"
@@ -15,11 +15,11 @@
 
 // An item of the old profile's names. One that is only ever called has no blocks.
 struct hw_old_func {
-    struct hw_shape shape;
+    struct hw_graph graph;
     struct hw_name_sketch sketch;
     uint64_t hash, guid; // 0 if unknown
     uint32_t number;     // its `fid`, or 0
-    double weight;       // hw_shape_weight()
+    double weight;       // hw_graph_weight()
     enum hw_func_match match;
     bool is_unchanged;
     double inlined;       // how many of its calls are no longer made

@@ -33,7 +33,7 @@ static void add_func(const struct hw_remapping *remapping, uint32_t id,
         if (!old->is_unchanged)
             old->match = is_inlined ? HW_FUNC_BY_INLINED : HW_FUNC_BY_NONE;
         old->block_weights[match] = aligned = old->weight;
-        HW_EACH_OF (block, old->shape.blocks, old->shape.block_count)
+        HW_EACH_OF (block, old->graph.blocks, old->graph.block_count)
             old->block_counts[match] += block->runs > 0;
     }
     stats->funcs[old->match].count++;
@@ -42,7 +42,7 @@ static void add_func(const struct hw_remapping *remapping, uint32_t id,
         stats->blocks[i].count += old->block_counts[i];
         stats->blocks[i].weight += weight * old->block_weights[i] / aligned;
     }
-    stats->lacked_hashes |= old->shape.lacks_hashes;
+    stats->lacked_hashes |= old->graph.lacks_hashes;
     note_loss(hw_profile_name(remapping->profile, id),
               weight * old->block_weights[HW_BLOCK_BY_NONE] / aligned,
               old->match == HW_FUNC_BY_NONE, stats->losses);

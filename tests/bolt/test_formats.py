@@ -96,7 +96,7 @@ def test_fdata_names_stay_text(reread):
     ("1 f 0", "cut short"),
     ("1 f\\", "cut short"),
     ("1 f zz 1 g 0 0 1", "hexadecimal"),
-    ("1 f 0 4 g 0 0 1", "a place begins"),
+    ("1 f 0 4 g 0 0 1", "a location begins"),
     ("1 f 0 1 g 0 0 1 2", "unexpected '2'"),
     ("1 f\0g 0 1 g 0 0 1", "NUL"),
     ("no_lbr", "before all records"),

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "arch/x86/x86.h"
+#include "bolt/cpu.h"
 #include "rewrite/x86/x86.h"
 
 enum { ROOM = 14, IGNORED_PREFIX = 0x3e };
@@ -65,8 +66,8 @@ TEST(common_accesses_are_counted_like_the_others)
     HW_EACH_OF (head, heads, HW_COUNT(heads)) {
         for (unsigned pair = 0; pair <= UINT16_MAX; pair++) {
             struct hw_code code = make_insn(bytes + 1, *head, pair, &seed);
-            struct hw_accesses plain = hw_x86_count_accesses(code.bytes, code.size),
-                               prefixed = hw_x86_count_accesses(bytes, 1 + code.size);
+            struct hw_accesses plain = hw_bolt_x86_64.count_accesses(code.bytes, code.size),
+                               prefixed = hw_bolt_x86_64.count_accesses(bytes, 1 + code.size);
             if (plain.loads != prefixed.loads || plain.stores != prefixed.stores)
                 fail_msg("the counts differ on %zu bytes of %016" PRIx64, code.size,
                          __builtin_bswap64(hw_load64(code.bytes)));

@@ -63,8 +63,6 @@ static void decode_branch(uint32_t word, uint64_t address, struct hw_insn *insn)
     } else if (word == NOP) {
         insn->flow = HW_FLOW_NOP;
     }
-    if ((word & 0x7d000000) == 0x35000000) // cbnz, tbnz
-        insn->flags = HW_INSN_DFS_SWAPS;
 }
 
 // A load from the stack that then moves the stack pointer.
@@ -94,30 +92,6 @@ static bool decode(const uint8_t *bytes, size_t size, uint64_t address, struct h
         insn->flags = HW_INSN_POPS;
     }
     return true;
-}
-
-// BOLT knows the plain forms for one register or a pair, and exclusive stores. It leaves out
-// literal, ordered, atomic and vector-structure accesses.
-static struct hw_accesses count_accesses(const uint8_t *bytes, size_t size)
-{
-    struct hw_accesses accesses = {0};
-    for (size_t offset = 0; offset + INSN_SIZE <= size; offset += INSN_SIZE) {
-        uint32_t word = hw_load32(bytes + offset);
-        bool is_single = (word & 0x3b000000) == 0x39000000 || // with an unsigned offset
-                         (word & 0x3b200000) == 0x38000000 || // with a signed one
-                         (word & 0x3b200c00) == 0x38200800;   // with a register
-        bool is_prefetch = (word & 0xc4c00000) == 0xc0800000;
-        bool is_pair = (word & 0x3a000000) == 0x28000000;
-        bool is_exclusive_store =
-            (word & 0x3fe00000) == 0x08000000 || (word & 0xbfe00000) == 0x88200000;
-        bool extends_sign = is_single && (word & 0x04800000) == 0x00800000;
-        bool is_load = word >> 22 & 1 || extends_sign;
-        if ((is_single && !is_prefetch) || is_pair || is_exclusive_store) {
-            accesses.loads += is_load;
-            accesses.stores += !is_load;
-        }
-    }
-    return accesses;
 }
 
 static bool reloc_makes_label(uint32_t type)
@@ -238,13 +212,10 @@ const struct hw_arch hw_arch_aarch64 = {
     .trap_byte = 0xd4,
     .reloc_relative = R_AARCH64_RELATIVE,
     .reloc_irelative = R_AARCH64_IRELATIVE,
-    .hides_indirect_tail_calls = true,
     .has_islands = true,
     .splits_addresses = true,
     .finds_operands = true,
-    .bolt_decodes_all = true,
     .decode = decode,
-    .count_accesses = count_accesses,
     .reloc_makes_label = reloc_makes_label,
     .trace_jump = trace_jump,
     .read_plt_entry = read_plt_entry,

@@ -89,12 +89,6 @@ struct head {
     unsigned rex, opcode;
 };
 
-// BOLT's depth-first walk treats the conditions no, ae, ne, be, ns, np, ge and le as inverted.
-static uint8_t condition_flags(unsigned opcode)
-{
-    return 0x6a6a >> (opcode & 15) & 1 ? HW_INSN_DFS_SWAPS : 0;
-}
-
 // Opcode ff holds inc, dec, call, far call, jmp, far jmp and push.
 static bool classify_ff(unsigned operation, struct hw_insn *insn)
 {
@@ -115,7 +109,6 @@ static inline bool classify(const struct head *head, unsigned *immediate, struct
     case 0x70 ... 0x7f:
     case TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f:
         insn->flow = HW_FLOW_BRANCH;
-        insn->flags = condition_flags(head->opcode);
         return head->prefix == PREFIX_NONE;
     case 0x8d:
         return modrm < 0xc0;
@@ -255,7 +248,7 @@ static enum hw_flow flow_of(const ZydisDecodedInstruction *decoded)
 static uint8_t flags_of(const ZydisDecodedInstruction *decoded, enum hw_flow flow)
 {
     if (flow == HW_FLOW_BRANCH && decoded->mnemonic != ZYDIS_MNEMONIC_XBEGIN)
-        return (decoded->opcode & 0xf0) == 0xe0 ? HW_INSN_COUNTS : condition_flags(decoded->opcode);
+        return (decoded->opcode & 0xf0) == 0xe0 ? HW_INSN_COUNTS : 0;
     if (decoded->mnemonic == ZYDIS_MNEMONIC_HLT)
         return HW_INSN_HALTS;
     bool pops =

@@ -1,13 +1,10 @@
 // Assembly text in AT&T syntax, from Zydis.
+#include "arch/x86/operands.h"
 #include "arch/x86/x86.h"
-
-#include <Zydis/Zydis.h>
 
 static bool format_att(struct hw_code code, char *line, size_t line_size)
 {
-    ZydisDecoder decoder;
     ZydisFormatter formatter;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
     ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
     const ZydisFormatterProperty paddings[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
@@ -16,12 +13,12 @@ static bool format_att(struct hw_code code, char *line, size_t line_size)
     HW_EACH_OF (padding, paddings, HW_COUNT(paddings))
         ZydisFormatterSetProperty(&formatter, *padding, ZYDIS_PADDING_DISABLED);
 
-    ZydisDecodedInstruction insn;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.bytes, code.size, &insn, operands)) &&
-           ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &insn, operands,
-                                                        insn.operand_count_visible, line, line_size,
-                                                        code.address, NULL));
+    struct hw_decoded decoded;
+    hw_decode_operands(code, 0, &decoded);
+    return decoded.insn.length &&
+           ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, &decoded.insn, decoded.operands,
+                                                        decoded.insn.operand_count_visible, line,
+                                                        line_size, code.address, NULL));
 }
 
 void hw_x86_format(struct hw_code code, struct hw_buf *text)

@@ -15,17 +15,9 @@ uint32_t hw_x86_address_register(struct hw_code code, uint32_t offset)
     return is_lea ? 1u << ((at[0] & 4) << 1 | (at[2] >> 3 & 7)) : 0;
 }
 
-static const ZydisDecodedOperand *memory_operand(const struct hw_x86_cursor *at)
-{
-    HW_EACH_OF (operand, at->operands, at->insn.operand_count_visible)
-        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-            return operand;
-    return NULL;
-}
-
 static uint32_t registers_read(const struct hw_x86_cursor *at)
 {
-    return hw_x86_registers(at, ZYDIS_OPERAND_ACTION_MASK_READ);
+    return hw_registers_used(&at->decoded, ZYDIS_OPERAND_ACTION_MASK_READ);
 }
 
 static bool only_moves(ZydisMnemonic mnemonic)
@@ -36,26 +28,27 @@ static bool only_moves(ZydisMnemonic mnemonic)
 
 static bool falls_through(const struct hw_x86_cursor *at)
 {
-    return at->insn.mnemonic != ZYDIS_MNEMONIC_JMP && at->insn.mnemonic != ZYDIS_MNEMONIC_RET;
+    return at->decoded.insn.mnemonic != ZYDIS_MNEMONIC_JMP &&
+           at->decoded.insn.mnemonic != ZYDIS_MNEMONIC_RET;
 }
 
 // The entries that a `cmp $N; ja` on the register `index` allows, just before the load at `at`.
 static uint32_t bounds_check(struct hw_x86_cursor at, uint32_t index)
 {
-    for (int steps = 0; at.insn.mnemonic != ZYDIS_MNEMONIC_JNBE; steps++) {
+    for (int steps = 0; at.decoded.insn.mnemonic != ZYDIS_MNEMONIC_JNBE; steps++) {
         if (steps == BOUNDS_CHECK_REACH || !hw_x86_move_back(&at) || !falls_through(&at))
             return UINT32_MAX;
         if (!(hw_x86_written(&at) & index))
             continue;
-        if (!only_moves(at.insn.mnemonic))
+        if (!only_moves(at.decoded.insn.mnemonic))
             return UINT32_MAX;
         index = registers_read(&at); // none, if it is loaded from the memory that was compared
     }
-    if (!hw_x86_move_back(&at) || at.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
-        at.operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE || registers_read(&at) != index)
+    if (!hw_x86_move_back(&at) || at.decoded.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
+        at.decoded.operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE || registers_read(&at) != index)
         return UINT32_MAX;
-    uint64_t mask = UINT64_MAX >> (64 - at.insn.operand_width);
-    return (uint32_t)HW_MIN(at.operands[1].imm.value.u & mask, UINT32_MAX - 1) + 1;
+    uint64_t mask = UINT64_MAX >> (64 - at.decoded.insn.operand_width);
+    return (uint32_t)HW_MIN(at.decoded.operands[1].imm.value.u & mask, UINT32_MAX - 1) + 1;
 }
 
 // Looks for the address that the register `base` holds at `at`.
@@ -67,11 +60,11 @@ static struct hw_table_access trace_base(struct hw_x86_cursor *at, uint32_t base
         if (!(hw_x86_written(at) & base))
             continue;
         if (hw_x86_address_register(at->code, at->offset))
-            table.address = hw_x86_displacement(at, &at->operands[1]);
-        else if (at->insn.mnemonic != ZYDIS_MNEMONIC_MOV)
+            table.address = hw_x86_displacement(at, &at->decoded.operands[1]);
+        else if (at->decoded.insn.mnemonic != ZYDIS_MNEMONIC_MOV)
             return no_table;
-        else if (at->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            table.address = at->operands[1].imm.value.u;
+        else if (at->decoded.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            table.address = at->decoded.operands[1].imm.value.u;
         else
             table.registers = ANY_REGISTER; // it was kept in another, or on the stack
         break;
@@ -91,8 +84,7 @@ struct sum {
 static struct hw_table_access trace_load(struct hw_x86_cursor *at,
                                          const ZydisDecodedOperand *memory, struct sum rest)
 {
-    uint32_t base = hw_x86_register_bit(memory->mem.base),
-             index = hw_x86_register_bit(memory->mem.index);
+    uint32_t base = hw_register_bit(memory->mem.base), index = hw_register_bit(memory->mem.index);
     if (memory->size != (rest.adds ? 32 : 64))
         return no_table;
     struct hw_table_access table = {
@@ -120,20 +112,20 @@ struct hw_table_access hw_x86_trace_jump(struct hw_code code, const uint64_t *st
 {
     struct hw_x86_cursor at = {.code = code, .starts = starts};
     hw_x86_move_to(&at, offset);
-    if (memory_operand(&at))
-        return trace_load(&at, memory_operand(&at), (struct sum){0});
+    if (hw_memory_operand(&at.decoded))
+        return trace_load(&at, hw_memory_operand(&at.decoded), (struct sum){0});
     struct sum sum = {registers_read(&at)};
     for (int steps = 0; sum.registers && steps < REACH && hw_x86_move_back(&at); steps++) {
         if (!(hw_x86_written(&at) & sum.registers))
             continue;
         sum.registers &= ~hw_x86_written(&at);
-        const ZydisDecodedOperand *memory = memory_operand(&at);
-        bool adds = at.insn.mnemonic == ZYDIS_MNEMONIC_ADD;
+        const ZydisDecodedOperand *memory = hw_memory_operand(&at.decoded);
+        bool adds = at.decoded.insn.mnemonic == ZYDIS_MNEMONIC_ADD;
         if (hw_x86_address_register(code, at.offset)) {
             sum.address = hw_x86_displacement(&at, memory);
         } else if (memory) {
-            return only_moves(at.insn.mnemonic) ? trace_load(&at, memory, sum) : no_table;
-        } else if (adds || only_moves(at.insn.mnemonic)) {
+            return only_moves(at.decoded.insn.mnemonic) ? trace_load(&at, memory, sum) : no_table;
+        } else if (adds || only_moves(at.decoded.insn.mnemonic)) {
             sum.registers |= registers_read(&at);
             sum.adds |= adds;
         } else {

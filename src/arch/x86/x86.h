@@ -8,8 +8,6 @@ bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct h
 // The same by way of Zydis, which hw_x86_decode() uses only for rare instructions.
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
 
-struct hw_accesses hw_x86_count_accesses(const uint8_t *bytes, size_t size);
-
 // To LLVM, lock, xacquire and xrelease are instructions when they come first.
 bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size);
 
@@ -18,9 +16,6 @@ void hw_x86_format(struct hw_code code, struct hw_buf *text);
 struct hw_table_access hw_x86_trace_jump(struct hw_code code, const uint64_t *starts,
                                          uint32_t offset);
 uint32_t hw_x86_address_register(struct hw_code code, uint32_t offset);
-
-struct hw_dispatch hw_x86_find_dispatch(struct hw_code code, const uint64_t *starts,
-                                        uint32_t offset);
 
 hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set *targets,
                                hw_u64_vec *sources);

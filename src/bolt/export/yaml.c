@@ -384,6 +384,7 @@ static hw_error *compute_hashes(struct description *description)
         if (!description->hashes.view.by_func[*func]->refusal)
             HW_TRY(hw_vec_push(&funcs, *func));
     struct hw_hashes *hashes = &description->hashes;
+    hashes->earlier = description->options->hashes;
     HW_TRY(hw_hashes_compute(hashes, cfgs, funcs.at, funcs.count, description->env));
     if (hashes->unknown_insns)
         hw_warn(description->env,

@@ -98,15 +98,16 @@ static hw_error *add_blocks(struct mover *mover, uint32_t func, uint32_t hot)
     return NULL;
 }
 
-static hw_error *find_block(const struct hw_yaml_builder *builder, struct hw_location place,
+static hw_error *find_block(const struct hw_yaml_builder *builder, struct hw_location location,
                             uint32_t *block)
 {
-    *block = (uint32_t)hw_rank(builder->blocks.at, builder->blocks.count, offset, place.offset) - 1;
+    *block =
+        (uint32_t)hw_rank(builder->blocks.at, builder->blocks.count, offset, location.offset) - 1;
     if (*block != HW_NONE)
         return NULL;
     return hw_fail(
         HW_ERR_FORMAT, "%s: " HW_BAT_SECTION " has no block for offset 0x%" PRIx64 " of %s",
-        builder->binary->path, place.offset, hw_profile_name(builder->profile, place.func));
+        builder->binary->path, location.offset, hw_profile_name(builder->profile, location.func));
 }
 
 static hw_error *add_branch(struct mover *mover, const struct hw_branch_record *record)

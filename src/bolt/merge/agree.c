@@ -60,19 +60,19 @@ static hw_error *agree_on_events(struct hw_merge_state *state, const struct hw_s
     if (events->items.count == 0)
         return NULL;
     HW_SCOPED(hw_vec_free) HW_VEC(struct hw_string) sorted = {0};
-    HW_SCOPED(hw_buf_free) struct hw_buf spelled = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf as_given = {0};
     HW_SCOPED(hw_buf_free) struct hw_buf bare = {0};
     HW_TRY(hw_vec_append(&sorted, events->items.at, events->items.count));
     hw_sort_with(&sorted, compare_strings);
     HW_EACH (event, &sorted) {
-        hw_buf_printf(&spelled, "%s\n", event->text);
+        hw_buf_printf(&as_given, "%s\n", event->text);
         hw_buf_printf(&bare, "%s%.*s", bare.size ? " " : "",
                       (int)event->size - hw_ends_with(event->text, ":"), event->text);
     }
-    HW_TRY(hw_buf_check(&spelled));
+    HW_TRY(hw_buf_check(&as_given));
     HW_TRY(hw_buf_check(&bare));
     HW_TRY(agree(state, &state->events, hw_buf_text(&bare), "count different events", 0));
-    return keep_greater(&state->arena, &state->event_names, hw_buf_text(&spelled));
+    return keep_greater(&state->arena, &state->event_names, hw_buf_text(&as_given));
 }
 
 hw_error *hw_merge_list_events(const struct hw_merge_state *state, struct hw_strings *events)

@@ -1,7 +1,7 @@
 // Tells fdata of different builds apart, although it names no build.
 //
 // Where as much flow leaves an offset as arrived at the one before it, the code between the two is
-// straight. However different two workloads are, stretches of one build that overlap end at the
+// straight. However different two workloads are, ranges of one build that overlap end at the
 // same branch or call. In two builds they end at different ones.
 //
 // A profile may lack fall-throughs, and so pass over a branch that was never taken. A conflict is
@@ -17,7 +17,7 @@ enum {
 };
 static const double LEAST_SHARE = 0.01; // of the counts, in functions with fewer proofs
 
-struct hw_stretch {
+struct hw_range {
     uint64_t start, end; // keys; see key_of()
     const char *input;
     float share; // of the input's counts
@@ -74,10 +74,10 @@ static struct survey survey(const struct hw_profile *input)
 
 // A function has little to add if it is cold, or if earlier inputs had its records too. That keeps
 // a fleet cheap.
-static bool is_news(const struct hw_merge_state *state, const struct survey *input, uint32_t func)
+static bool adds_much(const struct hw_merge_state *state, const struct survey *input, uint32_t func)
 {
-    return func != HW_NONE && state->news.at[func].fresh > state->news.at[func].all / 16 &&
-           state->news.at[func].all > input->total * LEAST_SHARE / 100;
+    return func != HW_NONE && state->totals.at[func].fresh > state->totals.at[func].all / 16 &&
+           state->totals.at[func].all > input->total * LEAST_SHARE / 100;
 }
 
 static hw_error *list_flows(const struct hw_merge_state *state, const struct hw_profile *input,
@@ -85,10 +85,10 @@ static hw_error *list_flows(const struct hw_merge_state *state, const struct hw_
 {
     HW_EACH (record, &input->branches) {
         struct hw_location from = record->from, to = record->to;
-        if (is_news(state, whole, to.func))
+        if (adds_much(state, whole, to.func))
             HW_TRY(hw_vec_push(
                 flows, {key_of(state->funcs.at[to.func], to.offset, false), record->count}));
-        if (!is_news(state, whole, from.func))
+        if (!adds_much(state, whole, from.func))
             continue;
         bool is_inner = hw_branch_is_inner(record);
         bool is_near = is_inner && to.offset - from.offset <= LONGEST_BRANCH;
@@ -103,8 +103,8 @@ static hw_error *list_flows(const struct hw_merge_state *state, const struct hw_
 }
 
 // Translation gives a fall-through the start of its block as a source, and loses inlined calls.
-static hw_error *add_stretches(struct hw_merge_state *state, const struct flow *flows, size_t count,
-                               const struct survey *input)
+static hw_error *add_ranges(struct hw_merge_state *state, const struct flow *flows, size_t count,
+                            const struct survey *input)
 {
     bool is_translated = input->is_translated;
     bool has_fall_throughs = false;
@@ -117,7 +117,7 @@ static hw_error *add_stretches(struct hw_merge_state *state, const struct flow *
             least < input->least_count || least < most / 2 ||
             (is_translated && end->key == start->key + 1))
             continue;
-        HW_TRY(hw_vec_push(&state->stretches,
+        HW_TRY(hw_vec_push(&state->ranges,
                            {start->key + 1, end->key, HW_NEED(hw_merge_input_name(state)),
                             (float)((double)least / input->total), end->is_call && !is_translated,
                             has_fall_throughs}));
@@ -125,7 +125,7 @@ static hw_error *add_stretches(struct hw_merge_state *state, const struct flow *
     return NULL;
 }
 
-hw_error *hw_merge_note_stretches(struct hw_merge_state *state, const struct hw_profile *input)
+hw_error *hw_merge_note_ranges(struct hw_merge_state *state, const struct hw_profile *input)
 {
     HW_SCOPED(hw_vec_free) flow_vec flows = {0};
     struct survey whole = survey(input);
@@ -134,25 +134,25 @@ hw_error *hw_merge_note_stretches(struct hw_merge_state *state, const struct hw_
     for (size_t first = 0, end = 0; first < flows.count; first = end) {
         while (end < flows.count && flows.at[end].key >> 32 == flows.at[first].key >> 32)
             end++;
-        HW_TRY(add_stretches(state, flows.at + first, end - first, &whole));
+        HW_TRY(add_ranges(state, flows.at + first, end - first, &whole));
     }
     return NULL;
 }
 
-// What the stretches of one function say.
+// What the ranges of one function say.
 struct verdict {
     uint32_t agreements, conflicts, proofs;
     double share;
-    const struct hw_stretch *shorter, *longer; // of some conflict
+    const struct hw_range *shorter, *longer; // of some conflict
 };
 
-static struct verdict judge(const struct hw_stretch *stretches, size_t count)
+static struct verdict judge(const struct hw_range *ranges, size_t count)
 {
     struct verdict verdict = {0};
-    const struct hw_stretch *farthest = stretches;
-    HW_EACH_OF (next, stretches + 1, count - 1) {
-        const struct hw_stretch *shorter = next->end < farthest->end ? next : farthest;
-        const struct hw_stretch *longer = shorter == next ? farthest : next;
+    const struct hw_range *farthest = ranges;
+    HW_EACH_OF (next, ranges + 1, count - 1) {
+        const struct hw_range *shorter = next->end < farthest->end ? next : farthest;
+        const struct hw_range *longer = shorter == next ? farthest : next;
         if (next->end == farthest->end) {
             verdict.agreements++;
         } else if (next->start <= farthest->end) {
@@ -177,12 +177,12 @@ static bool is_plain(const struct verdict *verdict)
 
 hw_error *hw_merge_agree_on_code(struct hw_merge *merge)
 {
-    HW_TRY(hw_sort_by(&merge->state->stretches, start));
-    const struct hw_stretch *all = merge->state->stretches.at;
+    HW_TRY(hw_sort_by(&merge->state->ranges, start));
+    const struct hw_range *all = merge->state->ranges.at;
     double share = 0;
-    for (size_t first = 0, end = 0; first < merge->state->stretches.count; first = end) {
+    for (size_t first = 0, end = 0; first < merge->state->ranges.count; first = end) {
         uint32_t func = (uint32_t)(all[first].start >> 32);
-        while (end < merge->state->stretches.count && all[end].start >> 32 == func)
+        while (end < merge->state->ranges.count && all[end].start >> 32 == func)
             end++;
         struct verdict verdict = judge(all + first, end - first);
         if (!is_plain(&verdict))

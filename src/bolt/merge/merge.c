@@ -274,8 +274,8 @@ void hw_merge_free(struct hw_merge *merge)
     struct hw_merge_state *state = merge->state;
     if (state) {
         hw_vec_free(&state->funcs);
-        hw_vec_free(&state->news);
-        hw_vec_free(&state->stretches);
+        hw_vec_free(&state->totals);
+        hw_vec_free(&state->ranges);
         hw_arena_free(&state->arena);
         hw_profile_free(&state->lone);
         HW_EACH_OF (indices, state->record_indices, HW_RECORD_KINDS)

@@ -17,7 +17,7 @@ struct hw_merge_origins {
 
 // The branch counts of a function in the input being added: all, and those of records that no
 // earlier input had.
-struct hw_merge_news {
+struct hw_merge_totals {
     double all, fresh;
 };
 
@@ -25,9 +25,9 @@ struct hw_merge_state {
     // The input being added.
     const char *name, *kept_name;
     hw_quad factor;
-    bool is_scaled;                    // the factor is not 1
-    hw_u32_vec funcs;                  // for each of its names, the result's
-    HW_VEC(struct hw_merge_news) news; // likewise
+    bool is_scaled;                        // the factor is not 1
+    hw_u32_vec funcs;                      // for each of its names, the result's
+    HW_VEC(struct hw_merge_totals) totals; // likewise
 
     struct hw_merge_fact format, kind, translation, events, build, block_order, hash_function;
     const char *event_names; // the greatest spelling of `events`, a line for each
@@ -38,7 +38,7 @@ struct hw_merge_state {
     const char *lone_name;
 
     struct hw_map record_indices[HW_RECORD_KINDS];
-    HW_VEC(struct hw_stretch) stretches;
+    HW_VEC(struct hw_range) ranges;
 
     HW_VEC(struct hw_merge_origins) origins; // for each YAML function
     HW_VEC(struct hw_yaml_block) blocks;     // these four are scratch space
@@ -72,8 +72,8 @@ hw_error *hw_merge_list_events(const struct hw_merge_state *state, struct hw_str
 
 // builds.c
 
-// Keeps what the input being added shows of its build's code. `news` has been filled in.
-hw_error *hw_merge_note_stretches(struct hw_merge_state *state, const struct hw_profile *input);
+// Keeps what the input being added shows of its build's code. `totals` has been filled in.
+hw_error *hw_merge_note_ranges(struct hw_merge_state *state, const struct hw_profile *input);
 // Checks that all of it can be of one build.
 hw_error *hw_merge_agree_on_code(struct hw_merge *merge);
 

@@ -157,6 +157,24 @@ static void job_free(struct job *job)
     hw_symbolizer_free(&job->symbolizer);
 }
 
+// Hashes depend on a function's blocks, and on the addresses of its tables.
+static bool can_borrow(const struct hw_hashes *hashes, const struct hw_bolt_cfg *bolt)
+{
+    const struct hw_hashes *earlier = hashes->earlier;
+    uint32_t func = bolt->cfg.func;
+    if (!earlier || !earlier->by_func || !earlier->by_func[func].blocks || earlier->unknown_insns ||
+        earlier->dfs_order != hashes->dfs_order)
+        return false;
+    const struct hw_bolt_cfg *other = earlier->view.by_func[func];
+    bool is_same =
+        bolt->is_true && other->is_true && bolt->cfg.table_count == other->cfg.table_count;
+    for (uint32_t i = 0; is_same && i < bolt->cfg.table_count; i++)
+        is_same = bolt->cfg.tables[i].address == other->cfg.tables[i].address &&
+                  bolt->cfg.tables[i].entry_count == other->cfg.tables[i].entry_count &&
+                  bolt->cfg.tables[i].is_relative == other->cfg.tables[i].is_relative;
+    return is_same;
+}
+
 hw_error *hw_hashes_compute(struct hw_hashes *hashes, const struct hw_cfgs *cfgs,
                             const uint32_t *funcs, size_t count, const struct hw_env *env)
 {
@@ -172,6 +190,10 @@ hw_error *hw_hashes_compute(struct hw_hashes *hashes, const struct hw_cfgs *cfgs
         const struct hw_bolt_cfg *bolt = truth ? hashes->view.by_func[*func] : NULL;
         if (!bolt || bolt->cfg.block_count == 0 || hashes->by_func[*func].blocks)
             continue;
+        if (can_borrow(hashes, bolt)) {
+            hashes->by_func[*func] = hashes->earlier->by_func[*func];
+            continue;
+        }
         struct task task = {&bolt->cfg, truth,
                             HW_NEED(hw_arena_new(&hashes->arena, uint64_t, bolt->cfg.block_count))};
         task.true_blocks =

@@ -84,14 +84,15 @@ hw_error *hw_guess_jumps(const struct hw_binary *binary, struct hw_projection_wo
                          struct hw_projected *func)
 {
     const struct hw_disassembly *code = func->truth->disassembly;
+    const struct hw_bolt_cpu *cpu = hw_bolt_cpu_of(binary->arch);
     struct hw_jump_guess *guess = func->guesses =
         HW_NEED(hw_arena_new(&worker->labels, struct hw_jump_guess, code->indirect_jump_count));
     HW_EACH_OF (transfer, code->transfers, code->indirect_jump_count ? code->transfer_count : 0) {
         if (transfer->flow != HW_FLOW_INDIRECT_JUMP)
             continue;
-        if (binary->arch->find_dispatch)
-            guess->dispatch = binary->arch->find_dispatch(hw_func_code(binary, code->func),
-                                                          code->starts, transfer->offset);
+        if (cpu->find_dispatch)
+            guess->dispatch = cpu->find_dispatch(hw_func_code(binary, code->func), code->starts,
+                                                 transfer->offset);
         guess->exit = guess_exit(binary, func, guess);
         if (guess->exit == HW_EXIT_TABLE)
             HW_TRY(hw_vec_push(&worker->tables,
@@ -101,7 +102,7 @@ hw_error *hw_guess_jumps(const struct hw_binary *binary, struct hw_projection_wo
     }
     // With relocations, BOLT takes any data that reads as a relative table for one.
     HW_EACH_OF (operand, code->operands,
-                binary->has_relocs && binary->arch->find_dispatch ? code->operand_count : 0)
+                binary->has_relocs && cpu->find_dispatch ? code->operand_count : 0)
         if (hw_passes_for_table(binary, code->func, operand->target, true))
             HW_TRY(
                 hw_vec_push(&worker->tables, {operand->target, code->func, .is_relative = true}));

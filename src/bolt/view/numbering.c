@@ -1,4 +1,5 @@
 // The two orders in which BOLT numbers blocks.
+#include "bolt/cpu.h"
 #include "bolt/view.h"
 
 static hw_error *push_neighbours(const struct hw_binary *binary, const struct hw_cfg *cfg,
@@ -8,11 +9,13 @@ static hw_error *push_neighbours(const struct hw_binary *binary, const struct hw
          i < cfg->throw_count && cfg->throws[i].block == id; i++)
         HW_TRY(hw_vec_push(stack, cfg->throws[i].pad));
     const struct hw_block *block = &cfg->blocks[id];
+    uint32_t at = hw_branch_offset(cfg, block);
     struct hw_insn branch;
     bool swaps = block->edge_count == 2 &&
-                 hw_cfg_decode(binary, &binary->funcs.at[cfg->func], hw_branch_offset(cfg, block),
-                               &branch) &&
-                 branch.flags & HW_INSN_DFS_SWAPS;
+                 hw_cfg_decode(binary, &binary->funcs.at[cfg->func], at, &branch) &&
+                 branch.flow == HW_FLOW_BRANCH &&
+                 hw_bolt_cpu_of(binary->arch)
+                     ->swaps_successors(hw_func_code(binary, cfg->func).bytes + at, branch.size);
     for (uint32_t i = 0; i < block->edge_count; i++)
         HW_TRY(hw_vec_push(stack, cfg->edges[block->first_edge + (i ^ swaps)]));
     return NULL;

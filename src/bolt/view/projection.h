@@ -1,6 +1,7 @@
 // The state of one hw_bolt_view_add(). Nothing outside this folder includes this.
 #pragma once
 
+#include "bolt/cpu.h"
 #include "bolt/view.h"
 #include "program/cfg/blocks.h"
 

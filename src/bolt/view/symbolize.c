@@ -48,8 +48,9 @@ static bool in_jump_table(const struct hw_cfg *cfg, uint64_t address)
 static bool is_jump_table(const struct hw_binary *binary, const struct hw_cfg *cfg,
                           uint64_t address)
 {
-    return in_jump_table(cfg, address) || (binary->has_relocs && binary->arch->find_dispatch &&
-                                           hw_passes_for_table(binary, cfg->func, address, true));
+    return in_jump_table(cfg, address) ||
+           (binary->has_relocs && hw_bolt_cpu_of(binary->arch)->find_dispatch &&
+            hw_passes_for_table(binary, cfg->func, address, true));
 }
 
 static bool is_plt(const struct hw_func *func)
@@ -231,10 +232,10 @@ static bool from_reloc(const struct hw_symbolizer *symbolizer,
 static const Elf64_Rela *reloc_of(const struct hw_insn_context *context,
                                   const struct hw_llvm_operand *operand)
 {
-    uint64_t place = context->insn.address + operand->offset;
+    uint64_t site = context->insn.address + operand->offset;
     HW_EACH_OF (rela, context->relocs.at, context->relocs.count)
-        if (rela->r_offset >= place)
-            return rela->r_offset == place && !context->insn.ignores_relocs ? rela : NULL;
+        if (rela->r_offset >= site)
+            return rela->r_offset == site && !context->insn.ignores_relocs ? rela : NULL;
     return NULL;
 }
 

@@ -119,7 +119,7 @@ static hw_error *read_block(struct hw_yaml_reader *reader, const struct hw_yaml_
     HW_TRY(hw_yaml_mapping(reader, event, HW_KEY_BIT(BID) | HW_KEY_BIT(INSNS), read_block_entry,
                            block));
     if (reader->placed_probes.count)
-        HW_TRY(hw_yaml_place_call_probes(reader));
+        HW_TRY(hw_yaml_attach_call_probes(reader));
     hw_yaml_probes_sort(reader->probes.at, reader->probes.count);
     HW_TRY(HW_YAML_KEEP(reader, &reader->edges, block->edges, block->edge_count));
     HW_TRY(HW_YAML_KEEP(reader, &reader->calls, block->calls, block->call_count));

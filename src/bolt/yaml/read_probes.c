@@ -176,7 +176,7 @@ hw_error *hw_yaml_read_old_probes(struct hw_yaml_reader *reader, const struct hw
     return hw_yaml_list(reader, event, read_old_probe, NULL);
 }
 
-hw_error *hw_yaml_place_call_probes(struct hw_yaml_reader *reader)
+hw_error *hw_yaml_attach_call_probes(struct hw_yaml_reader *reader)
 {
     HW_SCOPED(hw_map_free) struct hw_map by_offset = {0};
     struct hw_yaml_call *placed = reader->placed_probes.at;

@@ -183,7 +183,7 @@ hw_error *hw_yaml_read_probe_table(struct hw_yaml_reader *reader,
                                    const struct hw_yaml_event *event);
 
 // Puts the block's `placed_probes` on its calls, or makes calls of those that have none.
-hw_error *hw_yaml_place_call_probes(struct hw_yaml_reader *reader);
+hw_error *hw_yaml_attach_call_probes(struct hw_yaml_reader *reader);
 
 // Gives a function that has been read its tree, and checks its probes against it.
 hw_error *hw_yaml_finish_tree(struct hw_yaml_reader *reader, struct hw_yaml_func *yaml_func,

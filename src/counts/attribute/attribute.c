@@ -21,20 +21,20 @@ static struct hw_location locate(const struct hw_attribution *work, uint64_t add
 static hw_error *attribute_sample(struct hw_attribution *work,
                                   const struct hw_address_count *sample)
 {
-    struct hw_location place = locate(work, sample->address);
+    struct hw_location location = locate(work, sample->address);
     hw_add(&work->stats->samples, sample->count);
-    if (place.func == HW_NONE) {
+    if (location.func == HW_NONE) {
         hw_add(&work->stats->samples_out_of_range, sample->count);
         return NULL;
     }
-    struct hw_tally *tally = hw_tally_of(work, place.func);
-    const struct hw_cfg *cfg = work->cfgs->by_func[place.func];
-    uint32_t block = cfg ? hw_block_at(cfg, place.offset) : HW_NONE;
+    struct hw_tally *tally = hw_tally_of(work, location.func);
+    const struct hw_cfg *cfg = work->cfgs->by_func[location.func];
+    uint32_t block = cfg ? hw_block_at(cfg, location.offset) : HW_NONE;
     hw_add(&tally->weight, sample->count);
     tally->executed_bytes += block == HW_NONE ? 0 : (double)sample->count * cfg->blocks[block].size;
 
     return hw_vec_push(&work->offsets->samples,
-                       {hw_translate(work, place, hw_bat_target), sample->count});
+                       {hw_translate(work, location, hw_bat_target), sample->count});
 }
 
 static hw_error *attribute_memory_event(struct hw_attribution *work,

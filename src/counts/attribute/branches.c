@@ -1,11 +1,11 @@
 // The branch part of traces. It stands whether or not the fall-through that follows it does.
 #include "counts/attribute/state.h"
 
-enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location place)
+enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location location)
 {
     struct hw_insn insn;
     bool decodes =
-        hw_cfg_decode(binary, &binary->funcs.at[place.func], (uint32_t)place.offset, &insn);
+        hw_cfg_decode(binary, &binary->funcs.at[location.func], (uint32_t)location.offset, &insn);
     return decodes ? insn.flow : HW_FLOW_NEXT;
 }
 

@@ -62,8 +62,7 @@ uint64_t hw_range_end(const struct hw_attribution *work, size_t index)
 // Some tracers cannot see a jump to the next instruction.
 static bool falls_into_next(const struct hw_cfg *cfg, uint32_t block)
 {
-    return hw_edge_between(cfg, block, block + 1) != HW_NONE &&
-           !hw_is_goto(cfg, &cfg->blocks[block]);
+    return hw_edge_between(cfg, block, block + 1) != HW_NONE;
 }
 
 // Counts the edge into the block `first`, if the range starts there by the return from a call that

@@ -64,13 +64,15 @@ static inline struct hw_location hw_locate(const struct hw_attribution *work, ui
 // Where a location is in the binary that the profile describes. `translate` is hw_bat_source or
 // hw_bat_target.
 static inline struct hw_location
-hw_translate(const struct hw_attribution *work, struct hw_location place,
+hw_translate(const struct hw_attribution *work, struct hw_location location,
              uint32_t (*translate)(const struct hw_bat_fragment *, uint32_t))
 {
-    const struct hw_tally *tally = place.func == HW_NONE ? NULL : hw_tally_of(work, place.func);
+    const struct hw_tally *tally =
+        location.func == HW_NONE ? NULL : hw_tally_of(work, location.func);
     if (!tally || !tally->fragment)
-        return place;
-    return (struct hw_location){tally->origin, translate(tally->fragment, (uint32_t)place.offset)};
+        return location;
+    return (struct hw_location){tally->origin,
+                                translate(tally->fragment, (uint32_t)location.offset)};
 }
 
 // Fills `tallies` and the indices after it, and builds the CFGs.
@@ -89,7 +91,7 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
 bool hw_trace_returns(const struct hw_attribution *work, size_t index);
 
 // The flow of the instruction at a location; HW_FLOW_NEXT if there is none.
-enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location place);
+enum hw_flow hw_flow_at(const struct hw_binary *binary, struct hw_location location);
 
 // The end of the fall-through of the trace with this index: its own, an imputed one, or HW_ABSENT.
 uint64_t hw_range_end(const struct hw_attribution *work, size_t index);

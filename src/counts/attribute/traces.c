@@ -1,25 +1,25 @@
 // Attributes traces function by function, on all threads.
 #include "counts/attribute/state.h"
 
-struct crew {
+struct pool {
     struct hw_attribution *work;
     struct hw_attribution_worker *workers;
     size_t count;
 };
 
-static void crew_free(struct crew *crew)
+static void pool_free(struct pool *pool)
 {
-    struct hw_attribute_stats *stats = crew->work->stats;
-    HW_EACH_OF (worker, crew->workers, crew->count) {
+    struct hw_attribute_stats *stats = pool->work->stats;
+    HW_EACH_OF (worker, pool->workers, pool->count) {
         hw_add(&stats->ranges, worker->stats.ranges);
         hw_add(&stats->mismatching, worker->stats.mismatching);
         hw_add(&stats->out_of_range, worker->stats.out_of_range);
         hw_vec_free(&worker->own);
         hw_vec_free(&worker->foreign);
         hw_vec_free(&worker->fall_throughs);
-        hw_arena_adopt(&crew->work->offsets->arena, &worker->arena);
+        hw_arena_adopt(&pool->work->offsets->arena, &worker->arena);
     }
-    free(crew->workers);
+    free(pool->workers);
 }
 
 static size_t first_departure(const struct hw_attribution *work, size_t tally)
@@ -32,9 +32,9 @@ static size_t first_departure(const struct hw_attribution *work, size_t tally)
 // runs: the function's own, and that of the code in between.
 static hw_error *attribute_func(void *context, size_t index, unsigned worker_id)
 {
-    const struct crew *crew = context;
-    const struct hw_attribution *work = crew->work;
-    struct hw_attribution_worker *worker = &crew->workers[worker_id];
+    const struct pool *pool = context;
+    const struct hw_attribution *work = pool->work;
+    struct hw_attribution_worker *worker = &pool->workers[worker_id];
     struct hw_tally *tally = &work->tallies.at[index];
     worker->own.count = worker->foreign.count = 0;
     HW_TRY(hw_attribute_ranges(work, worker, tally));
@@ -70,13 +70,13 @@ hw_error *hw_attribute_traces(struct hw_attribution *work)
     HW_EACH (sample, &work->traces->samples)
         hw_add(&work->stats->unused_samples, sample->count);
 
-    HW_SCOPED(crew_free)
-    struct crew crew = {work, HW_NEED(hw_new_workers(work->env, sizeof *crew.workers)),
+    HW_SCOPED(pool_free)
+    struct pool pool = {work, HW_NEED(hw_new_workers(work->env, sizeof *pool.workers)),
                         hw_thread_count(work->env)};
     HW_TRY(hw_vec_resize(&work->offsets->runs, 2 * work->tallies.count));
-    HW_TRY(hw_attribute_branches(work, crew.workers, 0, first_departure(work, 0)));
-    HW_TRY(hw_offsets_add_run(work->offsets, HW_NONE, &crew.workers->foreign));
-    HW_TRY(hw_parallel_for_many(work->env, work->tallies.count, attribute_func, &crew));
+    HW_TRY(hw_attribute_branches(work, pool.workers, 0, first_departure(work, 0)));
+    HW_TRY(hw_offsets_add_run(work->offsets, HW_NONE, &pool.workers->foreign));
+    HW_TRY(hw_parallel_for_many(work->env, work->tallies.count, attribute_func, &pool));
     pass_weights_to_origins(work);
     return NULL;
 }

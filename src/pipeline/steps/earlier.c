@@ -33,13 +33,13 @@ void hw_earlier_close(struct hw_earlier_output *earlier)
     *earlier = (struct hw_earlier_output){0};
 }
 
-static hw_error *look_for_input(const struct hw_earlier_output *earlier, const char *place,
+static hw_error *look_for_input(const struct hw_earlier_output *earlier, const char *candidate,
                                 const char *symfs, struct hw_buf *path)
 {
     HW_SCOPED(hw_located_free) struct hw_located found = {0};
-    if (!place || path->size)
+    if (!candidate || path->size)
         return NULL;
-    HW_TRY(hw_locate_object(place, 0, &earlier->provenance.build_id, symfs, &found));
+    HW_TRY(hw_locate_object(candidate, 0, &earlier->provenance.build_id, symfs, &found));
     HW_AUTO(hw_binary_close) struct hw_binary *input = try_open(hw_buf_text(&found.path));
     if (input && hw_is_made_from(earlier->binary, &earlier->provenance, input))
         hw_buf_puts(path, input->path);
@@ -52,10 +52,10 @@ hw_error *hw_earlier_find_input(const struct hw_earlier_output *earlier, const c
     const char *own = earlier->binary->path, *given = earlier->provenance.path;
     HW_SCOPED(hw_buf_free) struct hw_buf beside = {0};
     hw_buf_printf(&beside, "%.*s%s", (int)(basename(own) - own), own, basename(given ?: ""));
-    const char *const places[] = {installed, given, hw_buf_text(&beside)};
-    HW_EACH_OF (place, places, HW_COUNT(places)) {
-        HW_TRY(look_for_input(earlier, *place, symfs, path));
-        HW_TRY(look_for_input(earlier, symfs ? *place : NULL, NULL, path));
+    const char *const candidates[] = {installed, given, hw_buf_text(&beside)};
+    HW_EACH_OF (candidate, candidates, HW_COUNT(candidates)) {
+        HW_TRY(look_for_input(earlier, *candidate, symfs, path));
+        HW_TRY(look_for_input(earlier, symfs ? *candidate : NULL, NULL, path));
     }
     if (path->size)
         return NULL;

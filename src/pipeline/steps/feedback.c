@@ -92,6 +92,7 @@ hw_error *hw_feedback_make(struct hw_feedback *feedback, struct hw_target *targe
 void hw_feedback_free(struct hw_feedback *feedback)
 {
     hw_counts_free(&feedback->counts);
+    hw_hashes_free(&feedback->hashes);
     hw_offsets_free(&feedback->offsets);
     hw_profile_free(&feedback->profile);
     hw_traces_free(&feedback->traces);
@@ -136,6 +137,7 @@ hw_error *hw_feedback_to_yaml(struct hw_feedback *feedback, struct hw_yaml_optio
                               struct hw_profile *profile)
 {
     options.bat = hw_target_bat(feedback->target);
+    options.hashes = &feedback->hashes;
     HW_EACH (func, &feedback->profile.yaml_funcs) {
         options.with_probes |= func->node_count > 0;
         options.with_extern |= func->entered_from_outside > 0;
@@ -217,7 +219,7 @@ hw_error *hw_feedback_remap(struct hw_feedback *fresh, struct hw_target *target,
         old.bat = &stale->target->bat;
     }
     HW_TRY(derive(fresh, target, stale));
-    HW_TRY(hw_remap(&target->cfgs, &old, target->env, &fresh->counts, stats));
+    HW_TRY(hw_remap(&target->cfgs, &old, target->env, &fresh->counts, &fresh->hashes, stats));
     double unmatched = stats->funcs[HW_FUNC_BY_NONE].weight;
     if (unmatched > MOST_UNMATCHED && !target->options.allow_empty)
         return hw_fail(

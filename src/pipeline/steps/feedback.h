@@ -22,6 +22,7 @@ struct hw_feedback {
     struct hw_offset_counts offsets;   // from traces
     struct hw_profile profile;         // as fdata or YAML had it; else only the kind and the events
     struct hw_counts counts;           // see hw_feedback_count()
+    struct hw_hashes hashes;           // those that remapping has computed
     size_t saved_records, saved_funcs; // in the fdata and the YAML that were last written
     struct hw_export_stats exported;   // of the last file by source line
 };

@@ -43,16 +43,16 @@ static hw_error *find_code(struct hw_installed_file *file, const struct hw_recor
         earlier.binary ? HW_NEED(hw_arena_string(arena, input.data, input.size)) : ran->path;
     file->build_id = hw_identity_on_disk(file->code).build_id;
 
-    // What is installed may be a stripped twin of the code, or the earlier output itself.
+    // What is installed may be a stripped copy of the code, or the earlier output itself.
     file->source = file->code;
-    const char *places[] = {file->path,
-                            HW_NEED(hw_arena_printf(arena, "%s%s", symfs ?: "", file->path))};
-    HW_EACH_OF (place, places, HW_COUNT(places)) {
-        struct hw_build_id id = hw_identity_on_disk(*place).build_id;
+    const char *paths[] = {file->path,
+                           HW_NEED(hw_arena_printf(arena, "%s%s", symfs ?: "", file->path))};
+    HW_EACH_OF (path, paths, HW_COUNT(paths)) {
+        struct hw_build_id id = hw_identity_on_disk(*path).build_id;
         if (id.size &&
             (hw_build_id_matches(&id, &file->build_id) ||
              (!hw_ends_with(file->code, file->path) && hw_build_id_matches(&id, &ran->build_id))))
-            file->source = *place;
+            file->source = *path;
     }
     return NULL;
 }
@@ -87,7 +87,7 @@ static int by_falling_hits(const void *a, const void *b)
 }
 
 // Of several builds at one path, the one that is there now wins, or else the one that ran most.
-static void settle_rivals(struct hw_installed *installed)
+static void choose_among_rivals(struct hw_installed *installed)
 {
     HW_EACH (file, &installed->files) {
         for (struct hw_installed_file *rival = installed->files.at; rival < file; rival++) {
@@ -136,7 +136,7 @@ hw_error *hw_installed_find(struct hw_installed *installed, const struct hw_sour
     for (uint32_t i = 0; i < installed->recorded.files.count; i++)
         HW_TRY(add_file(installed, i, &sources->options));
     hw_sort_with(&installed->files, by_falling_hits);
-    settle_rivals(installed);
+    choose_among_rivals(installed);
     HW_EACH (text, &installed->inputs)
         if (*text && installed->files.count)
             HW_TRY(assign_text(installed, *text));

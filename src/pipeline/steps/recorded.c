@@ -17,14 +17,14 @@ static void close_dir(DIR *dir)
 }
 HW_DEFINE_AUTO(close_dir)
 
-// Tries `place` as the file itself, and as an overlay that has it.
-static hw_error *look_in(const char *place, const struct hw_recorded_file *file,
+// Tries `path` as the file itself, and as an overlay that has it.
+static hw_error *look_in(const char *path, const struct hw_recorded_file *file,
                          struct hw_located *found)
 {
-    if (!place || found->path.size || file->build_id.size == 0)
+    if (!path || found->path.size || file->build_id.size == 0)
         return NULL;
-    HW_TRY(hw_locate_object(place, 0, &file->build_id, NULL, found));
-    return hw_locate_object(file->recorded_path, 0, &file->build_id, place, found);
+    HW_TRY(hw_locate_object(path, 0, &file->build_id, NULL, found));
+    return hw_locate_object(file->recorded_path, 0, &file->build_id, path, found);
 }
 
 // An optimized file may have run under the name of the installed one. It is then in the overlay

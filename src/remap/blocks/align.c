@@ -31,7 +31,7 @@ enum { BACKWARD_SWEEPS = 2 };
 
 typedef uint8_t lane_choices __attribute__((vector_size(HW_LANES), aligned(1), may_alias));
 
-static float skip_cost(const struct hw_shape_block *block)
+static float skip_cost(const struct hw_graph_block *block)
 {
     return SKIP_CALL * (float)HW_MIN(block->call_count, 2) +
            SKIP_INSTRUCTION * (float)HW_MIN(block->insn_count, 25);
@@ -40,7 +40,7 @@ static float skip_cost(const struct hw_shape_block *block)
 // What each choice leads to, for the runs that leave by the old block's `nth` edge.
 static void add_lookahead(const struct aligner *aligner, uint32_t old, uint32_t nth)
 {
-    const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
+    const struct hw_graph_edge *edge = &aligner->old->blocks[old].edges[nth];
     const struct row *next = &aligner->rows[edge->target];
     uint32_t new = aligner->rows[old].first, unused;
     float prob = DISCOUNT * edge->prob;
@@ -59,7 +59,7 @@ static void add_lookahead(const struct aligner *aligner, uint32_t old, uint32_t 
 // An edge that was never taken leads nowhere, but the block at its end may still be recognised.
 static void add_unused_side(const struct aligner *aligner, uint32_t old, uint32_t nth)
 {
-    const struct hw_shape_edge *edge = &aligner->old->blocks[old].edges[nth];
+    const struct hw_graph_edge *edge = &aligner->old->blocks[old].edges[nth];
     uint16_t mnemonics = (uint16_t)hw_instructions_of(&aligner->old->blocks[edge->target]);
     const int32_t *instructions = aligner->scorer->features.instructions;
     for (uint32_t i = 0; i < aligner->width; i++) {
@@ -72,7 +72,7 @@ static void add_unused_side(const struct aligner *aligner, uint32_t old, uint32_
 
 static void find_lookahead(const struct aligner *aligner, uint32_t old)
 {
-    const struct hw_shape_block *block = &aligner->old->blocks[old];
+    const struct hw_graph_block *block = &aligner->old->blocks[old];
     memset(aligner->lookahead, 0, aligner->width * sizeof *aligner->lookahead);
     for (uint32_t nth = 0; nth < block->edge_count; nth++)
         if (block->edges[nth].prob)
@@ -98,7 +98,7 @@ static hw_floats lookahead_of(const by_choice *lookahead, enum choice choice)
 // Leaves each best choice and its value in the row.
 static void choose(const struct aligner *aligner, uint32_t old)
 {
-    const struct hw_shape_block *block = &aligner->old->blocks[old];
+    const struct hw_graph_block *block = &aligner->old->blocks[old];
     struct row row = aligner->rows[old];
     float drop_cost = DROP + skip_cost(block) + (block->edge_count > 1 ? DROP_BRANCH : 0);
     int32_t least_kind = NEVER;
@@ -176,7 +176,7 @@ static void sweep_backward(struct aligner *aligner)
     int time = 0;
     for (int sweep = 0; sweep < BACKWARD_SWEEPS; sweep++)
         HW_EACH_OF (old, aligner->order, aligner->order_count) {
-            const struct hw_shape_block *block = &aligner->old->blocks[*old];
+            const struct hw_graph_block *block = &aligner->old->blocks[*old];
             struct row *row = &aligner->rows[*old];
             bool is_due = sweep == 0;
             HW_EACH_OF (edge, block->edges, block->edge_count)
@@ -195,7 +195,7 @@ static void set_up_columns(struct aligner *aligner)
         aligner->columns[i].exit_cost = JUMP;
     for (int pass = 0; pass < 2; pass++) // the second is for backward edges
         for (uint32_t i = aligner->new->block_count; i-- > 0;) {
-            const struct hw_shape_block *block = &aligner->new->blocks[i];
+            const struct hw_graph_block *block = &aligner->new->blocks[i];
             struct column *column = &aligner->columns[i];
             float cost = block->is_spliced ? PASS / 4 : PASS + skip_cost(block);
             column->degree = block->edge_count;
@@ -230,13 +230,13 @@ static void order_from(struct aligner *aligner, uint32_t root, struct visit *sta
     aligner->rows[root].is_ordered = true;
     while (depth) {
         struct visit *top = &stack[depth - 1];
-        const struct hw_shape_block *block = &aligner->old->blocks[top->block];
+        const struct hw_graph_block *block = &aligner->old->blocks[top->block];
         if (top->next_edge == block->edge_count) {
             aligner->rows[top->block].best = 0;
             aligner->order[aligner->order_count++] = stack[--depth].block;
             continue;
         }
-        const struct hw_shape_edge *edge = &block->edges[top->next_edge++];
+        const struct hw_graph_edge *edge = &block->edges[top->next_edge++];
         if (!edge->prob)
             continue;
         struct row *next = &aligner->rows[edge->target];
@@ -250,7 +250,7 @@ static void order_from(struct aligner *aligner, uint32_t root, struct visit *sta
 
 static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
 {
-    const struct hw_shape *old = aligner->old;
+    const struct hw_graph *old = aligner->old;
     struct visit *stack = HW_NEED(hw_arena_new(scratch, struct visit, old->block_count));
     HW_EACH_OF (row, aligner->rows, old->block_count)
         row->best = HW_NONE; // until it has its place in the order
@@ -276,7 +276,7 @@ static hw_error *set_up_rows(struct aligner *aligner, struct hw_arena *scratch)
 hw_error *hw_align(const struct hw_scorer *scorer, uint32_t reach, struct hw_arena *scratch,
                    hw_path_step_vec *steps)
 {
-    const struct hw_shape *old = scorer->old, *new = scorer->new;
+    const struct hw_graph *old = scorer->old, *new = scorer->new;
     struct aligner aligner = {
         .scorer = scorer,
         .old = old,

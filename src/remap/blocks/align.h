@@ -1,9 +1,9 @@
-// Finds the paths through a new shape that the execution of an old one would take.
+// Finds the paths through a new graph that the execution of an old one would take.
 #pragma once
 
 #include "remap/blocks/scores.h"
 
-// One thing that the old execution does in the new shape, `amount` times.
+// One thing that the old execution does in the new graph, `amount` times.
 struct hw_path_step {
     enum hw_path_step_kind {
         HW_STEP_ENTER, // comes into `new` from outside
@@ -22,6 +22,6 @@ struct hw_path_step {
 typedef HW_VEC(struct hw_path_step) hw_path_step_vec;
 
 // Replaces the contents of `steps`. Each old block is compared with the `reach` new ones nearest to
-// its expected place. Both shapes have blocks.
+// its expected place. Both graphs have blocks.
 hw_error *hw_align(const struct hw_scorer *scorer, uint32_t reach, struct hw_arena *scratch,
                    hw_path_step_vec *steps);

@@ -6,7 +6,7 @@
 static const float JUMP = 14.0f; // the price of going anywhere
 enum { MAX_PLACES = 8 };
 
-// Where in the new shape an old block's runs are. HW_NONE is nowhere in particular.
+// Where in the new graph an old block's runs are. HW_NONE is nowhere in particular.
 struct distribution {
     uint32_t count, places[MAX_PLACES];
     double amounts[MAX_PLACES];
@@ -40,7 +40,7 @@ struct column {
 
 struct aligner {
     const struct hw_scorer *scorer;
-    const struct hw_shape *old, *new;
+    const struct hw_graph *old, *new;
     uint32_t width; // of every window
     struct row *rows;
     struct column *columns;

@@ -45,7 +45,7 @@ static uint32_t hash_key(enum key_kind kind, uint64_t hash)
     return key_of(kind, kind == KEY_CONTEXT ? (uint32_t)(hash >> 48 << 16) | mnemonics : mnemonics);
 }
 
-static int32_t count_sites(const struct hw_shape_block *block)
+static int32_t count_sites(const struct hw_graph_block *block)
 {
     int32_t sites = 0;
     for (uint32_t i = 0; i < block->call_count; i++)
@@ -53,12 +53,12 @@ static int32_t count_sites(const struct hw_shape_block *block)
     return HW_MIN(sites, 3);
 }
 
-static int32_t ending_of(const struct hw_shape_block *block)
+static int32_t ending_of(const struct hw_graph_block *block)
 {
     return (int32_t)HW_MIN(block->edge_count, 3);
 }
 
-static float log_length(const struct hw_shape_block *block, bool lacks_hashes)
+static float log_length(const struct hw_graph_block *block, bool lacks_hashes)
 {
     return logf(lacks_hashes ? (float)block->size + 8 : (float)block->insn_count + 2);
 }
@@ -74,7 +74,7 @@ static hw_error *list_features(struct hw_scorer *scorer, struct hw_arena *arena)
     features->log_lengths = HW_NEED(hw_arena_new(arena, float, room));
     features->site_counts = HW_NEED(hw_arena_new(arena, float, room));
     for (uint32_t i = 0; i < scorer->new->block_count; i++) {
-        const struct hw_shape_block *block = &scorer->new->blocks[i];
+        const struct hw_graph_block *block = &scorer->new->blocks[i];
         features->instructions[i] = hw_instructions_of(block);
         features->neighbours[i] = hw_neighbours_of(block);
         features->insn_counts[i] = (int32_t)block->insn_count;
@@ -105,7 +105,7 @@ static bool same_posting(const struct hw_posting *a, const struct hw_posting *b)
 
 static hw_error *build_index(struct hw_scorer *scorer, struct hw_arena *arena)
 {
-    const struct hw_shape *new = scorer->new;
+    const struct hw_graph *new = scorer->new;
     size_t most = 0;
     HW_EACH_OF (block, new->blocks, new->block_count)
         most += 3 + 2 * block->call_count + block->probe_count;
@@ -113,7 +113,7 @@ static hw_error *build_index(struct hw_scorer *scorer, struct hw_arena *arena)
     struct hw_posting *next = postings.at = HW_NEED(hw_arena_new(arena, struct hw_posting, most));
 
     for (uint32_t i = 0; i < new->block_count; i++) {
-        const struct hw_shape_block *block = &new->blocks[i];
+        const struct hw_graph_block *block = &new->blocks[i];
         for (enum key_kind kind = KEY_MNEMONICS; kind <= KEY_CONTEXT; kind++)
             *next++ = (struct hw_posting){hash_key(kind, block->hash), i};
         HW_EACH_OF (probe, block->probes, block->probe_count)
@@ -135,7 +135,7 @@ static hw_error *build_index(struct hw_scorer *scorer, struct hw_arena *arena)
 }
 
 static struct postings look_up_callee(const struct hw_scorer *scorer, enum key_kind kind,
-                                      const struct hw_shape_call *call)
+                                      const struct hw_graph_call *call)
 {
     if (call->callee == HW_NONE)
         return (struct postings){0};
@@ -145,7 +145,7 @@ static struct postings look_up_callee(const struct hw_scorer *scorer, enum key_k
 }
 
 // The one new block that shares something with `block`, or HW_NONE.
-static uint32_t find_anchor(const struct hw_scorer *scorer, const struct hw_shape_block *block)
+static uint32_t find_anchor(const struct hw_scorer *scorer, const struct hw_graph_block *block)
 {
     struct postings postings;
     HW_EACH_OF (probe, block->probes, block->probe_count)
@@ -188,7 +188,7 @@ static uint32_t chain_anchors(struct hw_scorer *scorer, struct anchor *tails, ui
 // Between two anchors, blocks are expected in proportion.
 static hw_error *expect_places(struct hw_scorer *scorer, struct hw_arena *arena)
 {
-    const struct hw_shape *old = scorer->old;
+    const struct hw_graph *old = scorer->old;
     scorer->expected = HW_NEED(hw_arena_new(arena, uint32_t, old->block_count));
     struct anchor *tails = HW_NEED(hw_arena_new(arena, struct anchor, old->block_count));
     uint32_t *before = HW_NEED(hw_arena_new(arena, uint32_t, old->block_count));
@@ -211,8 +211,8 @@ static hw_error *expect_places(struct hw_scorer *scorer, struct hw_arena *arena)
     return NULL;
 }
 
-hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_shape *old,
-                         const struct hw_shape *new, const struct hw_callee_map *callee_map,
+hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_graph *old,
+                         const struct hw_graph *new, const struct hw_callee_map *callee_map,
                          struct hw_arena *arena)
 {
     *scorer = (struct hw_scorer){.old = old, .new = new, .callee_map = callee_map};
@@ -236,7 +236,7 @@ static float rarity(const struct hw_scorer *scorer, struct postings postings)
 static void compare_features(const struct hw_scorer *scorer, uint32_t old, uint32_t first,
                              uint32_t count, float *scores)
 {
-    const struct hw_shape_block *block = &scorer->old->blocks[old];
+    const struct hw_graph_block *block = &scorer->old->blocks[old];
     bool lacks_hashes = scorer->old->lacks_hashes, has_samples = scorer->old->has_samples;
     float trust = block->is_spliced ? SPLICE_TRUST : 1;
     float per_length = block->insn_count || block->size ? trust * OTHER_LENGTH : 0;
@@ -279,7 +279,7 @@ static void reward(struct postings postings, float amount, uint32_t first, uint3
 void hw_score_row(const struct hw_scorer *scorer, uint32_t old, uint32_t first, uint32_t count,
                   float *scores)
 {
-    const struct hw_shape_block *block = &scorer->old->blocks[old];
+    const struct hw_graph_block *block = &scorer->old->blocks[old];
     compare_features(scorer, old, first, count, scores);
 
     float share = 1 / sqrtf((float)HW_MAX(block->call_count, 1));
@@ -302,7 +302,7 @@ static bool holds(struct postings postings, uint32_t block)
 
 enum hw_block_match hw_match_reason(const struct hw_scorer *scorer, uint32_t old, uint32_t new)
 {
-    const struct hw_shape_block *block = &scorer->old->blocks[old];
+    const struct hw_graph_block *block = &scorer->old->blocks[old];
     uint64_t differences = block->hash ^ scorer->new->blocks[new].hash;
     if (!(differences & INSTRUCTIONS))
         return HW_BLOCK_BY_HASH;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/simd.h"
-#include "remap/shape/shape.h"
+#include "remap/graph/graph.h"
 
-// What is known about callees, by their numbers in old and in new shapes.
+// What is known about callees, by their numbers in old and in new graphs.
 struct hw_callee_map {
     const uint32_t *new_of; // the function that each old one became, or HW_NONE
     const uint32_t *old_families, *new_families; // equal for overloads and template instances
@@ -28,13 +28,13 @@ enum hw_block_match {
 };
 
 // The fields of a block's hash for its own code: the mnemonics, and above them all of it.
-static inline int32_t hw_instructions_of(const struct hw_shape_block *block)
+static inline int32_t hw_instructions_of(const struct hw_graph_block *block)
 {
     return (int32_t)(block->hash >> 16);
 }
 
 // Those for its predecessors, and above them its successors.
-static inline int32_t hw_neighbours_of(const struct hw_shape_block *block)
+static inline int32_t hw_neighbours_of(const struct hw_graph_block *block)
 {
     return (int32_t)(block->hash >> 48);
 }
@@ -47,7 +47,7 @@ struct hw_block_features {
 };
 
 struct hw_scorer {
-    const struct hw_shape *old, *new;
+    const struct hw_graph *old, *new;
     const struct hw_callee_map *callee_map;
     uint32_t *expected; // for each old block, the new one near which the layout would put it
     float order;        // from 0 to 1: how well the old layout has survived
@@ -58,8 +58,8 @@ struct hw_scorer {
     float *distance_costs; // by the distance from the expected place, which may be negative
 };
 
-hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_shape *old,
-                         const struct hw_shape *new, const struct hw_callee_map *callee_map,
+hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_graph *old,
+                         const struct hw_graph *new, const struct hw_callee_map *callee_map,
                          struct hw_arena *arena);
 
 // Scores an old block against `count` new ones from `first` on. A score is roughly the logarithm

@@ -36,14 +36,14 @@ static hw_error *add_step(const struct aligner *aligner, struct hw_path_step ste
 // Sends the runs of `step` on to the successors of its old block.
 static hw_error *move_on(struct aligner *aligner, struct hw_path_step step, enum choice choice)
 {
-    const struct hw_shape_block *block = &aligner->old->blocks[step.old];
-    const struct hw_shape_block *new = &aligner->new->blocks[step.new];
+    const struct hw_graph_block *block = &aligner->old->blocks[step.old];
+    const struct hw_graph_block *new = &aligner->new->blocks[step.new];
     bool is_match = choice != DROPPED;
     HW_TRY(add_step(aligner, step, is_match ? HW_STEP_MATCH : HW_STEP_DROP));
 
     double runs = step.amount, left = runs;
     for (uint32_t i = 0; i < block->edge_count; i++) {
-        const struct hw_shape_edge *edge = &block->edges[i];
+        const struct hw_graph_edge *edge = &block->edges[i];
         if (!edge->prob)
             continue;
         struct row *next = &aligner->rows[edge->target];

@@ -8,8 +8,8 @@ static hw_error *estimate_calls(const struct hw_alignment *alignment,
                                 const struct hw_path_step *step, double runs,
                                 hw_estimate_vec *estimates)
 {
-    const struct hw_shape_block *old = &alignment->old->blocks[step->old];
-    const struct hw_shape_block *new = &alignment->new->blocks[step->new];
+    const struct hw_graph_block *old = &alignment->old->blocks[step->old];
+    const struct hw_graph_block *new = &alignment->new->blocks[step->new];
     uint32_t next = 0;
     HW_EACH_OF (site, new->calls, new->call_count) {
         if (site->callee != HW_NONE)
@@ -21,7 +21,7 @@ static hw_error *estimate_calls(const struct hw_alignment *alignment,
         for (uint32_t first = next;
              next < old->call_count && old->calls[next].offset == old->calls[first].offset;
              next++) {
-            const struct hw_shape_call *call = &old->calls[next];
+            const struct hw_graph_call *call = &old->calls[next];
             HW_TRY(hw_vec_push(estimates, {new->func, HW_ESTIMATE_CALL, new->id, site->offset,
                                            hw_new_func_of(alignment->remapping, call->callee),
                                            .mispredict_rate = call->mispredict_rate,
@@ -35,7 +35,7 @@ static hw_error *estimate_step(const struct hw_alignment *alignment,
                                const struct hw_path_step *step, double scale,
                                hw_estimate_vec *estimates)
 {
-    const struct hw_shape_block *block = &alignment->new->blocks[step->new];
+    const struct hw_graph_block *block = &alignment->new->blocks[step->new];
     struct hw_estimate estimate = {
         .func = block->func, .block = block->id, .amount = step->amount * scale};
     switch (step->kind) {
@@ -85,7 +85,7 @@ hw_error *hw_count_block_matches(const struct hw_alignment *alignment, struct hw
 {
     bool *is_counted = HW_NEED(hw_arena_new(alignment->scratch, bool, alignment->old->block_count));
     HW_EACH (step, &alignment->steps) {
-        const struct hw_shape_block *block = &alignment->old->blocks[step->old];
+        const struct hw_graph_block *block = &alignment->old->blocks[step->old];
         bool is_rest =
             block->is_spliced && step->old && block[-1].func != name; // of a block that was cut
         if (block->func != name || is_rest ||

@@ -1,4 +1,4 @@
-// The old and the new shape of one function, and the steps that join them.
+// The old and the new graph of one function, and the steps that join them.
 #pragma once
 
 #include "remap/blocks/align.h"
@@ -6,7 +6,7 @@
 
 struct hw_alignment {
     struct hw_remapping *remapping;
-    const struct hw_shape *old, *new;
+    const struct hw_graph *old, *new;
     struct hw_arena *scratch;
     struct hw_scorer scorer;
     hw_path_step_vec steps;

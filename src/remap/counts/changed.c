@@ -40,7 +40,7 @@ static void alignment_free(struct hw_alignment *alignment)
 static hw_error *note_inlinings(const struct hw_alignment *alignment, struct hw_arena *arena,
                                 struct task *task)
 {
-    const struct hw_shape *old = alignment->old;
+    const struct hw_graph *old = alignment->old;
     double *matched = HW_NEED(hw_arena_new(alignment->scratch, double, old->block_count));
     HW_EACH (step, &alignment->steps)
         if (step->kind == HW_STEP_MATCH)
@@ -48,7 +48,7 @@ static hw_error *note_inlinings(const struct hw_alignment *alignment, struct hw_
 
     HW_SCOPED(hw_vec_free) HW_VEC(struct inlining) inlinings = {0};
     for (uint32_t i = 0; i < old->block_count; i++) {
-        const struct hw_shape_block *block = &old->blocks[i];
+        const struct hw_graph_block *block = &old->blocks[i];
         if (block->edge_count && block->edges->crossing == HW_INTO_CALLEE)
             HW_TRY(hw_vec_push(&inlinings, {block[1].func, block->runs}));
         else if (block->func != task->transfer.old)
@@ -76,12 +76,12 @@ static hw_error *finish(const struct hw_alignment *alignment, struct task *task,
 }
 
 // The hotter a function is, the farther from their expected places its blocks are looked for.
-static uint32_t choose_reach(const struct hw_shape *old, double share_per_run)
+static uint32_t choose_reach(const struct hw_graph *old, double share_per_run)
 {
     uint32_t rows = 1;
     HW_EACH_OF (block, old->blocks, old->block_count)
         rows += block->runs > 0;
-    double pairs = HW_MIN(EFFORT * sqrt(hw_shape_weight(old) * share_per_run), MAX_PAIRS);
+    double pairs = HW_MIN(EFFORT * sqrt(hw_graph_weight(old) * share_per_run), MAX_PAIRS);
     return (uint32_t)HW_MAX(pairs / rows, MIN_REACH);
 }
 
@@ -93,8 +93,8 @@ static hw_error *align_task(void *context, size_t index, unsigned worker)
     if (task->is_done)
         return NULL;
     struct hw_arena *scratch = hw_fresh_scratch(remapping, worker);
-    struct hw_shape old = remapping->olds[task->transfer.old].shape, new;
-    HW_TRY(hw_shape_from_code(&remapping->code, task->transfer.new, scratch, &new));
+    struct hw_graph old = remapping->olds[task->transfer.old].graph, new;
+    HW_TRY(hw_graph_from_code(&remapping->code, task->transfer.new, scratch, &new));
     HW_TRY(hw_inline_unmatched_calls(remapping, task->old_calls, task->new_calls, scratch, &old,
                                      &new));
 
@@ -125,7 +125,7 @@ static hw_error *gather(struct hw_remapping *remapping, const struct task *tasks
         const struct hw_old_func *old = &remapping->olds[task->transfer.old];
         double left = 1;
         if (old->inlined && remapping->new_of[task->transfer.old] == task->transfer.new)
-            left = HW_MAX(1 - old->inlined / old->shape.blocks[0].entered, 0);
+            left = HW_MAX(1 - old->inlined / old->graph.blocks[0].entered, 0);
         if (left)
             HW_TRY(hw_add_estimates(remapping, task->estimates, task->estimate_count, left));
     }

@@ -38,7 +38,7 @@ static hw_error *add_calls(struct tally *tally, uint32_t callee, double old, dou
 
 static hw_error *tally_calls(const struct hw_alignment *alignment, struct tally *tally)
 {
-    const struct hw_shape *old = alignment->old, *new = alignment->new;
+    const struct hw_graph *old = alignment->old, *new = alignment->new;
     tally->new_runs = HW_NEED(hw_arena_new(alignment->scratch, double, new->block_count));
     tally->old_partners = HW_NEED(hw_arena_new(alignment->scratch, uint32_t, old->block_count));
     tally->new_partners = HW_NEED(hw_arena_new(alignment->scratch, uint32_t, new->block_count));
@@ -71,13 +71,13 @@ static bool was_inlined(const struct hw_alignment *alignment, const struct tally
                         uint32_t id, uint32_t index)
 {
     const struct hw_remapping *remapping = alignment->remapping;
-    const struct hw_shape_block *block = &alignment->old->blocks[id];
-    const struct hw_shape_call *call = &block->calls[index];
+    const struct hw_graph_block *block = &alignment->old->blocks[id];
+    const struct hw_graph_call *call = &block->calls[index];
     if (call->callee == HW_NONE || call->callee == block->func || !hw_is_only_target(block, index))
         return false;
     const struct hw_old_func *callee = &remapping->olds[call->callee];
-    if (callee->shape.block_count == 0 || !callee->shape.blocks[0].entered ||
-        block->runs * call->prob * callee->weight / callee->shape.blocks[0].entered <
+    if (callee->graph.block_count == 0 || !callee->graph.blocks[0].entered ||
+        block->runs * call->prob * callee->weight / callee->graph.blocks[0].entered <
             NOTABLE_CALLS * remapping->weight)
         return false;
     uint32_t new_func = hw_new_func_of(remapping, call->callee), partner = tally->old_partners[id];
@@ -91,7 +91,7 @@ static bool was_outlined(const struct hw_alignment *alignment, const struct tall
                          uint32_t id, uint32_t index)
 {
     const struct hw_remapping *remapping = alignment->remapping;
-    const struct hw_shape_block *block = &alignment->new->blocks[id];
+    const struct hw_graph_block *block = &alignment->new->blocks[id];
     uint32_t callee = block->calls[index].callee;
     if (callee == HW_NONE || callee == block->func || !tally->new_runs[id])
         return false;
@@ -110,14 +110,14 @@ typedef bool call_test(const struct hw_alignment *alignment, const struct tally 
                        uint32_t index);
 
 static hw_error *list_calls(const struct hw_alignment *alignment, const struct tally *tally,
-                            const struct hw_shape *shape, call_test *is_unmatched,
+                            const struct hw_graph *graph, call_test *is_unmatched,
                             struct hw_arena *arena, struct hw_unmatched_calls *calls)
 {
     HW_SCOPED(hw_vec_free) HW_VEC(struct hw_unmatched_call) found = {0};
-    for (uint32_t id = 0; id < shape->block_count; id++)
-        for (uint32_t i = 0; i < shape->blocks[id].call_count; i++)
+    for (uint32_t id = 0; id < graph->block_count; id++)
+        for (uint32_t i = 0; i < graph->blocks[id].call_count; i++)
             if (is_unmatched(alignment, tally, id, i))
-                HW_TRY(hw_vec_push(&found, {{id, i}, shape->blocks[id].calls[i].callee}));
+                HW_TRY(hw_vec_push(&found, {{id, i}, graph->blocks[id].calls[i].callee}));
     *calls = (struct hw_unmatched_calls){HW_NEED(hw_arena_copy_vec(arena, &found)), found.count};
     return NULL;
 }
@@ -133,31 +133,31 @@ hw_error *hw_find_unmatched_calls(const struct hw_alignment *alignment, struct h
 
 // A callee cannot be much larger than the code on the other side that is to match it.
 static hw_error *inline_calls(const struct hw_remapping *remapping, struct hw_unmatched_calls calls,
-                              bool are_old, const struct hw_shape *other, struct hw_arena *arena,
-                              struct hw_shape *shape)
+                              bool are_old, const struct hw_graph *other, struct hw_arena *arena,
+                              struct hw_graph *graph)
 {
     struct hw_inline_site *sites = HW_NEED(hw_arena_new(arena, struct hw_inline_site, calls.count));
     size_t count = 0, room = MAX_GROWTH * (size_t)other->position_count + SPARE_BLOCKS;
     HW_EACH_OF (call, calls.at, calls.count) {
-        struct hw_shape *inlined = HW_NEED(hw_arena_new(arena, struct hw_shape, 1));
+        struct hw_graph *inlined = HW_NEED(hw_arena_new(arena, struct hw_graph, 1));
         if (are_old)
-            *inlined = remapping->olds[call->callee].shape;
+            *inlined = remapping->olds[call->callee].graph;
         else if (remapping->code.cfgs->by_func[call->callee]->block_count <= room)
-            HW_TRY(hw_shape_from_code(&remapping->code, call->callee, arena, inlined));
+            HW_TRY(hw_graph_from_code(&remapping->code, call->callee, arena, inlined));
         if (!inlined->block_count || inlined->block_count > room)
             continue;
         room -= inlined->block_count;
         sites[count] = call->site;
         sites[count++].inlined = inlined;
     }
-    struct hw_shape caller = *shape;
-    return count ? hw_shape_inline(&caller, sites, count, arena, shape) : NULL;
+    struct hw_graph caller = *graph;
+    return count ? hw_graph_inline(&caller, sites, count, arena, graph) : NULL;
 }
 
 hw_error *hw_inline_unmatched_calls(const struct hw_remapping *remapping,
                                     struct hw_unmatched_calls old_calls,
                                     struct hw_unmatched_calls new_calls, struct hw_arena *arena,
-                                    struct hw_shape *old, struct hw_shape *new)
+                                    struct hw_graph *old, struct hw_graph *new)
 {
     HW_TRY(inline_calls(remapping, old_calls, true, new, arena, old));
     return inline_calls(remapping, new_calls, false, old, arena, new);

@@ -4,7 +4,7 @@
 #include "remap/counts/alignment.h"
 
 struct hw_unmatched_call {
-    struct hw_inline_site site; // without the callee's shape
+    struct hw_inline_site site; // without the callee's graph
     uint32_t callee;
 };
 
@@ -17,8 +17,8 @@ struct hw_unmatched_calls {
 hw_error *hw_find_unmatched_calls(const struct hw_alignment *alignment, struct hw_arena *arena,
                                   struct hw_unmatched_calls *old, struct hw_unmatched_calls *new);
 
-// Inlines their callees into both shapes. The new callees have been hashed.
+// Inlines their callees into both graphs. The new callees have been hashed.
 hw_error *hw_inline_unmatched_calls(const struct hw_remapping *remapping,
                                     struct hw_unmatched_calls old_calls,
                                     struct hw_unmatched_calls new_calls, struct hw_arena *arena,
-                                    struct hw_shape *old, struct hw_shape *new);
+                                    struct hw_graph *old, struct hw_graph *new);

@@ -42,7 +42,7 @@ static hw_error *index_models(const struct hw_remapping *remapping, hw_func_inde
     HW_SCOPED(hw_vec_free) hw_func_index by_weight = {0};
     for (uint32_t old = 0; old < remapping->old_count; old++) {
         const struct hw_old_func *func = &remapping->olds[old];
-        if (func->weight && func->weight < MOST_RUNS * func->shape.blocks[0].entered)
+        if (func->weight && func->weight < MOST_RUNS * func->graph.blocks[0].entered)
             HW_TRY(hw_vec_push(&by_weight, {(uint64_t)(0x1p40 / (1 + func->weight)), old}));
     }
     HW_TRY(hw_sort_by(&by_weight, key));
@@ -123,7 +123,7 @@ static hw_error *estimate_callees(struct hw_remapping *remapping, const hw_func_
         else
             HW_TRY(hw_vec_push(&transfers, {model, callee->func,
                                             (double)callee->calls /
-                                                remapping->olds[model].shape.blocks[0].entered}));
+                                                remapping->olds[model].graph.blocks[0].entered}));
     }
     hw_index_counts(&remapping->counts);
     HW_TRY(hw_transfer_funcs(remapping, transfers.at, transfers.count, false));

@@ -39,7 +39,7 @@ static bool redirect_calls(const struct hw_remapping *remapping, struct hw_func_
     return true;
 }
 
-static hw_error *place_records(struct hw_remapping *remapping)
+static hw_error *import_records(struct hw_remapping *remapping)
 {
     HW_SCOPED(hw_strings_free) struct hw_strings names = {0};
     HW_TRY(rename_funcs(remapping, &names));
@@ -48,8 +48,8 @@ static hw_error *place_records(struct hw_remapping *remapping)
     return hw_counts_from_fdata(&remapping->counts, remapping->code.cfgs, &renamed, remapping->env);
 }
 
-// Places only the YAML functions whose hash agrees.
-static hw_error *place_yaml_funcs(struct hw_remapping *remapping)
+// Imports only the YAML functions whose hash agrees.
+static hw_error *import_yaml_funcs(struct hw_remapping *remapping)
 {
     const struct hw_profile *all = remapping->profile;
     struct hw_profile same = *all;
@@ -72,7 +72,7 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
 {
     struct hw_counts *counts = &remapping->counts;
     bool has_yaml_funcs = remapping->profile->yaml_funcs.count > 0;
-    HW_TRY(has_yaml_funcs ? place_yaml_funcs(remapping) : place_records(remapping));
+    HW_TRY(has_yaml_funcs ? import_yaml_funcs(remapping) : import_records(remapping));
     counts->lost_weight = 0;
 
     size_t kept = 0;
@@ -81,7 +81,7 @@ hw_error *hw_keep_unchanged(struct hw_remapping *remapping)
             continue;
         struct hw_old_func *old = &remapping->olds[remapping->old_of[func->func]];
         old->is_unchanged = (old->is_unchanged || !has_yaml_funcs) && !func->misfit &&
-                            redirect_calls(remapping, func, old->shape.lacks_hashes);
+                            redirect_calls(remapping, func, old->graph.lacks_hashes);
         if (old->is_unchanged)
             counts->funcs.at[kept++] = *func;
     }

@@ -51,8 +51,8 @@ static hw_error *index_calls(struct hw_search *search)
 {
     const struct hw_remapping *remapping = search->remapping;
     for (uint32_t caller = 0; caller < remapping->old_count; caller++) {
-        const struct hw_shape *shape = &remapping->olds[caller].shape;
-        HW_EACH_OF (block, shape->blocks, shape->block_count)
+        const struct hw_graph *graph = &remapping->olds[caller].graph;
+        HW_EACH_OF (block, graph->blocks, graph->block_count)
             HW_EACH_OF (call, block->calls, block->call_count)
                 if (call->prob && call->callee != HW_NONE && call->callee != caller &&
                     remapping->new_of[call->callee] == HW_NONE)
@@ -193,7 +193,7 @@ static void consider(struct query *query, uint32_t new, bool is_called)
             return;
 
     float distance = (float)HW_MIN(llabs(query->places[0] - new), llabs(query->places[1] - new));
-    float sizes[2] = {(float)func->size + 32, (float)query->old->shape.size + 32};
+    float sizes[2] = {(float)func->size + 32, (float)query->old->graph.size + 32};
     found.name =
         hw_name_similarity(&query->old->sketch, &remapping->sketches[new], query->base_share);
     found.place = 1 / (1 + distance / NEIGHBOURHOOD);

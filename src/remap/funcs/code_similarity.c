@@ -24,12 +24,12 @@ static size_t block_feature(enum feature_kind kind, uint64_t hash, uint32_t insn
 }
 
 // The targets of an indirect call are not in the code.
-static bool names_callee(const struct hw_shape_call *call)
+static bool names_callee(const struct hw_graph_call *call)
 {
     return call->callee != HW_NONE && (call->prob > 0.9f || !call->prob);
 }
 
-static size_t callee_feature(const struct hw_remapping *remapping, const struct hw_shape_call *call)
+static size_t callee_feature(const struct hw_remapping *remapping, const struct hw_graph_call *call)
 {
     return feature(CALLEE, remapping->olds[call->callee].sketch.base);
 }
@@ -39,7 +39,7 @@ hw_error *hw_count_features(struct hw_remapping *remapping)
 {
     float *rates = HW_NEED(hw_arena_new(&remapping->arena, float, FEATURES)), blocks = 1000;
     HW_EACH_OF (old, remapping->olds, remapping->old_count)
-        HW_EACH_OF (block, old->shape.blocks, old->shape.block_count) {
+        HW_EACH_OF (block, old->graph.blocks, old->graph.block_count) {
             blocks++;
             for (enum feature_kind kind = WITH_LENGTH; block->hash && kind < CALLEE; kind++)
                 rates[block_feature(kind, block->hash, block->insn_count)]++;
@@ -70,10 +70,10 @@ static void seek(struct comparison *comparison, size_t wanted, float weight)
 
 float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new)
 {
-    const struct hw_shape *shape = &remapping->olds[old].shape;
+    const struct hw_graph *graph = &remapping->olds[old].graph;
     const struct hw_cfg *cfg = remapping->code.cfgs->by_func[new];
     const struct hw_func_hashes *hashes = &remapping->code.hashes.by_func[new];
-    if (!cfg->block_count || !shape->block_count)
+    if (!cfg->block_count || !graph->block_count)
         return 0;
     if (remapping->olds[old].hash == hashes->function)
         return 1;
@@ -89,14 +89,14 @@ float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uin
         if (callee != HW_NONE)
             hw_bit_set(comparison.present, feature(CALLEE, remapping->sketches[callee].base));
     }
-    HW_EACH_OF (block, shape->blocks, shape->block_count) {
+    HW_EACH_OF (block, graph->blocks, graph->block_count) {
         for (enum feature_kind kind = WITH_LENGTH; block->hash && kind < CALLEE; kind++)
             seek(&comparison, block_feature(kind, block->hash, block->insn_count), 1);
         HW_EACH_OF (call, block->calls, block->call_count)
             if (names_callee(call))
                 seek(&comparison, callee_feature(remapping, call), 2);
     }
-    float sizes[2] = {(float)cfg->block_count, (float)shape->position_count};
+    float sizes[2] = {(float)cfg->block_count, (float)graph->position_count};
     float ratio = HW_MIN(sizes[0], sizes[1]) / HW_MAX(sizes[0], sizes[1]);
     return (0.1f + 0.9f * sqrtf(HW_MAX(comparison.found, 0) / comparison.sought)) * sqrtf(ratio);
 }

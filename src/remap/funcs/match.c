@@ -166,7 +166,7 @@ static hw_error *score_shortlist(void *context, size_t index, HW_UNUSED unsigned
         item->score = 0;
         if (item->new == HW_NONE)
             continue;
-        float blocks = (float)matcher->remapping->olds[item->old].shape.position_count;
+        float blocks = (float)matcher->remapping->olds[item->old].graph.position_count;
         item->code = hw_code_similarity(matcher->remapping, item->old, item->new);
         item->score = NAME_WEIGHT * item->name +
                       CODE_WEIGHT * item->code * (blocks + 1) / (blocks + 2) +

@@ -2,6 +2,7 @@
 // thousands of candidates.
 #include "remap/funcs/name_similarity.h"
 
+#include "base/bits.h"
 #include "base/map.h"
 #include "program/demangle.h"
 
@@ -140,10 +141,10 @@ void hw_name_sketch(const char *name, struct hw_buf *scratch, struct hw_name_ske
 // Dice's coefficient of two sets.
 static float overlap(const uint64_t *a, const uint64_t *b, size_t words)
 {
-    int shared = 0, all = 0;
+    unsigned shared = 0, all = 0;
     for (size_t i = 0; i < words; i++) {
-        shared += __builtin_popcountll(a[i] & b[i]);
-        all += __builtin_popcountll(a[i] | b[i]);
+        shared += hw_popcount(a[i] & b[i]);
+        all += hw_popcount(a[i] | b[i]);
     }
     return all ? 2 * (float)shared / (float)(all + shared) : 1;
 }

@@ -2,6 +2,7 @@
 // a jump at the function's end, so that is how they are counted here.
 #include "report/analysis/dyno.h"
 
+#include "bolt/cpu.h"
 #include "report/analysis/sites.h"
 #include "report/figures.h"
 
@@ -48,7 +49,7 @@ static void add_call(const struct tally *tally, const struct hw_site *site, uint
     add(tally, HW_DYNO_CALLS, count);
     uint32_t callee = hw_func_at(tally->binary, site->target);
     if (!site->target) {
-        bool is_hidden = tally->binary->arch->hides_indirect_tail_calls &&
+        bool is_hidden = hw_bolt_cpu_of(tally->binary->arch)->hides_indirect_tail_calls &&
                          hw_site_ends(tally->counts->cfg, site, HW_EXIT_INDIRECT_TAIL_CALL);
         add(tally, HW_DYNO_INDIRECT_CALLS, is_hidden ? 0 : count);
     } else if (callee != HW_NONE && tally->binary->funcs.at[callee].kind == HW_FUNC_PLT) {
@@ -171,8 +172,9 @@ hw_error *hw_dyno_add(struct hw_dyno *before, struct hw_dyno *after, const struc
     for (uint32_t block = 0; block < cfg->block_count; block++) {
         if (!is_counted(&old, block))
             continue;
-        struct hw_accesses accesses = binary->arch->count_accesses(
-            code.bytes + cfg->blocks[block].offset, cfg->blocks[block].size);
+        struct hw_accesses accesses =
+            hw_bolt_cpu_of(binary->arch)
+                ->count_accesses(code.bytes + cfg->blocks[block].offset, cfg->blocks[block].size);
         add_accesses(&old, block, accesses);
         if (after && is_counted(&new, block))
             add_accesses(&new, block, accesses);

@@ -2,7 +2,7 @@
 #include "report/report.h"
 #include "report/views/json_writer.h"
 
-static void put_place(struct hw_json *json, uint64_t address, struct hw_source_line source)
+static void put_location(struct hw_json *json, uint64_t address, struct hw_source_line source)
 {
     hw_json_address(json, "address", address);
     if (source.file) {
@@ -68,7 +68,7 @@ static void put_funcs(struct hw_report *report, size_t top, struct hw_json *json
         hw_json_number(json, "size", func->size);
         hw_json_number(json, "executed_bytes", hot->executed_bytes);
         hw_json_bool(json, "stale", counts->misfit > 0);
-        put_place(json, func->address, hw_line_of_func(report->labels.lines, func->address));
+        put_location(json, func->address, hw_line_of_func(report->labels.lines, func->address));
         hw_json_close_object(json);
     }
     hw_json_close_list(json);
@@ -82,7 +82,7 @@ static void put_calls(struct hw_report *report, size_t top, struct hw_json *json
         hw_json_text(json, "caller", hw_label(&report->labels, call->caller));
         hw_json_text(json, "callee", hw_label(&report->labels, call->callee));
         hw_json_number(json, "count", call->count);
-        put_place(json, call->address, hw_line_of_insn(report->labels.lines, call->address));
+        put_location(json, call->address, hw_line_of_insn(report->labels.lines, call->address));
         hw_json_close_object(json);
     }
     hw_json_close_list(json);
@@ -98,7 +98,7 @@ static void put_branches(struct hw_report *report, size_t top, struct hw_json *j
         hw_json_number(json, "offset", branch->address - func->address);
         hw_json_number(json, "mispredicts", branch->mispredicts);
         hw_json_number(json, "executed", branch->executed);
-        put_place(json, branch->address, hw_line_of_insn(report->labels.lines, branch->address));
+        put_location(json, branch->address, hw_line_of_insn(report->labels.lines, branch->address));
         hw_json_close_object(json);
     }
     hw_json_close_list(json);

@@ -40,8 +40,8 @@ void hw_listing_put_heading(const struct hw_listing *listing, uint32_t id, struc
                       hw_grouped(hw_listing_count(listing, id)).text);
 }
 
-static void put_place(const struct hw_listing *listing, uint32_t func, uint64_t offset,
-                      struct hw_buf *text)
+static void put_location(const struct hw_listing *listing, uint32_t func, uint64_t offset,
+                         struct hw_buf *text)
 {
     if (listing->is_terse) {
         hw_buf_printf(text, "\t%" PRIu32 "+%" PRIu64 "\t", func, offset);
@@ -111,7 +111,7 @@ static void put_calls(const struct hw_listing *listing, uint32_t block, uint32_t
         if (call->callee == HW_NONE)
             hw_buf_puts(text, "code outside the binary");
         else
-            put_place(listing, call->callee, call->callee_offset, text);
+            put_location(listing, call->callee, call->callee_offset, text);
         put_mispredicts(call->mispredicts, text);
         hw_buf_putc(text, '\n');
     }
@@ -126,7 +126,7 @@ static void put_target(const struct hw_listing *listing, const struct hw_insn *i
     if (func == HW_NONE || (func == listing->counts->func && hw_flow_ends_block(insn->flow)))
         return;
     hw_buf_puts(text, " <");
-    put_place(listing, func, insn->target - binary->funcs.at[func].address, text);
+    put_location(listing, func, insn->target - binary->funcs.at[func].address, text);
     hw_buf_putc(text, '>');
 }
 

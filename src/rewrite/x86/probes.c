@@ -1,6 +1,7 @@
 // The instructions that count.
+#include "arch/x86/operands.h"
 #include "rewrite/instrument/counting.h"
-#include "rewrite/x86/operands.h"
+#include "rewrite/x86/x86.h"
 
 enum { MOVE_STACK = HW_RECIPE_OWN, PUSH_NUMBER, PUSH_RAX, PUSH_TARGET };
 enum { RED_ZONE = 128, WORD = 8, LEA_SIZE = 8, COUNT_SIZE = 26, MAX_LOOK_AHEAD = 24 };

@@ -1,7 +1,8 @@
 // Follows an address from the instruction that produces it: through registers and stack slots, both
 // ways at a branch, and into the functions that get it as an argument. A compiler sets a value up
 // shortly before its use, and so do people, so a small budget of instructions sees nearly all.
-#include "rewrite/x86/operands.h"
+#include "arch/x86/operands.h"
+#include "rewrite/x86/x86.h"
 
 enum { BUDGET = 96, MAX_PATHS = 16, MAX_SLOTS = 4, MAX_DEPTH = 2 };
 enum { RBX = 1 << 3, RSP = 1 << 4, RBP = 1 << 5, RSI = 1 << 6, RDI = 1 << 7 };

@@ -1,7 +1,7 @@
 // An instruction with all its operands, for following values through registers.
 #pragma once
 
-#include "rewrite/x86/x86.h"
+#include "arch/arch.h"
 
 #include <Zydis/Zydis.h>
 

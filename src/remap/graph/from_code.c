@@ -1,8 +1,8 @@
-// Shapes from a binary: a new function's with predicted probabilities, an old one's with its
+// Graphs from a binary: a new function's with predicted probabilities, an old one's with its
 // counts.
 #include "counts/infer/calls.h"
 #include "counts/infer/predict.h"
-#include "remap/shape/probe_keys.h"
+#include "remap/graph/probe_keys.h"
 
 hw_error *hw_code_view_add(struct hw_code_view *view, const hw_u32_vec *funcs,
                            const struct hw_env *env)
@@ -26,7 +26,7 @@ void hw_code_view_free(struct hw_code_view *view)
 }
 
 static hw_error *add_code_probes(const struct hw_code_view *view, const struct hw_cfg *cfg,
-                                 struct hw_arena *arena, struct hw_shape *shape)
+                                 struct hw_arena *arena, struct hw_graph *graph)
 {
     HW_SCOPED(hw_func_probes_free) struct hw_func_probes probes = {0};
     HW_TRY(hw_probes_decode(view->probes, &cfg->func, 1, &probes));
@@ -39,22 +39,22 @@ static hw_error *add_code_probes(const struct hw_code_view *view, const struct h
         uint32_t id = hw_block_at(cfg, site->address - start);
         if (id == HW_NONE || site->kind != HW_PROBE_BLOCK)
             continue;
-        if (!shape->blocks[id].probes)
-            shape->blocks[id].probes = keys;
-        hw_add_probe_keys(&shape->blocks[id], &probes.tree.at[site->node], paths[site->node],
+        if (!graph->blocks[id].probes)
+            graph->blocks[id].probes = keys;
+        hw_add_probe_keys(&graph->blocks[id], &probes.tree.at[site->node], paths[site->node],
                           site->index);
         keys += HW_KEYS_PER_PROBE;
     }
     return NULL;
 }
 
-hw_error *hw_shape_from_code(const struct hw_code_view *view, uint32_t func, struct hw_arena *arena,
-                             struct hw_shape *shape)
+hw_error *hw_graph_from_code(const struct hw_code_view *view, uint32_t func, struct hw_arena *arena,
+                             struct hw_graph *graph)
 {
     const struct hw_binary *binary = view->cfgs->binary;
     const struct hw_cfg *cfg = view->cfgs->by_func[func];
-    *shape = (struct hw_shape){
-        .blocks = HW_NEED(hw_arena_new(arena, struct hw_shape_block, cfg->block_count)),
+    *graph = (struct hw_graph){
+        .blocks = HW_NEED(hw_arena_new(arena, struct hw_graph_block, cfg->block_count)),
         .block_count = cfg->block_count,
         .position_count = cfg->block_count,
         .size = binary->funcs.at[func].size,
@@ -64,20 +64,20 @@ hw_error *hw_shape_from_code(const struct hw_code_view *view, uint32_t func, str
 
     float *probs;
     HW_TRY(hw_predict_edges(binary, cfg, arena, &probs));
-    struct hw_shape_edge *edges =
-        HW_NEED(hw_arena_new(arena, struct hw_shape_edge, cfg->edge_count));
+    struct hw_graph_edge *edges =
+        HW_NEED(hw_arena_new(arena, struct hw_graph_edge, cfg->edge_count));
     for (uint32_t i = 0; i < cfg->edge_count; i++)
-        edges[i] = (struct hw_shape_edge){cfg->edges[i], probs[i]};
+        edges[i] = (struct hw_graph_edge){cfg->edges[i], probs[i]};
 
-    struct hw_shape_call *calls =
-        HW_NEED(hw_arena_new(arena, struct hw_shape_call, cfg->site_count));
+    struct hw_graph_call *calls =
+        HW_NEED(hw_arena_new(arena, struct hw_graph_call, cfg->site_count));
     for (uint32_t i = 0, site = 0; i < cfg->block_count; i++) {
         const struct hw_block *block = &cfg->blocks[i];
         uint32_t first_site = site;
         for (; site < cfg->site_count && cfg->sites[site].block == i; site++)
-            calls[site] = (struct hw_shape_call){cfg->sites[site].offset - block->offset,
+            calls[site] = (struct hw_graph_call){cfg->sites[site].offset - block->offset,
                                                  hw_site_callee(binary, &cfg->sites[site]), 1};
-        shape->blocks[i] = (struct hw_shape_block){
+        graph->blocks[i] = (struct hw_graph_block){
             .func = func,
             .id = i,
             .position = i,
@@ -91,7 +91,7 @@ hw_error *hw_shape_from_code(const struct hw_code_view *view, uint32_t func, str
             .is_entry = block->is_entry || block->is_landing_pad || block->is_address_taken,
         };
     }
-    return view->probes ? add_code_probes(view, cfg, arena, shape) : NULL;
+    return view->probes ? add_code_probes(view, cfg, arena, graph) : NULL;
 }
 
 static uint32_t callee_name(const uint32_t *name_of, uint32_t func)
@@ -101,21 +101,21 @@ static uint32_t callee_name(const uint32_t *name_of, uint32_t func)
 
 // Gives each site the calls that were counted there. A site without any stays, with a probability
 // of 0.
-static void add_call_counts(struct hw_shape *shape, const struct hw_func_counts *counts,
-                            const uint32_t *name_of, struct hw_shape_call *calls)
+static void add_call_counts(struct hw_graph *graph, const struct hw_func_counts *counts,
+                            const uint32_t *name_of, struct hw_graph_call *calls)
 {
     uint32_t next = 0;
-    HW_EACH_OF (block, shape->blocks, shape->block_count) {
-        struct hw_shape_call *first = calls;
+    HW_EACH_OF (block, graph->blocks, graph->block_count) {
+        struct hw_graph_call *first = calls;
         HW_EACH_OF (site, block->calls, block->call_count) {
             uint32_t offset = counts->cfg->blocks[block->id].offset + site->offset;
             while (next < counts->call_count && counts->calls[next].offset < offset)
                 next++;
             if (next == counts->call_count || counts->calls[next].offset > offset)
-                *calls++ = (struct hw_shape_call){site->offset, callee_name(name_of, site->callee)};
+                *calls++ = (struct hw_graph_call){site->offset, callee_name(name_of, site->callee)};
             for (; next < counts->call_count && counts->calls[next].offset == offset; next++) {
                 const struct hw_call_count *call = &counts->calls[next];
-                *calls++ = (struct hw_shape_call){site->offset, callee_name(name_of, call->callee),
+                *calls++ = (struct hw_graph_call){site->offset, callee_name(name_of, call->callee),
                                                   (float)call->count, (float)call->mispredicts};
             }
         }
@@ -124,12 +124,12 @@ static void add_call_counts(struct hw_shape *shape, const struct hw_func_counts 
     }
 }
 
-hw_error *hw_shape_add_counts(struct hw_shape *shape, const struct hw_func_counts *counts,
+hw_error *hw_graph_add_counts(struct hw_graph *graph, const struct hw_func_counts *counts,
                               const uint32_t *name_of, struct hw_arena *arena)
 {
     const struct hw_cfg *cfg = counts->cfg;
     const struct hw_edge_count *count = counts->edges;
-    HW_EACH_OF (block, shape->blocks, shape->block_count) {
+    HW_EACH_OF (block, graph->blocks, graph->block_count) {
         const struct hw_block_count *own = &counts->blocks[block->id];
         block->func = name_of[counts->func];
         block->entered = (double)own->entered + (double)own->caught;
@@ -140,7 +140,7 @@ hw_error *hw_shape_add_counts(struct hw_shape *shape, const struct hw_func_count
         }
     }
     size_t most_calls = cfg->site_count + counts->call_count;
-    add_call_counts(shape, counts, name_of,
-                    HW_NEED(hw_arena_new(arena, struct hw_shape_call, most_calls)));
-    return hw_shape_normalize(shape, arena);
+    add_call_counts(graph, counts, name_of,
+                    HW_NEED(hw_arena_new(arena, struct hw_graph_call, most_calls)));
+    return hw_graph_normalize(graph, arena);
 }

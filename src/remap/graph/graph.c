@@ -1,8 +1,8 @@
-// Turns the counts of an old shape into probabilities.
-#include "remap/shape/shape.h"
+// Turns the counts of an old graph into probabilities.
+#include "remap/graph/graph.h"
 
 // Only a call can keep a block from reaching its end, so any other shortfall is sampling noise.
-static void normalize_block(struct hw_shape_block *block, double inflow)
+static void normalize_block(struct hw_graph_block *block, double inflow)
 {
     double outflow = 0, most_calls = 0;
     HW_EACH_OF (edge, block->edges, block->edge_count)
@@ -27,27 +27,27 @@ static void normalize_block(struct hw_shape_block *block, double inflow)
         }
 }
 
-hw_error *hw_shape_normalize(struct hw_shape *shape, struct hw_arena *arena)
+hw_error *hw_graph_normalize(struct hw_graph *graph, struct hw_arena *arena)
 {
-    double *inflows = HW_NEED(hw_arena_new(arena, double, shape->block_count));
-    HW_EACH_OF (block, shape->blocks, shape->block_count)
+    double *inflows = HW_NEED(hw_arena_new(arena, double, graph->block_count));
+    HW_EACH_OF (block, graph->blocks, graph->block_count)
         HW_EACH_OF (edge, block->edges, block->edge_count)
-            if (edge->target == HW_NONE || shape->has_samples)
+            if (edge->target == HW_NONE || graph->has_samples)
                 edge->prob = 0;
             else
                 inflows[edge->target] += edge->prob;
-    for (uint32_t i = 0; i < shape->block_count; i++)
-        if (shape->has_samples)
-            shape->blocks[i].entered = shape->blocks[i].runs;
+    for (uint32_t i = 0; i < graph->block_count; i++)
+        if (graph->has_samples)
+            graph->blocks[i].entered = graph->blocks[i].runs;
         else
-            normalize_block(&shape->blocks[i], inflows[i]);
+            normalize_block(&graph->blocks[i], inflows[i]);
     return NULL;
 }
 
-double hw_shape_weight(const struct hw_shape *shape)
+double hw_graph_weight(const struct hw_graph *graph)
 {
     double weight = 0;
-    HW_EACH_OF (block, shape->blocks, shape->block_count)
+    HW_EACH_OF (block, graph->blocks, graph->block_count)
         weight += block->runs;
     return weight;
 }

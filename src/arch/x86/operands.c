@@ -1,4 +1,4 @@
-#include "rewrite/x86/operands.h"
+#include "arch/x86/operands.h"
 
 void hw_decode_operands(struct hw_code code, size_t offset, struct hw_decoded *out)
 {

@@ -5,7 +5,7 @@
 // are numbered anew when it changes.
 #pragma once
 
-#include "remap/shape/shape.h"
+#include "remap/graph/graph.h"
 
 enum { HW_KEYS_PER_PROBE = 2 };
 
@@ -14,5 +14,5 @@ hw_error *hw_hash_inline_paths(const struct hw_inline_node *tree, size_t count,
                                struct hw_arena *arena, uint64_t **paths);
 
 // Appends a probe's keys to those of `block`, which has room for them.
-void hw_add_probe_keys(struct hw_shape_block *block, const struct hw_inline_node *node,
+void hw_add_probe_keys(struct hw_graph_block *block, const struct hw_inline_node *node,
                        uint64_t path, uint32_t index);

@@ -1,4 +1,4 @@
-#include "remap/shape/probe_keys.h"
+#include "remap/graph/probe_keys.h"
 
 static uint64_t mix(uint64_t a, uint64_t b, uint64_t c)
 {
@@ -14,7 +14,7 @@ hw_error *hw_hash_inline_paths(const struct hw_inline_node *tree, size_t count,
     return NULL;
 }
 
-void hw_add_probe_keys(struct hw_shape_block *block, const struct hw_inline_node *node,
+void hw_add_probe_keys(struct hw_graph_block *block, const struct hw_inline_node *node,
                        uint64_t path, uint32_t index)
 {
     block->probes[block->probe_count++] = (uint32_t)mix(path, node->checksum, index);
