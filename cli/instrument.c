@@ -68,7 +68,7 @@ const struct cli_command cli_instrument = {
     .details =
         "OUT runs as BINARY does, and at its end adds exact counts of its branches and calls to\n"
         "an fdata file, which is a profile of BINARY. It needs neither perf nor ptrace. BINARY is\n"
-        "an x86-64 program or shared object; symbols and link-time relocations are not needed.",
+        "a program or shared object; symbols and link-time relocations are not needed.",
     .example = "hotweld instrument ./server -o server.counting --counts server.fdata",
     .run = run,
 };

@@ -101,6 +101,9 @@ struct hw_arch {
     // address, or 0. NULL if trace_jump() always finds the address.
     uint32_t (*address_register)(struct hw_code code, uint32_t offset);
 
+    // Lists the addresses that code may be putting together. NULL if each has one instruction.
+    hw_error *(*find_addresses)(struct hw_code code, hw_u64_vec *addresses);
+
     // Reads the entry at `offset` in a PLT section.
     struct hw_plt_entry (*read_plt_entry)(const char *section, struct hw_code plt, size_t offset);
 

@@ -173,6 +173,23 @@ static struct hw_table_access trace_jump(struct hw_code code, HW_UNUSED const ui
     return table.limit == UINT32_MAX ? (struct hw_table_access){0} : table;
 }
 
+// adr, or adrp and add; and another add, where several objects share one anchor.
+static hw_error *find_addresses(struct hw_code code, hw_u64_vec *addresses)
+{
+    uint64_t values[32] = {0};
+    for (size_t at = 0; at + INSN_SIZE <= code.size; at += INSN_SIZE) {
+        uint32_t word = word_at(code, at), base = field(word, 5, 5);
+        uint64_t *value = &values[field(word, 0, 5)], here = code.address + at;
+        if ((word & 0x9f000000) == 0x90000000)
+            *value = (here & ~(uint64_t)0xfff) + (address_immediate(word) << 12);
+        else if ((word & 0x9f000000) == 0x10000000)
+            HW_TRY(hw_vec_push(addresses, *value = here + address_immediate(word)));
+        else if (word >> 22 == 0x244 && base != STACK_POINTER && values[base])
+            HW_TRY(hw_vec_push(addresses, *value = values[base] + field(word, 10, 12)));
+    }
+    return NULL;
+}
+
 // An entry is adrp, ldr, add and br, perhaps among other instructions, and then any nops.
 static struct hw_plt_entry read_plt_entry(HW_UNUSED const char *section, struct hw_code plt,
                                           size_t offset)
@@ -218,6 +235,7 @@ const struct hw_arch hw_arch_aarch64 = {
     .decode = decode,
     .reloc_makes_label = reloc_makes_label,
     .trace_jump = trace_jump,
+    .find_addresses = find_addresses,
     .read_plt_entry = read_plt_entry,
     .find_branches = find_branches,
     .format = hw_aarch64_format,

@@ -235,14 +235,29 @@ static hw_error *find_absolute_candidates(struct resolver *resolver,
     return NULL;
 }
 
+static hw_error *find_built_candidates(struct resolver *resolver, struct hw_code code)
+{
+    HW_SCOPED(hw_vec_free) hw_u64_vec addresses = {0};
+    HW_TRY(resolver->builder->binary->arch->find_addresses(code, &addresses));
+    HW_TRY(hw_sort_distinct(&addresses));
+    HW_EACH (at, &addresses)
+        if (*at % 8 == 0)
+            HW_TRY(add_candidate(resolver, (struct hw_table_access){*at, 0, 0, UINT32_MAX, 8}));
+    return NULL;
+}
+
 static hw_error *find_candidates(struct resolver *resolver)
 {
     const struct hw_binary *binary = resolver->builder->binary;
-    if (resolver->has_candidates || !binary->arch->address_register)
+    if (resolver->has_candidates)
         return NULL;
     resolver->has_candidates = true;
     HW_EACH_FRAGMENT (id, binary, resolver->func->cfg->func) {
         const struct hw_disassembly *code = resolver->builder->pending_of[id]->code;
+        if (binary->arch->find_addresses) {
+            HW_TRY(find_built_candidates(resolver, hw_func_code(binary, id)));
+            continue;
+        }
         if (!binary->is_pic)
             HW_TRY(find_absolute_candidates(resolver, code));
         HW_EACH_OF (operand, code->operands, code->operand_count) {

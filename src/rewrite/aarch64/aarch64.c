@@ -53,6 +53,7 @@ const struct hw_backend hw_backend_aarch64 = {
     .jump_reach = 128 << 20,
     .reloc_jump_slot = R_AARCH64_JUMP_SLOT,
     .stack_pointer = A64_SP,
+    .counting = &hw_a64_counting,
     .absolute_size = absolute_size,
     .decode = hw_a64_decode_ops,
     .follow_address = hw_a64_follow_address,

@@ -57,6 +57,10 @@ struct hw_a64_dispatch {
 };
 bool hw_a64_read_dispatch(struct hw_code code, size_t offset, struct hw_a64_dispatch *dispatch);
 
+// If the sum of the dispatch at `offset` is used for nothing but a jump that follows, the offset of
+// that; else 0.
+size_t hw_a64_dispatch_jump(struct hw_code code, size_t offset);
+
 hw_error *hw_a64_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
 unsigned hw_a64_follow_address(const struct hw_binary *binary, uint64_t address);
 hw_error *hw_a64_search_operands(const struct hw_binary *binary, struct hw_code code,
@@ -68,9 +72,14 @@ bool hw_a64_may_start_at(const struct hw_ir_func *func, uint64_t address);
 uint8_t hw_a64_transfer_size(const struct hw_ir_insn *insn, int64_t distance);
 void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_a64_encode_dispatch(const struct hw_move *move, struct a64_writer *writer);
+void hw_a64_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move,
+                         struct a64_writer *writer);
 void hw_a64_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
 void hw_a64_patch_operand(uint8_t *field, uint64_t site, uint64_t target);
 void hw_a64_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
 void hw_a64_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
 void hw_a64_pad(uint8_t *out, size_t size);
+
+extern const struct hw_counting hw_a64_counting;
+struct hw_code hw_a64_runtime(void);

@@ -76,12 +76,11 @@ static struct hw_op op_from(struct hw_code code, uint32_t offset, struct hw_a64_
     return op;
 }
 
-// Whether a branch of the function leads past the instruction `first`, and no further than `last`.
-static bool is_entered_between(const hw_op_vec *ops, struct hw_code code, uint32_t first,
-                               uint32_t last)
+// Whether a branch from elsewhere in the function leads past `first`, and no further than `last`.
+static bool is_entered(const hw_op_vec *ops, struct hw_code code, uint32_t first, uint32_t last)
 {
     HW_EACH (op, ops)
-        if (a64_distance_mask(a64_word(code, op->offset)) &&
+        if (a64_distance_mask(a64_word(code, op->offset)) && op->offset - first > last - first &&
             hw_op_target(op, 0) - first - 1 < last - first)
             return true;
     return false;
@@ -93,7 +92,8 @@ static bool is_exclusive(uint32_t word)
 }
 
 // An exclusive load and its store are sure to succeed in the end only if they lie close together.
-// One block is copied in one piece; a longer sequence stays where it is. Returns its last op.
+// One block is copied in one piece, and a longer sequence stays where it is. If its parts lie
+// scattered, so does the whole function. Returns its last op.
 static size_t keep_together(hw_op_vec *ops, struct hw_code code, size_t first)
 {
     enum { MOST = 128 / A64_SIZE };
@@ -105,11 +105,12 @@ static size_t keep_together(hw_op_vec *ops, struct hw_code code, size_t first)
         is_straight &= !a64_is_transfer(word);
         last = is_exclusive(word) && !a64_bits(word, 22, 1) ? i : last;
     }
-    if (last > first && is_straight &&
-        !is_entered_between(ops, code, ops->at[first].offset, ops->at[last].offset))
-        return last;
-    HW_EACH_OF (op, ops->at + first, last + 1 - first)
-        op->kind = op->kind == HW_OP_IMMOVABLE ? op->kind : HW_OP_ANCHORED;
+    bool is_scattered =
+        last == first || is_entered(ops, code, ops->at[first].offset, ops->at[last].offset);
+    HW_EACH_OF (op, ops->at + first, is_scattered || !is_straight ? last + 1 - first : 0) {
+        op->constant = 0;
+        op->kind = is_scattered || op->kind == HW_OP_IMMOVABLE ? HW_OP_IMMOVABLE : HW_OP_ANCHORED;
+    }
     return last;
 }
 
@@ -126,21 +127,28 @@ bool hw_a64_read_dispatch(struct hw_code code, size_t offset, struct hw_a64_disp
            dispatch->base - code.address <= code.size;
 }
 
+size_t hw_a64_dispatch_jump(struct hw_code code, size_t offset)
+{
+    enum { NEARBY = 8 * A64_SIZE };
+    unsigned sum = a64_rd(a64_word(code, offset + 2 * A64_SIZE));
+    for (size_t at = offset + HW_A64_DISPATCH_SIZE; at <= offset + NEARBY; at += A64_SIZE) {
+        uint32_t word = a64_word(code, at);
+        struct hw_a64_effects effects = hw_a64_effects_of(word);
+        if (!word || a64_is_transfer(word) || (effects.reads | effects.writes) >> sum & 1)
+            return word == (A64_BR | sum << 5) ? at : 0;
+    }
+    return 0;
+}
+
 // The base of a table is only ever added to and jumped to, and the original stays right for that.
-static void forget_base(hw_op_vec *ops, struct hw_code code, size_t index)
+static void forget_base(struct hw_op *adr, struct hw_code code)
 {
     struct hw_a64_dispatch dispatch;
-    size_t offset = index * A64_SIZE;
-    if (!hw_a64_read_dispatch(code, offset, &dispatch) &&
-        !hw_a64_read_dispatch(code, offset -= A64_SIZE, &dispatch))
-        return;
-    uint32_t jump = A64_BR | a64_rd(dispatch.sum) << 5, word;
-    for (offset += HW_A64_DISPATCH_SIZE; (word = a64_word(code, offset)) != jump; offset += 4) {
-        struct hw_a64_effects effects = hw_a64_effects_of(word);
-        if (!word || a64_is_transfer(word) || effects.reads >> a64_rd(dispatch.sum) & 1)
-            return;
-    }
-    ops->at[index] = (struct hw_op){ops->at[index].offset, .size = A64_SIZE};
+    size_t offset = adr->offset;
+    if ((hw_a64_read_dispatch(code, offset, &dispatch) ||
+         hw_a64_read_dispatch(code, offset -= A64_SIZE, &dispatch)) &&
+        hw_a64_dispatch_jump(code, offset))
+        *adr = (struct hw_op){adr->offset, .size = A64_SIZE};
 }
 
 static void find_pair(hw_op_vec *ops, struct hw_code code, uint32_t offset)
@@ -181,7 +189,7 @@ hw_error *hw_a64_decode_ops(struct hw_op_decoder *decoder, struct hw_code code)
         if (a64_is_adrp(word))
             find_pair(ops, code, ops->at[i].offset);
         else if (a64_is_adr(word) && ops->at[i].kind == HW_OP_ADDRESS)
-            forget_base(ops, code, i);
+            forget_base(&ops->at[i], code);
         else if (is_exclusive(word) && i >= sequence_end)
             sequence_end = keep_together(ops, code, i) + 1;
     }

@@ -35,18 +35,15 @@ static void put_through_slot(struct a64_writer *writer, const struct hw_ir_insn 
     a64_put(writer, (insn->form == HW_IR_SLOT_CALL ? A64_BLR : A64_BR) | A64_IP1 << 5);
 }
 
-static uint32_t with_condition(uint32_t branch, uint8_t condition)
-{
-    unsigned bit = branch >> 24 == 0x54 ? 0 : 24;
-    return (branch & ~(1u << bit)) | (uint32_t)condition << bit;
-}
-
 void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out)
 {
     struct a64_writer writer = {out, move->to};
     switch (insn->form) {
     case HW_IR_COPY:
         put_copy(&writer, hw_load32(move->bytes), move->from, insn->size);
+        break;
+    case HW_IR_MADE:
+        hw_a64_encode_probe(insn, move, &writer);
         break;
     case HW_IR_NOP:
         a64_put(&writer, A64_NOP);
@@ -59,7 +56,7 @@ void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
         put_through_slot(&writer, insn, move->destination);
         break;
     case HW_IR_BRANCH:
-        a64_put_transfer(&writer, with_condition(hw_load32(move->bytes), insn->condition),
+        a64_put_transfer(&writer, a64_with_condition(hw_load32(move->bytes), insn->condition),
                          move->destination);
         break;
     default:

@@ -20,8 +20,7 @@ struct recent {
 static void part_from_access(const struct recent *recent, const struct hw_ir_insn *insn,
                              uint32_t word)
 {
-    bool accumulates = word >> 24 == 0x9b && a64_bits(word, 10, 5) != A64_ZERO;
-    if (accumulates && recent->gone && a64_is_access(recent->words[0]) &&
+    if (a64_accumulates(word) && recent->gone && a64_is_access(recent->words[0]) &&
         recent->insns[0]->origin + A64_SIZE != insn->origin) {
         recent->gone->form = HW_IR_NOP;
         recent->gone->role = HW_ROLE_ADDED;

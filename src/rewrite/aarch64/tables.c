@@ -194,16 +194,15 @@ static hw_error *give_table(const struct hw_binary *binary, struct prover *prove
 {
     struct hw_ir_insn *insns = func->insns.at + block->first;
     struct hw_a64_dispatch dispatch;
-    if (block->count < 4)
-        return NULL;
-    insns += block->count - 4;
+    const struct hw_ir_insn *jump = insns + block->count - 1;
+    while (insns < jump && !(hw_a64_read_dispatch(prover->code, insns->origin, &dispatch) &&
+                             hw_a64_dispatch_jump(prover->code, insns->origin) == jump->origin))
+        insns++;
     struct place place = {block->source, insns->origin};
     const struct hw_section *section = hw_section_at(binary, table->address);
     struct hw_code entries = hw_binary_bytes(binary, table->address);
-    if (insns[3].origin != place.end + HW_A64_DISPATCH_SIZE ||
-        !hw_a64_read_dispatch(prover->code, place.end, &dispatch) || !is_usual(&dispatch) ||
-        a64_word(prover->code, insns[3].origin) != (A64_BR | a64_rd(dispatch.sum) << 5) ||
-        !section || section->header->sh_flags & SHF_WRITE ||
+    if (insns == jump || !is_usual(&dispatch) || !section ||
+        section->header->sh_flags & SHF_WRITE ||
         entries.size >> (dispatch.load >> 30) < table->entry_count)
         return NULL;
     bool holds = is_below(prover, place, a64_rm(dispatch.load), table->entry_count, 0);

@@ -104,6 +104,12 @@ static inline uint32_t a64_low_offset(uint32_t word)
     return a64_bits(word, 10, 12) << (a64_is_add_low(word) ? 0 : scale);
 }
 
+// A 64-bit multiply-add, which a Cortex-A53 may get wrong just after an access.
+static inline bool a64_accumulates(uint32_t word)
+{
+    return word >> 24 == 0x9b && a64_bits(word, 10, 5) != A64_ZERO;
+}
+
 // The bits in which a direct call, branch or jump has its distance; 0 for any other instruction.
 static inline uint32_t a64_distance_mask(uint32_t word)
 {
@@ -127,6 +133,13 @@ static inline int64_t a64_distance(uint32_t word)
     uint32_t mask = a64_distance_mask(word);
     return A64_SIZE *
            a64_signed_bits(word, (unsigned)__builtin_ctz(mask), (unsigned)__builtin_popcount(mask));
+}
+
+// A conditional branch, with the bit that inverts it set to `condition`.
+static inline uint32_t a64_with_condition(uint32_t branch, uint32_t condition)
+{
+    unsigned bit = branch >> 24 == 0x54 ? 0 : 24;
+    return (branch & ~(1u << bit)) | condition << bit;
 }
 
 static inline bool a64_is_transfer(uint32_t word)

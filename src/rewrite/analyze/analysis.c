@@ -84,11 +84,26 @@ static hw_error *begin(struct hw_analyzer *analyzer)
     return hw_vec_resize(&analyzer->analysis->frozen, hw_bit_words(binary->funcs.count));
 }
 
+// New segments keep the differences between address and offset of the first segment and of the
+// code, which leaves a gap as large as those differ.
+static uint64_t spread_of_biases(const struct hw_binary *binary)
+{
+    int64_t least = INT64_MAX, most = 0;
+    HW_EACH (segment, &binary->segments) {
+        int64_t bias = (int64_t)(segment->p_vaddr - segment->p_offset);
+        least = segment->p_type == PT_LOAD ? HW_MIN(least, bias) : least;
+        most = segment->p_type == PT_LOAD && segment->p_flags & PF_X ? HW_MAX(most, bias) : most;
+    }
+    return most > least ? (uint64_t)(most - least) : 0;
+}
+
 // The new code follows the whole image. Its size is not known yet, so this takes a generous one.
 static uint64_t find_near_start(const struct hw_analyzer *analyzer, const struct hw_layout *layout)
 {
-    enum { GAPS = 6 << 20, GROWTH = 2, GROWTH_BY_COUNTERS = 6 };
-    uint64_t end = analyzer->image_end + GAPS, reach = analyzer->backend->jump_reach;
+    enum { GAPS = 6 << 20, TARGET_COUNTS = 16 << 20, GROWTH = 2, GROWTH_BY_COUNTERS = 8 };
+    uint64_t end = analyzer->image_end + spread_of_biases(analyzer->binary) + GAPS;
+    end += layout->funcs.count && layout->funcs.at->is_whole ? TARGET_COUNTS : 0;
+    uint64_t reach = analyzer->backend->jump_reach;
     HW_EACH (func, &layout->funcs)
         HW_EACH_OF (block, func->blocks, func->is_negligible ? 0 : func->hot_count)
             end += (uint64_t)func->counts->cfg->blocks[*block].size *

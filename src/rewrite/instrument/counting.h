@@ -22,6 +22,16 @@ struct hw_probe {
     uint32_t origin;
 };
 
+// The bytes of the file at `path` when hotweld was built, as a struct hw_code.
+#define HW_EMBEDDED(name, path)                                                                    \
+    ({                                                                                             \
+        __asm__(".pushsection .rodata; .balign 8\n" #name "_start: .incbin \"" path "\"\n" #name   \
+                "_end: .popsection");                                                              \
+        extern const uint8_t name##_start[] __attribute__((visibility("hidden")));                 \
+        extern const uint8_t name##_end[] __attribute__((visibility("hidden")));                   \
+        (struct hw_code){name##_start, 0, (uintptr_t)name##_end - (uintptr_t)name##_start};        \
+    })
+
 struct hw_counting {
     // An ELF file that was built from runtime/. Its size is 0 if there was no compiler for the CPU.
     struct hw_code (*runtime)(void);

@@ -40,9 +40,21 @@ static bool is_padding(const struct hw_body *body, const struct hw_block *block)
            block->exit == HW_EXIT_TRAP;
 }
 
+// Whether the original of a block jumps to its copy before it does anything that is counted.
+static bool leaves_at_once(const struct hw_analysis *analysis, const struct hw_body *body,
+                           const struct hw_block *block)
+{
+    const struct hw_op *detour = hw_detour_site(analysis, body, block);
+    for (const struct hw_op *op = NULL; detour && (op = hw_next_op(body, block, op)) != detour;)
+        if (hw_op_is_transfer(op))
+            return false;
+    return detour;
+}
+
 // A jump that was not understood is mostly a tail call. The sign of a table is code that nothing
 // else leads to.
-static bool may_jump_to_original(const struct hw_body *body, struct known *known)
+static bool may_jump_to_original(const struct hw_analysis *analysis, const struct hw_body *body,
+                                 struct known *known)
 {
     const struct hw_cfg *cfg = body->layout->counts->cfg;
     bool has_unknown_jump = false;
@@ -51,6 +63,7 @@ static bool may_jump_to_original(const struct hw_body *body, struct known *known
         HW_EACH_OF (to, cfg->edges + block->first_edge, block->edge_count) {
             hw_bit_set(known->reached.at, *to);
             if (block->exit == HW_EXIT_TABLE && *to &&
+                !leaves_at_once(analysis, body, &cfg->blocks[*to]) &&
                 !hw_sorted_has(&known->labels, body->code.address + cfg->blocks[*to].offset))
                 return true;
         }
@@ -65,12 +78,12 @@ static bool may_jump_to_original(const struct hw_body *body, struct known *known
     return false;
 }
 
-static enum hw_leak leak_of(const struct hw_body *body, const struct hw_probed_func *probed,
-                            struct known *known)
+static enum hw_leak leak_of(const struct hw_analysis *analysis, const struct hw_body *body,
+                            const struct hw_probed_func *probed, struct known *known)
 {
     if (body->hot_blocks.count < body->layout->counts->cfg->block_count)
         return HW_LEAK_ANCHORED;
-    if (may_jump_to_original(body, known))
+    if (may_jump_to_original(analysis, body, known))
         return HW_LEAK_JUMP;
     return !probed->door_size && hw_sorted_has(&known->pointers, body->code.address)
                ? HW_LEAK_NO_DOOR
@@ -91,8 +104,8 @@ hw_error *hw_measure_exactness(const struct hw_instrumenter *it, struct hw_exact
             continue;
         known.reached.count = 0;
         HW_TRY(hw_vec_resize(&known.reached, hw_bit_words(body->layout->counts->cfg->block_count)));
-        hw_func_group_add(&exactness->by_leak[leak_of(body, probed, &known)], body->func,
-                          body->code.size);
+        hw_func_group_add(&exactness->by_leak[leak_of(&it->analysis, body, probed, &known)],
+                          body->func, body->code.size);
         exactness->indirect_sites += probed++->indirect_sites;
     }
     exactness->counters = it->charter.edges.count;

@@ -199,8 +199,8 @@ static bool tables_agree(const struct hw_verifier *verifier, const struct hw_tab
     return true;
 }
 
-// The input has a load and an `adr`, in either order, their sum and a jump. `out` has to use the
-// same index in a table of its own, and no other registers.
+// The input has a load and an `adr`, in either order, their sum and soon a jump. `out` has to use
+// the same index in a table of its own, and no other registers.
 static bool dispatches_alike(const struct hw_verifier *verifier, struct hw_code func, size_t at,
                              struct hw_code out)
 {
@@ -208,12 +208,15 @@ static bool dispatches_alike(const struct hw_verifier *verifier, struct hw_code 
     uint32_t old_sum = word_at(func, at + 8), load = word_at(out, 8), sum = word_at(out, 12);
     unsigned table = register_at(load, 5), entry = register_at(load, 0);
     uint32_t scratch = 1u << register_at(old_sum, 5) | 1u << register_at(old_sum, 16);
-    if (word_at(func, at + 12) != (0xd61f0000 | register_at(old_sum, 0) << 5) ||
-        (load & ~0x3ffu) != (0xb8a01800 | (old_load & 0x001fe000)) || table == entry ||
-        table == register_at(load, 16) || (1u << table | 1u << entry) != scratch ||
+    size_t jump = at + 3 * SIZE;
+    while (jump < at + NEARBY && word_at(func, jump) != (0xd61f0000 | register_at(old_sum, 0) << 5))
+        jump += SIZE;
+    if (jump >= func.size || (load & ~0x3ffu) != (0xb8a01800 | (old_load & 0x001fe000)) ||
+        table == entry || table == register_at(load, 16) ||
+        (1u << table | 1u << entry) != scratch ||
         sum != (0x8b000000 | entry << 16 | table << 5 | register_at(old_sum, 0)))
         return false;
-    struct hw_table_access old = hw_arch_aarch64.trace_jump(func, NULL, (uint32_t)at + 12);
+    struct hw_table_access old = hw_arch_aarch64.trace_jump(func, NULL, (uint32_t)jump);
     return tables_agree(verifier, &old, address_built(out, 0, table));
 }
 
@@ -240,10 +243,43 @@ static uint64_t far_jump_target(const struct hw_binary *binary, uint64_t address
                : 0;
 }
 
-static bool only_counts(HW_UNUSED const struct hw_verifier *verifier, HW_UNUSED struct hw_code code,
-                        HW_UNUSED int *depth)
+static bool is_at(struct hw_code code, size_t at, const uint32_t *words, size_t count)
 {
-    return false;
+    return at + count * SIZE <= code.size && memcmp(code.bytes + at, words, count * SIZE) == 0;
+}
+
+static bool increments(const struct hw_verifier *verifier, struct hw_code code)
+{
+    static const uint32_t loop[] = {0xc85f7c01, 0x91000421, 0xc8027c01, 0x35ffffa2};
+    uint64_t counter = address_built(code, SIZE, 0);
+    const struct hw_section *section = hw_section_at(verifier->out, counter);
+    return is_at(code, 3 * SIZE, loop, HW_COUNT(loop)) && counter >= verifier->input_end &&
+           counter % 8 == 0 && section && section->header->sh_flags & SHF_WRITE;
+}
+
+// A probe pushes x0 and x1, saves x2 and x3, uses those four, and puts them back.
+static bool only_counts(const struct hw_verifier *verifier, struct hw_code code, int *depth)
+{
+    enum { FRAME = 32 };
+    uint32_t first = word_at(code, 0);
+    bool saves = first == 0xa9010fe2, restores = word_at(code, code.size - SIZE) == 0xa9410fe2;
+    if (code.size == SIZE) {
+        bool is_right = first == (*depth ? 0xa8c207e0 : 0xa9be07e0);
+        *depth = FRAME - *depth;
+        return is_right;
+    }
+    if (*depth != FRAME)
+        return false;
+    if (saves && restores)
+        return code.size == 8 * SIZE && increments(verifier, code);
+    if (saves)
+        return code.size == 5 * SIZE && (word_at(code, 4) & 0xffe0ffff) == 0xaa0003e1 &&
+               word_at(code, 8) == 0xaa1e03e2 && (word_at(code, 12) & 0xffe0001f) == 0x52800000 &&
+               (word_at(code, 16) & 0xffe0001f) == 0x72a00000;
+    struct hw_fetched call = fetch(code);
+    struct hw_guest guest = verifier->claims->guest;
+    return restores && code.size == 2 * SIZE && call.insn.flow == HW_FLOW_CALL && guest.binary &&
+           hw_func_holding(guest.binary, call.insn.target - guest.bias) != HW_NONE;
 }
 
 const struct hw_judge hw_judge_aarch64 = {

@@ -29,3 +29,6 @@ function(add_runtime cpu embedder macro)
 endfunction()
 
 add_runtime(x86_64 src/rewrite/x86/runtime.c HW_X86_RUNTIME -march=x86-64 -fcf-protection=branch)
+# The tiny code model has no adrp, so the code works at any offset in a page.
+add_runtime(aarch64 src/rewrite/aarch64/runtime.c HW_A64_RUNTIME -march=armv8-a -mcmodel=tiny
+            -mbranch-protection=bti -mno-outline-atomics)

@@ -95,6 +95,10 @@ static long find_folder(struct place *place, const char *path)
             if (rest.data[0] == '/')
                 set_fd(&place->folder, SYS(openat, AT_FDCWD, "/", flags));
             at = 0;
+        } else if (text[at] && *text == '/' && at == 1 + size) {
+            rest.data[at] = '\0'; // `qemu -L` shows another root, but the real folders in it
+            set_fd(&place->folder, SYS(openat, AT_FDCWD, text, flags));
+            rest.data[at] = '/';
         } else if (text[at]) {
             set_fd(&place->folder, SYS(openat, place->folder, place->name, flags));
         } else {
