@@ -108,6 +108,15 @@ def test_data_that_looks_like_a_call_keeps_its_bytes(load, flags):
     assert re.search("hold data|not plainly", optimize(program))
 
 
+@pytest.mark.parametrize("before, moves", [(".ascii \"F_OFD_GE\"", True), (".quad 0", False)])
+def test_the_end_of_a_string_is_no_label(before, moves):
+    program = program_with(f"""
+        func f; .rept 64; add x0, x1, 1; .endr; ret; end f
+        .data; .balign 8; {before}; .asciz "TLK"; .long 0""", "-Wl,-Ttext=0x4b4b80")
+    assert 0 < int.from_bytes(b"TLK", "little") - symbols(program)["f"] < 256
+    assert ("hold data" not in optimize(program)) == moves
+
+
 def test_a_switch_whose_bound_is_not_proven_keeps_its_table():
     program = program_with("""
         func f

@@ -21,6 +21,18 @@ static bool is_own_base(const struct hw_analyzer *analyzer, const struct hw_ref 
            ref->site - ref->target < analyzer->binary->arch->max_insn_size && ref->site < ref->base;
 }
 
+// The last three letters of a string make a number as large as an address of code.
+static bool ends_text(const struct hw_binary *binary, uint64_t site)
+{
+    enum { BEFORE = 2, LETTERS = BEFORE + 3 };
+    struct hw_code text = hw_binary_bytes(binary, site - BEFORE);
+    size_t size = 0;
+    while (size < text.size && size <= LETTERS && text.bytes[size] >= ' ' &&
+           text.bytes[size] <= '~')
+        size++;
+    return size == LETTERS;
+}
+
 static bool is_believable(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
 {
     if (ref->kind != HW_REF_GUESS)
@@ -28,7 +40,7 @@ static bool is_believable(const struct hw_analyzer *analyzer, const struct hw_re
     if (hw_is_code_address(analyzer, ref->site))
         return ref->uses & (INSPECTS | DELIMITS);
     const struct hw_body *body = hw_body_at(analyzer->analysis, ref->target);
-    return body && hw_op_at(body, ref->target);
+    return body && hw_op_at(body, ref->target) && !ends_text(analyzer->binary, ref->site);
 }
 
 // Whether a reference can only mean the end of what comes before its target.
