@@ -14,15 +14,24 @@ from pathlib import Path
 
 from measure import HOTWELD, argument_parser, compare, cost, run
 
+Edges = Counter[tuple[str, ...]]
 
-def edges(binary: Path, profile: Path, fdata: Path) -> Counter[tuple[str, ...]]:
-    """The branches and calls that have both ends in the binary."""
+
+def edges(binary: Path, profile: Path, fdata: Path) -> Edges:
+    """The branches and calls that have both ends in the binary, and start outside its PLT."""
     run(HOTWELD, "convert", binary, "-p", profile, "-o", fdata)
-    counts: Counter[tuple[str, ...]] = Counter()
+    counts: Edges = Counter()
     for words in map(str.split, fdata.read_text(errors="replace").splitlines()):
-        if words[0] == words[3] == "1" and (words[1] == words[4] or words[5] == "0"):
+        is_inside = words[0] == words[3] == "1" and not words[1].endswith("@PLT")
+        if is_inside and (words[1] == words[4] or words[5] == "0"):
             counts[tuple(words[:6])] += int(words[7])
     return +counts
+
+
+def say_agreement(label: str, expected: Edges, counted: Edges) -> None:
+    equal = sum(counted[edge] == count for edge, count in expected.items())
+    print(f"against {label}: {equal} of {len(expected)} edges are equal, and "
+          f"{(expected & counted).total() / expected.total():.3%} of all counts")
 
 
 def main() -> None:
@@ -39,11 +48,13 @@ def main() -> None:
                 cost("llvm-bolt-22", args.binary, "-instrument", "-o", peers,
                      f"--instrumentation-file={fdata}"), "llvm-bolt")
         if args.exact:
-            run(ours, *args.arguments)
-            exact, counted = (edges(args.binary, path, fdata) for path in (args.exact, counts))
-            equal = sum(counted[edge] == count for edge, count in exact.items())
-            print(f"{equal} of {len(exact)} edges have the exact count, and "
-                  f"{(exact & counted).total() / exact.total():.3%} of all counts are there")
+            runs = []
+            for _ in range(2):
+                counts.unlink(missing_ok=True)
+                run(ours, *args.arguments)
+                runs.append(edges(args.binary, counts, fdata))
+            say_agreement("the exact profile", edges(args.binary, args.exact, fdata), runs[0])
+            say_agreement("another run", runs[1], runs[0])
         commands = [shlex.join([str(program), *args.arguments]) for program in (peers, ours)]
         raced = json.loads(run(HOTWELD, "compare", "--quiet", "--json", "--max-time=20",
                                *["--cpu-time"] * args.cpu_time, "--prepare", f"rm -f {counts}",
