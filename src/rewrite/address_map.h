@@ -43,8 +43,9 @@ struct hw_copy {
     HW_VEC(struct hw_copied_block) blocks; // by offset
     HW_VEC(struct hw_way_in) ways_in;      // by origin
     hw_u32_vec detours; // the offsets of the original's instructions that became jumps to the copy
-    // If there is a door, these bytes of the original are one jump to the copy, and then traps.
-    uint8_t door_offset, door_size;
+    // If there is an entry patch, these bytes of the original are one jump to the copy, and then
+    // traps.
+    uint8_t patch_offset, patch_size;
 };
 
 // A small program that comes along with the copies, and lies after them.

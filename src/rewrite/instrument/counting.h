@@ -4,7 +4,7 @@
 // and no memory of the program's, which includes the red zone below the stack pointer.
 #pragma once
 
-#include "rewrite/instrument/charter.h"
+#include "rewrite/instrument/descriptor.h"
 #include "rewrite/ir.h"
 
 // What `target` means in a made-up instruction.

@@ -85,8 +85,8 @@ static enum hw_leak leak_of(const struct hw_analysis *analysis, const struct hw_
         return HW_LEAK_ANCHORED;
     if (may_jump_to_original(analysis, body, known))
         return HW_LEAK_JUMP;
-    return !probed->door_size && hw_sorted_has(&known->pointers, body->code.address)
-               ? HW_LEAK_NO_DOOR
+    return !probed->patch_size && hw_sorted_has(&known->pointers, body->code.address)
+               ? HW_LEAK_NO_PATCH
                : HW_LEAK_NONE;
 }
 
@@ -108,6 +108,6 @@ hw_error *hw_measure_exactness(const struct hw_instrumenter *it, struct hw_exact
                           body->func, body->code.size);
         exactness->indirect_sites += probed++->indirect_sites;
     }
-    exactness->counters = it->charter.edges.count;
+    exactness->counters = it->descriptor.edges.count;
     return NULL;
 }

@@ -75,8 +75,8 @@ static hw_error *hook_runtime(struct hw_instrumenter *it)
     bool is_program = hw_starts_at_entry(elf);
     uint64_t finish = 0;
     hw_elf_dynamic(elf, DT_FINI, &finish);
-    it->charter.next_start = (uint32_t)hw_start_of(elf);
-    it->charter.next_finish = (uint32_t)finish;
+    it->descriptor.next_start = (uint32_t)hw_start_of(elf);
+    it->descriptor.next_finish = (uint32_t)finish;
     bool starts =
         hw_hook_start(image, runtime_address(it, is_program ? "enter_program" : "start_library"));
     bool finishes = hw_image_set_dynamic(image, DT_FINI, runtime_address(it, "finish_file"));
@@ -88,25 +88,25 @@ static hw_error *hook_runtime(struct hw_instrumenter *it)
                    elf->path);
 }
 
-// The charter follows the code of the run-time part, and is known only after the tables.
+// The descriptor follows the code of the run-time part, and is known only after the tables.
 static hw_error *put_runtime(struct hw_instrumenter *it, const struct hw_section *text)
 {
     struct hw_image *image = &it->build.image;
-    struct hw_charter *charter = &it->charter;
+    struct hw_descriptor *descriptor = &it->descriptor;
     hw_buf_put(&image->file, text->data, text->size);
-    size_t charter_offset = image->file.size;
-    charter->self = (uint32_t)hw_image_next_address(image);
-    hw_buf_fill(&image->file, 0, sizeof *charter);
+    size_t descriptor_offset = image->file.size;
+    descriptor->self = (uint32_t)hw_image_next_address(image);
+    hw_buf_fill(&image->file, 0, sizeof *descriptor);
     HW_TRY(hw_image_add_loaded(image, HW_HOT_SECTION, SHF_EXECINSTR, image->code_address,
                                HW_CACHE_LINE));
     HW_TRY(hw_put_counting_tables(it));
     HW_TRY(hook_runtime(it));
-    charter->id = hw_hash(it->binary->image, it->binary->image_size) >> 1;
-    charter->image_end = charter->self;
-    charter->interval = (uint32_t)HW_MIN(it->file->interval, UINT32_MAX);
-    charter->appends_pid = it->file->appends_pid;
-    charter->keeps_last_interval = it->file->keeps_last_interval;
-    memcpy(image->file.data + charter_offset, charter, sizeof *charter);
+    descriptor->id = hw_hash(it->binary->image, it->binary->image_size) >> 1;
+    descriptor->image_end = descriptor->self;
+    descriptor->interval = (uint32_t)HW_MIN(it->file->interval, UINT32_MAX);
+    descriptor->appends_pid = it->file->appends_pid;
+    descriptor->keeps_last_interval = it->file->keeps_last_interval;
+    memcpy(image->file.data + descriptor_offset, descriptor, sizeof *descriptor);
     return NULL;
 }
 
@@ -119,17 +119,17 @@ static hw_error *put_code(struct hw_instrumenter *it)
     size = hw_align_up(size, HW_CACHE_LINE);
     hw_plan_data(it);
     HW_TRY(hw_image_begin(image, it->binary->elf));
-    HW_TRY(hw_image_place(image, (struct hw_placement){.data_size = it->charter.data_end}));
-    hw_move_data(&it->charter, (uint32_t)image->data_address);
+    HW_TRY(hw_image_place(image, (struct hw_placement){.data_size = it->descriptor.data_end}));
+    hw_move_data(&it->descriptor, (uint32_t)image->data_address);
     hw_buf_fill(&image->file, (char)it->binary->arch->trap_byte, size);
     HW_TRY(hw_buf_check(&image->file));
 
     it->build.map.guest =
         (struct hw_guest){it->runtime, image->code_address + size - text->address};
     hw_link_probes(it, runtime_address(it, "enter_probe"));
-    hw_route_through_doors(it);
+    hw_route_through_patches(it);
     HW_TRY(hw_emit(&it->ir, it->env, &it->build.map, image, &(uint32_t){0}));
-    hw_put_doors(it);
+    hw_put_entry_patches(it);
     return put_runtime(it, text);
 }
 
@@ -137,7 +137,7 @@ static hw_error *move_code(struct hw_instrumenter *it, const struct hw_layout *l
 {
     HW_TRY(hw_analyze(it->binary, layout, it->env, &it->analysis));
     HW_EACH (body, &it->analysis.bodies)
-        if (body->skip == HW_SKIP_NO_ROOM) // a door needs less room than a detour
+        if (body->skip == HW_SKIP_NO_ROOM) // an entry patch needs less room than a detour
             body->skip = HW_SKIP_NONE;
     HW_TRY(hw_lift(&it->analysis, it->env, &it->ir));
     if (it->ir.funcs.count == 0)

@@ -17,7 +17,7 @@ struct hw_counts_file {
 // Why a function that has counters may also run in its original, and so lose counts.
 #define HW_LEAKS(X)                                                                                \
     X(NONE, "")                                                                                    \
-    X(NO_DOOR, "have no room at their start for a jump to their counters")                         \
+    X(NO_PATCH, "have no room at their start for a jump to their counters")                        \
     X(ANCHORED, "have an instruction that cannot be moved")                                        \
     X(JUMP, "have an indirect jump whose targets are not all known")
 

@@ -10,9 +10,10 @@ typedef HW_VEC(struct hw_pair) hw_pair_vec;
 
 // What goes with one function of the IR.
 struct hw_probed_func {
-    hw_pair_vec edges; // by counter, as in the charter
+    hw_pair_vec edges; // by counter, as in the descriptor
     uint32_t indirect_sites;
-    uint8_t door_offset, door_size; // as in struct hw_copy; the door leads to the last block
+    uint8_t patch_offset,
+        patch_size; // as in struct hw_copy; the entry patch leads to the last block
 };
 
 struct hw_instrumenter {
@@ -25,15 +26,15 @@ struct hw_instrumenter {
     struct hw_ir ir;
     HW_VEC(struct hw_probed_func) probed; // beside the functions of the IR
     hw_pair_vec exits; // sorted: GOT slots, and the enum hw_special_site of the function in each
-    struct hw_charter charter;
+    struct hw_descriptor descriptor;
     struct hw_build build;
 };
 
-// doors.c
-void hw_find_door(const struct hw_instrumenter *it, const struct hw_body *body,
-                  struct hw_probed_func *probed);
-void hw_route_through_doors(struct hw_instrumenter *it);
-void hw_put_doors(struct hw_instrumenter *it);
+// entry_patches.c
+void hw_find_entry_patch(const struct hw_instrumenter *it, const struct hw_body *body,
+                         struct hw_probed_func *probed);
+void hw_route_through_patches(struct hw_instrumenter *it);
+void hw_put_entry_patches(struct hw_instrumenter *it);
 
 // exits.c
 hw_error *hw_find_exits(struct hw_instrumenter *it);
@@ -46,9 +47,10 @@ hw_error *hw_add_probes(struct hw_instrumenter *it);
 // Gives the probes the addresses of their counters and of the run-time part.
 void hw_link_probes(struct hw_instrumenter *it, uint64_t enter_probe);
 
-// tables.c. The first lays out the charter's zeroed data from address 0, and the second moves it.
+// tables.c. The first lays out the descriptor's zeroed data from address 0, and the second moves
+// it.
 void hw_plan_data(struct hw_instrumenter *it);
-void hw_move_data(struct hw_charter *charter, uint32_t address);
+void hw_move_data(struct hw_descriptor *descriptor, uint32_t address);
 hw_error *hw_put_counting_tables(struct hw_instrumenter *it);
 
 // exactness.c

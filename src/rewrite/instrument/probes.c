@@ -126,9 +126,9 @@ static hw_error *add_block(struct prober *prober, const struct hw_ir_func *func,
                        {lifted->source, first, (uint32_t)prober->out.insns.count - first});
 }
 
-static hw_error *add_door_block(struct prober *prober)
+static hw_error *add_arrival_block(struct prober *prober)
 {
-    uint32_t first = (uint32_t)prober->out.insns.count, origin = prober->probed->door_offset;
+    uint32_t first = (uint32_t)prober->out.insns.count, origin = prober->probed->patch_offset;
     uint64_t start = prober->body->code.address;
     HW_TRY(count(prober, origin, 0, start, start + origin));
     HW_TRY(hw_vec_push(&prober->out.insns,
@@ -147,9 +147,9 @@ static hw_error *probe_func(void *context, size_t index, HW_UNUSED unsigned work
     HW_TRY(hw_vec_reserve(&prober.out.blocks, func->blocks.count + 1));
     HW_EACH (block, &func->blocks)
         HW_TRY(add_block(&prober, func, block));
-    hw_find_door(it, func->body, prober.probed);
-    if (prober.probed->door_size)
-        HW_TRY(add_door_block(&prober));
+    hw_find_entry_patch(it, func->body, prober.probed);
+    if (prober.probed->patch_size)
+        HW_TRY(add_arrival_block(&prober));
     *func = prober.out;
     prober.out = lifted;
     return NULL;
@@ -163,11 +163,11 @@ hw_error *hw_add_probes(struct hw_instrumenter *it)
 
 void hw_link_probes(struct hw_instrumenter *it, uint64_t enter_probe)
 {
-    uint64_t counters = it->charter.counters;
+    uint64_t counters = it->descriptor.counters;
     HW_EACH (func, &it->ir.funcs) {
         HW_EACH (insn, &func->insns) {
             if (insn->form == HW_IR_MADE && insn->recipe == HW_RECIPE_COUNT)
-                insn->target = (uint64_t)it->charter.owner << 32 |
+                insn->target = (uint64_t)it->descriptor.owner << 32 |
                                (counters + insn->target * sizeof(struct hw_counter));
             else if (insn->form == HW_IR_MADE && insn->recipe == HW_RECIPE_RUNTIME)
                 insn->target = enter_probe;

@@ -16,28 +16,28 @@ void hw_plan_data(struct hw_instrumenter *it)
     }
     uint64_t places = counters + it->binary->funcs.count; // more than there are to go to
     uint64_t capacity = 2 + HW_MIN(sites * places, sites * TARGETS_OF_A_SITE + SPARE_TARGETS);
-    struct hw_charter *charter = &it->charter;
-    charter->edges.count = (uint32_t)counters;
-    charter->target_capacity = (uint32_t)capacity;
-    charter->bucket_bits = 64 - (uint32_t)__builtin_clzll(capacity / 8 + 8);
-    charter->owner = HW_ANY_PAGE_SIZE;
-    charter->family = 2 * HW_ANY_PAGE_SIZE;
-    charter->buckets = charter->family + HW_FAMILY_SIZE;
-    charter->counters = charter->buckets + (sizeof(uint32_t) << charter->bucket_bits);
-    charter->targets = charter->counters + (uint32_t)(counters * sizeof(struct hw_counter));
-    charter->data_end = (uint32_t)hw_align_up(
-        charter->targets + capacity * sizeof(struct hw_target_count), HW_ANY_PAGE_SIZE);
+    struct hw_descriptor *descriptor = &it->descriptor;
+    descriptor->edges.count = (uint32_t)counters;
+    descriptor->target_capacity = (uint32_t)capacity;
+    descriptor->bucket_bits = 64 - (uint32_t)__builtin_clzll(capacity / 8 + 8);
+    descriptor->owner = HW_ANY_PAGE_SIZE;
+    descriptor->family = 2 * HW_ANY_PAGE_SIZE;
+    descriptor->buckets = descriptor->family + HW_FAMILY_SIZE;
+    descriptor->counters = descriptor->buckets + (sizeof(uint32_t) << descriptor->bucket_bits);
+    descriptor->targets = descriptor->counters + (uint32_t)(counters * sizeof(struct hw_counter));
+    descriptor->data_end = (uint32_t)hw_align_up(
+        descriptor->targets + capacity * sizeof(struct hw_target_count), HW_ANY_PAGE_SIZE);
 }
 
-void hw_move_data(struct hw_charter *charter, uint32_t address)
+void hw_move_data(struct hw_descriptor *descriptor, uint32_t address)
 {
-    charter->process += address;
-    charter->owner += address;
-    charter->family += address;
-    charter->buckets += address;
-    charter->counters += address;
-    charter->targets += address;
-    charter->data_end += address;
+    descriptor->process += address;
+    descriptor->owner += address;
+    descriptor->family += address;
+    descriptor->buckets += address;
+    descriptor->counters += address;
+    descriptor->targets += address;
+    descriptor->data_end += address;
 }
 
 static bool has_same_key(void *kept, const void *item)
@@ -59,7 +59,7 @@ static hw_error *put_edges(struct hw_instrumenter *it)
     struct hw_image *image = &it->build.image;
     HW_SCOPED(hw_vec_free) hw_pair_vec arrivals = {0};
     uint32_t first = 0;
-    it->charter.edges.address = (uint32_t)hw_image_align(image, 8);
+    it->descriptor.edges.address = (uint32_t)hw_image_align(image, 8);
     HW_EACH (probed, &it->probed) {
         hw_buf_put(&image->file, probed->edges.at, probed->edges.count * sizeof *probed->edges.at);
         HW_EACH (edge, &probed->edges)
@@ -68,7 +68,7 @@ static hw_error *put_edges(struct hw_instrumenter *it)
                                    {edge->value, first + (uint32_t)(edge - probed->edges.at)}));
         first += (uint32_t)probed->edges.count;
     }
-    return put_sorted(image, &arrivals, &it->charter.arrivals);
+    return put_sorted(image, &arrivals, &it->descriptor.arrivals);
 }
 
 static hw_error *put_labels(struct hw_instrumenter *it)
@@ -78,7 +78,7 @@ static hw_error *put_labels(struct hw_instrumenter *it)
         if (ref->kind == HW_REF_LABEL)
             HW_TRY(hw_vec_push(&labels, {(uint32_t)hw_map_forward(&it->build.map, ref->target),
                                          (uint32_t)ref->target}));
-    return put_sorted(&it->build.image, &labels, &it->charter.labels);
+    return put_sorted(&it->build.image, &labels, &it->descriptor.labels);
 }
 
 static hw_error *put_funcs(struct hw_instrumenter *it)
@@ -98,7 +98,7 @@ static hw_error *put_funcs(struct hw_instrumenter *it)
             HW_TRY(hw_vec_push(&funcs, {(uint32_t)end}));
     }
     HW_TRY(hw_buf_check(&name));
-    return put_sorted(image, &funcs, &it->charter.funcs);
+    return put_sorted(image, &funcs, &it->descriptor.funcs);
 }
 
 hw_error *hw_put_counting_tables(struct hw_instrumenter *it)
@@ -108,7 +108,7 @@ hw_error *hw_put_counting_tables(struct hw_instrumenter *it)
     HW_TRY(put_edges(it));
     HW_TRY(put_labels(it));
     HW_TRY(put_funcs(it));
-    it->charter.path = (uint32_t)hw_image_next_address(image);
+    it->descriptor.path = (uint32_t)hw_image_next_address(image);
     hw_buf_put(&image->file, it->file->path, strlen(it->file->path) + 1);
     HW_TRY(hw_buf_check(&image->file));
     return hw_image_add_loaded(image, HW_COUNTING_SECTION, 0, start, 8);

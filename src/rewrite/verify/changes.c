@@ -35,19 +35,19 @@ static bool replaces(const struct hw_verifier *verifier, const struct hw_fetched
     return out->next == in->next && hw_runs_alike(verifier, in, out);
 }
 
-// The end of the door that holds `address` and is a jump to an equivalent place, or 0.
-static uint64_t door_end(const struct hw_verifier *verifier, uint64_t address)
+// The end of the entry patch that holds `address` and is a jump to an equivalent place, or 0.
+static uint64_t patch_end(const struct hw_verifier *verifier, uint64_t address)
 {
     uint32_t func = hw_func_at(verifier->in, address);
     const struct hw_copy *copy =
         func == HW_NONE ? NULL : hw_copy_of(verifier->claims, verifier->in->funcs.at[func].address);
-    uint64_t door = copy ? copy->original.address + copy->door_offset : 0;
-    if (!copy || address - door >= copy->door_size)
+    uint64_t patch = copy ? copy->original.address + copy->patch_offset : 0;
+    if (!copy || address - patch >= copy->patch_size)
         return 0;
-    struct hw_fetched jump = hw_fetch(verifier, verifier->out, door);
-    return replaces(verifier, &(struct hw_fetched){door, door + copy->door_size}, &jump) &&
+    struct hw_fetched jump = hw_fetch(verifier, verifier->out, patch);
+    return replaces(verifier, &(struct hw_fetched){patch, patch + copy->patch_size}, &jump) &&
                    jump.insn.flow == HW_FLOW_JUMP
-               ? door + copy->door_size
+               ? patch + copy->patch_size
                : 0;
 }
 
@@ -62,9 +62,9 @@ hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
         size_t changed = at + common_prefix(code.bytes + at, now + at, code.size - at);
         if (changed == code.size)
             break;
-        uint64_t past_door = door_end(verifier, code.address + changed);
-        if (past_door) {
-            at = past_door - code.address;
+        uint64_t past_patch = patch_end(verifier, code.address + changed);
+        if (past_patch) {
+            at = past_patch - code.address;
             continue;
         }
         struct hw_fetched in;
@@ -135,7 +135,7 @@ static hw_error *verify_changes(struct pair *pair, const struct hw_section *sect
         end = func == HW_NONE
                   ? explain_change(pair, at)
                   : at + (in->funcs.at[func].address + in->funcs.at[func].size - address);
-        if (end == 0 && door_end(pair->verifier, address)) // it may reach into the padding
+        if (end == 0 && patch_end(pair->verifier, address)) // it may reach into the padding
             end = at + 1;
         if (end == 0)
             return hw_verify_fault(pair->verifier, "the changed bytes", address);

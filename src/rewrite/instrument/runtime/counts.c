@@ -9,13 +9,13 @@ static const uint64_t SCATTER = 0x9e3779b97f4a7c15;
 // Returns 0 if there is no room.
 static uint32_t new_target(uint32_t from, uint32_t to)
 {
-    struct family *family = loaded(charter.family);
+    struct family *family = loaded(descriptor.family);
     uint64_t index = __atomic_add_fetch(&family->targets_used, 1, __ATOMIC_RELAXED);
-    if (index >= charter.target_capacity) {
+    if (index >= descriptor.target_capacity) {
         __atomic_add_fetch(&family->transfers_lost, 1, __ATOMIC_RELAXED);
         return 0;
     }
-    struct hw_target_count *target = (struct hw_target_count *)loaded(charter.targets) + index;
+    struct hw_target_count *target = (struct hw_target_count *)loaded(descriptor.targets) + index;
     target->from = from;
     target->to = to;
     return (uint32_t)index;
@@ -25,10 +25,10 @@ static uint32_t new_target(uint32_t from, uint32_t to)
 void count_target(uint32_t from, uintptr_t target)
 {
     uintptr_t address = target - (uintptr_t)loaded(0);
-    uint32_t to = address < charter.image_end ? (uint32_t)address : 0, fresh = 0;
-    struct hw_target_count *targets = loaded(charter.targets);
-    uint32_t *link = loaded(charter.buckets);
-    link += ((uint64_t)from << 32 | to) * SCATTER >> (64 - charter.bucket_bits);
+    uint32_t to = address < descriptor.image_end ? (uint32_t)address : 0, fresh = 0;
+    struct hw_target_count *targets = loaded(descriptor.targets);
+    uint32_t *link = loaded(descriptor.buckets);
+    link += ((uint64_t)from << 32 | to) * SCATTER >> (64 - descriptor.bucket_bits);
     for (;;) {
         uint32_t index = __atomic_load_n(link, __ATOMIC_ACQUIRE);
         if (index == 0) {
@@ -39,10 +39,10 @@ void count_target(uint32_t from, uintptr_t target)
                                             __ATOMIC_ACQUIRE))
                 index = fresh;
         }
-        if (index >= charter.target_capacity) // a fork with fewer rights could write anything
+        if (index >= descriptor.target_capacity) // a fork with fewer rights could write anything
             return;
         if (targets[index].from == from && targets[index].to == to) {
-            count_one(&targets[index].counter, loaded(charter.owner));
+            count_one(&targets[index].counter, loaded(descriptor.owner));
             return;
         }
         link = &targets[index].next;
@@ -71,13 +71,13 @@ static uint64_t take_count(struct hw_counter *counter)
 
 bool has_counts(void)
 {
-    const struct hw_counter *counters = loaded(charter.counters);
-    const struct hw_target_count *targets = loaded(charter.targets);
-    const struct family *family = loaded(charter.family);
+    const struct hw_counter *counters = loaded(descriptor.counters);
+    const struct hw_target_count *targets = loaded(descriptor.targets);
+    const struct family *family = loaded(descriptor.family);
     bool has_any = false;
-    for (uint32_t i = 0; i < charter.edges.count; i++)
+    for (uint32_t i = 0; i < descriptor.edges.count; i++)
         has_any |= has_count(&counters[i]);
-    for (uint32_t i = 1; i <= family->targets_used && i < charter.target_capacity; i++)
+    for (uint32_t i = 1; i <= family->targets_used && i < descriptor.target_capacity; i++)
         has_any |= has_count(&targets[i].counter);
     return has_any;
 }
@@ -101,7 +101,7 @@ static struct hw_pair pair_before(struct hw_pairs table, uint32_t key)
 
 static void put_place(struct text *text, uint32_t address)
 {
-    struct hw_pair func = pair_before(charter.funcs, address);
+    struct hw_pair func = pair_before(descriptor.funcs, address);
     text_puts(text, func.value ? "1 " : "0 ");
     text_puts(text, func.value ? loaded(func.value) : "[unknown]");
     text_puts(text, " ");
@@ -122,29 +122,29 @@ static void put_line(struct text *text, uint32_t from, uint32_t to, uint64_t cou
 void put_signature(struct text *text)
 {
     text_puts(text, "0 [unknown] ");
-    text_number(text, charter.id, 16);
+    text_number(text, descriptor.id, 16);
     text_puts(text, " 0 [unknown] 0 0 0\n");
 }
 
-// `unexplained` lies beside the charter's arrivals. What is left of it came from outside.
+// `unexplained` lies beside the descriptor's arrivals. What is left of it came from outside.
 static void explain_arrivals(int64_t *unexplained, uint32_t address, uint64_t count)
 {
-    const struct hw_pair *arrivals = loaded(charter.arrivals.address);
-    uint32_t index = index_before(charter.arrivals, address);
-    if (index < charter.arrivals.count && arrivals[index].key == address)
+    const struct hw_pair *arrivals = loaded(descriptor.arrivals.address);
+    uint32_t index = index_before(descriptor.arrivals, address);
+    if (index < descriptor.arrivals.count && arrivals[index].key == address)
         unexplained[index] -= (int64_t)count;
 }
 
 static void take_targets(struct text *text, int64_t *unexplained)
 {
-    const struct family *family = loaded(charter.family);
-    struct hw_target_count *targets = loaded(charter.targets);
+    const struct family *family = loaded(descriptor.family);
+    struct hw_target_count *targets = loaded(descriptor.targets);
     uint64_t used = __atomic_load_n(&family->targets_used, __ATOMIC_RELAXED);
-    for (uint32_t i = 1; i <= used && i < charter.target_capacity; i++) {
+    for (uint32_t i = 1; i <= used && i < descriptor.target_capacity; i++) {
         uint64_t count = take_count(&targets[i].counter);
         if (count == 0)
             continue;
-        struct hw_pair label = pair_before(charter.labels, targets[i].to);
+        struct hw_pair label = pair_before(descriptor.labels, targets[i].to);
         uint32_t to = label.key == targets[i].to ? label.value : targets[i].to;
         put_line(text, targets[i].from, to, count);
         explain_arrivals(unexplained, to, count);
@@ -153,15 +153,15 @@ static void take_targets(struct text *text, int64_t *unexplained)
 
 static void take_edges(struct text *text, int64_t *unexplained)
 {
-    const struct hw_pair *edges = loaded(charter.edges.address);
-    struct hw_counter *counters = loaded(charter.counters);
-    for (uint32_t i = 0, end = charter.edges.count; i < end; i++) {
+    const struct hw_pair *edges = loaded(descriptor.edges.address);
+    struct hw_counter *counters = loaded(descriptor.counters);
+    for (uint32_t i = 0, end = descriptor.edges.count; i < end; i++) {
         uint64_t count = has_count(&counters[i]) && edges[i].key ? take_count(&counters[i]) : 0;
         if (count == 0)
             continue;
         put_line(text, edges[i].key, edges[i].value, count);
         // A direct transfer to the start of a function passes by its counter.
-        if (pair_before(charter.funcs, edges[i].value).key != edges[i].value)
+        if (pair_before(descriptor.funcs, edges[i].value).key != edges[i].value)
             explain_arrivals(unexplained, edges[i].value, count);
     }
 }
@@ -170,13 +170,13 @@ static void take_edges(struct text *text, int64_t *unexplained)
 // between would seem to come from outside. Transfers that are too many are owed to the next time.
 static void take_all(struct text *text, int64_t *unexplained)
 {
-    const struct hw_pair *arrivals = loaded(charter.arrivals.address);
-    struct hw_counter *counters = loaded(charter.counters);
-    for (uint32_t i = 0; i < charter.arrivals.count; i++)
+    const struct hw_pair *arrivals = loaded(descriptor.arrivals.address);
+    struct hw_counter *counters = loaded(descriptor.counters);
+    for (uint32_t i = 0; i < descriptor.arrivals.count; i++)
         unexplained[i] = (int64_t)take_count(&counters[arrivals[i].value]);
     take_targets(text, unexplained);
     take_edges(text, unexplained);
-    for (uint32_t i = 0; i < charter.arrivals.count; i++)
+    for (uint32_t i = 0; i < descriptor.arrivals.count; i++)
         if (unexplained[i] > 0)
             put_line(text, 0, arrivals[i].key, (uint64_t)unexplained[i]);
         else if (unexplained[i] < 0)
@@ -188,9 +188,10 @@ static void take_all(struct text *text, int64_t *unexplained)
 void take_counts(struct text *text)
 {
     enum { MOST_NAPS = 5000, NAP = 1000000 };
-    struct family *family = loaded(charter.family);
+    struct family *family = loaded(descriptor.family);
     SCOPED(text_free) struct text memory = {0};
-    int64_t *unexplained = (int64_t *)text_room(&memory, charter.arrivals.count * sizeof(int64_t));
+    int64_t *unexplained =
+        (int64_t *)text_room(&memory, descriptor.arrivals.count * sizeof(int64_t));
     text->failed |= !unexplained;
     if (text->failed)
         return;

@@ -36,10 +36,10 @@ static bool move_counters(long memory)
 {
     if (memory < 0)
         return false;
-    const struct family *family = loaded(charter.family);
-    const uint64_t *old = loaded(charter.family);
-    size_t size = charter.data_end - charter.family;
-    size_t used = charter.targets - charter.family +
+    const struct family *family = loaded(descriptor.family);
+    const uint64_t *old = loaded(descriptor.family);
+    size_t size = descriptor.data_end - descriptor.family;
+    size_t used = descriptor.targets - descriptor.family +
                   (family->targets_used + 1) * sizeof(struct hw_target_count);
     for (size_t i = 0, end = (used < size ? used : size) / sizeof *old; i < end; i++)
         if (old[i])
@@ -49,8 +49,8 @@ static bool move_counters(long memory)
 
 static void share_counters(struct process *process)
 {
-    size_t size = charter.data_end - charter.family;
-    long segment = charter.interval ? SYS(shmget, IPC_PRIVATE, size, 0600) : -1;
+    size_t size = descriptor.data_end - descriptor.family;
+    long segment = descriptor.interval ? SYS(shmget, IPC_PRIVATE, size, 0600) : -1;
     long memory = segment < 0 ? segment : SYS(shmat, segment);
     if (segment >= 0)
         SYS(shmctl, segment, IPC_RMID); // it goes with its last user
@@ -59,7 +59,7 @@ static void share_counters(struct process *process)
     else if (!move_counters(
                  SYS(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1)))
         warn("hotweld: cannot share the counters, so a fork will repeat its parent's counts\n");
-    if (charter.interval && !process->is_watched)
+    if (descriptor.interval && !process->is_watched)
         warn("hotweld: cannot start the watcher, so the counts are written only at the end\n");
 }
 
@@ -84,7 +84,7 @@ static void choose_owner(uintptr_t stack)
     struct rlimit64 limit = {0};
     SYS(prlimit64, 0, RLIMIT_STACK, NULL, &limit);
     uintptr_t depth = (limit.rlim_cur < usual_limit ? limit.rlim_cur : usual_limit) / 2;
-    int64_t *owner = loaded(charter.owner);
+    int64_t *owner = loaded(descriptor.owner);
     bool is_at_top =
         stack > 2 * randomness && __builtin_clzl(stack) > __builtin_clzl(stack + randomness);
     if (is_at_top &&
@@ -96,7 +96,7 @@ static void choose_owner(uintptr_t stack)
 
 static void resolve_path(struct process *process)
 {
-    const char *path = loaded(charter.path);
+    const char *path = loaded(descriptor.path);
     long size = *path == '/' ? 0 : SYS(getcwd, process->path, HW_MAX_COUNTS_PATH);
     char *end = process->path + (size > 0 && *process->path == '/' ? size : 0);
     if (end > process->path)
@@ -107,7 +107,7 @@ static void resolve_path(struct process *process)
 
 static void start(uintptr_t stack)
 {
-    struct process *process = loaded(charter.process);
+    struct process *process = loaded(descriptor.process);
     if (process->has_started)
         return;
     SCOPED(restore_signals) uint64_t mask = block_signals();
@@ -125,8 +125,8 @@ static void start(uintptr_t stack)
 // there: shells and compilers start very many.
 static void leave(bool execs)
 {
-    const struct process *process = loaded(charter.process);
-    struct family *family = loaded(charter.family);
+    const struct process *process = loaded(descriptor.process);
+    struct family *family = loaded(descriptor.family);
     long pid = SYS(getpid);
     if (pid == process->first_pid || !process->has_started)
         __atomic_store_n(&family->first_has_left, true, __ATOMIC_SEQ_CST);
@@ -140,7 +140,7 @@ static void leave(bool execs)
 // The C library calls this after all else, even the destructors of the program's libraries.
 static void finish_program(void)
 {
-    struct process *process = loaded(charter.process);
+    struct process *process = loaded(descriptor.process);
     process->finishes_later = true;
     process->loader_finish();
     leave(false);
@@ -148,24 +148,24 @@ static void finish_program(void)
 
 struct start start_program(void (*loader_finish)(void), uintptr_t stack)
 {
-    struct process *process = loaded(charter.process);
+    struct process *process = loaded(descriptor.process);
     start(stack);
     process->loader_finish = loader_finish;
-    return (struct start){loaded(charter.next_start), loader_finish ? finish_program : NULL};
+    return (struct start){loaded(descriptor.next_start), loader_finish ? finish_program : NULL};
 }
 
 void start_library(int argc, char **argv, char **environment)
 {
     start(find_first_stack());
-    if (charter.next_start)
-        ((void (*)(int, char **, char **))loaded(charter.next_start))(argc, argv, environment);
+    if (descriptor.next_start)
+        ((void (*)(int, char **, char **))loaded(descriptor.next_start))(argc, argv, environment);
 }
 
 void finish_file(void)
 {
-    const struct process *process = loaded(charter.process);
-    if (charter.next_finish)
-        ((void (*)(void))loaded(charter.next_finish))();
+    const struct process *process = loaded(descriptor.process);
+    if (descriptor.next_finish)
+        ((void (*)(void))loaded(descriptor.next_finish))();
     if (!process->finishes_later)
         leave(false);
 }

@@ -17,7 +17,7 @@ function(add_runtime cpu embedder macro)
   endif()
   set(runtime ${PROJECT_BINARY_DIR}/runtime-${cpu})
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB inputs ${here}/* ${here}/../charter.h)
+  file(GLOB inputs ${here}/* ${here}/../descriptor.h)
   add_custom_command(OUTPUT ${runtime} DEPENDS ${inputs} VERBATIM
                      COMMAND ${compiler} -std=gnu17 -O2 -Wall -I${PROJECT_SOURCE_DIR}/src
                              -ffreestanding -fPIE -fno-stack-protector -fasynchronous-unwind-tables

@@ -3,7 +3,7 @@
 // called on a small stack, in a signal handler, and in the child of a vfork().
 #pragma once
 
-#include "rewrite/instrument/charter.h"
+#include "rewrite/instrument/descriptor.h"
 
 #include <asm/unistd.h>
 #include <stddef.h>
@@ -30,7 +30,7 @@ struct family {
 _Static_assert(sizeof(struct process) <= HW_ANY_PAGE_SIZE, "");
 _Static_assert(sizeof(struct family) <= HW_FAMILY_SIZE, "");
 
-extern const struct hw_charter charter;
+extern const struct hw_descriptor descriptor;
 
 // These two are in the CPU's own file. A system call that fails returns minus its errno.
 long system_call(long number, long a, long b, long c, long d, long e, long f);
@@ -45,7 +45,7 @@ void count_one(struct hw_counter *counter, const int64_t *owner);
 // Where an address of the file is in memory.
 static inline void *loaded(uint32_t address)
 {
-    return (void *)((uintptr_t)&charter - charter.self + address);
+    return (void *)((uintptr_t)&descriptor - descriptor.self + address);
 }
 
 // Text in memory of its own. When that runs out, it drops what follows. A zeroed one is empty.

@@ -1,10 +1,10 @@
-/* The rewriter copies .text, puts the charter behind it, and writes the unwind records anew. */
+/* The rewriter copies .text, puts the descriptor behind it, and writes the unwind records anew. */
 SECTIONS {
     . = 0x1000;
     .text : {
         *(.text .text.* .rodata .rodata.*)
         . = ALIGN(64);
-        HIDDEN(charter = .);
+        HIDDEN(descriptor = .);
     }
     .eh_frame : { *(.eh_frame) }
     .data : { *(.data .data.* .bss .bss.*) }

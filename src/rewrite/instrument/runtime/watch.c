@@ -27,11 +27,11 @@ static bool is_in_use(long segment)
 
 static void watch(long segment)
 {
-    const struct process *process = loaded(charter.process);
+    const struct process *process = loaded(descriptor.process);
     SYS(prctl, PR_SET_NAME, "hotweld-watcher");
     for (uint64_t looks = 1; is_in_use(segment); looks++) {
-        if (looks % ((uint64_t)charter.interval * LOOKS_IN_A_SECOND) == 0)
-            save_counts(process->first_pid, charter.keeps_last_interval);
+        if (looks % ((uint64_t)descriptor.interval * LOOKS_IN_A_SECOND) == 0)
+            save_counts(process->first_pid, descriptor.keeps_last_interval);
         SYS(nanosleep, (&(struct __kernel_timespec){0, 1000000000 / LOOKS_IN_A_SECOND}));
     }
     if (has_counts()) // else the file may have been used and removed already

@@ -1,9 +1,9 @@
 // A call through a pointer comes to the original, and must not run any of it. So the first bytes
-// become a door: a jump to a counter of such arrivals, which goes on to the copy.
+// become an entry patch: a jump to a counter of such arrivals, which goes on to the copy.
 //
-// Unlike a detour, a door may cover several instructions. That is safe if none but the first can be
-// reached: either nothing leads to them, or only the function's own branches do and the original
-// never runs.
+// Unlike a detour, an entry patch may cover several instructions. That is safe if none but the
+// first can be reached: either nothing leads to them, or only the function's own branches do and
+// the original never runs.
 #include "rewrite/instrument/instrumenter.h"
 
 static bool may_run_in_place(const struct hw_body *body, const struct hw_cfg *cfg)
@@ -54,8 +54,8 @@ static bool is_padded(const struct hw_binary *binary, const struct hw_body *body
     return true;
 }
 
-void hw_find_door(const struct hw_instrumenter *it, const struct hw_body *body,
-                  struct hw_probed_func *probed)
+void hw_find_entry_patch(const struct hw_instrumenter *it, const struct hw_body *body,
+                         struct hw_probed_func *probed)
 {
     uint32_t start = it->counting->landing_size(body->code);
     uint32_t end = start + it->analysis.backend->jump_size;
@@ -63,41 +63,41 @@ void hw_find_door(const struct hw_instrumenter *it, const struct hw_body *body,
         end++;
     if (!is_jumped_into(body, start, end) &&
         (end <= body->code.size || is_padded(it->binary, body, end))) {
-        probed->door_offset = (uint8_t)start;
-        probed->door_size = (uint8_t)(end - start);
+        probed->patch_offset = (uint8_t)start;
+        probed->patch_size = (uint8_t)(end - start);
     }
 }
 
-// Code without counters keeps calling the original, whose door counts it.
-void hw_route_through_doors(struct hw_instrumenter *it)
+// Code without counters keeps calling the original, whose entry patch counts it.
+void hw_route_through_patches(struct hw_instrumenter *it)
 {
     hw_transfer_vec *transfers = &it->analysis.transfers;
     size_t kept = 0;
     HW_EACH (transfer, transfers) {
         const struct hw_copy *copy = hw_copy_of(&it->build.map, transfer->target);
         if (copy && (transfer->target != copy->original.address ||
-                     !it->probed.at[copy - it->build.map.copies.at].door_size))
+                     !it->probed.at[copy - it->build.map.copies.at].patch_size))
             transfers->at[kept++] = *transfer;
     }
     transfers->count = kept;
 }
 
-void hw_put_doors(struct hw_instrumenter *it)
+void hw_put_entry_patches(struct hw_instrumenter *it)
 {
     const struct hw_backend *backend = it->analysis.backend;
     const struct hw_ir_insn jump = {.size = backend->jump_size, .form = HW_IR_JUMP};
     HW_EACH (copy, &it->build.map.copies) {
         const struct hw_probed_func *probed = &it->probed.at[copy - it->build.map.copies.at];
-        if (probed->door_size == 0)
+        if (probed->patch_size == 0)
             continue;
-        copy->door_offset = probed->door_offset;
-        copy->door_size = probed->door_size;
-        uint64_t door = copy->original.address + copy->door_offset;
-        uint8_t *bytes = (uint8_t *)it->build.image.file.data + hw_file_offset(it->binary, door);
-        memset(bytes, backend->arch->trap_byte, copy->door_size);
+        copy->patch_offset = probed->patch_offset;
+        copy->patch_size = probed->patch_size;
+        uint64_t patch = copy->original.address + copy->patch_offset;
+        uint8_t *bytes = (uint8_t *)it->build.image.file.data + hw_file_offset(it->binary, patch);
+        memset(bytes, backend->arch->trap_byte, copy->patch_size);
         backend->encode(
             &jump,
-            &(struct hw_move){.to = door, copy->address + hw_vec_last(&copy->blocks)->offset},
+            &(struct hw_move){.to = patch, copy->address + hw_vec_last(&copy->blocks)->offset},
             bytes);
     }
 }

@@ -15,7 +15,7 @@ struct hw_pairs {
 };
 
 // The rewriter puts this right behind the code of the run-time part.
-struct hw_charter {
+struct hw_descriptor {
     uint64_t id; // of the input
     uint32_t self, image_end;
     uint32_t next_start, next_finish; // where the hooks go on, if anywhere
