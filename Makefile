@@ -58,8 +58,12 @@ test-asan: build/asan/build.ninja
 	cmake --build build/asan --target all unit-tests
 	HOTWELD_BUILD=build/asan pytest-3 $(PYTEST_FLAGS)
 
-test-slow: all
+build/arm64/machine:
+	tools/fetch-arm64 $@ linux-image-cloud-arm64 busybox-static
+
+test-slow: all deb-arm64 build/arm64/machine
 	tools/install-packages --slow
+	cmake --build build/arm64 --target unit-tests
 	pytest-3 $(PYTEST_FLAGS) tests/slow
 
 # Spark is large, so it is fetched, with micromamba, only for this target.

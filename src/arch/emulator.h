@@ -51,7 +51,7 @@ struct hw_emulation {
                          struct hw_taken_branch *branches);
 
     // If the thread is leaving a system call with EINTR, makes it repeat the call instead, unless a
-    // signal handler runs first. In doubt, as can happen on AArch64, the call is left to fail.
+    // signal handler runs first. On AArch64 that is impossible, and this does nothing.
     void (*restart_syscall)(pid_t tid);
 
     // Changes the system call that the thread is entering.

@@ -90,11 +90,9 @@ static int choose_signal(const struct hw_thread_status *status)
 static void owe_signal(struct hw_tracer *tracer, int number)
 {
     struct hw_thread_status status;
-    bool is_dropped =
-        hw_thread_status(tracer->tid, &status) && dropped_signals(&status) & hw_signal_bit(number);
-    if (is_dropped)
+    if (hw_thread_status(tracer->tid, &status) && dropped_signals(&status) & hw_signal_bit(number))
         tracer->emulation->restart_syscall(tracer->tid);
-    tracer->owed_signal = is_dropped ? 0 : number;
+    tracer->owed_signal = number;
 }
 
 static void resume(struct hw_tracer *tracer, enum __ptrace_request how)

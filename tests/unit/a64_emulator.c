@@ -517,12 +517,21 @@ TEST(libraries_are_modelled)
     assert_in_range(gaps, 0, count / 500); // mostly 0/0, the exception flags, and memory tags
 }
 
+// For when this test itself runs under qemu, which has no process_vm_readv.
+static bool read_own_page(HW_UNUSED void *context, HW_UNUSED pid_t pid, uint64_t address,
+                          uint8_t bytes[HW_PAGE_SIZE])
+{
+    bool is_ours = address - CODE < sizeof oracle.batch->code || address - DATA < DATA_SIZE;
+    return is_ours && memcpy(bytes, (void *)address, HW_PAGE_SIZE);
+}
+
 int main(void)
 {
     rounds = strtoul(getenv("ROUNDS") ?: "1", NULL, 10);
     map_at(CODE, sizeof oracle.batch->code, PROT_READ | PROT_WRITE);
     map_at(DATA, DATA_SIZE, PROT_READ | PROT_WRITE);
     assert_ok(hw_a64_emulator_new(&emu));
+    emu->view.read_hidden = read_own_page;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(every_rule, stop_oracle),
         cmocka_unit_test_teardown(sve_at_its_shortest, stop_oracle),

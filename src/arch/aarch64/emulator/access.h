@@ -6,7 +6,8 @@
 
 extern const struct hw_a64_rule hw_a64_integer_rules[], hw_a64_control_rules[],
     hw_a64_system_rules[], hw_a64_memory_rules[], hw_a64_atomic_rules[], hw_a64_structure_rules[],
-    hw_a64_floating_rules[], hw_a64_shuffle_rules[], hw_a64_lane_rules[], hw_a64_sve_rules[];
+    hw_a64_floating_rules[], hw_a64_shuffle_rules[], hw_a64_string_rules[], hw_a64_lane_rules[],
+    hw_a64_sve_rules[];
 
 #define ACTION(name)                                                                               \
     void name(HW_UNUSED struct hw_a64_emulator *emu, HW_UNUSED uint32_t word,                      \

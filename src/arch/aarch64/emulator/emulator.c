@@ -23,17 +23,10 @@ static hw_error *index_rules(struct hw_a64_emulator *emu)
 {
     static const struct hw_a64_rule last_rules[] = {
         {"xxxxxxxx xxxxxxxx xxxxxxxx xxxxxxxx", unsupported}, {0}};
-    static const struct hw_a64_rule *const tables[] = {hw_a64_integer_rules,
-                                                       hw_a64_control_rules,
-                                                       hw_a64_system_rules,
-                                                       hw_a64_memory_rules,
-                                                       hw_a64_atomic_rules,
-                                                       hw_a64_structure_rules,
-                                                       hw_a64_floating_rules,
-                                                       hw_a64_shuffle_rules,
-                                                       hw_a64_lane_rules,
-                                                       hw_a64_sve_rules,
-                                                       last_rules};
+    static const struct hw_a64_rule *const tables[] = {
+        hw_a64_integer_rules, hw_a64_control_rules,   hw_a64_system_rules,   hw_a64_memory_rules,
+        hw_a64_atomic_rules,  hw_a64_structure_rules, hw_a64_floating_rules, hw_a64_shuffle_rules,
+        hw_a64_string_rules,  hw_a64_lane_rules,      hw_a64_sve_rules,      last_rules};
     HW_SCOPED(hw_vec_free) HW_VEC(struct hw_a64_matcher) all = {0};
     HW_EACH_OF (table, tables, HW_COUNT(tables))
         for (const struct hw_a64_rule *rule = *table; rule->pattern; rule++)

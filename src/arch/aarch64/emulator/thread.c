@@ -4,8 +4,6 @@
 #ifdef __aarch64__
 
 #include <elf.h>
-#include <errno.h>
-#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -122,59 +120,10 @@ static bool start(struct hw_emulator *emulator, pid_t tid)
     return true;
 }
 
-static bool set_syscall(pid_t tid, long number)
+// By the time of a signal's stop, the kernel has put the call's result in place of its first
+// argument, and it shows that to no tracer.
+static void restart_syscall(HW_UNUSED pid_t tid)
 {
-    return put_set(tid, NT_ARM_SYSTEM_CALL, &(int){(int)number}, sizeof(int));
-}
-
-// The hexadecimal number that `format` picks from a line of one of the thread's files.
-static bool read_proc(pid_t tid, const char *name, const char *format, uint64_t *value)
-{
-    char text[256];
-    snprintf(text, sizeof text, "/proc/%d/%s", tid, name);
-    FILE *file = fopen(text, "re");
-    bool is_found = false;
-    while (file && !is_found && fgets(text, sizeof text, file))
-        is_found = sscanf(text, format, value) == 1;
-    if (file)
-        fclose(file);
-    return is_found;
-}
-
-// A thread that has just returned from a signal handler to a failed call looks like one that is
-// leaving the call. So it must have no handler of its own, or be in a call that has swapped its
-// signal mask. `mask` is the one that it has outside of the call.
-static bool is_surely_in_syscall(pid_t tid, uint64_t *mask)
-{
-    const uint64_t of_the_c_library = (uint64_t)3 << 31;
-    uint64_t caught, blocked;
-    return ptrace(PTRACE_GETSIGMASK, tid, sizeof *mask, mask) == 0 &&
-           read_proc(tid, "status", "SigCgt: %" SCNx64, &caught) &&
-           read_proc(tid, "status", "SigBlk: %" SCNx64, &blocked) &&
-           (!(caught & ~of_the_c_library) || blocked != *mask);
-}
-
-// By the time of a signal's stop, this kernel has decided against a restart, and has replaced the
-// first argument with the result. It shows that argument only for a thread that is in a system
-// call. With it, the thread is put back to just before the call.
-static void restart_syscall(pid_t tid)
-{
-    enum { NO_SYSCALL = -1 };
-    const uint32_t svc = 0xd4000001;
-    struct user_regs_struct r;
-    uint64_t mask, argument;
-    if (!get_set(tid, NT_PRSTATUS, &r, sizeof r) || (long)r.regs[0] != -EINTR ||
-        (uint32_t)ptrace(PTRACE_PEEKTEXT, tid, r.pc - 4, NULL) != svc ||
-        !is_surely_in_syscall(tid, &mask) || !set_syscall(tid, (long)r.regs[8]))
-        return;
-    bool has_argument = read_proc(tid, "syscall", "%*d %" SCNx64, &argument);
-    set_syscall(tid, NO_SYSCALL);
-    if (!has_argument)
-        return;
-    r.regs[0] = argument;
-    r.pc -= 4;
-    if (put_set(tid, NT_PRSTATUS, &r, sizeof r))
-        ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
 }
 
 static void replace_syscall(pid_t tid, long number, const uint64_t arguments[3])
@@ -184,7 +133,7 @@ static void replace_syscall(pid_t tid, long number, const uint64_t arguments[3])
         return;
     memcpy(r.regs, arguments, 3 * sizeof *arguments);
     if (put_set(tid, NT_PRSTATUS, &r, sizeof r))
-        set_syscall(tid, number);
+        put_set(tid, NT_ARM_SYSTEM_CALL, &(int){(int)number}, sizeof(int));
 }
 
 const struct hw_emulation hw_emulation_aarch64 = {

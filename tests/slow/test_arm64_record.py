@@ -1,0 +1,143 @@
+"""`hotweld record` for AArch64 under Debian's Linux 6.1, in an emulated machine.
+
+The machine's clock counts instructions, so that the load of the host changes nothing. It has one
+CPU, since with such a clock qemu starves a second.
+"""
+import base64
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, ROOT, compile_program, hotweld, perf2bolt, run
+from recording import entry_counts
+
+ARM64 = ROOT / "build" / "arm64"
+CPUS = {"new": "max,pauth-impdef=on,sve256=on", "old": "cortex-a72"}  # without PAC, LSE or SVE
+INIT = """#!/bin/busybox sh
+    /bin/busybox --install -s /bin
+    mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+    echo 2 >/proc/sys/kernel/perf_event_paranoid
+    chown 65533 /bin/setuid; chmod 4755 /bin/setuid; chmod 777 /tmp; cd /tmp
+    job() {
+        echo "<job $1>"; rm -f perf.data
+        sh -c "$2" 2>&1; echo "<status $?>"
+        base64 perf.data; echo "<end>"
+    }
+    . /jobs; reboot -f
+"""
+RECORD = "/bin/hotweld record --rate=1000 --burst=2000"
+LONG_BURSTS = "/bin/hotweld record --rate=500 --burst=20000"
+JOBS = {
+    "ratio": f"{RECORD} recorded ratio",
+    "default": "hotweld record recorded threads",
+    "library": f"{LONG_BURSTS} a64_recorded library",
+    "keeps_x7": f"{RECORD} a64_recorded keeps_x7",
+    "syscall": f"{LONG_BURSTS} recorded after syscall",
+    "patches": f"{RECORD} recorded patches",
+    "signals": f"{RECORD} recorded signals",
+    "blocks": f"{RECORD} recorded blocks 60",
+    "is_interrupted": f"{RECORD} --rate=5000 a64_recorded is_interrupted",
+    "pid": f"sleep 0.3 | recorded waits & sleep 0.05; {RECORD} --pid $! && wait $!",
+    "setuid": f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/setuid 15",
+}
+ON_THE_OLD_CPU = ["ratio", "library"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    root.chmod(0o755)
+    for folder in "bin", "lib", "proc", "sys", "dev", "tmp":
+        (root / folder).mkdir()
+    for name in "recorded", "a64_recorded":
+        compile_program(root / "bin" / name, PROGRAMS / f"{name}.c", "-O3", "-pthread", "-lm",
+                        "-mbranch-protection=standard", compiler="aarch64-linux-gnu-gcc")
+    shutil.copy(root / "bin/recorded", root / "bin/setuid")
+    shutil.copy(ARM64 / "machine/bin/busybox", root / "bin")
+    shutil.copy(ARM64 / "hotweld", root / "bin")
+    sysroot = ARM64 / "sysroot"
+    needed = run("qemu-aarch64", "-L", sysroot, "-E", "LD_TRACE_LOADED_OBJECTS=1",
+                 ARM64 / "hotweld").stdout
+    for library in [*re.findall(r"/\S+", needed), "/lib/aarch64-linux-gnu/libgcc_s.so.1"]:
+        shutil.copy(f"{sysroot}{library}", root / "lib")
+    (root / "init").write_text(INIT)
+    (root / "init").chmod(0o755)
+    return root
+
+
+def boot(root, cpu, jobs):
+    """Maps each job's name to its output, its status and its recording."""
+    (root / "jobs").write_text("".join(f"job {name} '{job}'\n" for name, job in jobs.items()))
+    initrd = root.with_suffix(".cpio")
+    run("sh", "-c", f"find . | cpio -o -H newc -R 0:0 >{initrd}", cwd=root)
+    said = run("qemu-system-aarch64", "-M", "virt", "-cpu", cpu, "-m", 512,
+               "-icount", "shift=1,sleep=off", "-nographic", "-no-reboot", "-nic", "none",
+               "-kernel", next(ARM64.glob("machine/boot/vmlinuz-*")), "-initrd", initrd,
+               "-append", "console=ttyAMA0 quiet panic=-1 cryptomgr.notests",
+               input="", timeout=1800).stdout
+    done = {name: results for name, *results in
+            re.findall(r"(?s)<job (\w+)>\n(.*?)<status (\d+)>\n(.*?)<end>", said)}
+    assert done.keys() == jobs.keys(), said
+    return done
+
+
+@pytest.fixture(scope="module")
+def recorded(root):
+    """Gives a job's output and its counts of calls, and leaves its recording in perf.data."""
+    done = {"new": boot(root, CPUS["new"], JOBS),
+            "old": boot(root, CPUS["old"], {name: JOBS[name] for name in ON_THE_OLD_CPU})}
+
+    def results(job, cpu="new"):
+        output, status, data = done[cpu][job]
+        print(output)
+        assert status == "0", output
+        Path("perf.data").write_bytes(base64.b64decode(data))
+        program = re.search(r"\w*recorded(?= \w)", JOBS[job])[0]
+        hotweld("convert", root / "bin" / program, "-p", "perf.data", "-o", "out.fdata")
+        return output, entry_counts("out.fdata")
+    return results
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_every_reader_sees_calls_in_their_true_ratio(recorded, root, cpu):
+    _, ours = recorded("ratio", cpu)
+    log = perf2bolt(root / "bin/recorded", "perf.data", "bolt.fdata").stdout
+    assert "mismatching disassembled function contents: 0 " in log
+    for counts in ours, entry_counts("bolt.fdata"):
+        assert counts["seldom"] > 100
+        assert counts["often"] / counts["seldom"] == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_bursts_get_through_the_c_library(recorded, cpu):
+    output, counts = recorded("library", cpu)
+    assert counts["use_strings"] / counts["use_numbers"] == pytest.approx(4, rel=0.2)
+    assert counts["never"] == 0
+    assert sum(map(float, re.findall(r"([\d.]+)% at", output))) < 5
+
+
+def test_threads_at_the_default_rate(recorded):
+    _, counts = recorded("default")
+    assert counts["in_main"] and counts["in_thread"] and counts["in_masked_thread"]
+
+
+def test_a_burst_goes_on_after_a_system_call(recorded):
+    _, counts = recorded("syscall")
+    assert counts["often"] / counts["seldom"] == pytest.approx(1, abs=0.1)
+
+
+def test_the_register_that_the_kernel_borrows_is_not_believed(recorded):
+    output, counts = recorded("keeps_x7")
+    assert counts["never"] == 0 and not re.search(r" 0.0% at an unknown", output)
+
+
+def test_code_that_changes_is_read_again(recorded):
+    _, counts = recorded("patches")
+    assert 0 < counts["seldom"] < counts["often"]
+
+
+@pytest.mark.parametrize("job", ["signals", "blocks", "is_interrupted", "pid", "setuid"])
+def test_the_program_cannot_tell(recorded, job):
+    output, _ = recorded(job)
+    assert int(re.search(r"(\d+) branches", output)[1]) > 0
