@@ -206,7 +206,7 @@ static bool set_alarm(struct hw_tracer *tracer, int alarm_signal, uint64_t delay
 }
 
 // At its exit, a process under LeakSanitizer attaches to all of its own threads. It has reserved
-// terabytes for its heap, at one of two addresses.
+// terabytes for its heap, at one of two addresses. On AArch64, gcc's has no fixed one.
 static bool checks_for_leaks(pid_t tid, const struct hw_thread_status *status)
 {
     static const uint64_t heaps[] = {0x500000000000, 0x600000000000}, least_size = 1ULL << 41;
@@ -215,7 +215,8 @@ static bool checks_for_leaks(pid_t tid, const struct hw_thread_status *status)
     HW_SCOPED(hw_mappings_free) struct hw_mappings mappings = {0};
     hw_error_free(hw_list_mappings(tid, &mappings));
     HW_EACH (mapping, &mappings.list)
-        if (mapping->start == heaps[0] || mapping->start == heaps[1])
+        if (mapping->start == heaps[0] || mapping->start == heaps[1] ||
+            strstr(mapping->path, "/libasan.so"))
             return true;
     return false;
 }

@@ -13,6 +13,7 @@ from harness import PROGRAMS, ROOT, compile_program, hotweld, perf2bolt, run
 from recording import entry_counts
 
 ARM64 = ROOT / "build" / "arm64"
+GCC = "aarch64-linux-gnu-gcc"
 CPUS = {"new": "max,pauth-impdef=on,sve256=on", "old": "cortex-a72"}  # without PAC, LSE or SVE
 INIT = """#!/bin/busybox sh
     /bin/busybox --install -s /bin
@@ -39,6 +40,8 @@ JOBS = {
     "blocks": f"{RECORD} recorded blocks 60",
     "is_interrupted": f"{RECORD} --rate=5000 a64_recorded is_interrupted",
     "pid": f"sleep 0.3 | recorded waits & sleep 0.05; {RECORD} --pid $! && wait $!",
+    "leaks": f"sleep 0.4 | asan_recorded listens & sleep 0.2; {RECORD} --pid $! --duration=0.1;"
+             "kill -9 $!",
     "setuid": f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/setuid 15",
 }
 ON_THE_OLD_CPU = ["ratio", "library"]
@@ -52,14 +55,18 @@ def root(tmp_path_factory):
         (root / folder).mkdir()
     for name in "recorded", "a64_recorded":
         compile_program(root / "bin" / name, PROGRAMS / f"{name}.c", "-O3", "-pthread", "-lm",
-                        "-mbranch-protection=standard", compiler="aarch64-linux-gnu-gcc")
+                        "-mbranch-protection=standard", compiler=GCC)
+    compile_program(root / "bin/asan_recorded", PROGRAMS / "recorded.c", "-fsanitize=address",
+                    compiler=GCC)
+    for name in "libasan.so.8", "libgcc_s.so.1":
+        shutil.copy(run(GCC, f"-print-file-name={name}").stdout.strip(), root / "lib")
     shutil.copy(root / "bin/recorded", root / "bin/setuid")
     shutil.copy(ARM64 / "machine/bin/busybox", root / "bin")
     shutil.copy(ARM64 / "hotweld", root / "bin")
     sysroot = ARM64 / "sysroot"
     needed = run("qemu-aarch64", "-L", sysroot, "-E", "LD_TRACE_LOADED_OBJECTS=1",
                  ARM64 / "hotweld").stdout
-    for library in [*re.findall(r"/\S+", needed), "/lib/aarch64-linux-gnu/libgcc_s.so.1"]:
+    for library in re.findall(r"/\S+", needed):
         shutil.copy(f"{sysroot}{library}", root / "lib")
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)
@@ -92,6 +99,8 @@ def recorded(root):
         output, status, data = done[cpu][job]
         print(output)
         assert status == "0", output
+        if " 0 branches" in output:
+            return output, None
         Path("perf.data").write_bytes(base64.b64decode(data))
         program = re.search(r"\w*recorded(?= \w)", JOBS[job])[0]
         hotweld("convert", root / "bin" / program, "-p", "perf.data", "-o", "out.fdata")
@@ -135,6 +144,11 @@ def test_the_register_that_the_kernel_borrows_is_not_believed(recorded):
 def test_code_that_changes_is_read_again(recorded):
     _, counts = recorded("patches")
     assert 0 < counts["seldom"] < counts["often"]
+
+
+def test_a_leak_check_meets_no_tracer(recorded):
+    output, counts = recorded("leaks")
+    assert "LeakSanitizer" in output and counts is None
 
 
 @pytest.mark.parametrize("job", ["signals", "blocks", "is_interrupted", "pid", "setuid"])
