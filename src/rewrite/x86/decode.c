@@ -127,8 +127,9 @@ static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
         }
         fork = decoder->memo.at[fork].by_byte[*byte].fork;
     }
-    decoder->memo.at[fork].by_byte[bytes[head - 1]] = (struct form){
-        op->size, op->kind, op->field, op->condition, hw_op_is_direct(op) ? op->size - head : 0};
+    decoder->memo.at[fork].by_byte[bytes[head - 1]] =
+        (struct form){op->size, op->kind, op->field, op->condition,
+                      insn->raw.imm[0].is_relative ? op->size - head : 0};
     return NULL;
 }
 
