@@ -47,5 +47,6 @@ def test_the_package():
     fields = run("dpkg-deb", "-f", deb, "Architecture", "Depends").stdout
     assert "Architecture: arm64" in fields and "libzydis" in fields and "libc6 (>=" in fields
     run("dpkg-deb", "-x", deb, "root")
-    assert run(*QEMU, "root/usr/bin/hotweld", "--version").stdout == run(HOTWELD, "--version").stdout
+    version = run(*QEMU, "root/usr/bin/hotweld", "--version").stdout
+    assert version == run(HOTWELD, "--version").stdout
     assert Path("root/usr/share/man/man1/hotweld.1").stat().st_size
