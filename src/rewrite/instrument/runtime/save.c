@@ -97,7 +97,7 @@ static long find_folder(struct location *location, const char *path)
             at = 0;
         } else if (text[at] && *text == '/' && at == 1 + size) {
             rest.data[at] = '\0'; // `qemu -L` shows another root, but the real folders in it
-            set_fd(&place->folder, SYS(openat, AT_FDCWD, text, flags));
+            set_fd(&location->folder, SYS(openat, AT_FDCWD, text, flags));
             rest.data[at] = '/';
         } else if (text[at]) {
             set_fd(&location->folder, SYS(openat, location->folder, location->name, flags));
