@@ -18,6 +18,9 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
             "moved %" PRIu64 " hot bytes of %" PRIu32 " functions; redirected %" PRIu32
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
+    if (result->inlined_calls || result->promoted_calls)
+        cli_say(cli, "inlined %" PRIu32 " calls, and made %" PRIu32 " indirect ones direct for their usual target",
+                result->inlined_calls, result->promoted_calls);
     if (summary->left_count == 0)
         return;
     cli_say(cli, "left alone %" PRIu32 " functions, with %.1f%% of the profile",

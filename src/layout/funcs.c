@@ -63,8 +63,7 @@ static hw_error *add_call(struct call_graph *calls, const struct hw_call_count *
         hw_add(&calls->direct_calls[callee], call->count);
 
     // What everybody calls cannot be near them all, and would only draw cold callers into hot code.
-    if (calls->funcs[caller].is_negligible ||
-        call->count < calls->funcs[callee].counts->entered / MOST_CALLERS)
+    if (call->count < calls->funcs[callee].counts->entered / MOST_CALLERS)
         return NULL;
     return hw_vec_push(&calls->graph.links, {caller, callee, offset, (double)call->count});
 }
@@ -95,7 +94,7 @@ hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binar
     memset(calls.piece_of, 0xff, binary->funcs.count * sizeof *calls.piece_of);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t func = calls.funcs[i].counts->func;
-        if (!calls.funcs[i].is_negligible && !binary->funcs.at[func].is_plt)
+        if (!binary->funcs.at[func].is_plt)
             calls.piece_of[func] = i;
     }
     HW_EACH_OF (func, calls.funcs, count)

@@ -3,8 +3,6 @@
 #include "base/map.h"
 #include "base/sort.h"
 
-static const double NEGLIGIBLE_SHARE = 0.005, AFFORDABLE_SIZE = 4 << 20;
-
 static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts *counts)
 {
     uint32_t *blocks = HW_NEED(hw_arena_new(&layout->arena, uint32_t, counts->cfg->block_count));
@@ -33,52 +31,12 @@ static bool has_run(const struct hw_func_counts *counts)
     return counts->entered || counts->weight;
 }
 
-struct temperature {
-    double heat, size;
-    uint32_t index;
-};
-
-static int compare_densities(const void *left, const void *right)
-{
-    const struct temperature *a = left, *b = right;
-    int order = HW_COMPARE(a->heat / a->size, b->heat / b->size);
-    return order ? order : HW_COMPARE(a->index, b->index);
-}
-
-// Much of the code in a large profile has run once or twice, and would only make the file larger.
-// This marks the least dense functions, up to a small share of all executed bytes, for as long as
-// the rest is large.
-static hw_error *mark_negligible(struct hw_layout *layout)
-{
-    HW_SCOPED(hw_vec_free) HW_VEC(struct temperature) ranking = {0};
-    double spare_heat = 0, excess_size = -AFFORDABLE_SIZE;
-    HW_EACH (func, &layout->funcs) {
-        double heat = 0, size = 1;
-        for (uint32_t i = 0; i < func->counts->cfg->block_count; i++) {
-            heat += (double)func->counts->blocks[i].executed * func->counts->cfg->blocks[i].size;
-            size += func->counts->cfg->blocks[i].size;
-        }
-        HW_TRY(hw_vec_push(&ranking, {heat, size, (uint32_t)(func - layout->funcs.at)}));
-        spare_heat += heat * NEGLIGIBLE_SHARE;
-        excess_size += size;
-    }
-    hw_sort_with(&ranking, compare_densities);
-
-    HW_EACH (func, &ranking) {
-        spare_heat -= func->heat;
-        layout->funcs.at[func->index].is_negligible = spare_heat > 0 && excess_size > 0;
-        excess_size -= func->size;
-    }
-    return NULL;
-}
-
 hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *counts,
                          const struct hw_env *env)
 {
     HW_EACH (func, &counts->funcs)
         if (has_run(func))
             HW_TRY(add_func(layout, func));
-    HW_TRY(mark_negligible(layout));
     HW_TRY(hw_parallel_for(env, layout->funcs.count, order_blocks, layout));
     keep_main_whole(layout, counts->cfgs->binary);
     hw_stage_done(env, "order blocks");
@@ -118,6 +76,7 @@ hw_error *hw_layout_shuffle(struct hw_layout *layout, const struct hw_counts *co
         HW_TRY(add_func(layout, func_counts));
         struct hw_func_layout func = *hw_vec_last(&layout->funcs);
         shuffle_blocks(&func, &seed);
+        func.is_shuffled = random_below(&seed, 4) != 0;
         func.is_called_indirectly = random_below(&seed, 4) != 0;
         struct hw_func_layout *other = &layout->funcs.at[random_below(&seed, layout->funcs.count)];
         *hw_vec_last(&layout->funcs) = *other;

@@ -6,7 +6,8 @@ hw_error *hw_convert(const struct hw_convert_request *request, const struct hw_e
     struct hw_feedback *feedback = &result->loaded.feedback;
     HW_TRY(hw_check_output(&request->sources, request->outputs.path));
     HW_TRY(hw_check_output(&request->sources, request->outputs.yaml_path));
-    HW_TRY(hw_load(&result->loaded, &request->sources, env));
+    bool keeps_addresses = request->outputs.options.format == HW_FORMAT_PREAGG;
+    HW_TRY((keeps_addresses ? hw_load : hw_load_exactly)(&result->loaded, &request->sources, env));
     HW_TRY(hw_feedback_check_fresh(feedback));
     if (request->infers)
         HW_TRY(hw_feedback_infer(feedback, &result->inferred));

@@ -1,5 +1,5 @@
 // The section is a version byte; the size of the build-id in a byte, and the build-id; the path and
-// a NUL; the number of pairs; and each pair as its distances from the one before, in LEB128.
+// a NUL; a byte that is 1 if calls were inlined; the number of pairs; and each pair as its distances from the one before, in LEB128.
 #include "program/provenance.h"
 
 #include "base/cursor.h"
@@ -20,6 +20,7 @@ void hw_provenance_write(const struct hw_provenance *provenance, struct hw_buf *
     hw_buf_integer(section, provenance->build_id.size, 1);
     hw_buf_put(section, provenance->build_id.bytes, provenance->build_id.size);
     hw_buf_put(section, provenance->path, strlen(provenance->path) + 1);
+    hw_buf_integer(section, provenance->has_inlined_calls, 1);
     hw_buf_uleb(section, provenance->pairs.count);
     struct hw_address_pair last = {provenance->start};
     HW_EACH (pair, &provenance->pairs) {
@@ -38,6 +39,7 @@ static hw_error *parse(const struct hw_binary *output, const struct hw_section *
     uint8_t id_size = hw_cursor_u8(&cursor);
     const uint8_t *id = hw_cursor_bytes(&cursor, id_size);
     provenance->path = hw_cursor_string(&cursor);
+    provenance->has_inlined_calls = hw_cursor_u8(&cursor);
     struct hw_address_pair pair = {provenance->start};
     bool is_sound = id_size <= HW_MAX_BUILD_ID;
     for (uint64_t left = hw_cursor_uleb(&cursor); left && is_sound && !cursor.failed; left--) {

@@ -16,6 +16,7 @@ struct hw_address_pair {
 struct hw_provenance {
     const char *path;            // of the input, as it was given; NULL if it is unknown
     struct hw_build_id build_id; // of the input
+    bool has_inlined_calls;      // which BAT cannot describe
     uint64_t start, end;         // of the new code; all other code is where the input has it
     HW_VEC(struct hw_address_pair) pairs; // by output address, which may repeat
 };

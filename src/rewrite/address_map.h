@@ -8,6 +8,9 @@
 struct hw_copied_insn {
     uint32_t offset;
     uint32_t origin; // the offset in the original at which the machine is in the same state
+    // In an inlined call, whose offset is then the origin: the address in the input of the callee's
+    // instruction. The stack lacks the return address, and is the caller's as it was. Else 0.
+    uint32_t inlined;
     uint8_t size;
     uint8_t role;  // enum hw_role
     uint8_t depth; // by how many bytes added code has lowered the stack pointer before it
@@ -17,13 +20,24 @@ enum hw_role {
     HW_ROLE_PLAIN,    // it does what the instruction at its origin does
     HW_ROLE_TRANSFER, // the same, and that is a call, branch, jump or return
     HW_ROLE_JUMP,     // a jump that the input does not have
+    HW_ROLE_GUARD,    // it compares the target of the indirect call at its origin with a function
+    HW_ROLE_GUARDED,  // after that: the branch to the indirect call, and the direct call
+    HW_ROLE_RESUME,   // a call that leaves inlined code, and runs the rest of the callee
     HW_ROLE_ADDED,    // anything else that the input does not have, such as padding
 };
 
-// A block of the function's CFG in its copy. A block may be there more than once.
+enum hw_part {
+    HW_PART_FIRST, // it starts a block of the CFG
+    HW_PART_MORE,  // what a pass has put into the block, and what follows that
+    HW_PART_RARE,  // the same, out of the way at the end of the copy
+};
+
+// A block of the function's CFG in its copy, or a part of one. A block may be there more than once.
 struct hw_copied_block {
     uint32_t offset;
     uint32_t block;
+    uint32_t input; // the address of the code that it does the work of
+    uint8_t part;   // enum hw_part
 };
 
 // Going to `origin` in the original and going to `offset` in the copy come to the same.
@@ -75,6 +89,13 @@ const struct hw_copy *hw_copy_at(const struct hw_address_map *map, uint64_t outp
 const struct hw_copied_insn *hw_copied_insn_at(const struct hw_copy *copy, uint64_t offset);
 // The FDE of the original.
 const struct hw_fde *hw_original_fde(const struct hw_address_map *map, const struct hw_copy *copy);
+
+// The address of the instruction of the input that `insn` stands for.
+static inline uint64_t hw_copied_input(const struct hw_copy *copy,
+                                       const struct hw_copied_insn *insn)
+{
+    return insn->inlined ?: copy->original.address + insn->origin;
+}
 
 // The place in a copy that is equivalent to an address of the input, or else that address.
 uint64_t hw_map_forward(const struct hw_address_map *map, uint64_t input_address);

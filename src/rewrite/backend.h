@@ -5,6 +5,7 @@
 #include "rewrite/op.h"
 
 struct hw_analysis;
+struct hw_body;
 struct hw_ir_func;
 struct hw_ir_insn;
 
@@ -28,6 +29,14 @@ struct hw_move {
     const uint8_t *bytes; // of the instruction in the input, which is at `from`
     uint64_t from, to;
     uint64_t destination; // of a transfer: the address in the output that it leads to or through
+};
+
+// What an instruction has to do with the frame of its function.
+enum hw_frame_use {
+    HW_FRAME_USED,    // it touches the stack or its pointer, or has to stay in its function
+    HW_FRAME_UNUSED,  // it would do the same in the frame of the caller
+    HW_FRAME_LANDING, // it only marks where a call through a pointer may arrive
+    HW_FRAME_RETURN,  // it takes the return address off the stack, and goes there
 };
 
 struct hw_range {
@@ -82,6 +91,18 @@ struct hw_backend {
     // given, and goes on to `next`, or for 0 returns. May be NULL.
     void (*put_advice)(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
+
+    // For the first instruction of `code`. NULL if calls are not inlined.
+    enum hw_frame_use (*frame_use)(struct hw_code code);
+
+    // Makes `guard`, a copy of an indirect call, into the comparison of its target, and
+    // `branch` into one that is taken if that differs. False if it cannot be done there. NULL if
+    // calls are not promoted.
+    bool (*make_guard)(const struct hw_binary *binary, const struct hw_body *body,
+                       struct hw_ir_insn *guard, struct hw_ir_insn *branch);
+
+    // Whether guards may be put into a function at all.
+    bool (*may_guard)(const struct hw_binary *binary, const struct hw_body *body);
 
     // Writes nops, each as long as can be.
     void (*pad)(uint8_t *out, size_t size);

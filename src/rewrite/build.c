@@ -51,6 +51,10 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     if (ir.funcs.count == 0)
         return nothing_moves(&analysis, layout);
     HW_TRY(hw_improve(&ir, env));
+    HW_EACH (func, &ir.funcs) {
+        result->inlined_calls += func->inlined_calls;
+        result->promoted_calls += func->promoted_calls;
+    }
     HW_TRY(put_code(build, &ir, env, result));
     HW_EACH_OF (body, analysis.bodies.at, layout->funcs.count)
         HW_TRY(hw_vec_push(&result->skips, body->skip));
@@ -85,7 +89,7 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
     HW_TRY(hw_side_by_side(env, make_bat, put_unwind_tables,
                            &(struct describing){build, cfgs, env, &bat}));
-    HW_TRY(hw_put_provenance(image, cfgs, &build->map));
+    HW_TRY(hw_put_provenance(image, &build->map));
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     HW_TRY(hw_add_usdt_sites(image, &build->map));

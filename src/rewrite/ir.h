@@ -2,14 +2,15 @@
 // just say "copy these bytes".
 //
 // Transfers name their targets by addresses of the input, so a pass has no labels to keep right.
-// Only emission decides whether such an address means a place in a copy or in an original.
+// Only emission decides whether such an address means a place in a copy or in an original. Added
+// code is named by its index, which never changes: a pass appends it, and cuts the blocks anew.
 #pragma once
 
 #include "rewrite/address_map.h"
 #include "rewrite/analyze/analysis.h"
 
 enum hw_ir_form {
-    HW_IR_COPY, // the bytes of the instruction at its origin
+    HW_IR_COPY, // the bytes of the instruction of the input that it stands for
     HW_IR_GONE, // nothing is left of it but a place to go to
     HW_IR_CALL,
     HW_IR_BRANCH,
@@ -17,6 +18,7 @@ enum hw_ir_form {
     HW_IR_SLOT_CALL, // these two go through the pointer at `target`
     HW_IR_SLOT_JUMP,
     HW_IR_NOP,
+    HW_IR_GUARD,    // it compares the pointer that its origin calls with one to `target`
     HW_IR_DISPATCH, // it picks a case from the table that starts at the index `target` of `cases`
     HW_IR_MADE,     // the backend has made it up, with its size; `recipe` and `target` are its own
 };
@@ -29,16 +31,18 @@ struct hw_ir_insn {
     uint8_t condition; // these two are as in struct hw_op
     uint8_t field;
     uint8_t role : 6;    // enum hw_role
-    bool is_to_stub : 1; // `target` is an instruction's index, and once assembled, its offset
+    bool is_local : 1; // `target` is an instruction's index, and once assembled, its offset
     bool is_way_in : 1;  // whatever goes to its origin comes here
     bool is_wide;        // a transfer that keeps the size which reaches farthest
     uint8_t recipe;
-    uint8_t depth; // as in struct hw_copied_insn
+    uint8_t depth; // these two are as in struct hw_copied_insn
+    uint32_t inlined;
 };
 
 struct hw_ir_block {
     uint32_t source;       // the block of the CFG that it stands for
     uint32_t first, count; // its instructions; unless it ends in a jump, it runs into the next
+    uint8_t part;          // enum hw_part
     uint8_t padding;       // in front of it; not known before emission
     uint8_t loop_length;   // if a hot loop starts here: its blocks, which are to span few lines
 };
@@ -53,6 +57,7 @@ struct hw_ir_func {
     HW_VEC(struct hw_ir_insn) insns;
     HW_VEC(struct hw_ir_block) blocks; // in their new order
     HW_VEC(struct hw_ir_case) cases;
+    uint32_t inlined_calls, promoted_calls;
     uint32_t cases_offset; // from the start of the new code; not known before emission
 };
 
@@ -60,11 +65,15 @@ struct hw_ir_func {
 struct hw_ir {
     const struct hw_analysis *analysis;
     HW_VEC(struct hw_ir_func) funcs; // in their new order
+    hw_u32_vec index_of;             // by function of the binary: an index of `funcs`, or HW_NONE
 };
 
 // Takes the hot blocks of each function that moves. Each ends in an explicit transfer.
 hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir);
 void hw_ir_free(struct hw_ir *ir);
+
+// The function that starts at `address`, or NULL.
+const struct hw_ir_func *hw_ir_func_at(const struct hw_ir *ir, uint64_t address);
 
 // Runs all passes.
 hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env);
@@ -81,6 +90,12 @@ static inline bool hw_ir_is_transfer(const struct hw_ir_insn *insn)
 static inline const struct hw_func_counts *hw_ir_counts(const struct hw_ir_func *func)
 {
     return func->body->layout->counts;
+}
+
+// The address of the instruction of the input that `insn` stands for.
+static inline uint64_t hw_ir_input(const struct hw_ir_func *func, const struct hw_ir_insn *insn)
+{
+    return insn->inlined ?: func->body->code.address + insn->origin;
 }
 
 // The address of a block in the input.

@@ -56,10 +56,25 @@ static hw_error *lift_func(void *context, size_t index, HW_UNUSED unsigned worke
 hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir)
 {
     ir->analysis = analysis;
-    HW_EACH (body, &analysis->bodies)
-        if (hw_body_moves(body))
+    HW_TRY(hw_vec_resize(&ir->index_of, analysis->binary->funcs.count));
+    HW_EACH (index, &ir->index_of)
+        *index = HW_NONE;
+    HW_EACH (body, &analysis->bodies) {
+        if (hw_body_moves(body)) {
+            ir->index_of.at[body->func] = (uint32_t)ir->funcs.count;
             HW_TRY(hw_vec_push(&ir->funcs, {body}));
+        }
+    }
     return hw_parallel_for(env, ir->funcs.count, lift_func, ir);
+}
+
+const struct hw_ir_func *hw_ir_func_at(const struct hw_ir *ir, uint64_t address)
+{
+    uint32_t id = hw_func_holding(ir->analysis->binary, address);
+    if (id == HW_NONE || ir->index_of.at[id] == HW_NONE)
+        return NULL;
+    const struct hw_ir_func *func = &ir->funcs.at[ir->index_of.at[id]];
+    return func->body->code.address == address ? func : NULL;
 }
 
 void hw_ir_free(struct hw_ir *ir)
@@ -70,4 +85,5 @@ void hw_ir_free(struct hw_ir *ir)
         hw_vec_free(&func->cases);
     }
     hw_vec_free(&ir->funcs);
+    hw_vec_free(&ir->index_of);
 }

@@ -16,7 +16,6 @@
 #define HW_SKIPS(X)                                                                                \
     X(NONE, "")                                                                                    \
     X(SECTION, "lie outside .text")                                                                \
-    X(NEGLIGIBLE, "run too little to be worth a copy")                                             \
     X(BY_NAME, "were excluded by name")                                                            \
     X(GENERATED, "are not compiled code, and are found by their addresses")                        \
     X(UNDECODABLE, "overlap others, or are not plainly a series of instructions")                  \
@@ -44,6 +43,7 @@ struct hw_rewritten {
     struct hw_address_map map;
     uint64_t hot_size;               // of the new code
     uint32_t new_addresses;          // functions whose pointers now lead straight to the copy
+    uint32_t inlined_calls, promoted_calls;
     uint32_t table_entries;          // that now lead to a copy
     struct hw_debug_file debug_file; // for the caller to save, if it has contents
 };

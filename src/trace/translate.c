@@ -104,13 +104,9 @@ static bool depart(struct route *route, uint64_t start)
     }
 }
 
-// Adds the traces from `start` to `goal`, which have the counts of `model`.
-static hw_error *connect(struct translator *translator, uint64_t start, uint64_t goal,
-                         struct hw_trace model)
+// Adds the traces of a route, which have the counts of `model`.
+static hw_error *add_route(struct translator *translator, struct route route, struct hw_trace model)
 {
-    struct route route = {translator->input, goal};
-    if (!depart(&route, start))
-        return NULL;
     HW_EACH_OF (leg, route.legs, route.count) {
         if (leg->source == HW_ABSENT && leg->target == leg->end)
             continue;
@@ -130,6 +126,12 @@ struct position {
     uint64_t input;
 };
 
+static enum hw_flow flow_at(const struct translator *translator, uint64_t address)
+{
+    struct hw_insn insn;
+    return decode(translator->input, address, &insn) ? insn.flow : HW_FLOW_TRAP;
+}
+
 // The size of the call that a piece starts with, or 0.
 static unsigned call_size(const struct translator *translator, const struct hw_address_pair *piece)
 {
@@ -140,8 +142,8 @@ static unsigned call_size(const struct translator *translator, const struct hw_a
 }
 
 // Where code has been left out, several places of the input share an address. A direct branch finds
-// its own way to the last of them. Anything else is taken to reach the first, and a return the one
-// right after its call.
+// its own way to the last of them. Anything else is taken to reach the first that follows an inlined
+// return, and a return the one right after its call.
 static struct position locate(const struct translator *translator, uint64_t address,
                               enum hw_flow reached_by)
 {
@@ -151,15 +153,35 @@ static struct position locate(const struct translator *translator, uint64_t addr
     if (address < provenance->start || address >= provenance->end || rank == 0)
         return (struct position){SIZE_MAX, address};
     size_t at = rank - 1;
-    while (!hw_flow_is_direct(reached_by) && at && pairs[at - 1].output == address)
+    while (!hw_flow_is_direct(reached_by) && at && pairs[at - 1].output == address &&
+           flow_at(translator, pairs[at - 1].input) != HW_FLOW_RETURN)
         at--;
     if (reached_by == HW_FLOW_RETURN && at && pairs[at].output == address &&
-        !can_be_called(translator->input, pairs[at].input)) {
+        !can_be_called(translator->input, pairs[at].input) &&
+        hw_func_at(translator->input, pairs[at].input) ==
+            hw_func_at(translator->input, pairs[at - 1].input)) {
         unsigned size = call_size(translator, &pairs[at - 1]);
         at -= size && address - pairs[at - 1].output <= size + 1; // one through the GOT is longer
     }
     unsigned past = address > pairs[at].output ? call_size(translator, &pairs[at]) : 0;
     return (struct position){at, pairs[at].input + past};
+}
+
+// A route does not lead through an inlined call or return, so it may have to end at an earlier piece
+// of the same address.
+static hw_error *connect(struct translator *translator, uint64_t start, struct position *goal,
+                         struct hw_trace model)
+{
+    const struct hw_address_pair *pairs = translator->provenance->pairs.at;
+    for (struct position at = *goal;; at = (struct position){at.piece - 1, pairs[at.piece - 1].input}) {
+        struct route route = {translator->input, at.input};
+        if (depart(&route, start)) {
+            *goal = at;
+            return add_route(translator, route, model);
+        }
+        if (at.piece == SIZE_MAX || at.piece == 0 || pairs[at.piece - 1].output != pairs[at.piece].output)
+            return NULL;
+    }
 }
 
 static hw_error *translate_trace(struct translator *translator, struct hw_trace trace)
@@ -177,7 +199,7 @@ static hw_error *translate_trace(struct translator *translator, struct hw_trace 
     // The jump from an original to its copy has taken the place of an instruction that then runs.
     bool is_detour = source.piece == SIZE_MAX && insn.flow <= HW_FLOW_NOP;
     if (is_known && !is_detour)
-        HW_TRY(connect(translator, source.input, target.input, trace));
+        HW_TRY(connect(translator, source.input, &target, trace));
     else if (!is_known && trace.source != HW_ABSENT)
         HW_TRY(hw_traces_add(translator->result,
                              (struct hw_trace){source.input, target.input, target.input,
@@ -198,9 +220,9 @@ static hw_error *translate_fall_throughs(struct translator *translator)
     uint64_t count = 0;
     for (size_t piece = 0; piece + 1 < translator->passes.count; piece++) {
         count += translator->passes.at[piece];
-        if (count)
-            HW_TRY(connect(translator, pairs[piece].input, pairs[piece + 1].input,
-                           (struct hw_trace){.count = HW_MIN(count, HW_COUNT_MAX)}));
+        struct route route = {translator->input, pairs[piece + 1].input};
+        if (count && depart(&route, pairs[piece].input))
+            HW_TRY(add_route(translator, route, (struct hw_trace){.count = HW_MIN(count, HW_COUNT_MAX)}));
     }
     return NULL;
 }

@@ -62,6 +62,7 @@ def test_an_output_stands_for_its_original(app):
 
 
 def test_an_output_of_the_first_release_has_only_its_translation_table(app):
+    hotweld("optimize", "app", "-p", "first.data", "--skip-funcs=main", "-o", "fast")  # no guard
     run("objcopy", "--rename-section", ".hotweld.input=.other", "--strip-all", "fast")
     record("second.data", "./fast")
     assert overlap("first.data", "second.data") > 0.95

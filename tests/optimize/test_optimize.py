@@ -230,17 +230,6 @@ def test_mode_bits_and_build_id():
     assert len(ids) == 3 and {len(each) for each in ids} == {40}
 
 
-@pytest.mark.parametrize("size, stays", [(8000, False), (4_400_000, True)])
-def test_a_large_profile_loses_its_coldest_code(size, stays):
-    program = assemble("program", f"""
-        func once; .fill {size // 8}, 8, 0x841f0f; ret; end once  # nops
-        func often; ret; end often""")
-    once, often = symbols(program)["once"], symbols(program)["often"]
-    Path("p").write_text(f"T X:0 {once:x} {once + size:x} 1\nT X:0 {often:x} {often:x} {10**12}")
-    assert ("too little to be worth a copy, such as once" in optimize(program, "p")) == stays
-    assert (symbols("fast")["once"] == once) == stays
-
-
 def test_skip_funcs():
     said = optimize(small_program(), "small.preagg", "fast", "--skip-funcs=h.t")
     assert "excluded by name, such as hot" in said

@@ -101,6 +101,21 @@ TEST(an_inverted_branch_a_wrong_way_in_and_a_stray_write)
         assert_noticed(build, hw_image_section(&build->image, *name)->header.sh_offset + 1, 1);
 }
 
+TEST(damage_to_inlined_and_promoted_calls)
+{
+    struct hw_build *build = build_of(state);
+    int tried[HW_ROLE_ADDED] = {0};
+    HW_EACH (copy, &build->map.copies) {
+        HW_EACH (insn, &copy->insns) {
+            bool is_new = insn->inlined ? insn->role == HW_ROLE_PLAIN || insn->role == HW_ROLE_RESUME
+                                        : insn->role == HW_ROLE_GUARD;
+            if (is_new && tried[insn->role]++ < 3)
+                assert_noticed(build, offset_of(build, copy->address + insn->offset + insn->size - 1), 0x40);
+        }
+    }
+    assert_true(tried[HW_ROLE_PLAIN] && tried[HW_ROLE_RESUME] && tried[HW_ROLE_GUARD]);
+}
+
 TEST(a_pointer_that_was_missed)
 {
     struct hw_build *build = build_of(state);
@@ -157,6 +172,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_changed_instruction),
         cmocka_unit_test(an_inverted_branch_a_wrong_way_in_and_a_stray_write),
+        cmocka_unit_test(damage_to_inlined_and_promoted_calls),
         cmocka_unit_test(a_pointer_that_was_missed),
         cmocka_unit_test(a_changed_unwind_rule),
         cmocka_unit_test(changed_headers_and_loader_tables),

@@ -105,7 +105,7 @@ static uint64_t find_near_start(const struct hw_analyzer *analyzer, const struct
     end += layout->funcs.count && layout->funcs.at->is_whole ? TARGET_COUNTS : 0;
     uint64_t reach = analyzer->backend->jump_reach;
     HW_EACH (func, &layout->funcs)
-        HW_EACH_OF (block, func->blocks, func->is_negligible ? 0 : func->hot_count)
+        HW_EACH_OF (block, func->blocks, func->hot_count)
             end += (uint64_t)func->counts->cfg->blocks[*block].size *
                    (func->is_whole ? GROWTH_BY_COUNTERS : GROWTH);
     return analyzer->backend->may_call_far && end > reach ? end - reach : 0;

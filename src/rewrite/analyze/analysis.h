@@ -40,7 +40,7 @@ struct hw_ref {
 };
 typedef HW_VEC(struct hw_ref) hw_ref_vec;
 
-// A direct call, branch or jump to a hot block of another function, in a form that reaches far.
+// A direct call, branch or jump to a hot block, in a form that reaches far.
 struct hw_transfer {
     uint32_t site, target;
 };

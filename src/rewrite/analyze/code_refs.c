@@ -102,7 +102,7 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
         if (op->field)
             HW_TRY(add_operand(analyzer, code, op, chunk));
         if (hw_op_is_direct(op)) {
-            if (op->size >= analyzer->backend->jump_size && target - code.address >= code.size &&
+            if (op->size >= analyzer->backend->jump_size &&
                 hw_address_set_has(&sweep->hot_blocks, target))
                 HW_TRY(hw_vec_push(&chunk->transfers,
                                    {(uint32_t)code.address + op->offset, (uint32_t)target}));

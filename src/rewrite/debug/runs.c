@@ -36,7 +36,7 @@ static hw_error *drop(struct reducer *it, uint32_t start, uint32_t end)
 
 static bool is_original(const struct hw_copied_insn *insn)
 {
-    return insn->role == HW_ROLE_PLAIN || insn->role == HW_ROLE_TRANSFER;
+    return !insn->inlined && (insn->role == HW_ROLE_PLAIN || insn->role == HW_ROLE_TRANSFER);
 }
 
 static uint32_t original_end(const struct reducer *it, uint32_t origin)
@@ -92,10 +92,12 @@ static hw_error *add_copy(struct hw_moves *moves, const struct hw_copy *copy,
     const struct hw_copied_insn *end = copy->insns.at;
     HW_EACH (block, &copy->blocks) {
         const struct hw_copied_insn *first = end;
+        if (block != hw_vec_last(&copy->blocks) && block[1].part == HW_PART_MORE)
+            continue;
         uint32_t next = block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset;
         while (end < copy->insns.at + copy->insns.count && end->offset < next)
             end++;
-        HW_TRY(add_block(&it, &cfg->blocks[block->block], first, end));
+        HW_TRY(add_block(&it, block->part == HW_PART_RARE ? &(struct hw_block){0} : &cfg->blocks[block->block], first, end));
     }
     HW_EACH (offset, &copy->detours)
         HW_TRY(hw_vec_push(&moves->detours, func.input + *offset));

@@ -54,12 +54,19 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
     HW_EACH (insn, &copy->insns) {
         for (; entered < copy->blocks.count && copy->blocks.at[entered].offset == insn->offset;
              entered++)
-            HW_TRY(add_block(translator, copy, copy->blocks.at[entered].block, insn->offset));
+            if (copy->blocks.at[entered].part == HW_PART_FIRST)
+                HW_TRY(add_block(translator, copy, copy->blocks.at[entered].block, insn->offset));
+        // BAT cannot name another function, so all of an inlined call stands for its site.
+        const struct hw_copied_block *block = &copy->blocks.at[entered - 1];
+        if (insn->inlined ? insn->role != HW_ROLE_PLAIN || block->offset == insn->offset
+                          : block->part != HW_PART_FIRST && block->offset == insn->offset &&
+                                (insn->role != HW_ROLE_JUMP || block->part == HW_PART_RARE))
+            HW_TRY(add_branch(translator, insn->offset, insn->origin));
         // llvm-bolt wants a branch to come from one, or else from the start of a block.
-        if (insn->role == HW_ROLE_JUMP)
-            HW_TRY(add_branch(translator, insn->offset,
-                              cfg->blocks[copy->blocks.at[entered - 1].block].offset));
-        else if (insn->role == HW_ROLE_TRANSFER || hw_sorted_has(&copy->detours, insn->origin))
+        else if (insn->role == HW_ROLE_JUMP)
+            HW_TRY(add_branch(translator, insn->offset, cfg->blocks[block->block].offset));
+        else if (!insn->inlined &&
+                 (insn->role == HW_ROLE_TRANSFER || insn->role == HW_ROLE_GUARDED || hw_sorted_has(&copy->detours, insn->origin)))
             HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
     const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];

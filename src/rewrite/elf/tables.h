@@ -13,8 +13,7 @@ hw_error *hw_make_bat(const struct hw_cfgs *cfgs, const struct hw_address_map *m
                       const struct hw_env *env, struct hw_buf *section);
 
 // Appends the section that names the input, and leads from the new code back to it.
-hw_error *hw_put_provenance(struct hw_image *image, const struct hw_cfgs *cfgs,
-                            const struct hw_address_map *map);
+hw_error *hw_put_provenance(struct hw_image *image, const struct hw_address_map *map);
 
 // The nops that static probes stand on, and a second site for each of those that was copied.
 hw_error *hw_list_usdt_sites(const struct hw_binary *binary, hw_u64_vec *sites);

@@ -68,7 +68,8 @@ static hw_error *give_least_sizes(struct assembler *assembler)
             insn->size = 0;
         if (!hw_ir_is_transfer(insn))
             continue;
-        const uint32_t *to = insn->is_to_stub ? NULL : way_in_at(assembler, insn->target);
+        uint32_t local = (uint32_t)insn->target;
+        const uint32_t *to = insn->is_local ? &local : way_in_at(assembler, insn->target);
         bool is_hop = to && *to != HW_NONE && !insn->is_wide;
         insn->size = assembler->backend->transfer_size(insn, is_hop ? 0 : FAR);
         if (is_hop)
@@ -83,9 +84,12 @@ static uint8_t loop_padding(const struct hw_ir_func *func, const struct hw_ir_bl
 {
     enum { MAX_LINES = 3 };
     uint32_t size = 0, into_line = offset % HW_CACHE_LINE;
-    HW_EACH_OF (block, head, head->loop_length)
-        HW_EACH_INSN(insn, func, block)
-    size += insn->size;
+    const struct hw_ir_block *block = head, *end = func->blocks.at + func->blocks.count;
+    for (unsigned count = 0; head->loop_length && block < end && block->part != HW_PART_RARE &&
+                             (count += block->part == HW_PART_FIRST) <= head->loop_length;
+         block++)
+        HW_EACH_INSN (insn, func, block)
+            size += insn->size;
     bool helps = size <= MAX_LINES * HW_CACHE_LINE &&
                  hw_align_up(into_line + size, HW_CACHE_LINE) > hw_align_up(size, HW_CACHE_LINE);
     return helps && size ? HW_CACHE_LINE - into_line : 0;
@@ -134,7 +138,7 @@ static hw_error *record_padding(const struct assembler *assembler, const struct 
     uint32_t origin = assembler->func->insns.at[block->first].origin;
     for (uint8_t left = block->padding, size; left; left -= size) {
         size = HW_MIN(left, assembler->backend->max_nop_size);
-        HW_TRY(hw_vec_push(&copy->insns, {end - left, origin, size, HW_ROLE_ADDED}));
+        HW_TRY(hw_vec_push(&copy->insns, {end - left, origin, 0, size, HW_ROLE_ADDED}));
     }
     return NULL;
 }
@@ -150,11 +154,15 @@ static hw_error *record(const struct assembler *assembler, struct hw_copy *copy)
     HW_TRY(hw_vec_reserve(&copy->ways_in, func->insns.count));
     HW_EACH (block, &func->blocks) {
         HW_TRY(record_padding(assembler, block, copy));
-        HW_TRY(hw_vec_push(&copy->blocks, {offsets[block->first], block->source}));
+        uint64_t input = block->part == HW_PART_FIRST
+                             ? hw_ir_block_address(func, block)
+                             : hw_ir_input(func, &func->insns.at[block->first]);
+        HW_TRY(hw_vec_push(&copy->blocks,
+                           {offsets[block->first], block->source, (uint32_t)input, block->part}));
         HW_EACH_INSN(insn, func, block)
         if (insn->size)
             HW_TRY(hw_vec_push(&copy->insns, {offsets[insn - func->insns.at], insn->origin,
-                                              insn->size, insn->role, insn->depth}));
+                                              insn->inlined, insn->size, insn->role, insn->depth}));
     }
     for (size_t i = 0; i < body->ops.count; i++)
         if (assembler->way_in.at[i] != HW_NONE)
@@ -177,9 +185,8 @@ static hw_error *assemble_func(void *context, size_t index, unsigned worker)
     HW_TRY(find_ways_in(assembler));
     HW_TRY(give_least_sizes(assembler));
     relax(assembler);
-    HW_EACH_OF (insn, assembler->func->insns.at,
-                assembler->backend->branch_reach ? assembler->func->insns.count : 0)
-        if (insn->is_to_stub)
+    HW_EACH (insn, &assembler->func->insns)
+        if (insn->is_local)
             insn->target = assembler->offsets.at[insn->target];
     return record(assembler, &assembly->map->copies.at[index]);
 }
@@ -194,11 +201,7 @@ hw_error *hw_assemble(struct hw_ir *ir, const struct hw_env *env, struct hw_addr
     HW_TRY(hw_vec_resize(&map->copies, ir->funcs.count));
     HW_TRY(hw_parallel_for(env, ir->funcs.count, assemble_func, &assembly));
 
-    HW_TRY(hw_vec_resize(&map->copy_of, map->binary->funcs.count));
-    HW_EACH (index, &map->copy_of)
-        *index = HW_NONE;
-    HW_EACH (copy, &map->copies)
-        map->copy_of.at[copy->func] = (uint32_t)(copy - map->copies.at);
+    HW_TRY(hw_vec_append(&map->copy_of, ir->index_of.at, ir->index_of.count));
     *size = hw_place_copies(ir, map);
     return NULL;
 }

@@ -62,8 +62,12 @@ static void put_cases(const struct emitter *emitter, const struct hw_ir_func *fu
 static uint64_t destination_of(const struct emitter *emitter, const struct hw_ir_func *func,
                                const struct hw_copy *copy, const struct hw_ir_insn *insn)
 {
-    if (insn->is_to_stub)
+    if (insn->is_local)
         return copy->address + insn->target;
+    if (insn->form == HW_IR_GUARD) {
+        const struct hw_copy *callee = hw_copy_of(emitter->map, insn->target);
+        return callee->takes_address ? callee->address : insn->target;
+    }
     if (insn->form == HW_IR_DISPATCH)
         return case_address(emitter, func, insn->target);
     if (insn->form != HW_IR_CALL && insn->form != HW_IR_BRANCH && insn->form != HW_IR_JUMP)
@@ -85,8 +89,9 @@ static void encode_copy(const struct emitter *emitter, const struct hw_ir_func *
         {
             if (insn->size == 0)
                 continue;
-            struct hw_move move = {original + insn->origin, copy->original.address + insn->origin,
-                                   address, destination_of(emitter, func, copy, insn)};
+            struct hw_move move = {insn->inlined ? input_at(emitter, insn->inlined)
+                                                 : original + insn->origin,
+                                   hw_ir_input(func, insn), address, destination_of(emitter, func, copy, insn)};
             emitter->analysis->backend->encode(insn, &move, code_at(emitter, address));
             address += insn->size;
         }
@@ -122,7 +127,14 @@ static hw_error *emit_func(void *context, size_t index, HW_UNUSED unsigned worke
     const struct hw_ir_func *func = &emitter->ir->funcs.at[index];
     encode_copy(emitter, func, &emitter->map->copies.at[index]);
     put_cases(emitter, func, &emitter->map->copies.at[index]);
-    return put_detours(emitter, func->body, &emitter->map->copies.at[index]);
+    return NULL;
+}
+
+// Inlined code is read from the originals of other functions, so this waits for all copies.
+static hw_error *leave_original(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct emitter *emitter = context;
+    return put_detours(emitter, emitter->ir->funcs.at[index].body, &emitter->map->copies.at[index]);
 }
 
 // Code that stays goes straight to a copy, and so never touches the original of a hot function.
@@ -151,5 +163,6 @@ hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_ad
         HW_EACH (entry, &func->cases)
             *label_count += hw_map_forward(map, entry->target) != entry->target;
     HW_TRY(hw_parallel_for(env, ir->funcs.count, emit_func, &emitter));
+    HW_TRY(hw_parallel_for(env, ir->funcs.count, leave_original, &emitter));
     return hw_parallel_for_many(env, ir->analysis->transfers.count, retarget, &emitter);
 }

@@ -21,6 +21,8 @@ static double expected_lines(const struct hw_copy *copy, const struct hw_block_c
     double calls = (double)HW_MAX(counts[0].executed, 1), earlier = 0, chance = 0;
     uint64_t current = address / HW_CACHE_LINE;
     HW_EACH (block, &copy->blocks) {
+        if (block->part == HW_PART_RARE)
+            break;
         uint64_t start = address + block->offset;
         uint64_t end =
             address + (block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset);

@@ -80,7 +80,7 @@ static hw_error *route_branch(struct stubber *stubber, const struct hw_ir_block 
         HW_TRY(hw_vec_push(&stubber->waiting, {stub, to == HW_NONE ? block->source : to}));
     }
     func->insns.at[index].target = stub;
-    func->insns.at[index].is_to_stub = true;
+    func->insns.at[index].is_local = true;
     stubber->deadline = HW_MIN(stubber->deadline, stubber->offset + reach - SLACK);
     return NULL;
 }

@@ -12,10 +12,11 @@ static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned wo
     struct hw_ir *ir = context;
     HW_EACH_OF (pass, passes, HW_COUNT(passes))
         HW_TRY((*pass)(ir->analysis, &ir->funcs.at[index]));
-    return NULL;
+    return hw_promote_calls(ir, &ir->funcs.at[index]);
 }
 
 hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env)
 {
-    return hw_parallel_for(env, ir->funcs.count, improve_func, ir);
+    HW_TRY(hw_parallel_for(env, ir->funcs.count, improve_func, ir));
+    return hw_inline_calls(ir, env);
 }

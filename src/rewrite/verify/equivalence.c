@@ -1,7 +1,7 @@
 // When a place, a pointer or an instruction of the output is as good as one of the input.
 #include "rewrite/verify/verifier.h"
 
-// A longer run of nops and jumps is taken for a loop of them.
+// A longer run of jumps is taken for a loop of them.
 enum { MAX_HOPS = 1 << 16 };
 #define ENDLESS UINT64_MAX
 
@@ -16,16 +16,33 @@ static bool does_nothing(const struct hw_fetched *at)
     return at->bytes && (at->insn.flow == HW_FLOW_NOP || at->insn.flow == HW_FLOW_JUMP);
 }
 
-// The next instruction of the input that does something.
-static uint64_t skip_jumps(const struct hw_verifier *verifier, uint64_t address)
+// The next instruction of the input that does something. Within an inlined call, neither a return
+// nor the mark at the callee's start does.
+static uint64_t skip_jumps(const struct hw_verifier *verifier, uint64_t place)
 {
-    for (int i = 0; i < MAX_HOPS; i++) {
+    uint64_t address = (uint32_t)place, pending = place >> 32;
+    for (int hops = 0; hops < MAX_HOPS && place != ENDLESS;) {
         struct hw_fetched at = hw_fetch(verifier, verifier->in, address);
-        if (!does_nothing(&at))
-            return address;
-        address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
+        hops += at.insn.flow == HW_FLOW_JUMP;
+        if (does_nothing(&at) || (pending && at.bytes && verifier->judge->is_landing(&at))) {
+            address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
+        } else if (pending && at.insn.flow == HW_FLOW_RETURN &&
+                   verifier->judge->may_be_inlined(&at)) {
+            address = pending;
+            pending = 0;
+        } else {
+            return hw_within_call(address, pending);
+        }
     }
     return ENDLESS;
+}
+
+uint64_t hw_pending_return(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                           const struct hw_copied_insn *insn)
+{
+    return insn->inlined && verifier->judge->may_be_inlined
+               ? hw_fetch(verifier, verifier->in, copy->original.address + insn->origin).next
+               : 0;
 }
 
 // The place in the input that going to `address` of the output amounts to; 0 if there is none.
@@ -43,10 +60,12 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
         const struct hw_copy *copy = hw_copy_at(verifier->claims, address);
         const struct hw_copied_insn *insn =
             copy ? hw_copied_insn_at(copy, address - copy->address) : NULL;
-        if (!insn || copy->address + insn->offset != address || (insn->depth && !is_within_added))
+        if (!insn || copy->address + insn->offset != address || (insn->depth && !is_within_added) ||
+            insn->role == HW_ROLE_GUARDED)
             return 0;
         if (insn->role != HW_ROLE_ADDED)
-            return copy->original.address + insn->origin;
+            return hw_within_call(hw_copied_input(copy, insn),
+                                  hw_pending_return(verifier, copy, insn));
         address += insn->size;
         is_within_added = true;
     }
@@ -56,7 +75,12 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
 bool hw_leads_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out)
 {
     uint64_t meant = input_address(verifier, out);
-    return meant == in || skip_jumps(verifier, meant) == skip_jumps(verifier, in);
+    if (meant == in || skip_jumps(verifier, meant) == (in = skip_jumps(verifier, in)))
+        return true;
+    struct hw_fetched call = hw_fetch(verifier, verifier->in, in);
+    return call.insn.flow == HW_FLOW_CALL && call.next == meant >> 32 &&
+           skip_jumps(verifier, hw_within_call(call.insn.target, call.next)) ==
+               skip_jumps(verifier, meant);
 }
 
 // A function has one address, and a label any that leads there.
@@ -72,14 +96,14 @@ bool hw_points_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t o
 }
 
 static bool branches_alike(const struct hw_verifier *verifier, const struct hw_fetched *in,
-                           const struct hw_fetched *out)
+                           const struct hw_fetched *out, uint64_t pending)
 {
     if (out->insn.flow != HW_FLOW_BRANCH)
         return false;
     unsigned inverted = verifier->judge->compare_conditions(in, out);
     return inverted <= 1 &&
-           hw_leads_alike(verifier, in->insn.target, inverted ? out->next : out->insn.target) &&
-           hw_leads_alike(verifier, in->next, inverted ? out->insn.target : out->next);
+           hw_leads_alike(verifier, hw_within_call(in->insn.target, pending), inverted ? out->next : out->insn.target) &&
+           hw_leads_alike(verifier, hw_within_call(in->next, pending), inverted ? out->insn.target : out->next);
 }
 
 // The pointer that the code at `address` does nothing but jump through, or 0.
@@ -98,7 +122,7 @@ bool hw_runs_alike(const struct hw_verifier *verifier, const struct hw_fetched *
     if (!in->bytes || !out->bytes)
         return false;
     if (in->insn.flow == HW_FLOW_BRANCH)
-        return branches_alike(verifier, in, out);
+        return branches_alike(verifier, in, out, 0);
     if (!hw_flow_is_direct(in->insn.flow))
         return verifier->judge->computes_alike(verifier, in, out);
     if (out->insn.flow == in->insn.flow)
@@ -107,4 +131,57 @@ bool hw_runs_alike(const struct hw_verifier *verifier, const struct hw_fetched *
                (in->insn.flow == HW_FLOW_CALL ? HW_FLOW_INDIRECT_CALL : HW_FLOW_INDIRECT_JUMP) &&
            out->insn.flags & HW_INSN_REFERS &&
            out->insn.target == slot_behind(verifier, in->insn.target);
+}
+
+// The call pushes the return address that the callee would have had all along.
+static bool resumes(const struct hw_verifier *verifier, uint64_t address, uint64_t pending,
+                    const struct hw_fetched *out)
+{
+    bool calls = out->insn.flow == HW_FLOW_CALL
+                     ? hw_leads_alike(verifier, address, out->insn.target)
+                     : out->insn.flow == HW_FLOW_INDIRECT_CALL && out->insn.flags & HW_INSN_REFERS &&
+                           out->insn.target == slot_behind(verifier, skip_jumps(verifier, address));
+    return calls && hw_leads_alike(verifier, pending, out->next);
+}
+
+bool hw_is_inlined_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                         const struct hw_copied_insn *insn)
+{
+    uint64_t pending = hw_pending_return(verifier, copy, insn);
+    struct hw_fetched in = hw_fetch(verifier, verifier->in, insn->inlined),
+                      out = hw_fetch(verifier, verifier->out, copy->address + insn->offset);
+    if (!pending || !out.bytes || out.next != out.address + insn->size || insn->depth)
+        return false;
+    if (does_nothing(&out)) // judged through the instructions that lead to it
+        return true;
+    if (insn->role == HW_ROLE_RESUME)
+        return resumes(verifier, insn->inlined, pending, &out);
+    if (!in.bytes || !verifier->judge->may_be_inlined(&in))
+        return false;
+    if (in.insn.flow == HW_FLOW_BRANCH)
+        return branches_alike(verifier, &in, &out, pending);
+    return in.insn.flow == HW_FLOW_NEXT && verifier->judge->computes_alike(verifier, &in, &out) &&
+           hw_leads_alike(verifier, hw_within_call(in.next, pending), out.next);
+}
+
+bool hw_guards_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                     const struct hw_copied_insn *guard)
+{
+    struct hw_code code = hw_binary_bytes(verifier->out, copy->address + guard->offset);
+    struct hw_fetched in = hw_fetch(verifier, verifier->in, copy->original.address + guard->origin),
+                      branch = hw_fetch(verifier, verifier->out, code.address + guard->size),
+                      call = hw_fetch(verifier, verifier->out, branch.next);
+    if (!verifier->judge->guarded_target || in.insn.flow != HW_FLOW_INDIRECT_CALL ||
+        branch.insn.flow != HW_FLOW_BRANCH || branch.insn.target == code.address)
+        return false;
+    code.size = guard->size;
+    uint64_t pointer = verifier->judge->guarded_target(verifier, &in, code, &branch);
+    const struct hw_copy *renamed = hw_copy_at(verifier->claims, pointer);
+    uint64_t callee = renamed ? renamed->original.address : pointer;
+    if (!pointer || !hw_leads_alike(verifier, callee, pointer) ||
+        !hw_leads_alike(verifier, in.address, branch.insn.target))
+        return false;
+    return (call.insn.flow == HW_FLOW_CALL && hw_leads_alike(verifier, callee, call.insn.target) &&
+            hw_leads_alike(verifier, in.next, call.next)) ||
+           hw_leads_alike(verifier, hw_within_call(callee, in.next), branch.next);
 }

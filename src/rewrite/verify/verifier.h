@@ -43,6 +43,16 @@ struct hw_judge {
     // and that writes only to new data and below the red zone. `depth` is how far the stack pointer
     // is lowered, before and then after.
     bool (*only_counts)(const struct hw_verifier *verifier, struct hw_code code, int *depth);
+
+    // Whether an instruction is a plain return, or else needs no return address on the stack. NULL
+    // if no call may be inlined.
+    bool (*may_be_inlined)(const struct hw_fetched *at);
+
+    // If `guard` compares the target of the indirect `call` with an address, and `branch` is taken
+    // where they differ: that address. Else 0. It may change the registers that the ABI lets any
+    // call change on its way. NULL if no call may be promoted.
+    uint64_t (*guarded_target)(const struct hw_verifier *verifier, const struct hw_fetched *call,
+                               struct hw_code guard, const struct hw_fetched *branch);
     uint32_t stack_pointer; // its number in DWARF
 
     // These two are NULL for a CPU on which one instruction reaches everything.
@@ -59,6 +69,25 @@ extern const struct hw_judge hw_judge_x86_64, hw_judge_aarch64;
 
 struct hw_fetched hw_fetch(const struct hw_verifier *verifier, const struct hw_binary *binary,
                            uint64_t address);
+
+// A place in the input. Within a call that is inlined in the output, the upper half has the address
+// that the call returns to.
+static inline uint64_t hw_within_call(uint64_t address, uint64_t return_address)
+{
+    return address | return_address << 32;
+}
+
+// The address that an inlined instruction's call returns to in the input, or 0.
+uint64_t hw_pending_return(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                           const struct hw_copied_insn *insn);
+
+// Whether an instruction of an inlined call does what the callee's does, and goes on as that does.
+bool hw_is_inlined_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                         const struct hw_copied_insn *insn);
+
+// Whether a guard and the instructions that it guards do what the indirect call at its origin does.
+bool hw_guards_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                     const struct hw_copied_insn *guard);
 
 // Whether going to `in` in the input comes to the same as going to `out` in the output.
 bool hw_leads_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out);

@@ -1,5 +1,7 @@
 #include "rewrite/verify/verifier.h"
 
+#include <Zydis/Zydis.h>
+
 enum { LOCK = 0xf0, LEA = 0x8d };
 
 // The decoder takes lock, xacquire and xrelease for instructions.
@@ -143,7 +145,83 @@ static bool only_counts(const struct hw_verifier *verifier, struct hw_code code,
     return at.bytes && pushes(code, &at);
 }
 
+struct decoded {
+    ZydisDecodedInstruction insn;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static bool decode(const struct hw_fetched *at, struct decoded *out)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return at->bytes && ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, at->bytes, at->next - at->address,
+                                                            &out->insn, out->operands));
+}
+
+static bool names(const ZydisDecodedOperand *operand, ZydisRegister whole)
+{
+    ZydisMachineMode mode = ZYDIS_MACHINE_MODE_LONG_64;
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+        return ZydisRegisterGetLargestEnclosing(mode, operand->mem.base) == whole ||
+               ZydisRegisterGetLargestEnclosing(mode, operand->mem.index) == whole;
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+           ZydisRegisterGetLargestEnclosing(mode, operand->reg.value) == whole;
+}
+
+static bool may_be_inlined(const struct hw_fetched *at)
+{
+    struct decoded it;
+    if (!decode(at, &it))
+        return false;
+    if (at->insn.flow == HW_FLOW_RETURN)
+        return it.insn.opcode == 0xc3 && it.insn.operand_width == 64;
+    HW_EACH_OF (operand, it.operands, it.insn.operand_count)
+        if (names(operand, ZYDIS_REGISTER_RSP))
+            return false;
+    return true;
+}
+
+static bool read_alike(const struct hw_fetched *in, const ZydisDecodedOperand *a,
+                       const struct hw_fetched *out, const ZydisDecodedOperand *b)
+{
+    if (a->type != b->type || a->size != b->size)
+        return false;
+    if (a->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return a->reg.value == b->reg.value;
+    uint64_t moved = a->mem.base == ZYDIS_REGISTER_RIP ? out->next - in->next : 0;
+    return a->mem.segment == b->mem.segment && a->mem.base == b->mem.base &&
+           a->mem.index == b->mem.index && a->mem.scale == b->mem.scale &&
+           (uint64_t)a->mem.disp.value == (uint64_t)b->mem.disp.value + moved;
+}
+
+// The address is a constant of the comparison, or has just been put into %r11.
+static uint64_t guarded_target(const struct hw_verifier *verifier, const struct hw_fetched *call,
+                               struct hw_code guard, const struct hw_fetched *branch)
+{
+    enum { LEA_SIZE = 7, NOT_EQUAL = 5 };
+    size_t at = is_at(guard, 0, "\x4c\x8d\x1d", 3) && guard.size > LEA_SIZE ? LEA_SIZE : 0;
+    struct hw_fetched test = fetch((struct hw_code){guard.bytes + at, guard.address + at, guard.size - at});
+    struct decoded in, out;
+    if (!decode(call, &in) || !decode(&test, &out) || out.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
+        test.next != branch->address || condition_of(branch) != NOT_EQUAL ||
+        !read_alike(call, &in.operands[0], &test, &out.operands[0]))
+        return 0;
+    const ZydisDecodedOperand *other = &out.operands[1];
+    if (at == 0)
+        return other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !verifier->in->is_pic ? other->imm.value.u : 0;
+    return names(other, ZYDIS_REGISTER_R11) && !names(&in.operands[0], ZYDIS_REGISTER_R11)
+               ? fetch(guard).insn.target
+               : 0;
+}
+
 const struct hw_judge hw_judge_x86_64 = {
-    fetch,        is_landing,  compare_conditions, computes_alike,
-    find_address, only_counts, .stack_pointer = 7,
+    .fetch = fetch,
+    .is_landing = is_landing,
+    .compare_conditions = compare_conditions,
+    .computes_alike = computes_alike,
+    .find_address = find_address,
+    .only_counts = only_counts,
+    .may_be_inlined = may_be_inlined,
+    .guarded_target = guarded_target,
+    .stack_pointer = 7,
 };

@@ -35,6 +35,10 @@ void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
         hw_x86_encode_probe(insn, move, out);
         return;
     }
+    if (insn->form == HW_IR_GUARD) {
+        hw_x86_encode_guard(insn, move, out);
+        return;
+    }
     if (insn->form == HW_IR_COPY) {
         memcpy(out, move->bytes, insn->size);
         if (insn->field)

@@ -36,5 +36,8 @@ const struct hw_backend hw_backend_x86_64 = {
     .retarget = hw_x86_retarget,
     .put_landing_pad = hw_x86_put_landing_pad,
     .put_advice = hw_x86_put_advice,
+    .frame_use = hw_x86_frame_use,
+    .make_guard = hw_x86_make_guard,
+    .may_guard = hw_x86_may_guard,
     .pad = hw_x86_pad,
 };

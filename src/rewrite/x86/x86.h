@@ -19,6 +19,11 @@ void hw_x86_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
 void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
 void hw_x86_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
+enum hw_frame_use hw_x86_frame_use(struct hw_code code);
+bool hw_x86_may_guard(const struct hw_binary *binary, const struct hw_body *body);
+bool hw_x86_make_guard(const struct hw_binary *binary, const struct hw_body *body,
+                       struct hw_ir_insn *guard, struct hw_ir_insn *branch);
+void hw_x86_encode_guard(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_pad(uint8_t *out, size_t size);
 
 extern const struct hw_counting hw_x86_counting;
