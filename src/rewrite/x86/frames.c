@@ -1,5 +1,6 @@
 // Which instructions can run in the frame of their caller.
-#include "rewrite/x86/operands.h"
+#include "arch/x86/operands.h"
+#include "rewrite/x86/x86.h"
 
 enum hw_frame_use hw_x86_frame_use(struct hw_code code)
 {

@@ -6,7 +6,8 @@
 // Under the ABI, no call keeps the flags or %r11 or passes anything in them. Code with conventions
 // of its own may use that register, so a function that ever names it is left alone.
 #include "rewrite/ir.h"
-#include "rewrite/x86/operands.h"
+#include "arch/x86/operands.h"
+#include "rewrite/x86/x86.h"
 
 enum { NOTRACK = 0x3e, REX_W = 0x48, REX_R = 0x04, REX_XB = 0x03, MODRM_REG = 0x38 };
 enum { LEA_SIZE = 7, IMMEDIATE_SIZE = 4, NOT_EQUAL = 5 };
