@@ -47,8 +47,7 @@ struct hw_remapping {
     struct hw_profile *profile; // the old one
     struct hw_old_func *olds;
     uint32_t old_count;
-    double weight;        // of all old functions
-    float *feature_rates; // see funcs/code_similarity.c
+    double weight; // of all old functions
 
     const struct hw_binary *binary; // the new one
     struct hw_code_view code;
@@ -90,9 +89,6 @@ hw_error *hw_add_estimates(struct hw_remapping *remapping, const struct hw_estim
 
 // Makes hw_counts_of() work after the functions of the result have changed.
 void hw_index_counts(struct hw_counts *counts);
-
-// Prepares for hw_code_similarity().
-hw_error *hw_count_features(struct hw_remapping *remapping);
 
 // From 0 to 1: how much of an old function's executed code a new one has. It has been hashed.
 float hw_code_similarity(const struct hw_remapping *remapping, uint32_t old, uint32_t new);

@@ -28,7 +28,7 @@ static void add_func(const struct hw_remapping *remapping, uint32_t id,
     if (!aligned) {
         bool is_inlined = old->found_inlined > old->weight * 0.75;
         enum hw_block_match match = old->is_unchanged ? HW_BLOCK_BY_UNCHANGED
-                                    : is_inlined      ? HW_BLOCK_BY_PLACE
+                                    : is_inlined      ? HW_BLOCK_BY_POSITION
                                                       : HW_BLOCK_BY_NONE;
         if (!old->is_unchanged)
             old->match = is_inlined ? HW_FUNC_BY_INLINED : HW_FUNC_BY_NONE;

@@ -3,13 +3,11 @@
 // the two blocks and move on with the first, let an old block go by, pass a new one, or for a high
 // price jump anywhere. This is sequence alignment on graphs, and a Markov decision process.
 //
-// Backward sweeps work out what each pair of places is worth. Forward sweeps, in traceback.c, then
+// Backward sweeps work out what each pair of blocks is worth. Forward sweeps, in traceback.c, then
 // send the counts along the best moves. So a block is matched for what comes before and after it as
 // much as for itself, and blocks that were duplicated, merged, rotated or unrolled need no special
 // care.
 #include "remap/blocks/aligner.h"
-
-#include "counts/infer/predict.h"
 
 #include <math.h>
 
@@ -17,15 +15,13 @@
 static const float DISCOUNT = 0.85f;  // what the next block's value counts for now
 static const float NOTICEABLE = 1.0f; // a change in value that predecessors must hear of
 
-// Letting an old block go by or passing a new one, and what its contents add to either.
-static const float DROP = 0.8f, DROP_BRANCH = 0.4f, PASS = 0.5f;
-static const float SKIP_CALL = 1.3f, SKIP_INSTRUCTION = 0.04f;
+// Letting an old block go by or passing a new one, and what each call in it adds to either.
+static const float DROP = 0.8f, DROP_BRANCH = 0.4f, PASS = 0.5f, SKIP_CALL = 1.3f;
 
 // Taking a new edge after a match or a pass, for each factor of e in the odds against it.
 static const float UNLIKELY_EDGE = 0.6f, UNLIKELY_PASS = 1.0f;
 
-// A branch tends to keep its sense, and surely has if its condition or successors are the same.
-static const float SAME_SENSE = 0.13f, CERTAIN_SENSE = 0.85f, SAME_UNUSED_SIDE = 1.5f;
+static const float SAME_SENSE = 0.13f; // a branch tends to keep its sense
 
 enum { BACKWARD_SWEEPS = 2 };
 
@@ -33,8 +29,7 @@ typedef uint8_t lane_choices __attribute__((vector_size(HW_LANES), aligned(1), m
 
 static float skip_cost(const struct hw_graph_block *block)
 {
-    return SKIP_CALL * (float)HW_MIN(block->call_count, 2) +
-           SKIP_INSTRUCTION * (float)HW_MIN(block->insn_count, 25);
+    return SKIP_CALL * (float)HW_MIN(block->call_count, 2);
 }
 
 // What each choice leads to, for the runs that leave by the old block's `nth` edge.
@@ -56,20 +51,6 @@ static void add_lookahead(const struct aligner *aligner, uint32_t old, uint32_t 
     }
 }
 
-// An edge that was never taken leads nowhere, but the block at its end may still be recognised.
-static void add_unused_side(const struct aligner *aligner, uint32_t old, uint32_t nth)
-{
-    const struct hw_graph_edge *edge = &aligner->old->blocks[old].edges[nth];
-    uint16_t mnemonics = (uint16_t)hw_instructions_of(&aligner->old->blocks[edge->target]);
-    const int32_t *instructions = aligner->scorer->features.instructions;
-    for (uint32_t i = 0; i < aligner->width; i++) {
-        const struct column *column = &aligner->columns[aligner->rows[old].first + i];
-        for (uint32_t side = 0; side < 2 && column->degree == 2; side++)
-            if ((uint16_t)instructions[column->next[side]] == mnemonics)
-                aligner->lookahead[i][nth ^ side] += SAME_UNUSED_SIDE;
-    }
-}
-
 static void find_lookahead(const struct aligner *aligner, uint32_t old)
 {
     const struct hw_graph_block *block = &aligner->old->blocks[old];
@@ -77,8 +58,6 @@ static void find_lookahead(const struct aligner *aligner, uint32_t old)
     for (uint32_t nth = 0; nth < block->edge_count; nth++)
         if (block->edges[nth].prob)
             add_lookahead(aligner, old, nth);
-        else if (block->edge_count == 2 && block->edges[nth].target != HW_NONE)
-            add_unused_side(aligner, old, nth);
 
     for (uint32_t i = 0; i < aligner->width && (!block->edge_count || aligner->old->has_samples);
          i++) {
@@ -101,23 +80,14 @@ static void choose(const struct aligner *aligner, uint32_t old)
     const struct hw_graph_block *block = &aligner->old->blocks[old];
     struct row row = aligner->rows[old];
     float drop_cost = DROP + skip_cost(block) + (block->edge_count > 1 ? DROP_BRANCH : 0);
-    int32_t least_kind = NEVER;
-    if (block->edge_count == 2)
-        least_kind = block->edges[0].prob && block->edges[1].prob ? BRANCH : CHECK;
-    if (block->is_spliced)
-        drop_cost = 0;
-
-    struct hw_block_features all = aligner->scorer->features;
-    int32_t instructions = hw_instructions_of(block), successors = hw_neighbours_of(block) >> 8;
+    const int32_t *endings = aligner->scorer->features.endings;
+    int32_t branch = block->edge_count == 2 ? 2 : -1; // the ending of a new block that is one too
     for (size_t i = 0, new = row.first; i < row.width; i += HW_LANES, new += HW_LANES) {
         const by_choice *lookahead = aligner->lookahead + i;
-        hw_ints is_certain = (hw_ints_at(all.instructions + new) == instructions) |
-                             (hw_ints_at(all.neighbours + new) >> 8 == successors);
-        hw_floats sense = hw_select(is_certain, hw_splat(CERTAIN_SENSE), hw_splat(SAME_SENSE));
-        hw_floats straight = lookahead_of(lookahead, STRAIGHT) + sense;
-        hw_floats crossed = lookahead_of(lookahead, CROSSED) - sense;
+        hw_floats straight = lookahead_of(lookahead, STRAIGHT) + SAME_SENSE;
+        hw_floats crossed = lookahead_of(lookahead, CROSSED) - SAME_SENSE;
         hw_floats drop = lookahead_of(lookahead, DROPPED) - drop_cost;
-        hw_ints both_branch = hw_ints_at(aligner->branch_kinds + new) >= least_kind;
+        hw_ints both_branch = hw_ints_at(endings + new) == branch;
         hw_floats match =
             hw_floats_at(row.scores + i) + hw_select(both_branch, hw_max_lanes(crossed, straight),
                                                      lookahead_of(lookahead, ANY_EDGE));
@@ -199,11 +169,6 @@ static void set_up_columns(struct aligner *aligner)
             struct column *column = &aligner->columns[i];
             float cost = block->is_spliced ? PASS / 4 : PASS + skip_cost(block);
             column->degree = block->edge_count;
-            if (block->edge_count == 2)
-                aligner->branch_kinds[i] =
-                    HW_MIN(block->edges[0].prob, block->edges[1].prob) < 10 * HW_PROB_REMOTE
-                        ? CHECK
-                        : BRANCH;
             for (uint32_t side = 0; side < 2; side++) {
                 bool exists = side < block->edge_count;
                 float prob = block->edge_count == 2 ? block->edges[side].prob : 1;
@@ -284,7 +249,6 @@ hw_error *hw_align(const struct hw_scorer *scorer, uint32_t reach, struct hw_are
         .width = HW_MIN(reach, new->block_count),
         .rows = HW_NEED(hw_arena_new(scratch, struct row, old->block_count)),
         .columns = HW_NEED(hw_arena_new(scratch, struct column, new->block_count)),
-        .branch_kinds = HW_NEED(hw_arena_new(scratch, int32_t, new->block_count + HW_LANES)),
         .order = HW_NEED(hw_arena_new(scratch, uint32_t, old->block_count)),
     };
     set_up_columns(&aligner);

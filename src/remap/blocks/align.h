@@ -14,14 +14,13 @@ struct hw_path_step {
         HW_STEP_LEAVE, // goes no further than `new`
     } kind;
     uint32_t old, new;
-    uint32_t edge;    // among those of `new`
-    float confidence; // from 0 to 1
+    uint32_t edge; // among those of `new`
     float mispredict_rate;
     double amount;
 };
 typedef HW_VEC(struct hw_path_step) hw_path_step_vec;
 
 // Replaces the contents of `steps`. Each old block is compared with the `reach` new ones nearest to
-// its expected place. Both graphs have blocks.
+// its expected position. Both graphs have blocks.
 hw_error *hw_align(const struct hw_scorer *scorer, uint32_t reach, struct hw_arena *scratch,
                    hw_path_step_vec *steps);

@@ -4,12 +4,12 @@
 #include "remap/blocks/align.h"
 
 static const float JUMP = 14.0f; // the price of going anywhere
-enum { MAX_PLACES = 8 };
+enum { MAX_BLOCKS = 8 };
 
 // Where in the new graph an old block's runs are. HW_NONE is nowhere in particular.
 struct distribution {
-    uint32_t count, places[MAX_PLACES];
-    double amounts[MAX_PLACES];
+    uint32_t count, blocks[MAX_BLOCKS];
+    double amounts[MAX_BLOCKS];
 };
 
 enum choice { STRAIGHT, CROSSED, ANY_EDGE, DROPPED };
@@ -27,10 +27,6 @@ struct row {
     struct distribution arriving, average;
 };
 
-// A check is a branch with a side that should never be taken. It is the twin of no old branch that
-// went both ways.
-enum branch_kind { NO_BRANCH, CHECK, BRANCH, NEVER };
-
 // A new block.
 struct column {
     uint32_t degree, next[2];
@@ -44,7 +40,6 @@ struct aligner {
     uint32_t width; // of every window
     struct row *rows;
     struct column *columns;
-    int32_t *branch_kinds;        // an enum fork for each column
     uint32_t *order, order_count; // of the rows: successors first
     bool has_loops;
     by_choice *lookahead; // for the row being valued

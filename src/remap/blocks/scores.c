@@ -7,10 +7,6 @@
 // Each is added to a score, or taken off it.
 static const float SAME_MNEMONICS = 0.8f;
 static const float SAME_INSTRUCTIONS = 2.0f;
-static const float SAME_PREDECESSORS = 0.6f;
-static const float SAME_SUCCESSORS = 0.6f;
-static const float SAME_LENGTH = 0.6f;
-static const float SAME_SIZE = 0.5f;
 static const float SAME_CALLEE = 2.0f;
 static const float SAME_FAMILY = 2.0f;
 static const float SAME_PROBES = 8.0f;
@@ -18,10 +14,7 @@ static const float RARITY = 0.5f;
 static const float ANY_PAIR = 0.3f;
 static const float OTHER_LENGTH = 2.0f; // for each factor of e
 static const float OTHER_ENDING = 1.5f;
-static const float OTHER_CALL_COUNT = 1.2f;
-static const float LEAST_ORDER = 0.3f; // of DISTANCE, where the layout is all new
-static const float DISTANCE = 1.0f;    // for each factor of e
-static const float SPLICE_TRUST = 0.4f;
+static const float DISTANCE = 0.3f; // for each factor of e
 
 enum key_kind { KEY_CALLEE = 1, KEY_FAMILY, KEY_MNEMONICS, KEY_INSTRUCTIONS, KEY_CONTEXT };
 
@@ -45,12 +38,10 @@ static uint32_t hash_key(enum key_kind kind, uint64_t hash)
     return key_of(kind, kind == KEY_CONTEXT ? (uint32_t)(hash >> 48 << 16) | mnemonics : mnemonics);
 }
 
-static int32_t count_sites(const struct hw_graph_block *block)
+// The fields of a block's hash for its own code: the mnemonics, and above them all of it.
+static int32_t instructions_of(const struct hw_graph_block *block)
 {
-    int32_t sites = 0;
-    for (uint32_t i = 0; i < block->call_count; i++)
-        sites += i == 0 || block->calls[i].offset != block->calls[i - 1].offset;
-    return HW_MIN(sites, 3);
+    return (int32_t)(block->hash >> 16);
 }
 
 static int32_t ending_of(const struct hw_graph_block *block)
@@ -67,21 +58,14 @@ static hw_error *list_features(struct hw_scorer *scorer, struct hw_arena *arena)
 {
     struct hw_block_features *features = &scorer->features;
     size_t room = scorer->new->block_count + HW_LANES;
-    int32_t **whole[] = {&features->instructions, &features->neighbours, &features->insn_counts,
-                         &features->sizes, &features->endings};
-    for (size_t i = 0; i < HW_COUNT(whole); i++)
-        *whole[i] = HW_NEED(hw_arena_new(arena, int32_t, room));
+    features->instructions = HW_NEED(hw_arena_new(arena, int32_t, room));
+    features->endings = HW_NEED(hw_arena_new(arena, int32_t, room));
     features->log_lengths = HW_NEED(hw_arena_new(arena, float, room));
-    features->site_counts = HW_NEED(hw_arena_new(arena, float, room));
     for (uint32_t i = 0; i < scorer->new->block_count; i++) {
         const struct hw_graph_block *block = &scorer->new->blocks[i];
-        features->instructions[i] = hw_instructions_of(block);
-        features->neighbours[i] = hw_neighbours_of(block);
-        features->insn_counts[i] = (int32_t)block->insn_count;
-        features->sizes[i] = (int32_t)block->size;
+        features->instructions[i] = instructions_of(block);
         features->endings[i] = ending_of(block);
         features->log_lengths[i] = log_length(block, scorer->old->lacks_hashes);
-        features->site_counts[i] = (float)count_sites(block);
     }
     return NULL;
 }
@@ -169,24 +153,22 @@ struct anchor {
 // Returns its last old block, or HW_NONE.
 static uint32_t chain_anchors(struct hw_scorer *scorer, struct anchor *tails, uint32_t *before)
 {
-    size_t length = 0, count = 0;
+    size_t length = 0;
     for (uint32_t old = 0; old < scorer->old->block_count; old++) {
         uint32_t new = find_anchor(scorer, &scorer->old->blocks[old]);
         if (new == HW_NONE)
             continue;
-        size_t place = hw_lower_bound(tails, length, new, new);
-        before[old] = place ? tails[place - 1].old : HW_NONE;
+        size_t rank = hw_lower_bound(tails, length, new, new);
+        before[old] = rank ? tails[rank - 1].old : HW_NONE;
         scorer->expected[old] = new;
-        tails[place] = (struct anchor){old, new};
-        length += place == length;
-        count++;
+        tails[rank] = (struct anchor){old, new};
+        length += rank == length;
     }
-    scorer->order = (float)length / (float)(count + 1);
     return length ? tails[length - 1].old : HW_NONE;
 }
 
 // Between two anchors, blocks are expected in proportion.
-static hw_error *expect_places(struct hw_scorer *scorer, struct hw_arena *arena)
+static hw_error *expect_positions(struct hw_scorer *scorer, struct hw_arena *arena)
 {
     const struct hw_graph *old = scorer->old;
     scorer->expected = HW_NEED(hw_arena_new(arena, uint32_t, old->block_count));
@@ -218,13 +200,11 @@ hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_graph *old,
     *scorer = (struct hw_scorer){.old = old, .new = new, .callee_map = callee_map};
     HW_TRY(list_features(scorer, arena));
     HW_TRY(build_index(scorer, arena));
-    HW_TRY(expect_places(scorer, arena));
-    float order = old->lacks_hashes ? 0 : scorer->order * scorer->order;
-    float distance = DISTANCE * (LEAST_ORDER + (1 - LEAST_ORDER) * order);
+    HW_TRY(expect_positions(scorer, arena));
     float *costs = HW_NEED(hw_arena_new(arena, float, 2 * new->block_count + HW_LANES));
     scorer->distance_costs = costs += new->block_count;
     for (int64_t i = 0; i < new->block_count; i++)
-        costs[i] = costs[-i] = distance * logf(1 + (float)i);
+        costs[i] = costs[-i] = DISTANCE * logf(1 + (float)i);
     return NULL;
 }
 
@@ -238,33 +218,24 @@ static void compare_features(const struct hw_scorer *scorer, uint32_t old, uint3
 {
     const struct hw_graph_block *block = &scorer->old->blocks[old];
     bool lacks_hashes = scorer->old->lacks_hashes, has_samples = scorer->old->has_samples;
-    float trust = block->is_spliced ? SPLICE_TRUST : 1;
-    float per_length = block->insn_count || block->size ? trust * OTHER_LENGTH : 0;
-    float per_site = has_samples ? 0 : OTHER_CALL_COUNT;
+    float per_length = block->insn_count || block->size ? OTHER_LENGTH : 0;
     float mnemonics = SAME_MNEMONICS;
     if (block->hash)
         mnemonics += rarity(scorer, look_up(scorer, hash_key(KEY_MNEMONICS, block->hash)));
 
-    float length = log_length(block, lacks_hashes), sites = (float)count_sites(block);
+    float length = log_length(block, lacks_hashes);
     int32_t least_ending = has_samples ? 0 : ending_of(block);
     int32_t most_ending = has_samples || (lacks_hashes && least_ending) ? INT32_MAX : least_ending;
     struct hw_block_features all = scorer->features;
     const float *distance_costs = scorer->distance_costs - scorer->expected[old];
     for (size_t i = first; i < first + count; i += HW_LANES) {
         hw_ints ending = hw_ints_at(all.endings + i);
-        hw_ints instructions = hw_ints_at(all.instructions + i) ^ hw_instructions_of(block);
-        hw_ints neighbours = hw_ints_at(all.neighbours + i) ^ hw_neighbours_of(block);
+        hw_ints instructions = hw_ints_at(all.instructions + i) ^ instructions_of(block);
         hw_floats_at(scores + (i - first)) =
-            ANY_PAIR -
-            hw_where((ending < least_ending) | (ending > most_ending), trust * OTHER_ENDING) -
-            per_site * hw_abs_lanes(sites - hw_floats_at(all.site_counts + i)) -
+            ANY_PAIR - hw_where((ending < least_ending) | (ending > most_ending), OTHER_ENDING) -
             per_length * hw_abs_lanes(length - hw_floats_at(all.log_lengths + i)) +
-            hw_where(hw_ints_at(all.insn_counts + i) == (int32_t)block->insn_count, SAME_LENGTH) +
-            hw_where(hw_ints_at(all.sizes + i) == (int32_t)block->size, SAME_SIZE) +
             hw_where((instructions & 0xffff) == 0, mnemonics) +
-            hw_where(instructions == 0, SAME_INSTRUCTIONS) +
-            hw_where((neighbours & 0xff) == 0, SAME_PREDECESSORS) +
-            hw_where(neighbours >> 8 == 0, SAME_SUCCESSORS) - hw_floats_at(distance_costs + i);
+            hw_where(instructions == 0, SAME_INSTRUCTIONS) - hw_floats_at(distance_costs + i);
     }
 }
 
@@ -282,12 +253,11 @@ void hw_score_row(const struct hw_scorer *scorer, uint32_t old, uint32_t first, 
     const struct hw_graph_block *block = &scorer->old->blocks[old];
     compare_features(scorer, old, first, count, scores);
 
-    float share = 1 / sqrtf((float)HW_MAX(block->call_count, 1));
     HW_EACH_OF (call, block->calls, block->call_count) {
         struct postings family = look_up_callee(scorer, KEY_FAMILY, call);
         struct postings callee = look_up_callee(scorer, KEY_CALLEE, call);
-        reward(family, share * SAME_FAMILY, first, count, scores);
-        reward(callee, share * (SAME_CALLEE + rarity(scorer, callee)), first, count, scores);
+        reward(family, SAME_FAMILY, first, count, scores);
+        reward(callee, SAME_CALLEE + rarity(scorer, callee), first, count, scores);
     }
     HW_EACH_OF (probe, block->probes, block->probe_count)
         reward(look_up(scorer, *probe), SAME_PROBES / (float)block->probe_count, first, count,
@@ -313,5 +283,5 @@ enum hw_block_match hw_match_reason(const struct hw_scorer *scorer, uint32_t old
         if (holds(look_up_callee(scorer, KEY_CALLEE, call), new) ||
             holds(look_up_callee(scorer, KEY_FAMILY, call), new))
             return HW_BLOCK_BY_CALLS;
-    return differences & MNEMONICS ? HW_BLOCK_BY_PLACE : HW_BLOCK_BY_MNEMONICS;
+    return differences & MNEMONICS ? HW_BLOCK_BY_POSITION : HW_BLOCK_BY_MNEMONICS;
 }

@@ -17,7 +17,7 @@ struct hw_callee_map {
     X(PROBES, "pseudo probes")                                                                     \
     X(CALLS, "calls")                                                                              \
     X(MNEMONICS, "loose hash")                                                                     \
-    X(PLACE, "place in the CFG")                                                                   \
+    X(POSITION, "place in the CFG")                                                                \
     X(NONE, "no match")
 
 enum hw_block_match {
@@ -27,35 +27,21 @@ enum hw_block_match {
         HW_BLOCK_MATCH_COUNT
 };
 
-// The fields of a block's hash for its own code: the mnemonics, and above them all of it.
-static inline int32_t hw_instructions_of(const struct hw_graph_block *block)
-{
-    return (int32_t)(block->hash >> 16);
-}
-
-// Those for its predecessors, and above them its successors.
-static inline int32_t hw_neighbours_of(const struct hw_graph_block *block)
-{
-    return (int32_t)(block->hash >> 48);
-}
-
 // What is compared for every pair of blocks, in arrays padded for lanes.
 struct hw_block_features {
-    int32_t *instructions, *neighbours, *insn_counts, *sizes, *endings;
+    int32_t *instructions, *endings;
     float *log_lengths; // in instructions, or else in bytes
-    float *site_counts;
 };
 
 struct hw_scorer {
     const struct hw_graph *old, *new;
     const struct hw_callee_map *callee_map;
     uint32_t *expected; // for each old block, the new one near which the layout would put it
-    float order;        // from 0 to 1: how well the old layout has survived
 
     struct hw_posting *postings; // the callees and probes of the new blocks, by key
     size_t posting_count;
     struct hw_block_features features; // of the new blocks
-    float *distance_costs; // by the distance from the expected place, which may be negative
+    float *distance_costs; // by the distance from the expected position, which may be negative
 };
 
 hw_error *hw_scorer_init(struct hw_scorer *scorer, const struct hw_graph *old,

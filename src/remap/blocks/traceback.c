@@ -2,26 +2,24 @@
 // on where they come from; each share follows its own best moves and arrives at the successors.
 #include "remap/blocks/aligner.h"
 
-#include <math.h>
-
-enum { FORWARD_SWEEPS = 7, AVERAGED_SWEEPS = 4 };
+enum { FORWARD_SWEEPS = 3, AVERAGED_SWEEPS = 2 };
 
 // When there is no room, the smallest amount gives way.
-static void distribute(struct distribution *distribution, uint32_t place, double amount)
+static void distribute(struct distribution *distribution, uint32_t block, double amount)
 {
     uint32_t least = 0;
     for (uint32_t i = 0; i < distribution->count; i++) {
-        if (distribution->places[i] == place) {
+        if (distribution->blocks[i] == block) {
             distribution->amounts[i] += amount;
             return;
         }
         if (distribution->amounts[i] < distribution->amounts[least])
             least = i;
     }
-    if (distribution->count < MAX_PLACES)
+    if (distribution->count < MAX_BLOCKS)
         least = distribution->count++;
     if (amount > distribution->amounts[least]) {
-        distribution->places[least] = place;
+        distribution->blocks[least] = block;
         distribution->amounts[least] = amount;
     }
 }
@@ -47,7 +45,7 @@ static hw_error *move_on(struct aligner *aligner, struct hw_path_step step, enum
         if (!edge->prob)
             continue;
         struct row *next = &aligner->rows[edge->target];
-        uint32_t place = is_match ? HW_NONE : step.new;
+        uint32_t target = is_match ? HW_NONE : step.new;
         left -= step.amount = runs * edge->prob;
         if (is_match && new->edge_count) {
             step.edge = i ^ (choice == CROSSED);
@@ -55,10 +53,10 @@ static hw_error *move_on(struct aligner *aligner, struct hw_path_step step, enum
                 best_edge(aligner, next, step.new, aligner->columns[step.new].edge_costs,
                           &step.edge);
             step.mispredict_rate = edge->mispredict_rate;
-            place = new->edges[step.edge].target;
+            target = new->edges[step.edge].target;
             HW_TRY(add_step(aligner, step, HW_STEP_EDGE));
         }
-        distribute(&next->arriving, place, step.amount);
+        distribute(&next->arriving, target, step.amount);
     }
     step.amount = new->edge_count ? left : runs;
     return is_match && step.amount > runs * 1e-6 ? add_step(aligner, step, HW_STEP_LEAVE) : NULL;
@@ -78,9 +76,6 @@ static hw_error *walk(struct aligner *aligner, uint32_t old, uint32_t new, doubl
     }
     if (value_at(row, step.new) <= -JUMP)
         step.new = row->best;
-
-    if (aligner->steps)
-        step.confidence = 1 / (1 + expf(1 - row->scores[step.new - row->first] / 2));
     return move_on(aligner, step, row->choices[step.new - row->first]);
 }
 
@@ -111,14 +106,15 @@ static hw_error *walk_all(struct aligner *aligner, uint32_t old, struct distribu
     for (uint32_t i = 0; i < distribution.count; i++) {
         double amount = aligner->old->blocks[old].runs * (distribution.amounts[i] / sum);
         if (averages)
-            distribute(&aligner->rows[old].average, distribution.places[i], amount);
+            distribute(&aligner->rows[old].average, distribution.blocks[i], amount);
         if (amount > 0)
-            HW_TRY(walk(aligner, old, distribution.places[i], amount));
+            HW_TRY(walk(aligner, old, distribution.blocks[i], amount));
     }
     return NULL;
 }
 
-// The last sweeps are averaged, because in an unrolled loop the runs go round and never settle.
+// The last sweeps are averaged, because in an unrolled loop the runs go round and never come to
+// rest.
 hw_error *hw_align_trace_back(struct aligner *aligner, hw_path_step_vec *steps)
 {
     int sweeps = aligner->has_loops ? FORWARD_SWEEPS : 0;

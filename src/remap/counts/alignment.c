@@ -1,7 +1,5 @@
 #include "remap/counts/alignment.h"
 
-static const float PASSED_CONFIDENCE = 0.2f; // of a new block that nothing matches
-
 // The n-th site of the old block that has no direct counterpart is the n-th indirect one of the
 // new.
 static hw_error *estimate_calls(const struct hw_alignment *alignment,
@@ -47,11 +45,9 @@ static hw_error *estimate_step(const struct hw_alignment *alignment,
     case HW_STEP_MATCH:
         HW_TRY(estimate_calls(alignment, step, estimate.amount, estimates));
         estimate.kind = HW_ESTIMATE_RUN;
-        estimate.confidence = step->confidence;
         break;
     case HW_STEP_PASS:
         estimate.kind = HW_ESTIMATE_RUN;
-        estimate.confidence = PASSED_CONFIDENCE;
         break;
     case HW_STEP_LEAVE:
         estimate.kind = HW_ESTIMATE_LEAVE;
@@ -93,7 +89,7 @@ hw_error *hw_count_block_matches(const struct hw_alignment *alignment, struct hw
             continue;
         enum hw_block_match match = step->kind == HW_STEP_MATCH
                                         ? hw_match_reason(&alignment->scorer, step->old, step->new)
-                                    : block->is_spliced ? HW_BLOCK_BY_PLACE
+                                    : block->is_spliced ? HW_BLOCK_BY_POSITION
                                                         : HW_BLOCK_BY_NONE;
         func->block_weights[match] += step->amount;
         func->block_counts[match] += !is_counted[step->old];

@@ -75,7 +75,7 @@ static hw_error *finish(const struct hw_alignment *alignment, struct task *task,
                                   task->transfer.old);
 }
 
-// The hotter a function is, the farther from their expected places its blocks are looked for.
+// The hotter a function is, the farther from their expected positions its blocks are looked for.
 static uint32_t choose_reach(const struct hw_graph *old, double share_per_run)
 {
     uint32_t rows = 1;

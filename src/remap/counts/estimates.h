@@ -15,10 +15,7 @@ struct hw_estimate {
         HW_ESTIMATE_CALL, // an indirect one; `item` is its offset in the block
     } kind;
     uint32_t block, item, callee;
-    union {
-        float confidence;      // of a run
-        float mispredict_rate; // of an edge or call
-    };
+    float mispredict_rate; // of an edge or call
     double amount;
 };
 typedef HW_VEC(struct hw_estimate) hw_estimate_vec;

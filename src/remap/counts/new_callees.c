@@ -6,9 +6,8 @@
 #include "counts/infer/predict.h"
 
 static const float LEAST_SIMILARITY = 0.9f;
-static const float GUESS_CONFIDENCE = 0.2f;
 static const float MOST_RUNS = 60; // for each call of a model: a wrong guess must not weigh much
-enum { MAX_DEPTH = 2, MAX_MODELS = 24 };
+enum { MAX_MODELS = 24 };
 
 struct new_callee {
     uint32_t func;
@@ -23,10 +22,9 @@ static bool fold_callee(struct new_callee *kept, const struct new_callee *callee
     return kept->func == callee->func;
 }
 
-static hw_error *find_new_callees(const struct hw_counts *counts, size_t first,
-                                  new_callee_vec *callees)
+static hw_error *find_new_callees(const struct hw_counts *counts, new_callee_vec *callees)
 {
-    HW_EACH_OF (caller, counts->funcs.at + first, counts->funcs.count - first)
+    HW_EACH (caller, &counts->funcs)
         HW_EACH_OF (call, caller->calls, caller->call_count)
             if (call->callee != HW_NONE && !call->callee_offset &&
                 !hw_counts_of(counts, call->callee))
@@ -95,7 +93,7 @@ static hw_error *estimate_from_code(struct hw_remapping *remapping, const struct
             continue;
         HW_TRY(hw_vec_push(estimates,
                            {cfg->func, block->edge_count ? HW_ESTIMATE_RUN : HW_ESTIMATE_LEAVE, i,
-                            .confidence = GUESS_CONFIDENCE, .amount = amount}));
+                            .amount = amount}));
         for (uint32_t edge = 0; edge < block->edge_count; edge++)
             HW_TRY(hw_vec_push(estimates, {cfg->func, HW_ESTIMATE_EDGE, i, edge,
                                            .amount = amount * probs[block->first_edge + edge]}));
@@ -134,13 +132,8 @@ hw_error *hw_estimate_new_callees(struct hw_remapping *remapping, uint64_t *coun
 {
     HW_SCOPED(hw_vec_free) hw_func_index models = {0};
     HW_TRY(index_models(remapping, &models));
-    size_t searched = 0;
-    for (int depth = 0; depth < MAX_DEPTH; depth++) {
-        HW_SCOPED(hw_vec_free) new_callee_vec callees = {0};
-        HW_TRY(find_new_callees(&remapping->counts, searched, &callees));
-        searched = remapping->counts.funcs.count;
-        *count += callees.count;
-        HW_TRY(estimate_callees(remapping, &models, &callees));
-    }
-    return NULL;
+    HW_SCOPED(hw_vec_free) new_callee_vec callees = {0};
+    HW_TRY(find_new_callees(&remapping->counts, &callees));
+    *count = callees.count;
+    return estimate_callees(remapping, &models, &callees);
 }

@@ -1,17 +1,11 @@
-// Turns estimates into counts that conserve flow. Each becomes an observation that weighs as much
-// as the match behind it. Where alignment lost its way, branch prediction fills in the gaps.
+// Turns estimates into the nearest counts that conserve flow.
 #include "remap/state.h"
 
 #include "counts/infer/balance.h"
 #include "counts/infer/calls.h"
-#include "counts/infer/predict.h"
 
-#include <math.h>
-
-static const float UNKNOWN_PRICE = 0.01f;
-static const float UNUSED_PRICE = 0.7f; // of an edge that a matched block did not take
-static const float ENTRY_WEIGHT = 10.0f;
-static const float SIDE_ENTRY_PRICE = 2.0f;
+// The price of changing a count: out of a block that alignment reached or did not, and at an entry.
+static const float REACHED_PRICE = 0.5f, UNREACHED_PRICE = 0.01f, ENTRY_PRICE = 2.0f;
 
 struct solving {
     struct hw_remapping *remapping;
@@ -19,7 +13,6 @@ struct solving {
     struct hw_func_counts *results;
 };
 
-// While estimates add up, a block's `run` holds its runs, and those times their confidence.
 static void add_estimate(const struct hw_cfg *cfg, const struct hw_estimate *estimate,
                          struct hw_observations *observed, double *mispredicts)
 {
@@ -31,7 +24,6 @@ static void add_estimate(const struct hw_cfg *cfg, const struct hw_estimate *est
         break;
     case HW_ESTIMATE_RUN:
         block->run.count += estimate->amount;
-        block->run.weight += estimate->amount * estimate->confidence;
         break;
     case HW_ESTIMATE_LEAVE:
         block->leave.count += estimate->amount;
@@ -61,8 +53,7 @@ static bool may_leave(const struct hw_cfg *cfg, const struct hw_observations *ob
     return observed->blocks[id].leave.count > 0.9 * observed->blocks[id].run.count;
 }
 
-static void set_weights(const struct hw_cfg *cfg, const float *probs,
-                        struct hw_observations *observed)
+static void set_weights(const struct hw_cfg *cfg, struct hw_observations *observed)
 {
     for (uint32_t i = 0; i < cfg->block_count; i++) {
         const struct hw_block *block = &cfg->blocks[i];
@@ -74,19 +65,12 @@ static void set_weights(const struct hw_cfg *cfg, const float *probs,
     for (uint32_t i = 0; i < cfg->block_count; i++) {
         const struct hw_block *block = &cfg->blocks[i];
         struct hw_block_observations *observation = &observed->blocks[i];
-        double confidence =
-            observation->run.count ? observation->run.weight / observation->run.count : 0;
+        float price = observation->run.count ? REACHED_PRICE : UNREACHED_PRICE;
         observation->run = (struct hw_observation){0};
-        observation->enter.weight = observation->enter.count ? ENTRY_WEIGHT
-                                    : i                      ? SIDE_ENTRY_PRICE
-                                                             : 0;
-        observation->leave.weight =
-            UNKNOWN_PRICE + confidence * (block->edge_count ? 1 : UNUSED_PRICE);
-        for (uint32_t e = block->first_edge; e < block->first_edge + block->edge_count; e++)
-            observed->edges[e].weight =
-                observed->edges[e].count
-                    ? UNKNOWN_PRICE + confidence
-                    : UNKNOWN_PRICE * (0.5f - logf(probs[e])) + UNUSED_PRICE * confidence;
+        observation->enter.weight = observation->enter.count || i ? ENTRY_PRICE : 0;
+        observation->leave.weight = price;
+        HW_EACH_OF (edge, observed->edges + block->first_edge, block->edge_count)
+            edge->weight = price;
     }
 }
 
@@ -152,9 +136,7 @@ static hw_error *solve_func(void *context, size_t index, unsigned worker)
         return NULL;
     }
 
-    float *probs;
-    HW_TRY(hw_predict_edges(remapping->binary, cfg, scratch, &probs));
-    set_weights(cfg, probs, &observed);
+    set_weights(cfg, &observed);
     HW_TRY(hw_balance(&observed, counts, scratch));
     for (uint32_t i = 0; i < cfg->edge_count; i++)
         counts->edges[i].mispredicts =

@@ -119,7 +119,7 @@ struct query {
     } callers[MAX_CALLERS];
     size_t caller_count;
     float base_share;
-    int64_t places[2]; // where its neighbour on each side would put it; far away if there is none
+    int64_t expected[2]; // where its neighbour on each side would put it; far away if there is none
 };
 
 static void find_callers(const struct hw_search *search, uint32_t old, struct query *query)
@@ -138,19 +138,19 @@ static void find_callers(const struct hw_search *search, uint32_t old, struct qu
         caller->share /= sum;
 }
 
-static void find_places(const struct hw_search *search, struct query *query)
+static void expect_positions(const struct hw_search *search, struct query *query)
 {
     const hw_func_index *olds = &search->olds_by_number;
     size_t own = hw_lower_bound(olds->at, olds->count, key, query->old->number);
     for (int side = 0; side < 2; side++) {
-        query->places[side] = INT32_MIN;
+        query->expected[side] = INT32_MIN;
         for (size_t i = own; query->old->number && i < olds->count; i += side ? 1 : -1) {
             int64_t gap = (int64_t)query->old->number - (int64_t)olds->at[i].key;
             uint32_t new_func = query->remapping->new_of[olds->at[i].func];
             if (llabs(gap) > MAX_GAP)
                 break;
             if (new_func != HW_NONE) {
-                query->places[side] = new_func + gap;
+                query->expected[side] = new_func + gap;
                 break;
             }
         }
@@ -192,13 +192,14 @@ static void consider(struct query *query, uint32_t new, bool is_called)
         if (listed->new == new)
             return;
 
-    float distance = (float)HW_MIN(llabs(query->places[0] - new), llabs(query->places[1] - new));
+    float distance =
+        (float)HW_MIN(llabs(query->expected[0] - new), llabs(query->expected[1] - new));
     float sizes[2] = {(float)func->size + 32, (float)query->old->graph.size + 32};
     found.name =
         hw_name_similarity(&query->old->sketch, &remapping->sketches[new], query->base_share);
-    found.place = 1 / (1 + distance / NEIGHBOURHOOD);
+    found.nearness = 1 / (1 + distance / NEIGHBOURHOOD);
     found.callers = is_called ? caller_share(query, new) : 0;
-    found.score = found.name + 0.4f * found.callers + 0.25f * found.place +
+    found.score = found.name + 0.4f * found.callers + 0.25f * found.nearness +
                   0.4f * HW_MIN(sizes[0], sizes[1]) / HW_MAX(sizes[0], sizes[1]);
     const struct hw_func_hashes *hashes = &remapping->code.hashes.by_func[new];
     found.score += hashes->blocks && hashes->function == query->old->hash;
@@ -226,15 +227,15 @@ void hw_search_shortlist(const struct hw_search *search, uint32_t old,
     for (size_t i = 0; i < HW_SHORTLIST; i++)
         list[i] = (struct hw_candidate){old, HW_NONE};
     find_callers(search, old, &query);
-    find_places(search, &query);
+    expect_positions(search, &query);
     query.base_share = weigh_base(search, &query.old->sketch);
 
     HW_EACH_OF (caller, query.callers, query.caller_count)
         HW_EACH_OF (site, caller->cfg->sites, caller->cfg->site_count)
             consider(&query, hw_site_callee(remapping->binary, site), true);
     for (int side = 0; side < 2; side++)
-        for (int64_t new = HW_MAX(query.places[side] - NEIGHBOURHOOD, 0);
-             new <= query.places[side] + NEIGHBOURHOOD; new ++)
+        for (int64_t new = HW_MAX(query.expected[side] - NEIGHBOURHOOD, 0);
+             new <= query.expected[side] + NEIGHBOURHOOD; new ++)
             consider(&query, (uint32_t) new, false);
 
     const struct hw_name_sketch *sketch = &query.old->sketch;

@@ -1,14 +1,14 @@
-// Where to look for an old function whose name does not settle the matter.
+// Where to look for an old function whose name leaves a doubt.
 #pragma once
 
 #include "remap/state.h"
 
 struct hw_candidate {
     uint32_t old, new;
-    float name;    // hw_name_similarity()
-    float callers; // the share of the old one's calls that come from where the new one is called
-    float place;   // how well it sits among the matches of the old one's neighbours
-    float code;    // hw_code_similarity(), once it has been hashed
+    float name;     // hw_name_similarity()
+    float callers;  // the share of the old one's calls that come from where the new one is called
+    float nearness; // how well it sits among the matches of the old one's neighbours
+    float code;     // hw_code_similarity(), once it has been hashed
     float score;
 };
 

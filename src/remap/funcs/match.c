@@ -5,10 +5,10 @@
 
 #include "program/names.h"
 
-static const float NAME_WEIGHT = 1.0f;
-static const float CODE_WEIGHT = 1.0f;
+// Beside those of name and code, which are 1.
 static const float CALLERS_WEIGHT = 0.5f;
-static const float PLACE_WEIGHT = 0.25f;
+static const float NEARNESS_WEIGHT = 0.25f;
+static const float SAME_HASH = 0.2f;
 static const float SURE_SCORE = 1.5f; // in the first round
 static const float LEAST_SCORE = 1.15f;
 enum { ROUNDS = 2, CHEAP_TO_HASH = 4 << 20, SKETCHES_PER_TASK = 1024 };
@@ -158,7 +158,6 @@ static hw_error *shortlist(void *context, size_t index, HW_UNUSED unsigned worke
     return NULL;
 }
 
-// A few blocks say little, even if they are the same.
 static hw_error *score_shortlist(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     struct matcher *matcher = context;
@@ -166,12 +165,9 @@ static hw_error *score_shortlist(void *context, size_t index, HW_UNUSED unsigned
         item->score = 0;
         if (item->new == HW_NONE)
             continue;
-        float blocks = (float)matcher->remapping->olds[item->old].graph.position_count;
         item->code = hw_code_similarity(matcher->remapping, item->old, item->new);
-        item->score = NAME_WEIGHT * item->name +
-                      CODE_WEIGHT * item->code * (blocks + 1) / (blocks + 2) +
-                      CALLERS_WEIGHT * item->callers + PLACE_WEIGHT * item->place +
-                      (item->name == 1) + 0.2f * (item->code == 1);
+        item->score = item->name + item->code + CALLERS_WEIGHT * item->callers +
+                      NEARNESS_WEIGHT * item->nearness + SAME_HASH * (item->code == 1);
     }
     return NULL;
 }
@@ -257,7 +253,6 @@ hw_error *hw_match_funcs(struct hw_remapping *remapping)
     HW_SCOPED(hw_vec_free) hw_u32_vec new_of = {0};
     HW_TRY(prepare(&matcher));
     hw_stage_done(remapping->env, "sketch the names");
-    HW_TRY(hw_count_features(remapping));
     HW_TRY(match_by_name(remapping, matcher.named.at));
     HW_TRY(match_by_guid(remapping));
     HW_TRY(add_matched(remapping, &new_of));

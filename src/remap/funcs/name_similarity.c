@@ -64,8 +64,8 @@ static uint64_t words_of(const char *text, size_t size)
     return words;
 }
 
-// The pieces of a mangled name are its length-prefixed identifiers and the codes between them.
-static void spell(const char *name, size_t size, uint64_t *bits)
+// The tokens of a mangled name are its length-prefixed identifiers and the codes between them.
+static void hash_tokens(const char *name, size_t size, uint64_t *bits)
 {
     uint64_t before = 0;
     for (size_t at = 0, end; at < size; at = end) {
@@ -121,7 +121,7 @@ void hw_name_sketch(const char *name, struct hw_buf *scratch, struct hw_name_ske
     size_t stem = stem_size(name);
     uint64_t kind = kind_of(name + 1);
     sketch->stem = hw_hash(name, stem) + kind;
-    spell(name, stem, sketch->spelling);
+    hash_tokens(name, stem, sketch->tokens);
 
     scratch->size = 0;
     hw_demangle(scratch, name, HW_DEMANGLE_NAME);
@@ -156,8 +156,8 @@ float hw_name_similarity(const struct hw_name_sketch *a, const struct hw_name_sk
         return 0.45f; // no name speaks neither for nor against
     if (a->stem == b->stem)
         return 1;
-    float spelling = overlap(a->spelling, b->spelling, HW_COUNT(a->spelling));
+    float tokens = overlap(a->tokens, b->tokens, HW_COUNT(a->tokens));
     float base = a->base == b->base ? 1 : 0.8f * overlap(&a->base_words, &b->base_words, 1);
     float scope = a->scope == b->scope ? 1 : 0.8f * overlap(&a->scope_words, &b->scope_words, 1);
-    return 0.65f * (base_share * base + (1 - base_share) * scope) + 0.3f * spelling * spelling;
+    return 0.65f * (base_share * base + (1 - base_share) * scope) + 0.3f * tokens * tokens;
 }

@@ -13,7 +13,7 @@ struct hw_name_sketch {
     // Sets, hashed to bits.
     uint64_t scope_words; // table
     uint64_t base_words;  // find, row
-    uint64_t spelling[4]; // each identifier in the stem, with the one before it
+    uint64_t tokens[4];   // each identifier in the stem, with the one before it
 };
 
 // A function without a name gets a zeroed sketch. `scratch` is overwritten.
