@@ -1,6 +1,6 @@
 #include "measure/race.h"
 
-#include "measure/referee.h"
+#include "measure/runner.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@ static const double USUAL_SECONDS = 60;
 static const double BATCH_SECONDS = 0.25; // short commands run several rounds for each warm-up
 
 struct race {
-    struct hw_referee referee;
+    struct hw_runner runner;
     struct hw_cached *cached;
     struct hw_race_result *result;
     struct hw_turns turns;
@@ -33,9 +33,9 @@ static hw_error *run(struct race *race, unsigned side, double *value)
     // Slow commands take longer than the limit.
     double least = fmin((double)(race->result->batches + 1) / (HW_LEAST_BATCHES + 1), 1);
     double done = fmin((hw_seconds() - race->started) / race->limit, least);
-    hw_progress(race->referee.env, race->label, (uint64_t)(1000 * done), 1000);
-    HW_TRY(hw_referee_run(&race->referee, side, value));
-    race->fastest[side] = fmin(race->fastest[side], race->referee.run->seconds);
+    hw_progress(race->runner.env, race->label, (uint64_t)(1000 * done), 1000);
+    HW_TRY(hw_runner_run(&race->runner, side, value));
+    race->fastest[side] = fmin(race->fastest[side], race->runner.run->seconds);
     return NULL;
 }
 
@@ -48,7 +48,7 @@ static hw_error *warm_up(struct race *race, unsigned first)
 
 static hw_error *run_round(struct race *race, double *log_ratio)
 {
-    bool is_rate = race->referee.options->metric == HW_THROUGHPUT;
+    bool is_rate = race->runner.options->metric == HW_THROUGHPUT;
     *log_ratio = 0;
     for (unsigned turn = 0; turn < 4; turn++) {
         unsigned side = hw_next_turn(&race->turns, toss());
@@ -56,8 +56,8 @@ static hw_error *run_round(struct race *race, double *log_ratio)
         double value;
         HW_TRY(run(race, side, &value));
         HW_TRY(hw_vec_push(&tally->values, value));
-        tally->user_seconds += race->referee.run->user_seconds;
-        tally->system_seconds += race->referee.run->system_seconds;
+        tally->user_seconds += race->runner.run->user_seconds;
+        tally->system_seconds += race->runner.run->system_seconds;
         *log_ratio += (side == is_rate ? 0.5 : -0.5) * log(value);
     }
     return NULL;
@@ -80,7 +80,7 @@ static hw_error *run_batch(struct race *race, double *log_ratio)
 // A client's server was started elsewhere, so it runs the installed files on both sides.
 static hw_error *check_use(struct race *race)
 {
-    const struct hw_overlay *overlay = race->referee.contenders[1].launch.overlay;
+    const struct hw_overlay *overlay = race->runner.contenders[1].launch.overlay;
     HW_SCOPED(hw_buf_free) struct hw_buf list = {0};
     size_t unused = hw_cached_list_unused(race->cached, &list);
     if (unused && unused == overlay->files.count)
@@ -88,7 +88,7 @@ static hw_error *check_use(struct race *race)
                        "no verdict: the command uses none of the files that were optimized; if it "
                        "talks to a server, it must start and stop that server itself");
     if (unused)
-        hw_warn(race->referee.env, "the command does not use %s", hw_buf_text(&list));
+        hw_warn(race->runner.env, "the command does not use %s", hw_buf_text(&list));
     return NULL;
 }
 
@@ -96,21 +96,21 @@ static hw_error *begin(struct race *race)
 {
     HW_TRY(hw_cached_drop(race->cached));
     hw_cached_watch(race->cached);
-    for (unsigned i = 0; i <= race->referee.options->warmup; i++)
+    for (unsigned i = 0; i <= race->runner.options->warmup; i++)
         HW_TRY(warm_up(race, 0));
     return check_use(race);
 }
 
 static hw_error *run_batches(struct race *race)
 {
-    const struct hw_race_options *options = race->referee.options;
+    const struct hw_race_options *options = race->runner.options;
     struct hw_race_result *result = race->result;
     HW_SCOPED(hw_vec_free) hw_real_vec logs = {0};
     for (bool is_last = false; !is_last && !result->speedup.is_clear;) {
         double round_seconds = 2 * (race->fastest[0] + race->fastest[1]), log_ratio;
         race->rounds = (unsigned)fmin(ceil(BATCH_SECONDS / round_seconds), MOST_ROUNDS);
         HW_TRY(run_batch(race, &log_ratio));
-        HW_TRY(hw_referee_check_length(&race->referee, fmax(race->fastest[0], race->fastest[1])));
+        HW_TRY(hw_runner_check_length(&race->runner, fmax(race->fastest[0], race->fastest[1])));
         HW_TRY(hw_vec_push(&logs, log_ratio));
         result->batches = logs.count;
         result->seconds = hw_seconds() - race->started;
@@ -136,7 +136,7 @@ static hw_error *summarize(struct hw_side *side)
 
 static void close_race(struct race *race)
 {
-    hw_referee_close(&race->referee);
+    hw_runner_close(&race->runner);
 }
 
 hw_error *hw_race(const struct hw_contender contenders[2], const struct hw_race_options *options,
@@ -145,7 +145,7 @@ hw_error *hw_race(const struct hw_contender contenders[2], const struct hw_race_
 {
     HW_SCOPED(close_race)
     struct race race = {
-        .referee = {contenders, options, interrupts, env},
+        .runner = {contenders, options, interrupts, env},
         .cached = cached,
         .result = result,
         .started = hw_seconds(),
@@ -153,11 +153,11 @@ hw_error *hw_race(const struct hw_contender contenders[2], const struct hw_race_
         .fastest = {INFINITY, INFINITY},
         .label = "warming up",
     };
-    HW_TRY(hw_referee_open(&race.referee));
+    HW_TRY(hw_runner_open(&race.runner));
     HW_TRY(begin(&race));
     HW_TRY(run_batches(&race));
     hw_stage_done(env, "race");
-    result->checked_output = race.referee.checks_output;
+    result->checked_output = race.runner.checks_output;
     HW_TRY(summarize(&result->sides[0]));
     return summarize(&result->sides[1]);
 }

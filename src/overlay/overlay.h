@@ -1,6 +1,6 @@
 // An overlay is a directory of files that stand in for installed ones. It mirrors their absolute
 // paths, so DIR/usr/bin/gcc replaces /usr/bin/gcc, and its manifest says what each was made from.
-// draft.h makes one, and mount.h puts one in place for a process.
+// writer.h makes one, and mount.h puts one in place for a process.
 #pragma once
 
 #include "base/arena.h"

@@ -1,7 +1,7 @@
 #include "pipeline/optimize_all.h"
 
 #include "dwarf/separate.h"
-#include "overlay/draft.h"
+#include "overlay/writer.h"
 #include "pipeline/page.h"
 #include "pipeline/steps/earlier.h"
 #include "pipeline/steps/installed.h"
@@ -16,7 +16,7 @@ struct batch {
     const struct hw_env *env;
     bool with_details;
     struct hw_installed installed;
-    struct hw_draft *draft;
+    struct hw_overlay_writer *writer;
     struct hw_optimized_all *result;
 
     pthread_mutex_t lock; // for what follows, and the callbacks of `env`
@@ -25,7 +25,7 @@ struct batch {
 
 static void batch_free(struct batch *batch)
 {
-    hw_draft_close(batch->draft);
+    hw_overlay_writer_close(batch->writer);
     hw_installed_free(&batch->installed);
 }
 
@@ -62,24 +62,24 @@ static hw_error *plan(const struct batch *batch, const struct hw_installed_file 
     return hw_optimize_plan(target, optimized);
 }
 
-static hw_error *add_to_draft(struct batch *batch, const struct hw_installed_file *file,
-                              const struct hw_binary *binary, struct hw_output **output)
+static hw_error *add_to_writer(struct batch *batch, const struct hw_installed_file *file,
+                               const struct hw_binary *binary, struct hw_output **output)
 {
     struct hw_original original = {file->path, file->source};
     if (strcmp(file->source, file->code) == 0)
         original =
             (struct hw_original){file->path, file->source, binary->image, binary->image_size};
-    return hw_draft_add(batch->draft, &original, output);
+    return hw_overlay_writer_add(batch->writer, &original, output);
 }
 
 static hw_error *add_debug_file(struct batch *batch, const struct hw_debug_file *file)
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_draft_new_file(batch->draft, &output));
+    HW_TRY(hw_overlay_writer_new_file(batch->writer, &output));
     HW_TRY(hw_output_write(output, file->contents.data, file->contents.size));
     HW_AUTO(hw_error_free)
-    hw_error *error =
-        hw_draft_add_extra(batch->draft, hw_debug_path(&file->id).text, file->source.path, &output);
+    hw_error *error = hw_overlay_writer_add_extra(batch->writer, hw_debug_path(&file->id).text,
+                                                  file->source.path, &output);
     return error && error->kind == HW_ERR_SYSTEM ? HW_TAKE(error)
                                                  : NULL; // an equal file had it first
 }
@@ -99,11 +99,11 @@ static hw_error *optimize_file(struct batch *batch, const struct hw_installed_fi
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     if ((outcome->refusal = plan(batch, file, &env, &optimized)))
         return NULL;
-    HW_TRY(hw_draft_new_file(batch->draft, &output));
+    HW_TRY(hw_overlay_writer_new_file(batch->writer, &output));
     hw_error *error = hw_optimize_rewrite(&optimized.target, output, &optimized);
     if (error && error->kind == HW_ERR_SYSTEM)
         return hw_error_within(error, "%s", file->path);
-    outcome->refusal = error ?: add_to_draft(batch, file, optimized.target.binary, &output);
+    outcome->refusal = error ?: add_to_writer(batch, file, optimized.target.binary, &output);
     if (!outcome->refusal && optimized.rewritten.debug_file.contents.size)
         HW_TRY(add_debug_file(batch, &optimized.rewritten.debug_file));
     outcome->mixing = optimized.profile.stats;
@@ -162,14 +162,14 @@ hw_error *hw_optimize_all(const struct hw_sources *sources, const char *dir, boo
     struct batch batch = {*sources, env, with_details, .result = result,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     batch.sources.options = hw_options_to_optimize(sources->options, dir);
-    HW_TRY(hw_draft_begin(dir, &batch.draft));
+    HW_TRY(hw_overlay_writer_begin(dir, &batch.writer));
     HW_TRY(hw_installed_find(&batch.installed, &batch.sources, env));
     HW_TRY(choose_files(&batch.installed, result));
     HW_TRY(hw_parallel_for(env, result->files.count, work_on_file, &batch));
     hw_stage_done(env, "optimize the files");
     if (result->written == 0)
         return fail_nothing(sources, result);
-    HW_TRY(hw_draft_commit(batch.draft, sources->profiles.at, sources->profiles.count));
+    HW_TRY(hw_overlay_writer_commit(batch.writer, sources->profiles.at, sources->profiles.count));
     hw_stage_done(env, "put them in place");
     return NULL;
 }

@@ -1,7 +1,7 @@
 #include "pipeline/try.h"
 
-#include "measure/referee.h"
-#include "overlay/draft.h"
+#include "measure/runner.h"
+#include "overlay/writer.h"
 #include "pipeline/page.h"
 #include "pipeline/record.h"
 #include "record/hardware.h"
@@ -17,8 +17,8 @@ struct trial {
     const struct hw_try_request *request;
     struct hw_tried *tried;
     struct hw_contender installed;
-    struct hw_referee referee;
-    struct hw_draft *draft;
+    struct hw_runner runner;
+    struct hw_overlay_writer *writer;
     const char *workspace, *overlay; // the one is in the other
     struct hw_sources recordings;
     struct hw_arena arena;
@@ -26,17 +26,17 @@ struct trial {
 
 static void close_trial(struct trial *trial)
 {
-    hw_referee_close(&trial->referee);
-    hw_draft_close(trial->draft);
+    hw_runner_close(&trial->runner);
+    hw_overlay_writer_close(trial->writer);
     hw_sources_free(&trial->recordings);
     hw_arena_free(&trial->arena);
 }
 
 static hw_error *begin_step(const struct trial *trial, enum hw_try_step step)
 {
-    HW_TRY(hw_interrupts_check(trial->referee.interrupts));
+    HW_TRY(hw_interrupts_check(trial->runner.interrupts));
     if (trial->request->announce)
-        trial->request->announce(trial->referee.env->user, step, trial->tried);
+        trial->request->announce(trial->runner.env->user, step, trial->tried);
     return NULL;
 }
 
@@ -46,14 +46,14 @@ static hw_error *rehearse(struct trial *trial)
     enum { LEAST_RUNS = 2, MOST_RUNS = 10 };
     HW_TRY(begin_step(trial, HW_TRY_REHEARSE));
     struct hw_tried *tried = trial->tried;
-    const struct hw_timed_run *run = trial->referee.run;
+    const struct hw_timed_run *run = trial->runner.run;
     tried->seconds = tried->cpu_seconds = INFINITY;
     for (unsigned i = 0; i < LEAST_RUNS || (i < MOST_RUNS && i * tried->seconds < 0.1); i++) {
-        HW_TRY(hw_referee_run(&trial->referee, 0, &(double){0}));
+        HW_TRY(hw_runner_run(&trial->runner, 0, &(double){0}));
         tried->seconds = fmin(tried->seconds, run->seconds);
         tried->cpu_seconds = fmin(tried->cpu_seconds, run->user_seconds + run->system_seconds);
     }
-    return hw_referee_check_length(&trial->referee, tried->seconds);
+    return hw_runner_check_length(&trial->runner, tried->seconds);
 }
 
 struct recorder {
@@ -74,7 +74,7 @@ static hw_error *run_recorder(const void *context, const int streams[3], int *wa
 static hw_error *record(struct trial *trial)
 {
     struct hw_tried *tried = trial->tried;
-    const struct hw_env *env = trial->referee.env;
+    const struct hw_env *env = trial->runner.env;
     double rate = fmin(WANTED_BURSTS / tried->cpu_seconds, DENSEST_RATE);
     double wanted =
         fmin(WANTED_BURSTS / rate / tried->cpu_seconds, REPEAT_SECONDS / tried->seconds);
@@ -97,7 +97,7 @@ static hw_error *record(struct trial *trial)
         recorder.options.output =
             HW_NEED(hw_arena_printf(&trial->arena, "%s/%u.data", trial->workspace, i + 1));
         HW_TRY(hw_vec_push(&trial->recordings.profiles, recorder.options.output));
-        HW_TRY(hw_referee_run_aside(&trial->referee, &recorded));
+        HW_TRY(hw_runner_run_aside(&trial->runner, &recorded));
     }
     hw_stage_done(env, "record");
     return NULL;
@@ -108,7 +108,7 @@ static hw_error *optimize(struct trial *trial)
     HW_TRY(begin_step(trial, HW_TRY_OPTIMIZE));
     const struct hw_optimized_all *all = &trial->tried->optimized;
     HW_AUTO(hw_error_free)
-    hw_error *error = hw_optimize_all(&trial->recordings, trial->overlay, true, trial->referee.env,
+    hw_error *error = hw_optimize_all(&trial->recordings, trial->overlay, true, trial->runner.env,
                                       &trial->tried->optimized);
     if (!error || error->kind == HW_ERR_SYSTEM || all->written)
         return HW_TAKE(error);
@@ -134,7 +134,7 @@ static hw_error *compare(struct trial *trial)
     HW_TRY(begin_step(trial, HW_TRY_COMPARE));
     struct hw_compare_request request = trial->request->compare;
     request.dir = trial->overlay;
-    return hw_compare(&request, trial->referee.interrupts, trial->referee.env, &trial->tried->race);
+    return hw_compare(&request, trial->runner.interrupts, trial->runner.env, &trial->tried->race);
 }
 
 hw_error *hw_try(const struct hw_try_request *request, const struct hw_interrupts *interrupts,
@@ -145,11 +145,11 @@ hw_error *hw_try(const struct hw_try_request *request, const struct hw_interrupt
         .request = request,
         .tried = tried,
         .installed = {"the command", {request->compare.command}},
-        .referee = {&trial.installed, &request->compare.race, interrupts, env},
+        .runner = {&trial.installed, &request->compare.race, interrupts, env},
     };
-    HW_TRY(hw_referee_open(&trial.referee));
-    HW_TRY(hw_draft_begin(request->compare.dir, &trial.draft));
-    HW_TRY(hw_draft_make_workspace(trial.draft, &trial.workspace));
+    HW_TRY(hw_runner_open(&trial.runner));
+    HW_TRY(hw_overlay_writer_begin(request->compare.dir, &trial.writer));
+    HW_TRY(hw_overlay_writer_make_workspace(trial.writer, &trial.workspace));
     trial.overlay = HW_NEED(hw_arena_printf(&trial.arena, "%s/overlay", trial.workspace));
 
     HW_TRY(rehearse(&trial));
@@ -159,7 +159,7 @@ hw_error *hw_try(const struct hw_try_request *request, const struct hw_interrupt
     HW_TRY(forget_profiles(&trial));
     const char *page = HW_NEED(hw_arena_printf(&trial.arena, "%s" HW_OVERLAY_PAGE, trial.overlay));
     HW_TRY(hw_page_save(page, &tried->optimized, &request->compare, &tried->race));
-    return hw_draft_publish(trial.draft, trial.overlay);
+    return hw_overlay_writer_publish(trial.writer, trial.overlay);
 }
 
 void hw_tried_free(struct hw_tried *tried)

@@ -1,6 +1,8 @@
 // A CFG needs only an instruction's length, its flow and its PC-relative operand. For what
 // compilers mostly emit, two small tables give these ten times faster than a full decoder. All else
 // goes to Zydis, which is also what the tables are tested against.
+//
+// The verifier reads code with this, so the rewriter must not: it has a decoder of its own.
 #include "arch/x86/x86.h"
 
 #include "arch/llvm.h"

@@ -1,4 +1,4 @@
-#include "measure/referee.h"
+#include "measure/runner.h"
 
 #include "base/remedy.h"
 
@@ -10,20 +10,20 @@ enum { REPEATS = 2 }; // of the first contender, to see whether its output varie
 
 static const double SHORTEST_RUN = 0.005; // below it, starting a process is most of the time
 
-hw_error *hw_referee_open(struct hw_referee *referee)
+hw_error *hw_runner_open(struct hw_runner *runner)
 {
-    const struct hw_race_options *options = referee->options;
-    referee->run = HW_NEED(hw_timed_run_new());
-    referee->expected = HW_NEED(hw_timed_run_new());
-    referee->checks_output = referee->checks_errors = !options->ignores_output && !options->pattern;
-    return options->pattern ? hw_figure_compile(&referee->figure, options->pattern) : NULL;
+    const struct hw_race_options *options = runner->options;
+    runner->run = HW_NEED(hw_timed_run_new());
+    runner->expected = HW_NEED(hw_timed_run_new());
+    runner->checks_output = runner->checks_errors = !options->ignores_output && !options->pattern;
+    return options->pattern ? hw_figure_compile(&runner->figure, options->pattern) : NULL;
 }
 
-void hw_referee_close(struct hw_referee *referee)
+void hw_runner_close(struct hw_runner *runner)
 {
-    hw_timed_run_free(referee->run);
-    hw_timed_run_free(referee->expected);
-    hw_figure_free(&referee->figure);
+    hw_timed_run_free(runner->run);
+    hw_timed_run_free(runner->expected);
+    hw_figure_free(&runner->figure);
 }
 
 static const char *describe_status(int status, struct hw_buf *text)
@@ -66,33 +66,33 @@ static hw_error *check_success(const char *name, const struct hw_timed_run *run)
                    last_words(complaint_of(run), &words));
 }
 
-static hw_error *launch(struct hw_referee *referee, const struct hw_contender *contender)
+static hw_error *launch(struct hw_runner *runner, const struct hw_contender *contender)
 {
-    if (referee->options->prepare) {
-        const char *shell[] = {"/bin/sh", "-c", referee->options->prepare, NULL};
-        HW_TRY(hw_launch(&(struct hw_launch){shell}, referee->interrupts, referee->run));
-        HW_TRY(check_success("the preparing command", referee->run));
+    if (runner->options->prepare) {
+        const char *shell[] = {"/bin/sh", "-c", runner->options->prepare, NULL};
+        HW_TRY(hw_launch(&(struct hw_launch){shell}, runner->interrupts, runner->run));
+        HW_TRY(check_success("the preparing command", runner->run));
     }
-    HW_TRY(hw_launch(&contender->launch, referee->interrupts, referee->run));
-    if (referee->run->left_processes && !referee->has_warned)
-        hw_warn(referee->env, "%s leaves processes running; they are ended after each run",
+    HW_TRY(hw_launch(&contender->launch, runner->interrupts, runner->run));
+    if (runner->run->left_processes && !runner->has_warned)
+        hw_warn(runner->env, "%s leaves processes running; they are ended after each run",
                 contender->name);
-    referee->has_warned |= referee->run->left_processes;
+    runner->has_warned |= runner->run->left_processes;
     return NULL;
 }
 
-static hw_error *check_status(const struct hw_referee *referee, unsigned side)
+static hw_error *check_status(const struct hw_runner *runner, unsigned side)
 {
-    const struct hw_timed_run *run = referee->run;
-    int expected = referee->expected->wait_status;
-    const char *name = referee->contenders[side].name;
-    if (side == 0 && !referee->options->ignores_failure)
+    const struct hw_timed_run *run = runner->run;
+    int expected = runner->expected->wait_status;
+    const char *name = runner->contenders[side].name;
+    if (side == 0 && !runner->options->ignores_failure)
         return hw_suggest(HW_REMEDY_IGNORE_FAILURE, check_success(name, run));
     if (run->wait_status == expected)
         return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf now = {0}, before = {0}, words = {0};
     return hw_fail(HW_ERR_MISMATCH, "no verdict: the exit status changed: %s %s, but %s %s%s",
-                   referee->contenders[0].name, describe_status(expected, &before),
+                   runner->contenders[0].name, describe_status(expected, &before),
                    side ? name : "later it", describe_status(run->wait_status, &now),
                    last_words(complaint_of(run), &words));
 }
@@ -123,26 +123,26 @@ static const struct hw_printed *stream_of(const struct hw_timed_run *run, bool i
 }
 
 // Standard error often holds times and the like, so it counts only while it is steady.
-static hw_error *check_stream(struct hw_referee *referee, unsigned side, bool is_err)
+static hw_error *check_stream(struct hw_runner *runner, unsigned side, bool is_err)
 {
-    const struct hw_printed *expected = stream_of(referee->expected, is_err);
-    if (stream_of(referee->run, is_err)->hash == expected->hash)
+    const struct hw_printed *expected = stream_of(runner->expected, is_err);
+    if (stream_of(runner->run, is_err)->hash == expected->hash)
         return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf where = {0};
-    put_difference(expected, stream_of(referee->run, is_err), &where);
-    const struct hw_contender *both = referee->contenders;
+    put_difference(expected, stream_of(runner->run, is_err), &where);
+    const struct hw_contender *both = runner->contenders;
     bool varies = side == 0;
     for (unsigned i = 0; i < REPEATS && !varies; i++) {
-        HW_TRY(launch(referee, &both[0]));
-        varies = stream_of(referee->run, is_err)->hash != expected->hash;
+        HW_TRY(launch(runner, &both[0]));
+        varies = stream_of(runner->run, is_err)->hash != expected->hash;
     }
     if (varies && is_err) {
-        referee->checks_errors = false;
+        runner->checks_errors = false;
         return NULL;
     }
     if (varies) {
         where.size = 0;
-        put_difference(expected, stream_of(referee->run, is_err), &where);
+        put_difference(expected, stream_of(runner->run, is_err), &where);
         return hw_suggest(HW_REMEDY_IGNORE_OUTPUT | HW_REMEDY_FIGURE,
                           hw_fail(HW_ERR_MISMATCH,
                                   "no verdict: %s prints something new each time, so its results "
@@ -157,48 +157,48 @@ static hw_error *check_stream(struct hw_referee *referee, unsigned side, bool is
                               hw_buf_text(&where)));
 }
 
-static hw_error *read_metric(const struct hw_referee *referee, unsigned side, double *value)
+static hw_error *read_metric(const struct hw_runner *runner, unsigned side, double *value)
 {
-    const struct hw_timed_run *run = referee->run;
-    const struct hw_race_options *options = referee->options;
+    const struct hw_timed_run *run = runner->run;
+    const struct hw_race_options *options = runner->options;
     if (!options->pattern) {
         bool is_cpu = options->metric == HW_CPU_TIME;
         *value = fmax(is_cpu ? run->user_seconds + run->system_seconds : run->seconds, 1e-6);
         return NULL;
     }
-    *value = hw_figure_find(&referee->figure, run->out.tail);
+    *value = hw_figure_find(&runner->figure, run->out.tail);
     if (isnan(*value))
-        *value = hw_figure_find(&referee->figure, run->err.tail);
+        *value = hw_figure_find(&runner->figure, run->err.tail);
     if (*value > 0 && isfinite(*value))
         return NULL;
     HW_SCOPED(hw_buf_free) struct hw_buf words = {0};
     return hw_fail(HW_ERR_MISMATCH, "no verdict: '%s' finds no number above 0 in what %s prints%s",
-                   options->pattern, referee->contenders[side].name,
+                   options->pattern, runner->contenders[side].name,
                    last_words(run->out.size ? &run->out : &run->err, &words));
 }
 
-hw_error *hw_referee_run(struct hw_referee *referee, unsigned side, double *value)
+hw_error *hw_runner_run(struct hw_runner *runner, unsigned side, double *value)
 {
-    HW_TRY(launch(referee, &referee->contenders[side]));
-    if (!referee->has_expected)
-        *referee->expected = *referee->run;
-    referee->has_expected = true;
-    HW_TRY(check_status(referee, side));
-    HW_TRY(read_metric(referee, side, value));
-    if (referee->checks_output)
-        HW_TRY(check_stream(referee, side, false));
-    return referee->checks_errors ? check_stream(referee, side, true) : NULL;
+    HW_TRY(launch(runner, &runner->contenders[side]));
+    if (!runner->has_expected)
+        *runner->expected = *runner->run;
+    runner->has_expected = true;
+    HW_TRY(check_status(runner, side));
+    HW_TRY(read_metric(runner, side, value));
+    if (runner->checks_output)
+        HW_TRY(check_stream(runner, side, false));
+    return runner->checks_errors ? check_stream(runner, side, true) : NULL;
 }
 
-hw_error *hw_referee_run_aside(struct hw_referee *referee, const struct hw_contender *other)
+hw_error *hw_runner_run_aside(struct hw_runner *runner, const struct hw_contender *other)
 {
-    HW_TRY(launch(referee, other));
-    return referee->options->ignores_failure ? NULL : check_success(other->name, referee->run);
+    HW_TRY(launch(runner, other));
+    return runner->options->ignores_failure ? NULL : check_success(other->name, runner->run);
 }
 
-hw_error *hw_referee_check_length(const struct hw_referee *referee, double seconds)
+hw_error *hw_runner_check_length(const struct hw_runner *runner, double seconds)
 {
-    const struct hw_race_options *options = referee->options;
+    const struct hw_race_options *options = runner->options;
     if (seconds >= SHORTEST_RUN || options->allows_short || options->pattern)
         return NULL;
     return hw_suggest(HW_REMEDY_ALLOW_SHORT,

@@ -1,5 +1,5 @@
 // Making and replacing an overlay, in the empty working directory that the test runner gives.
-#include "overlay/draft.h"
+#include "overlay/writer.h"
 #include "unit.h"
 
 #include <stdio.h>
@@ -12,20 +12,21 @@ static bool holds(const char *command)
     return system(line) == 0; // NOLINT(cert-env33-c)
 }
 
-static hw_error *add(struct hw_draft *draft, struct hw_original original, const char *text)
+static hw_error *add(struct hw_overlay_writer *writer, struct hw_original original,
+                     const char *text)
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_draft_new_file(draft, &output));
+    HW_TRY(hw_overlay_writer_new_file(writer, &output));
     HW_TRY(hw_output_write(output, text, strlen(text)));
-    return hw_draft_add(draft, &original, &output);
+    return hw_overlay_writer_add(writer, &original, &output);
 }
 
 static hw_error *make(const char *dir, const char *path, const char *text)
 {
-    HW_AUTO(hw_draft_close) struct hw_draft *draft = NULL;
-    HW_TRY(hw_draft_begin(dir, &draft));
-    HW_TRY(add(draft, (struct hw_original){path}, text));
-    return hw_draft_commit(draft, (const char *[]){"my profile"}, 1);
+    HW_AUTO(hw_overlay_writer_close) struct hw_overlay_writer *writer = NULL;
+    HW_TRY(hw_overlay_writer_begin(dir, &writer));
+    HW_TRY(add(writer, (struct hw_original){path}, text));
+    return hw_overlay_writer_commit(writer, (const char *[]){"my profile"}, 1);
 }
 
 static int enter_own_folder(HW_UNUSED void **state)
@@ -66,26 +67,27 @@ TEST(replaces_only_its_own)
 
 TEST(shows_nothing_before_the_commit)
 {
-    HW_AUTO(hw_draft_close) struct hw_draft *draft = NULL;
-    assert_ok(hw_draft_begin("fast", &draft));
-    assert_ok(add(draft, (struct hw_original){"bin/a"}, "new"));
+    HW_AUTO(hw_overlay_writer_close) struct hw_overlay_writer *writer = NULL;
+    assert_ok(hw_overlay_writer_begin("fast", &writer));
+    assert_ok(add(writer, (struct hw_original){"bin/a"}, "new"));
     assert_true(holds("test \"$(ls -A | xargs)\" = 'bin usr' && mkdir fast && touch fast/mine"));
-    assert_fails_with(hw_draft_commit(draft, NULL, 0), "mine, which hotweld did not make");
+    assert_fails_with(hw_overlay_writer_commit(writer, NULL, 0),
+                      "mine, which hotweld did not make");
     assert_true(holds("test \"$(ls -A . fast | xargs)\" = '.: bin fast usr fast: mine'"));
 }
 
 TEST(refuses_what_cannot_be_mirrored)
 {
-    HW_AUTO(hw_draft_close) struct hw_draft *draft = NULL;
-    assert_ok(hw_draft_begin("fast", &draft));
+    HW_AUTO(hw_overlay_writer_close) struct hw_overlay_writer *writer = NULL;
+    assert_ok(hw_overlay_writer_begin("fast", &writer));
     const char *paths[] = {"/../out", "/a/../../out", "out", "/a/", "/a//b", "/.hotweld/manifest"};
     HW_EACH_OF (path, paths, HW_COUNT(paths))
-        assert_fails_with(add(draft, (struct hw_original){*path, "bin/a"}, ""), "not a plain");
-    assert_fails_with(add(draft, (struct hw_original){"bin/a", NULL, "odd\n", 4}, ""), "changed");
-    assert_ok(add(draft, (struct hw_original){"bin/a", NULL, "old\n", 4}, ""));
-    assert_fails_with(add(draft, (struct hw_original){"usr/bin/a"}, ""), "already");
+        assert_fails_with(add(writer, (struct hw_original){*path, "bin/a"}, ""), "not a plain");
+    assert_fails_with(add(writer, (struct hw_original){"bin/a", NULL, "odd\n", 4}, ""), "changed");
+    assert_ok(add(writer, (struct hw_original){"bin/a", NULL, "old\n", 4}, ""));
+    assert_fails_with(add(writer, (struct hw_original){"usr/bin/a"}, ""), "already");
     assert_true(holds("echo old >bin/b && chmod u+s bin/b"));
-    assert_fails_with(add(draft, (struct hw_original){"bin/b"}, ""), "privileges");
+    assert_fails_with(add(writer, (struct hw_original){"bin/b"}, ""), "privileges");
 }
 
 int main(void)
