@@ -117,6 +117,21 @@ def test_the_end_of_a_string_is_no_label(before, moves):
     assert ("hold data" not in optimize(program)) == moves
 
 
+def test_comparing_with_two_unknown_functions_makes_no_range():
+    program = program_with("""
+        one: ret
+        func g; .cfi_startproc; add x0, x1, 1; ret; .cfi_endproc; end g
+        func f
+            .cfi_startproc
+            adr x2, one; cmp x0, x2; cinc x1, x1, eq
+            adr x2, other; cmp x0, x2; cinc x1, x1, ne
+            b g
+            .cfi_endproc
+        end f
+        nop; other: ret""", "-s")
+    assert "by their bounds" not in optimize(program)
+
+
 def test_a_switch_whose_bound_is_not_proven_keeps_its_table():
     program = program_with("""
         func f

@@ -86,8 +86,8 @@ static void freeze_range(struct hw_analyzer *analyzer, uint64_t start, uint64_t 
 static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *low,
                        const struct hw_ref *high)
 {
-    if (is_end(analyzer, high))
-        return true;
+    if (is_end(analyzer, high)) // or else they are functions without unwind records
+        return low->uses != HW_USE_EQUALITY || high->uses != HW_USE_EQUALITY;
     return low->uses & HW_USE_BOUND
                ? high->uses & DELIMITS
                : low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM && high->uses & DELIMITS;

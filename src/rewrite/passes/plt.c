@@ -2,18 +2,6 @@
 // line. The slot is read at the same moment as before, so lazy binding works as it did.
 #include "rewrite/passes/passes.h"
 
-// Where that takes several instructions, they are worth their room only if they run often.
-static bool pays(const struct hw_backend *backend, const struct hw_ir_func *func,
-                 const struct hw_ir_insn *insn)
-{
-    enum { LEAST_COUNT = 32 };
-    const struct hw_func_counts *counts = hw_ir_counts(func);
-    uint32_t block = hw_block_at(counts->cfg, insn->origin);
-    uint64_t count = block == HW_NONE ? 0 : counts->blocks[block].executed;
-    uint8_t size = backend->transfer_size(&(struct hw_ir_insn){.form = HW_IR_SLOT_CALL}, 0);
-    return size < 2 * backend->jump_size || count >= LEAST_COUNT || counts->weight == 0;
-}
-
 hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
     const struct hw_binary *binary = analysis->binary;
@@ -25,7 +13,7 @@ hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *f
         if (callee == HW_NONE || !binary->funcs.at[callee].is_plt)
             continue;
         uint64_t slot = analysis->backend->plt_slot(binary, insn->target);
-        if (slot && pays(analysis->backend, func, insn)) {
+        if (slot) {
             insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
             insn->target = slot;
         }
