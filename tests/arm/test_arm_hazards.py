@@ -168,6 +168,33 @@ def test_a_pointer_whose_page_is_shared_keeps_its_value():
     check_shuffled(program)
 
 
+@pytest.mark.parametrize("padding", [0, 9000], ids=["short", "long"])
+def test_inlined_and_promoted_calls(padding):
+    source = MARKED_FOR_BTI + f"""
+        .macro leaf name; func \\name; .cfi_startproc; bti c; .endm
+        .macro done name; ret; .cfi_endproc; end \\name; .endm
+        leaf quick
+            tbnz x0, 6, 1f
+            adrp x2, word; ldr x2, [x2, :lo12:word]; add x1, x1, x2; ret
+        1:  str x30, [sp, -16]!; bl other; ldr x30, [sp], 16
+        done quick
+        leaf other; add x1, x1, x1, lsl 1; done other
+        leaf stacked; str x1, [sp, -16]!; ldr x2, [sp], 16; add x1, x1, x2; done stacked
+        leaf curious; ldr w2, [x30, -4]; add x1, x1, x2, lsr 26; done curious
+        func f
+            str x30, [sp, -16]!
+            bl stacked; bl curious
+            adr x3, quick; adr x4, other; cmp x0, 70; csel x3, x3, x4, lo; blr x3
+            .rept {padding + 400}; add x1, x1, 1; .endr
+            mov x0, x1; ldr x30, [sp], 16; ret
+        end f"""
+    trained = program_with(source, rounds=12, out="trained")
+    optimize(program_with(source, rounds=80), trained=trained)
+    calls = [operands.split()[-1] for _, mnemonic, operands in listing("fast") if mnemonic == "bl"]
+    assert "<stacked>" in calls and "<curious>" in calls and "<quick>" not in calls
+    assert "x3, x16" in [operands for _, _, operands in listing("fast")]
+
+
 def test_landing_instructions_stay():
     source = MARKED_FOR_BTI + """
         func plain; LANDING; add x0, x1, 1; ret; end plain

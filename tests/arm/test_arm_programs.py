@@ -56,7 +56,7 @@ def test_a_profile_of_the_output_describes_the_input(compiler):
 
 def test_moved_code_has_its_lines():
     program = machine(GCC, "-g")
-    optimize(program)
+    optimize(program, "--skip-funcs=in_data,in_code,choose")  # which would be inlined
 
     def lines_of(binary, steps):
         text = "".join(f"{step:#x}\n" for step in set(steps))

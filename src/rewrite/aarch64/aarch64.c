@@ -42,7 +42,7 @@ static bool may_call_far(const struct hw_binary *binary, uint64_t target)
 
 static uint32_t branch_reach(const uint8_t *bytes)
 {
-    return (uint32_t)a64_reach(hw_load32(bytes));
+    return (uint32_t)a64_reach(a64_with_condition(hw_load32(bytes), 0));
 }
 
 const struct hw_backend hw_backend_aarch64 = {
@@ -65,6 +65,9 @@ const struct hw_backend hw_backend_aarch64 = {
     .retarget = hw_a64_retarget,
     .put_landing_pad = hw_a64_put_landing_pad,
     .put_advice = hw_a64_put_advice,
+    .frame_use = hw_a64_frame_use,
+    .make_guard = hw_a64_make_guard,
+    .may_guard = hw_a64_may_guard,
     .pad = hw_a64_pad,
     .may_patch = may_patch,
     .patch_operand = hw_a64_patch_operand,

@@ -74,6 +74,11 @@ void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
 void hw_a64_encode_dispatch(const struct hw_move *move, struct a64_writer *writer);
 void hw_a64_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move,
                          struct a64_writer *writer);
+enum hw_frame_use hw_a64_frame_use(struct hw_code code);
+bool hw_a64_may_guard(const struct hw_binary *binary, const struct hw_body *body);
+bool hw_a64_make_guard(const struct hw_binary *binary, const struct hw_body *body,
+                       struct hw_ir_insn *guard, struct hw_ir_insn *branch);
+void hw_a64_encode_guard(const struct hw_move *move, struct a64_writer *writer);
 void hw_a64_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
 void hw_a64_patch_operand(uint8_t *field, uint64_t site, uint64_t target);
 void hw_a64_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);

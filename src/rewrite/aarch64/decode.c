@@ -6,8 +6,10 @@ static enum hw_op_kind direct_kind(uint32_t word)
     if (a64_bits(word, 26, 5) == 0x05)
         return word >> 31 ? HW_OP_CALL : HW_OP_JUMP;
     bool is_always_taken = word >> 24 == 0x54 && a64_bits(word, 1, 3) == 7;
-    // Those have no inverse, and cb<cond> reaches only 1 KiB.
-    return is_always_taken || a64_bits(word, 25, 6) == 0x3a ? HW_OP_ANCHORED : HW_OP_BRANCH;
+    bool tests_link = word >> 24 != 0x54 && a64_rd(word) == A64_LINK;
+    // The first have no inverse, the second must not be inlined, and cb<cond> reaches only 1 KiB.
+    return is_always_taken || tests_link || a64_bits(word, 25, 6) == 0x3a ? HW_OP_ANCHORED
+                                                                          : HW_OP_BRANCH;
 }
 
 static enum hw_op_kind control_kind(uint32_t word)

@@ -45,6 +45,9 @@ void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
     case HW_IR_MADE:
         hw_a64_encode_probe(insn, move, &writer);
         break;
+    case HW_IR_GUARD:
+        hw_a64_encode_guard(move, &writer);
+        break;
     case HW_IR_NOP:
         a64_put(&writer, A64_NOP);
         break;

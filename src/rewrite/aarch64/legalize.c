@@ -17,11 +17,11 @@ struct recent {
 
 // Erratum 835769: a 64-bit multiply-add must not follow a memory access. Where it did not before,
 // a nop or a jump has been dropped, and becomes a nop.
-static void part_from_access(const struct recent *recent, const struct hw_ir_insn *insn,
-                             uint32_t word)
+static void part_from_access(const struct hw_ir_func *func, const struct recent *recent,
+                             const struct hw_ir_insn *insn, uint32_t word)
 {
     if (a64_accumulates(word) && recent->gone && a64_is_access(recent->words[0]) &&
-        recent->insns[0]->origin + A64_SIZE != insn->origin) {
+        hw_ir_input(func, recent->insns[0]) + A64_SIZE != hw_ir_input(func, insn)) {
         recent->gone->form = HW_IR_NOP;
         recent->gone->role = HW_ROLE_ADDED;
         recent->gone->size = A64_SIZE;
@@ -55,7 +55,9 @@ static void pass(struct recent *recent, struct hw_ir_insn *insn, uint32_t word)
 static void legalize_insn(const struct hw_analysis *analysis, const struct hw_ir_func *func,
                           struct hw_ir_insn *insn, struct recent *recent)
 {
-    uint32_t word = insn->form == HW_IR_COPY ? a64_word(func->body->code, insn->origin) : 0;
+    uint32_t word = insn->form != HW_IR_COPY ? 0
+                    : insn->inlined ? a64_word(hw_binary_bytes(analysis->binary, insn->inlined), 0)
+                                    : a64_word(func->body->code, insn->origin);
     if (insn->form == HW_IR_GONE) {
         recent->gone = insn;
         return;
@@ -66,7 +68,7 @@ static void legalize_insn(const struct hw_analysis *analysis, const struct hw_ir
         insn->size = (a64_is_adr(word) ? 2 : 3) * A64_SIZE;
         pass(recent, insn, 0);
     }
-    part_from_access(recent, insn, word);
+    part_from_access(func, recent, insn, word);
     note_hazards(recent, word);
     pass(recent, insn, word);
 }

@@ -135,9 +135,11 @@ static inline int64_t a64_distance(uint32_t word)
            a64_signed_bits(word, (unsigned)__builtin_ctz(mask), (unsigned)__builtin_popcount(mask));
 }
 
-// A conditional branch, with the bit that inverts it set to `condition`.
+// A conditional branch, with the bit that inverts it set to `condition`. In place of any other
+// instruction, that is b.eq or b.ne.
 static inline uint32_t a64_with_condition(uint32_t branch, uint32_t condition)
 {
+    branch = a64_distance_mask(branch) ? branch : 0x54000000;
     unsigned bit = branch >> 24 == 0x54 ? 0 : 24;
     return (branch & ~(1u << bit)) | condition << bit;
 }

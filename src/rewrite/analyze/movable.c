@@ -44,6 +44,8 @@ static enum hw_skip check_code(const struct hw_analyzer *analyzer, const struct 
         return HW_SKIP_BY_NAME;
     if (is_generated(func))
         return HW_SKIP_GENERATED;
+    if (!hw_is_near(analyzer->analysis, func->address))
+        return HW_SKIP_FAR;
     if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0)
         return HW_SKIP_UNDECODABLE;
     HW_EACH (op, &body->ops) {

@@ -180,7 +180,7 @@ static hw_error *assemble_func(void *context, size_t index, unsigned worker)
     if (assembler->backend->legalize)
         assembler->backend->legalize(assembly->ir->analysis, assembler->func);
     if (assembler->backend->branch_reach)
-        HW_TRY(hw_add_stubs(assembler->backend, assembler->func));
+        HW_TRY(hw_add_stubs(assembly->ir->analysis, assembler->func));
     HW_TRY(hw_vec_resize(&assembler->offsets, assembler->func->insns.count));
     HW_TRY(find_ways_in(assembler));
     HW_TRY(give_least_sizes(assembler));

@@ -22,7 +22,7 @@ static double expected_lines(const struct hw_copy *copy, const struct hw_block_c
     uint64_t current = address / HW_CACHE_LINE;
     HW_EACH (block, &copy->blocks) {
         if (block->part == HW_PART_RARE)
-            break;
+            continue;
         uint64_t start = address + block->offset;
         uint64_t end =
             address + (block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset);

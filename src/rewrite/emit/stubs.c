@@ -5,91 +5,101 @@
 #include "rewrite/emit/emit.h"
 
 // Stubs that wait may come between any branch and its target, which the slack allows for.
-enum { MOST_WAITING = 1024, SLACK = 4 * MOST_WAITING + 2 * HW_CACHE_LINE };
-
-struct stub {
-    uint32_t insn, source; // the second as in struct hw_ir_block
-};
+enum { MOST_WAITING = 1024, SLACK = 4 * MOST_WAITING + 4 * HW_CACHE_LINE };
 
 // Sizes and offsets here are upper bounds.
 struct stubber {
-    const struct hw_backend *backend;
+    const struct hw_analysis *analysis;
     struct hw_ir_func *func;
-    hw_u32_vec offsets;          // by block of the CFG: where its copy is, or HW_NONE
-    HW_VEC(struct stub) waiting; // for their place
-    struct hw_map by_target;     // of those: the instruction
-    uint64_t offset, deadline;   // by which the last of them has to be placed
-    struct hw_ir_func out;       // only its blocks
+    hw_u32_vec offsets;             // by instruction
+    hw_u32_vec first_insns;         // by block of the CFG; HW_NONE unless it is in the copy
+    struct hw_ir_func out, waiting; // only their blocks
+    struct hw_map by_target;        // of the waiting stubs: the instruction
+    uint64_t deadline;              // the offset by which they all have to be placed
 };
 
 static void stubber_free(struct stubber *stubber)
 {
     hw_vec_free(&stubber->offsets);
-    hw_vec_free(&stubber->waiting);
-    hw_map_free(&stubber->by_target);
+    hw_vec_free(&stubber->first_insns);
     hw_vec_free(&stubber->out.blocks);
+    hw_vec_free(&stubber->waiting.blocks);
+    hw_map_free(&stubber->by_target);
 }
 
-// With a stub for its branch, and a jump over stubs.
-static uint32_t most_size(const struct stubber *stubber, const struct hw_ir_block *block)
+// A branch counts with its stub, and with a jump over stubs.
+static uint32_t most_size(const struct hw_backend *backend, const struct hw_ir_insn *insn)
 {
-    uint32_t size = block->loop_length ? HW_CACHE_LINE : 0;
-    HW_EACH_OF (insn, stubber->func->insns.at + block->first, block->count) {
-        size +=
-            hw_ir_is_transfer(insn) ? stubber->backend->transfer_size(insn, INT32_MAX) : insn->size;
-        size += insn->form == HW_IR_BRANCH ? 2 * stubber->backend->jump_size : 0;
-    }
-    return size;
+    if (!hw_ir_is_transfer(insn))
+        return insn->form == HW_IR_GONE ? 0 : insn->size;
+    return backend->transfer_size(insn, INT32_MAX) +
+           (insn->form == HW_IR_BRANCH ? 2 * backend->jump_size : 0);
 }
 
-static hw_error *measure_blocks(struct stubber *stubber)
+static hw_error *measure(struct stubber *stubber)
 {
-    HW_TRY(hw_vec_resize(&stubber->offsets, hw_ir_counts(stubber->func)->cfg->block_count));
-    HW_EACH (offset, &stubber->offsets)
-        *offset = HW_NONE;
+    const struct hw_ir_func *func = stubber->func;
+    HW_TRY(hw_vec_resize(&stubber->offsets, func->insns.count));
+    HW_TRY(hw_vec_resize(&stubber->first_insns, hw_ir_counts(func)->cfg->block_count));
+    HW_EACH (first, &stubber->first_insns)
+        *first = HW_NONE;
     uint32_t offset = 0;
-    HW_EACH (block, &stubber->func->blocks) {
-        stubber->offsets.at[block->source] = HW_MIN(stubber->offsets.at[block->source], offset);
-        offset += most_size(stubber, block);
+    HW_EACH (block, &func->blocks) {
+        if (block->part == HW_PART_FIRST && stubber->first_insns.at[block->source] == HW_NONE)
+            stubber->first_insns.at[block->source] = block->first;
+        offset += block->loop_length ? HW_CACHE_LINE : 0;
+        for (uint32_t i = block->first; i < block->first + block->count; i++) {
+            stubber->offsets.at[i] = offset;
+            offset += most_size(stubber->analysis->backend, &func->insns.at[i]);
+        }
     }
     return NULL;
 }
 
-static hw_error *add_jump(struct hw_ir_func *func, uint64_t target, uint32_t origin)
+// Appends a block of one jump to `list`. The machine is then as at the start of `model`.
+static hw_error *add_jump(struct stubber *stubber, struct hw_ir_func *list, uint32_t source,
+                          struct hw_ir_insn model)
 {
-    return hw_vec_push(&func->insns, {target, origin, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP});
+    uint32_t index = (uint32_t)stubber->func->insns.count;
+    HW_TRY(hw_vec_push(&list->blocks, {source, index, 1, HW_PART_RARE}));
+    return hw_vec_push(&stubber->func->insns,
+                       {model.target, model.origin, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP,
+                        .is_local = model.is_local, .inlined = model.inlined});
 }
 
-// A stub stands for the start of the block that it leads to, if that is in the same function.
-static hw_error *route_branch(struct stubber *stubber, const struct hw_ir_block *block,
-                              uint32_t index)
+static hw_error *route_branch(struct stubber *stubber, uint32_t source, uint32_t index)
 {
     struct hw_ir_func *func = stubber->func;
-    struct hw_code code = func->body->code;
-    struct hw_ir_insn branch = func->insns.at[index];
-    uint32_t reach = stubber->backend->branch_reach(code.bytes + branch.origin);
-    uint32_t to = hw_block_starting_at(hw_ir_counts(func)->cfg, branch.target - code.address);
-    if (to != HW_NONE && stubber->offsets.at[to] != HW_NONE &&
-        llabs((int64_t)stubber->offset - stubber->offsets.at[to]) + SLACK < reach)
+    struct hw_ir_insn way = func->insns.at[index];
+    int64_t here = stubber->offsets.at[index];
+    int64_t reach = stubber->analysis->backend->branch_reach(
+        hw_binary_bytes(stubber->analysis->binary, hw_ir_input(func, &way)).bytes);
+    uint64_t offset = way.target - func->body->code.address;
+    uint32_t block = way.is_local ? HW_NONE : hw_block_starting_at(hw_ir_counts(func)->cfg, offset);
+    uint32_t to = way.is_local       ? (uint32_t)way.target
+                  : block == HW_NONE ? HW_NONE
+                                     : stubber->first_insns.at[block];
+    if (to != HW_NONE && llabs(here - stubber->offsets.at[to]) + SLACK < reach)
         return NULL;
-    uint32_t stub = (uint32_t)func->insns.count;
-    HW_TRY(hw_map_add(&stubber->by_target, branch.target, &stub));
-    if (stub == func->insns.count) {
-        HW_TRY(add_jump(func, branch.target,
-                        to == HW_NONE ? branch.origin : (uint32_t)(branch.target - code.address)));
-        HW_TRY(hw_vec_push(&stubber->waiting, {stub, to == HW_NONE ? block->source : to}));
+    if (block != HW_NONE) { // to profiles and debuggers, the stub is the start of that block
+        way.origin = (uint32_t)offset;
+        source = block;
     }
+    uint32_t stub = (uint32_t)func->insns.count;
+    HW_TRY(hw_map_add(&stubber->by_target, way.target << 1 | way.is_local, &stub));
+    if (stub == func->insns.count)
+        HW_TRY(add_jump(stubber, &stubber->waiting, source, way));
     func->insns.at[index].target = stub;
     func->insns.at[index].is_local = true;
-    stubber->deadline = HW_MIN(stubber->deadline, stubber->offset + reach - SLACK);
+    stubber->deadline = HW_MIN(stubber->deadline, (uint64_t)(here + reach - SLACK));
     return NULL;
 }
 
 static hw_error *place_stubs(struct stubber *stubber)
 {
-    HW_EACH (stub, &stubber->waiting)
-        HW_TRY(hw_vec_push(&stubber->out.blocks, {stub->source, stub->insn, 1}));
-    stubber->waiting.count = 0;
+    HW_TRY(hw_vec_append(&stubber->out.blocks, stubber->waiting.blocks.at,
+                         stubber->waiting.blocks.count));
+    stubber->waiting.blocks.count = 0;
     stubber->deadline = UINT64_MAX;
     hw_map_free(&stubber->by_target);
     return NULL;
@@ -99,36 +109,36 @@ static hw_error *place_stubs(struct stubber *stubber)
 static hw_error *place_before(struct stubber *stubber, const struct hw_ir_block *next)
 {
     enum { EARLY = 8 << 10 };
-    struct hw_ir_func *func = stubber->func;
-    uint8_t last = func->insns.at[next[-1].first + next[-1].count - 1].form;
-    bool is_run_into = last == HW_IR_GONE || last == HW_IR_NOP;
-    uint64_t end = stubber->offset + most_size(stubber, next) + (is_run_into ? 0 : EARLY);
-    if (end < stubber->deadline && stubber->waiting.count < MOST_WAITING / (is_run_into ? 1 : 2))
+    const struct hw_ir_insn *insns = stubber->func->insns.at;
+    struct hw_ir_insn first = insns[next->first];
+    uint8_t last = insns[next[-1].first + next[-1].count - 1].form;
+    bool is_run_into =
+        next->part == HW_PART_FIRST ? last == HW_IR_GONE || last == HW_IR_NOP : last != HW_IR_JUMP;
+    uint64_t end = stubber->offsets.at[next->first + next->count - 1];
+    bool can_wait = end + (is_run_into ? 0 : EARLY) < stubber->deadline &&
+                    stubber->waiting.blocks.count < MOST_WAITING / (is_run_into ? 1 : 2);
+    if (can_wait || first.role == HW_ROLE_GUARDED) // that has to follow its guard
         return NULL;
-    if (is_run_into) {
-        uint64_t address = hw_ir_block_address(func, next);
-        HW_TRY(hw_vec_push(&stubber->out.blocks, {next->source, (uint32_t)func->insns.count, 1}));
-        HW_TRY(add_jump(func, address, (uint32_t)(address - func->body->code.address)));
-    }
+    first.target = next->first;
+    first.is_local = true;
+    if (is_run_into)
+        HW_TRY(add_jump(stubber, &stubber->out, next->source, first));
     return place_stubs(stubber);
 }
 
-hw_error *hw_add_stubs(const struct hw_backend *backend, struct hw_ir_func *func)
+hw_error *hw_add_stubs(const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
-    HW_SCOPED(stubber_free) struct stubber stubber = {backend, func, .deadline = UINT64_MAX};
-    HW_TRY(measure_blocks(&stubber));
+    HW_SCOPED(stubber_free) struct stubber stubber = {analysis, func, .deadline = UINT64_MAX};
+    HW_TRY(measure(&stubber));
     HW_EACH (block, &func->blocks) {
-        if (stubber.waiting.count)
+        if (stubber.waiting.blocks.count)
             HW_TRY(place_before(&stubber, block));
         HW_TRY(hw_vec_push(&stubber.out.blocks, *block));
-        stubber.offset += most_size(&stubber, block);
         for (uint32_t i = block->first; i < block->first + block->count; i++)
             if (func->insns.at[i].form == HW_IR_BRANCH)
-                HW_TRY(route_branch(&stubber, block, i));
+                HW_TRY(route_branch(&stubber, block->source, i));
     }
     HW_TRY(place_stubs(&stubber));
-    __auto_type blocks = func->blocks;
-    func->blocks = stubber.out.blocks;
-    stubber.out.blocks = blocks;
-    return NULL;
+    func->blocks.count = 0;
+    return hw_vec_append(&func->blocks, stubber.out.blocks.at, stubber.out.blocks.count);
 }

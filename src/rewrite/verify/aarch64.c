@@ -243,6 +243,33 @@ static uint64_t far_jump_target(const struct hw_binary *binary, uint64_t address
                : 0;
 }
 
+// The callee must not change the stack pointer, nor need its return address.
+static bool may_be_inlined(const struct hw_fetched *at)
+{
+    uint32_t word = hw_load32(at->bytes);
+    if (at->insn.flow == HW_FLOW_RETURN)
+        return word == 0xd65f03c0;
+    if (at->insn.flow == HW_FLOW_BRANCH)
+        return word >> 24 == 0x54 || register_at(word, 0) != 30;
+    bool has_base = is_access(word) || (word & 0x1f000000) == 0x11000000; // add, sub
+    return register_at(word, 0) != 30 && !(has_base && register_at(word, 5) >= 30) &&
+           (word & 0x3f00001f) != 0x1100001f && word >> 12 != 0xd5032;
+}
+
+static uint64_t guarded_target(HW_UNUSED const struct hw_verifier *verifier,
+                               const struct hw_fetched *call, struct hw_code guard,
+                               const struct hw_fetched *branch)
+{
+    uint32_t word = hw_load32(call->bytes);
+    unsigned pointer = register_at(word, 5);
+    uint64_t target = address_built(guard, 0, IP0);
+    bool compares = guard.size == 3 * SIZE && target != UINT64_MAX && pointer != IP0 &&
+                    word == (0xd63f0000 | pointer << 5) &&
+                    word_at(guard, 8) == (0xeb00001f | IP0 << 16 | pointer << 5) &&
+                    (hw_load32(branch->bytes) & 0xff00001f) == 0x54000001;
+    return compares ? target : 0;
+}
+
 static bool is_at(struct hw_code code, size_t at, const uint32_t *words, size_t count)
 {
     return at + count * SIZE <= code.size && memcmp(code.bytes + at, words, count * SIZE) == 0;
@@ -289,6 +316,8 @@ const struct hw_judge hw_judge_aarch64 = {
     .computes_alike = computes_alike,
     .find_address = find_address,
     .only_counts = only_counts,
+    .may_be_inlined = may_be_inlined,
+    .guarded_target = guarded_target,
     .stack_pointer = 31,
     .expands = expands,
     .far_jump_target = far_jump_target,

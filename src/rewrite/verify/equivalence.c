@@ -144,14 +144,34 @@ static bool resumes(const struct hw_verifier *verifier, uint64_t address, uint64
     return calls && hw_leads_alike(verifier, pending, out->next);
 }
 
+// The same where that call, or an instruction of the callee, has become several.
+static bool expands_inlined(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                            const struct hw_copied_insn *insn, struct hw_fetched in,
+                            uint64_t pending)
+{
+    struct hw_code code = hw_binary_bytes(verifier->out, copy->address + insn->offset);
+    if (!verifier->judge->expands || !in.bytes || code.size < insn->size)
+        return false;
+    code.size = insn->size;
+    bool is_call = insn->role == HW_ROLE_RESUME;
+    if (is_call)
+        in.insn = (struct hw_insn){skip_jumps(verifier, in.address), .flow = HW_FLOW_CALL};
+    return (is_call || verifier->judge->may_be_inlined(&in)) &&
+           verifier->judge->expands(verifier, copy->original, &in, code) == in.next &&
+           hw_leads_alike(verifier, is_call ? pending : hw_within_call(in.next, pending),
+                          code.address + code.size);
+}
+
 bool hw_is_inlined_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
                          const struct hw_copied_insn *insn)
 {
     uint64_t pending = hw_pending_return(verifier, copy, insn);
     struct hw_fetched in = hw_fetch(verifier, verifier->in, insn->inlined),
                       out = hw_fetch(verifier, verifier->out, copy->address + insn->offset);
-    if (!pending || !out.bytes || out.next != out.address + insn->size || insn->depth)
+    if (!pending || !out.bytes || insn->depth)
         return false;
+    if (out.next != out.address + insn->size)
+        return expands_inlined(verifier, copy, insn, in, pending);
     if (does_nothing(&out)) // judged through the instructions that lead to it
         return true;
     if (insn->role == HW_ROLE_RESUME)
