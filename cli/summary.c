@@ -42,7 +42,9 @@ void cli_say_intake(struct cli *cli, const char *binary, const struct hw_target 
                     const struct hw_intake *intake)
 {
     const struct hw_attribute_stats *stats = &intake->attributed;
-    if (strcmp(binary, target->binary->path) != 0)
+    if (target->options.given_output)
+        cli_say(cli, "counting for %s, which %s was made from", target->binary->path, binary);
+    else if (strcmp(binary, target->binary->path) != 0)
         cli_say(cli, "taking the code of %s from %s", binary, target->binary->path);
     summarize_reading(cli, &intake->read);
     if (stats->ranges) {
