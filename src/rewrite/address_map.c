@@ -28,7 +28,8 @@ const struct hw_copy *hw_copy_at(const struct hw_address_map *map, uint64_t outp
 
 const struct hw_copied_insn *hw_copied_insn_at(const struct hw_copy *copy, uint64_t offset)
 {
-    size_t rank = hw_rank(copy->insns.at, copy->insns.count, offset, offset);
+    size_t rank = offset == 0 ? copy->insns.count > 0
+                              : hw_rank(copy->insns.at, copy->insns.count, offset, offset);
     return rank && offset < copy->size ? &copy->insns.at[rank - 1] : NULL;
 }
 

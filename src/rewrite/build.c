@@ -22,14 +22,34 @@ static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct 
                       error);
 }
 
+// The input is copied while the new code is assembled.
+struct assembling {
+    struct hw_build *build;
+    struct hw_ir *ir;
+    const struct hw_env *env;
+    uint64_t size;
+};
+
+static hw_error *assemble(void *context)
+{
+    struct assembling *it = context;
+    return hw_assemble(it->ir, it->env, &it->build->map, &it->size);
+}
+
+static hw_error *copy_input(void *context)
+{
+    const struct assembling *it = context;
+    return hw_image_begin(&it->build->image, it->ir->analysis->binary->elf);
+}
+
 static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_env *env,
                           struct hw_rewritten *result)
 {
     const struct hw_binary *binary = ir->analysis->binary;
     struct hw_image *image = &build->image;
-    uint64_t size;
-    HW_TRY(hw_assemble(ir, env, &build->map, &size));
-    HW_TRY(hw_image_begin(image, binary->elf));
+    struct assembling assembling = {build, ir, env};
+    HW_TRY(hw_side_by_side(env, assemble, copy_input, &assembling));
+    uint64_t size = assembling.size;
     HW_TRY(hw_image_place(image,
                           (struct hw_placement){hw_huge_alignment(ir->analysis->backend, size)}));
     hw_buf_fill(&image->file, (char)binary->arch->trap_byte, size);
@@ -62,7 +82,7 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     return NULL;
 }
 
-// The unwind tables and the translation table are made side by side.
+// The translation table is made side by side with all others.
 struct describing {
     struct hw_build *build;
     const struct hw_cfgs *cfgs;
@@ -70,10 +90,16 @@ struct describing {
     struct hw_buf *bat;
 };
 
-static hw_error *put_unwind_tables(void *context)
+static hw_error *put_tables(void *context)
 {
     const struct describing *it = context;
-    return hw_put_unwind_tables(&it->build->image, &it->build->map, it->env);
+    struct hw_image *image = &it->build->image;
+    const struct hw_address_map *map = &it->build->map;
+    HW_TRY(hw_put_unwind_tables(image, map, it->env));
+    HW_TRY(hw_put_provenance(image, map));
+    HW_TRY(hw_add_usdt_sites(image, map));
+    HW_TRY(hw_reserve_exports(image, map));
+    return hw_add_debug_info(image, map, it->cfgs, it->env);
 }
 
 static hw_error *make_bat(void *context)
@@ -87,16 +113,11 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
 {
     struct hw_image *image = &build->image;
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
-    HW_TRY(hw_side_by_side(env, make_bat, put_unwind_tables,
-                           &(struct describing){build, cfgs, env, &bat}));
-    HW_TRY(hw_put_provenance(image, &build->map));
+    HW_TRY(
+        hw_side_by_side(env, put_tables, make_bat, &(struct describing){build, cfgs, env, &bat}));
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
-    HW_TRY(hw_add_usdt_sites(image, &build->map));
-    HW_TRY(hw_reserve_exports(image, &build->map));
-    hw_stage_done(env, "emit tables");
-    HW_TRY(hw_add_debug_info(image, &build->map, cfgs, env));
-    hw_stage_done(env, "update debug information");
+    hw_stage_done(env, "emit tables and debug information");
     HW_TRY(hw_image_close_segments(image));
     HW_TRY(hw_add_symbols(image, &build->map));
     HW_TRY(hw_image_finish(image));
@@ -108,7 +129,6 @@ hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layo
                         const struct hw_env *env, struct hw_build *build,
                         struct hw_rewritten *result)
 {
-    HW_TRY(hw_check_rewritable(cfgs->binary));
     HW_TRY(move_code(build, cfgs->binary, layout, env, result));
     HW_EACH (copy, &build->map.copies) {
         result->hot_size += copy->size;

@@ -41,8 +41,8 @@ const char *hw_skip_reason(enum hw_skip skip);
 struct hw_rewritten {
     HW_VEC(enum hw_skip) skips; // for each function of the layout
     struct hw_address_map map;
-    uint64_t hot_size;               // of the new code
-    uint32_t new_addresses;          // functions whose pointers now lead straight to the copy
+    uint64_t hot_size;      // of the new code
+    uint32_t new_addresses; // functions whose pointers now lead straight to the copy
     uint32_t inlined_calls, promoted_calls;
     uint32_t table_entries;          // that now lead to a copy
     struct hw_debug_file debug_file; // for the caller to save, if it has contents
@@ -52,7 +52,7 @@ struct hw_rewritten {
 hw_error *hw_check_rewritable(const struct hw_binary *binary);
 
 // Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
-// those of the layout.
+// those of the layout, and their binary has passed hw_check_rewritable().
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
                      const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result);

@@ -142,8 +142,8 @@ static unsigned call_size(const struct translator *translator, const struct hw_a
 }
 
 // Where code has been left out, several places of the input share an address. A direct branch finds
-// its own way to the last of them. Anything else is taken to reach the first that follows an inlined
-// return, and a return the one right after its call.
+// its own way to the last of them. Anything else is taken to reach the first that follows an
+// inlined return, and a return the one right after its call.
 static struct position locate(const struct translator *translator, uint64_t address,
                               enum hw_flow reached_by)
 {
@@ -167,19 +167,21 @@ static struct position locate(const struct translator *translator, uint64_t addr
     return (struct position){at, pairs[at].input + past};
 }
 
-// A route does not lead through an inlined call or return, so it may have to end at an earlier piece
-// of the same address.
+// A route does not lead through an inlined call or return, so it may have to end at an earlier
+// piece of the same address.
 static hw_error *connect(struct translator *translator, uint64_t start, struct position *goal,
                          struct hw_trace model)
 {
     const struct hw_address_pair *pairs = translator->provenance->pairs.at;
-    for (struct position at = *goal;; at = (struct position){at.piece - 1, pairs[at.piece - 1].input}) {
+    for (struct position at = *goal;;
+         at = (struct position){at.piece - 1, pairs[at.piece - 1].input}) {
         struct route route = {translator->input, at.input};
         if (depart(&route, start)) {
             *goal = at;
             return add_route(translator, route, model);
         }
-        if (at.piece == SIZE_MAX || at.piece == 0 || pairs[at.piece - 1].output != pairs[at.piece].output)
+        if (at.piece == SIZE_MAX || at.piece == 0 ||
+            pairs[at.piece - 1].output != pairs[at.piece].output)
             return NULL;
     }
 }
@@ -222,7 +224,8 @@ static hw_error *translate_fall_throughs(struct translator *translator)
         count += translator->passes.at[piece];
         struct route route = {translator->input, pairs[piece + 1].input};
         if (count && depart(&route, pairs[piece].input))
-            HW_TRY(add_route(translator, route, (struct hw_trace){.count = HW_MIN(count, HW_COUNT_MAX)}));
+            HW_TRY(add_route(translator, route,
+                             (struct hw_trace){.count = HW_MIN(count, HW_COUNT_MAX)}));
     }
     return NULL;
 }

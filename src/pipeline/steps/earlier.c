@@ -136,6 +136,18 @@ static void try_sources(const struct hw_earlier_output *earlier, const struct hw
     }
 }
 
+static bool touches_new_code(const struct hw_provenance *provenance, const struct hw_traces *traces)
+{
+    uint64_t size = provenance->end - provenance->start;
+    HW_EACH (trace, &traces->traces)
+        if (trace->source - provenance->start < size || trace->target - provenance->start < size)
+            return true;
+    HW_EACH (sample, &traces->samples)
+        if (sample->address - provenance->start < size)
+            return true;
+    return false;
+}
+
 // Text has no paths, so it can only be of the earlier output that the job knows.
 static hw_error *read_text(struct hw_inputs *inputs, const struct hw_target *target,
                            struct hw_input *input)
@@ -158,7 +170,8 @@ static hw_error *read_text(struct hw_inputs *inputs, const struct hw_target *tar
         return hw_fail(HW_ERR_MISMATCH, "%s is of another optimized file than %s", input->name,
                        earlier.binary->path);
     bool is_vouched_for = traces.vouched_for || tried;
-    HW_TRY(hw_traces_translate(&traces, &earlier.provenance, target->binary));
+    if (touches_new_code(&earlier.provenance, &traces))
+        HW_TRY(hw_traces_translate(&traces, &earlier.provenance, target->binary));
     traces.vouched_for = is_vouched_for;
     return hw_inputs_add_traces(inputs, target, input->name, &traces);
 }

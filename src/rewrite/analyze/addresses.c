@@ -21,11 +21,12 @@ static void address_set_free(struct hw_address_set *set)
 // The functions that may still change their address.
 static hw_error *list_candidates(const struct hw_analyzer *analyzer, struct hw_address_set *set)
 {
-    set->size = analyzer->code_end;
+    set->start = analyzer->code_start & -(uint64_t)4096; // backends ask about pages
+    set->size = analyzer->code_end - set->start;
     set->bits = HW_NEED(calloc(hw_bit_words(set->size), sizeof *set->bits));
     HW_EACH (body, &analyzer->analysis->bodies)
         if (body->takes_address && hw_body_moves(body))
-            hw_bit_set(set->bits, body->code.address);
+            hw_bit_set(set->bits, body->code.address - set->start);
     return NULL;
 }
 
@@ -63,20 +64,56 @@ hw_error *hw_search_code(struct hw_analyzer *analyzer)
     return NULL;
 }
 
-// Data may hold the distance to a function, from the word itself or from the start of its table.
-static void search_distances(struct hw_analyzer *analyzer, const struct hw_section *section,
-                             const struct hw_address_set *candidates)
+enum { SEARCH_CHUNK = 1 << 20 };
+
+struct distance_search {
+    const struct hw_analyzer *analyzer;
+    const struct hw_section *section;
+    const struct hw_address_set *candidates;
+    HW_VEC(hw_u64_vec) hits; // by chunk
+};
+
+static void distance_search_free(struct distance_search *search)
 {
-    uint64_t table = section->address;
-    for (size_t at = -section->address % 4; at + 4 <= section->size; at += 4) {
-        uint64_t site = section->address + at;
-        uint64_t distance = (uint64_t)(int32_t)hw_load32(section->data + at);
-        table = hw_address_set_has(&analyzer->referenced, site) ? site : table;
-        if (hw_address_set_has(candidates, site + distance))
-            hw_pin_address(analyzer, site + distance);
-        if (hw_address_set_has(candidates, table + distance))
-            hw_pin_address(analyzer, table + distance);
+    HW_EACH (hits, &search->hits)
+        hw_vec_free(hits);
+    hw_vec_free(&search->hits);
+}
+
+static hw_error *search_chunk(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct distance_search *search = context;
+    const struct hw_section section = *search->section;
+    const struct hw_address_set referenced = search->analyzer->referenced,
+                                candidates = *search->candidates;
+    size_t at = -section.address % 4 + index * SEARCH_CHUNK,
+           end = HW_MIN(at + SEARCH_CHUNK, section.size);
+    uint64_t table = section.address + at;
+    while (table >= section.address + 4 && !hw_address_set_has(&referenced, table))
+        table -= 4;
+    for (; at + 4 <= end; at += 4) {
+        uint64_t site = section.address + at;
+        uint64_t distance = (uint64_t)(int32_t)hw_load32(section.data + at);
+        table = hw_address_set_has(&referenced, site) ? site : table;
+        if (hw_address_set_has(&candidates, site + distance))
+            HW_TRY(hw_vec_push(&search->hits.at[index], site + distance));
+        if (hw_address_set_has(&candidates, table + distance))
+            HW_TRY(hw_vec_push(&search->hits.at[index], table + distance));
     }
+    return NULL;
+}
+
+// Data may hold the distance to a function, from the word itself or from the start of its table.
+static hw_error *search_distances(struct hw_analyzer *analyzer, const struct hw_section *section,
+                                  const struct hw_address_set *candidates)
+{
+    HW_SCOPED(distance_search_free) struct distance_search search = {analyzer, section, candidates};
+    HW_TRY(hw_vec_resize(&search.hits, section->size / SEARCH_CHUNK + 1));
+    HW_TRY(hw_parallel_for(analyzer->env, search.hits.count, search_chunk, &search));
+    HW_EACH (hits, &search.hits)
+        HW_EACH (hit, hits)
+            hw_pin_address(analyzer, *hit);
+    return NULL;
 }
 
 // Link-time relocations also show the distances that are not aligned, or count from elsewhere.
@@ -151,7 +188,7 @@ hw_error *hw_pin_addresses(struct hw_analyzer *analyzer)
             hw_pin_address(analyzer, ref->target);
     HW_EACH (section, &binary->sections) {
         if (hw_is_program_data(section) && !hw_section_is_code(section)) {
-            search_distances(analyzer, section, &candidates);
+            HW_TRY(search_distances(analyzer, section, &candidates));
             check_static_relocs(analyzer, section);
         }
     }

@@ -62,24 +62,33 @@ static bool has_text(const struct hw_section *section, const char *const halves[
 // In .symtab, the name of an import may have its version after it.
 static bool is_named(const char *symbol, const char *name)
 {
-    size_t size = name && *symbol == *name ? strlen(name) : 0;
+    size_t size = name && symbol[0] == name[0] && symbol[1] == name[1] ? strlen(name) : 0;
     return size && strncmp(symbol, name, size) == 0 && (!symbol[size] || symbol[size] == '@');
 }
 
-static bool shows(const struct hw_binary *binary, const struct hw_symtab *symbols,
-                  const struct sign *sign)
+// Sets a bit for each sign whose symbol is there.
+static uint64_t find_symbols(const struct hw_symtab *symbols)
 {
+    static_assert(HW_COUNT(signs) <= 64, "a sign has a bit");
+    uint64_t found = 0;
+    HW_EACH_OF (entry, symbols->entries, symbols->count) {
+        const char *name = hw_symtab_name(symbols, entry);
+        if (name[0] == '_' && name[1] == 'Z') // C++ has most symbols, and no sign
+            continue;
+        HW_EACH_OF (sign, signs, HW_COUNT(signs))
+            if (is_named(name, entry->st_shndx == SHN_UNDEF ? sign->imports : sign->defines))
+                found |= 1ull << (sign - signs);
+    }
+    return found;
+}
+
+static bool shows(const struct hw_binary *binary, uint64_t found_symbols, const struct sign *sign)
+{
+    if ((sign->defines || sign->imports) && !(found_symbols >> (sign - signs) & 1))
+        return false;
     const struct hw_section *section =
         sign->section ? hw_section_named(binary, sign->section) : NULL;
-    if (sign->section && (!section || (sign->text[0] && !has_text(section, sign->text))))
-        return false;
-    if (!sign->defines && !sign->imports)
-        return true;
-    HW_EACH_OF (entry, symbols->entries, symbols->count)
-        if (is_named(hw_symtab_name(symbols, entry),
-                     entry->st_shndx == SHN_UNDEF ? sign->imports : sign->defines))
-            return true;
-    return false;
+    return !sign->section || (section && (!sign->text[0] || has_text(section, sign->text)));
 }
 
 // GnuTLS, libgcrypt, NSS and others keep the hash of a library in a file beside it.
@@ -102,8 +111,9 @@ hw_error *hw_check_runtime(const struct hw_binary *binary)
                          hw_elf_section_of_type(binary->elf, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM,
                          &symbols));
     const char *what = has_hash_file(binary->path) ? HASHED : NULL;
+    uint64_t found = find_symbols(&symbols);
     HW_EACH_OF (sign, signs, HW_COUNT(signs))
-        what = what ?: shows(binary, &symbols, sign) ? sign->what : NULL;
+        what = what ?: shows(binary, found, sign) ? sign->what : NULL;
     return what ? hw_fail(HW_ERR_UNSUPPORTED, "%s %s; it cannot be optimized", binary->path, what)
                 : NULL;
 }

@@ -49,8 +49,7 @@ static hw_error *find_ways_in(struct assembler *assembler)
     HW_TRY(hw_vec_resize(&assembler->way_in, func->body->ops.count));
     memset(assembler->way_in.at, 0xff, assembler->way_in.count * sizeof *assembler->way_in.at);
     HW_EACH (block, &func->blocks) {
-        HW_EACH_INSN(insn, func, block)
-        {
+        HW_EACH_INSN (insn, func, block) {
             uint32_t *way_in = way_in_at(assembler, func->body->code.address + insn->origin);
             if (insn->is_way_in && *way_in == HW_NONE)
                 *way_in = (uint32_t)(insn - func->insns.at);
@@ -103,8 +102,7 @@ static void assign_offsets(struct assembler *assembler)
     HW_EACH (block, &func->blocks) {
         block->padding = loop_padding(func, block, assembler->size);
         assembler->size += block->padding;
-        HW_EACH_INSN(insn, func, block)
-        {
+        HW_EACH_INSN (insn, func, block) {
             assembler->offsets.at[insn - func->insns.at] = assembler->size;
             assembler->size += insn->size;
         }
@@ -159,10 +157,11 @@ static hw_error *record(const struct assembler *assembler, struct hw_copy *copy)
                              : hw_ir_input(func, &func->insns.at[block->first]);
         HW_TRY(hw_vec_push(&copy->blocks,
                            {offsets[block->first], block->source, (uint32_t)input, block->part}));
-        HW_EACH_INSN(insn, func, block)
-        if (insn->size)
-            HW_TRY(hw_vec_push(&copy->insns, {offsets[insn - func->insns.at], insn->origin,
-                                              insn->inlined, insn->size, insn->role, insn->depth}));
+        HW_EACH_INSN (insn, func, block)
+            if (insn->size)
+                HW_TRY(hw_vec_push(&copy->insns,
+                                   {offsets[insn - func->insns.at], insn->origin, insn->inlined,
+                                    insn->size, insn->role, insn->depth}));
     }
     for (size_t i = 0; i < body->ops.count; i++)
         if (assembler->way_in.at[i] != HW_NONE)

@@ -85,13 +85,12 @@ static void encode_copy(const struct emitter *emitter, const struct hw_ir_func *
     HW_EACH (block, &func->blocks) {
         emitter->analysis->backend->pad(code_at(emitter, address), block->padding);
         address += block->padding;
-        HW_EACH_INSN(insn, func, block)
-        {
+        HW_EACH_INSN (insn, func, block) {
             if (insn->size == 0)
                 continue;
-            struct hw_move move = {insn->inlined ? input_at(emitter, insn->inlined)
-                                                 : original + insn->origin,
-                                   hw_ir_input(func, insn), address, destination_of(emitter, func, copy, insn)};
+            struct hw_move move = {
+                insn->inlined ? input_at(emitter, insn->inlined) : original + insn->origin,
+                hw_ir_input(func, insn), address, destination_of(emitter, func, copy, insn)};
             emitter->analysis->backend->encode(insn, &move, code_at(emitter, address));
             address += insn->size;
         }

@@ -1,7 +1,8 @@
 // Gives the copies their addresses.
 #include "rewrite/emit/emit.h"
 
-enum { POINTER_ALIGNMENT = 16 };
+// Further into a function, the gains and losses of an address even out.
+enum { LOOK_AHEAD = 8 * HW_CACHE_LINE, POINTER_ALIGNMENT = 16 };
 
 // Programs keep flags in the low bits of function pointers; C++ does in those to members.
 static uint64_t required_alignment(const struct hw_backend *backend, const struct hw_ir_func *func,
@@ -21,6 +22,8 @@ static double expected_lines(const struct hw_copy *copy, const struct hw_block_c
     double calls = (double)HW_MAX(counts[0].executed, 1), earlier = 0, chance = 0;
     uint64_t current = address / HW_CACHE_LINE;
     HW_EACH (block, &copy->blocks) {
+        if (block->offset > LOOK_AHEAD)
+            break;
         if (block->part == HW_PART_RARE)
             continue;
         uint64_t start = address + block->offset;

@@ -73,7 +73,8 @@ static hw_error *set_limit(struct inliner *inliner)
             for (uint32_t at = block->first; at < block->first + block->count; at++) {
                 const struct hw_leaf *leaf = leaf_for(inliner, func, block, at);
                 if (leaf && !func->body->layout->is_shuffled)
-                    HW_TRY(hw_vec_push(&inliner->candidates, {worth_of(func, block, leaf), leaf->size}));
+                    HW_TRY(hw_vec_push(&inliner->candidates,
+                                       {worth_of(func, block, leaf), leaf->size}));
             }
         }
     }

@@ -16,16 +16,19 @@ struct cutter {
 static enum hw_frame_use frame_use(const struct cutter *cutter, const struct hw_ir_insn *insn)
 {
     if (insn->form != HW_IR_COPY)
-        return insn->form == HW_IR_CALL || insn->form == HW_IR_SLOT_CALL ? HW_FRAME_USED : HW_FRAME_UNUSED;
-    enum hw_frame_use use = cutter->analysis->backend->frame_use((struct hw_code){
-        cutter->func->body->code.bytes + insn->origin, hw_ir_input(cutter->func, insn), insn->size});
+        return insn->form == HW_IR_CALL || insn->form == HW_IR_SLOT_CALL ? HW_FRAME_USED
+                                                                         : HW_FRAME_UNUSED;
+    enum hw_frame_use use = cutter->analysis->backend->frame_use(
+        (struct hw_code){cutter->func->body->code.bytes + insn->origin,
+                         hw_ir_input(cutter->func, insn), insn->size});
     return insn->role == HW_ROLE_TRANSFER && use != HW_FRAME_RETURN ? HW_FRAME_USED : use;
 }
 
 static size_t index_at(const struct cutter *cutter, uint64_t address)
 {
     size_t index = 0;
-    while (index < cutter->count && hw_ir_block_address(cutter->func, cutter->kept[index]) != address)
+    while (index < cutter->count &&
+           hw_ir_block_address(cutter->func, cutter->kept[index]) != address)
         index++;
     return index;
 }
@@ -93,7 +96,8 @@ static double saving_of(const struct cutter *cutter)
     double left = 0;
     for (size_t i = 0; i < cutter->count; i++) {
         const struct hw_block *block = &counts->cfg->blocks[cutter->kept[i]->source];
-        for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count; edge++)
+        for (uint32_t edge = block->first_edge; edge < block->first_edge + block->edge_count;
+             edge++)
             if (!is_kept(cutter, cutter->func->body->code.address +
                                      counts->cfg->blocks[counts->cfg->edges[edge]].offset))
                 left += (double)counts->edges[edge].count;
@@ -103,7 +107,8 @@ static double saving_of(const struct cutter *cutter)
 
 static hw_error *start_part(struct cutter *cutter, enum hw_part part)
 {
-    return hw_vec_push(&cutter->code->blocks, {.first = (uint32_t)cutter->code->insns.count, .part = part});
+    return hw_vec_push(&cutter->code->blocks,
+                       {.first = (uint32_t)cutter->code->insns.count, .part = part});
 }
 
 static hw_error *add(struct cutter *cutter, struct hw_ir_insn insn)
@@ -127,10 +132,10 @@ static hw_error *add_resume(struct cutter *cutter, struct hw_ir_insn jump, enum 
 {
     bool has_slot = jump.form == HW_IR_SLOT_JUMP;
     HW_TRY(start_part(cutter, part));
-    HW_TRY(add(cutter, (struct hw_ir_insn){jump.target,
-                                           .inlined = has_slot ? jump.inlined : (uint32_t)jump.target,
-                                           .form = has_slot ? HW_IR_SLOT_CALL : HW_IR_CALL,
-                                           .role = HW_ROLE_RESUME}));
+    HW_TRY(
+        add(cutter, (struct hw_ir_insn){
+                        jump.target, .inlined = has_slot ? jump.inlined : (uint32_t)jump.target,
+                        .form = has_slot ? HW_IR_SLOT_CALL : HW_IR_CALL, .role = HW_ROLE_RESUME}));
     if (is_last)
         return NULL;
     HW_TRY(start_part(cutter, part));

@@ -21,23 +21,28 @@ static const struct hw_ir_func *usual_callee(const struct hw_ir *ir, const struc
         all += (double)counts->calls[i].count;
         best = !best || counts->calls[i].count > best->count ? &counts->calls[i] : best;
     }
-    if (!best || best->callee == HW_NONE || best->callee_offset || (double)best->count < LEAST_SHARE * all)
+    if (!best || best->callee == HW_NONE || best->callee_offset ||
+        (double)best->count < LEAST_SHARE * all)
         return NULL;
     return hw_ir_func_at(ir, ir->analysis->binary->funcs.at[best->callee].address);
 }
 
-static hw_error *promote(const struct hw_analysis *analysis, struct hw_splicer *splicer, uint32_t at,
-                         uint64_t callee)
+static hw_error *promote(const struct hw_analysis *analysis, struct hw_splicer *splicer,
+                         uint32_t at, uint64_t callee)
 {
     struct hw_ir_func *func = splicer->func;
-    struct hw_ir_insn guard = func->insns.at[at], insns[] = {
-        {3, .form = HW_IR_BRANCH, .role = HW_ROLE_GUARDED, .is_local = true},
-        {callee, .form = HW_IR_CALL, .role = HW_ROLE_GUARDED},
-        {HW_SPLICE_END, .form = HW_IR_GONE, .role = HW_ROLE_JUMP, .is_local = true},
-        guard,
-        {HW_SPLICE_END, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP, .is_local = true},
-    };
-    struct hw_ir_block parts[] = {{0, 0, 3, HW_PART_MORE}, {0, 3, 1, HW_PART_RARE}, {0, 4, 1, HW_PART_RARE}};
+    struct hw_ir_insn guard = func->insns.at[at],
+                      insns[] = {
+                          {3, .form = HW_IR_BRANCH, .role = HW_ROLE_GUARDED, .is_local = true},
+                          {callee, .form = HW_IR_CALL, .role = HW_ROLE_GUARDED},
+                          {HW_SPLICE_END, .form = HW_IR_GONE, .role = HW_ROLE_JUMP,
+                           .is_local = true},
+                          guard,
+                          {HW_SPLICE_END, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP,
+                           .is_local = true},
+                      };
+    struct hw_ir_block parts[] = {
+        {0, 0, 3, HW_PART_MORE}, {0, 3, 1, HW_PART_RARE}, {0, 4, 1, HW_PART_RARE}};
     insns[3].is_way_in = false;
     guard.form = HW_IR_GUARD;
     guard.role = HW_ROLE_GUARD;
@@ -46,8 +51,9 @@ static hw_error *promote(const struct hw_analysis *analysis, struct hw_splicer *
         return NULL;
     func->insns.at[at] = guard;
     func->promoted_calls++;
-    return hw_splice(splicer, at,
-                     &(struct hw_ir_func){.insns = {insns, HW_COUNT(insns)}, {parts, HW_COUNT(parts)}});
+    return hw_splice(
+        splicer, at,
+        &(struct hw_ir_func){.insns = {insns, HW_COUNT(insns)}, {parts, HW_COUNT(parts)}});
 }
 
 static bool is_indirect_call(const struct hw_ir_func *func, const struct hw_ir_insn *insn)
@@ -75,9 +81,10 @@ hw_error *hw_promote_calls(const struct hw_ir *ir, struct hw_ir_func *func)
         HW_TRY(hw_splice_block(&splicer, block));
         for (uint32_t at = block->first; at < block->first + block->count; at++) {
             const struct hw_ir_insn *call = &func->insns.at[at];
-            const struct hw_ir_func *callee = is_indirect_call(func, call) && hw_may_splice(func, block, at)
-                                                  ? usual_callee(ir, func, call->origin)
-                                                  : NULL;
+            const struct hw_ir_func *callee =
+                is_indirect_call(func, call) && hw_may_splice(func, block, at)
+                    ? usual_callee(ir, func, call->origin)
+                    : NULL;
             if (callee)
                 HW_TRY(promote(analysis, &splicer, at, callee->body->code.address));
         }

@@ -33,8 +33,8 @@ hw_error *hw_splice(struct hw_splicer *splicer, uint32_t call, const struct hw_i
         HW_TRY(hw_vec_push(&func->insns, insn));
     }
     HW_EACH (part, &code->blocks)
-        HW_TRY(hw_splice_block(
-            splicer, &(struct hw_ir_block){rest.source, base + part->first, part->count, part->part}));
+        HW_TRY(hw_splice_block(splicer, &(struct hw_ir_block){rest.source, base + part->first,
+                                                              part->count, part->part}));
     return hw_splice_block(splicer, &rest);
 }
 

@@ -51,6 +51,16 @@ static uint64_t patch_end(const struct hw_verifier *verifier, uint64_t address)
                : 0;
 }
 
+// Skips the instructions that end well before `goal`.
+static size_t approach(const struct hw_arch *arch, struct hw_code code, size_t at, size_t goal)
+{
+    struct hw_insn insn;
+    while (at + 2u * arch->max_insn_size < goal &&
+           arch->decode(code.bytes + at, code.size - at, 0, &insn))
+        at += insn.size;
+    return at;
+}
+
 hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
 {
     struct hw_code code = hw_func_code(verifier->in, func);
@@ -67,6 +77,7 @@ hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
             at = past_patch - code.address;
             continue;
         }
+        at = approach(verifier->in->arch, code, at, changed);
         struct hw_fetched in;
         do
             in = verifier->judge->fetch(from_offset(code.bytes, code, at));

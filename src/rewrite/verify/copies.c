@@ -18,8 +18,8 @@ static bool goes_on_alike(const struct hw_verifier *verifier, const struct hw_co
 {
     if (in->insn.flow >= HW_FLOW_BRANCH && in->insn.flow != HW_FLOW_TRAP)
         return true;
-    bool next_is_paired = insn != hw_vec_last(&copy->insns) && insn[1].role == HW_ROLE_PLAIN && !insn[1].inlined &&
-                          out->next == copy->address + insn[1].offset &&
+    bool next_is_paired = insn != hw_vec_last(&copy->insns) && insn[1].role == HW_ROLE_PLAIN &&
+                          !insn[1].inlined && out->next == copy->address + insn[1].offset &&
                           in->next == copy->original.address + insn[1].origin;
     return next_is_paired || hw_leads_alike(verifier, in->next, out->next);
 }
@@ -54,7 +54,8 @@ static bool stands_for_origin(const struct hw_verifier *verifier, const struct h
 {
     if (insn->inlined)
         return hw_is_inlined_alike(verifier, copy, insn);
-    if (insn->role == HW_ROLE_GUARD || insn->role == HW_ROLE_GUARDED) // only the first leads to the others
+    if (insn->role == HW_ROLE_GUARD ||
+        insn->role == HW_ROLE_GUARDED) // only the first leads to the others
         return insn->role == HW_ROLE_GUARDED || hw_guards_alike(verifier, copy, insn);
     struct hw_fetched in = fetch_within(verifier, copy->original, insn->origin),
                       out = fetch_within(verifier, code, insn->offset);

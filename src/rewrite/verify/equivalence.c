@@ -46,7 +46,9 @@ uint64_t hw_pending_return(const struct hw_verifier *verifier, const struct hw_c
 }
 
 // The place in the input that going to `address` of the output amounts to; 0 if there is none.
-static uint64_t input_address(const struct hw_verifier *verifier, uint64_t address)
+// `likely` may be NULL, and only saves a search.
+static uint64_t input_address(const struct hw_verifier *verifier, uint64_t address,
+                              const struct hw_copy *likely)
 {
     bool is_within_added = false;
     for (int i = 0; i < MAX_HOPS; i++) {
@@ -57,7 +59,9 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
             address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
             continue;
         }
-        const struct hw_copy *copy = hw_copy_at(verifier->claims, address);
+        const struct hw_copy *copy = likely && address - likely->address < likely->size
+                                         ? likely
+                                         : hw_copy_at(verifier->claims, address);
         const struct hw_copied_insn *insn =
             copy ? hw_copied_insn_at(copy, address - copy->address) : NULL;
         if (!insn || copy->address + insn->offset != address || (insn->depth && !is_within_added) ||
@@ -74,7 +78,9 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
 
 bool hw_leads_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out)
 {
-    uint64_t meant = input_address(verifier, out);
+    uint64_t meant = out < verifier->input_end
+                         ? out
+                         : input_address(verifier, out, hw_copy_of(verifier->claims, (uint32_t)in));
     if (meant == in || skip_jumps(verifier, meant) == (in = skip_jumps(verifier, in)))
         return true;
     struct hw_fetched call = hw_fetch(verifier, verifier->in, in);
@@ -102,8 +108,10 @@ static bool branches_alike(const struct hw_verifier *verifier, const struct hw_f
         return false;
     unsigned inverted = verifier->judge->compare_conditions(in, out);
     return inverted <= 1 &&
-           hw_leads_alike(verifier, hw_within_call(in->insn.target, pending), inverted ? out->next : out->insn.target) &&
-           hw_leads_alike(verifier, hw_within_call(in->next, pending), inverted ? out->insn.target : out->next);
+           hw_leads_alike(verifier, hw_within_call(in->insn.target, pending),
+                          inverted ? out->next : out->insn.target) &&
+           hw_leads_alike(verifier, hw_within_call(in->next, pending),
+                          inverted ? out->insn.target : out->next);
 }
 
 // The pointer that the code at `address` does nothing but jump through, or 0.
@@ -139,7 +147,8 @@ static bool resumes(const struct hw_verifier *verifier, uint64_t address, uint64
 {
     bool calls = out->insn.flow == HW_FLOW_CALL
                      ? hw_leads_alike(verifier, address, out->insn.target)
-                     : out->insn.flow == HW_FLOW_INDIRECT_CALL && out->insn.flags & HW_INSN_REFERS &&
+                     : out->insn.flow == HW_FLOW_INDIRECT_CALL &&
+                           out->insn.flags & HW_INSN_REFERS &&
                            out->insn.target == slot_behind(verifier, skip_jumps(verifier, address));
     return calls && hw_leads_alike(verifier, pending, out->next);
 }

@@ -23,8 +23,25 @@ static void verifier_free(struct hw_verifier *verifier)
     free(verifier->taken.bits);
 }
 
-static hw_error *survey_input(struct hw_verifier *verifier)
+struct opening {
+    struct hw_verifier *verifier;
+    const void *output;
+    size_t size;
+    unsigned threads;
+    struct hw_binary **out;
+};
+
+static hw_error *open_output(void *context)
 {
+    const struct opening *it = context;
+    HW_TRY(hw_binary_from_memory("the new file", it->output, it->size,
+                                 &(struct hw_env){it->threads}, it->out));
+    return hw_verify_elf(it->verifier->in, *it->out);
+}
+
+static hw_error *survey_input(void *context)
+{
+    struct hw_verifier *verifier = ((struct opening *)context)->verifier;
     HW_EACH (segment, &verifier->in->segments)
         if (segment->p_type == PT_LOAD)
             verifier->input_end = HW_MAX(verifier->input_end, segment->p_vaddr + segment->p_memsz);
@@ -90,13 +107,12 @@ hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t si
                     const struct hw_address_map *claims, const struct hw_env *env)
 {
     HW_AUTO(hw_binary_close) struct hw_binary *out = NULL;
-    HW_TRY(
-        hw_binary_from_memory("the new file", output, size, &(struct hw_env){env->threads}, &out));
-    HW_TRY(hw_verify_elf(input, out));
     const struct hw_judge *judge =
         input->arch == &hw_arch_x86_64 ? &hw_judge_x86_64 : &hw_judge_aarch64;
-    HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, out, claims, judge};
-    HW_TRY(survey_input(&verifier));
+    HW_SCOPED(verifier_free) struct hw_verifier verifier = {input, NULL, claims, judge};
+    HW_TRY(hw_side_by_side(env, open_output, survey_input,
+                           &(struct opening){&verifier, output, size, env->threads, &out}));
+    verifier.out = out;
     HW_TRY(verify_advice(&verifier));
     return hw_parallel_for(env, input->sections.count + input->funcs.count / FUNCS_PER_TASK + 1,
                            verify_part, &verifier);

@@ -7,17 +7,16 @@ enum { LOCK = 0xf0, LEA = 0x8d };
 // The decoder takes lock, xacquire and xrelease for instructions.
 static struct hw_fetched fetch(struct hw_code code)
 {
-    struct hw_fetched found = {code.address, code.address};
+    struct hw_insn insn;
     for (size_t at = 0; at < code.size && hw_arch_x86_64.decode(code.bytes + at, code.size - at,
-                                                                code.address + at, &found.insn);
-         at++) {
-        if (found.insn.size > 1 || (code.bytes[at] != LOCK && (code.bytes[at] & 0xfe) != 0xf2)) {
-            found.bytes = code.bytes;
-            found.next = code.address + at + found.insn.size;
-            break;
-        }
-    }
-    return found;
+                                                                code.address + at, &insn);
+         at++)
+        if (insn.size > 1 || (code.bytes[at] != LOCK && (code.bytes[at] & 0xfe) != 0xf2))
+            return (struct hw_fetched){code.address,
+                                       code.address + at + insn.size,
+                                       code.bytes,
+                                       {insn.target, insn.size, insn.flow, insn.flags}};
+    return (struct hw_fetched){code.address, code.address};
 }
 
 static bool is_landing(const struct hw_fetched *at)
@@ -154,8 +153,9 @@ static bool decode(const struct hw_fetched *at, struct decoded *out)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return at->bytes && ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, at->bytes, at->next - at->address,
-                                                            &out->insn, out->operands));
+    return at->bytes &&
+           ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, at->bytes, at->next - at->address,
+                                               &out->insn, out->operands));
 }
 
 static bool names(const ZydisDecodedOperand *operand, ZydisRegister whole)
@@ -200,7 +200,8 @@ static uint64_t guarded_target(const struct hw_verifier *verifier, const struct 
 {
     enum { LEA_SIZE = 7, NOT_EQUAL = 5 };
     size_t at = is_at(guard, 0, "\x4c\x8d\x1d", 3) && guard.size > LEA_SIZE ? LEA_SIZE : 0;
-    struct hw_fetched test = fetch((struct hw_code){guard.bytes + at, guard.address + at, guard.size - at});
+    struct hw_fetched test =
+        fetch((struct hw_code){guard.bytes + at, guard.address + at, guard.size - at});
     struct decoded in, out;
     if (!decode(call, &in) || !decode(&test, &out) || out.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
         test.next != branch->address || condition_of(branch) != NOT_EQUAL ||
@@ -208,7 +209,9 @@ static uint64_t guarded_target(const struct hw_verifier *verifier, const struct 
         return 0;
     const ZydisDecodedOperand *other = &out.operands[1];
     if (at == 0)
-        return other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !verifier->in->is_pic ? other->imm.value.u : 0;
+        return other->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !verifier->in->is_pic
+                   ? other->imm.value.u
+                   : 0;
     return names(other, ZYDIS_REGISTER_R11) && !names(&in.operands[0], ZYDIS_REGISTER_R11)
                ? fetch(guard).insn.target
                : 0;

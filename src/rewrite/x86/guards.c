@@ -5,8 +5,8 @@
 //
 // Under the ABI, no call keeps the flags or %r11 or passes anything in them. Code with conventions
 // of its own may use that register, so a function that ever names it is left alone.
-#include "rewrite/ir.h"
 #include "arch/x86/operands.h"
+#include "rewrite/ir.h"
 #include "rewrite/x86/x86.h"
 
 enum { NOTRACK = 0x3e, REX_W = 0x48, REX_R = 0x04, REX_XB = 0x03, MODRM_REG = 0x38 };
@@ -16,7 +16,8 @@ enum { LEA_SIZE = 7, IMMEDIATE_SIZE = 4, NOT_EQUAL = 5 };
 static bool may_name_r11(const uint8_t *bytes, size_t size)
 {
     HW_EACH_OF (byte, bytes, HW_MIN(size, 4))
-        if ((*byte > 0x40 && *byte <= 0x4f && *byte != REX_W) || (*byte & 0xfe) == 0xc4 || *byte == 0x62)
+        if ((*byte > 0x40 && *byte <= 0x4f && *byte != REX_W) || (*byte & 0xfe) == 0xc4 ||
+            *byte == 0x62)
             return true;
     return false;
 }
@@ -69,7 +70,8 @@ static void store32(uint8_t *out, uint64_t value)
 void hw_x86_encode_guard(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out)
 {
     bool is_pic = insn->recipe;
-    size_t modrm = find_modrm(move->bytes), size = insn->size - 2 - (is_pic ? LEA_SIZE : IMMEDIATE_SIZE);
+    size_t modrm = find_modrm(move->bytes),
+           size = insn->size - 2 - (is_pic ? LEA_SIZE : IMMEDIATE_SIZE);
     uint8_t rex = modrm > 1 && move->bytes[modrm - 2] != NOTRACK ? move->bytes[modrm - 2] : 0;
     if (is_pic) {
         memcpy(out, (uint8_t[]){REX_W | REX_R, HW_X86_LEA, 0x1d}, 3);
@@ -81,7 +83,8 @@ void hw_x86_encode_guard(const struct hw_ir_insn *insn, const struct hw_move *mo
     memcpy(out + 2, move->bytes + modrm, size);
     out[2] = (out[2] & ~MODRM_REG) | (is_pic ? 3 : 7) << 3;
     if (insn->field)
-        store32(out + 3, hw_load32(out + 3) + (move->from + modrm + size) - (move->to + insn->size));
+        store32(out + 3,
+                hw_load32(out + 3) + (move->from + modrm + size) - (move->to + insn->size));
     if (!is_pic)
         store32(out + 2 + size, move->destination);
 }
