@@ -18,6 +18,7 @@ struct hw_pairs {
 struct hw_descriptor {
     uint64_t id; // of the input
     uint32_t self, image_end;
+    uint32_t huge_code;               // the start of the copies, if they are aligned for huge pages
     uint32_t next_start, next_finish; // where the hooks go on, if anywhere
 
     struct hw_pairs edges; // by counter: from where to where. One from 0 counts all arrivals

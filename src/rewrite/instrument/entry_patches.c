@@ -93,7 +93,7 @@ void hw_put_entry_patches(struct hw_instrumenter *it)
         copy->patch_offset = probed->patch_offset;
         copy->patch_size = probed->patch_size;
         uint64_t patch = copy->original.address + copy->patch_offset;
-        uint8_t *bytes = (uint8_t *)it->build.image.file.data + hw_file_offset(it->binary, patch);
+        uint8_t *bytes = hw_image_input(&it->build.image, hw_file_offset(it->binary, patch));
         memset(bytes, backend->arch->trap_byte, copy->patch_size);
         backend->encode(
             &jump,

@@ -4,6 +4,7 @@
 #include "rewrite/elf/hooks.h"
 #include "rewrite/elf/tables.h"
 #include "rewrite/emit/emit.h"
+#include "rewrite/huge_pages.h"
 #include "rewrite/instrument/instrumenter.h"
 
 // Frees what is not needed once the code is written.
@@ -119,7 +120,9 @@ static hw_error *put_code(struct hw_instrumenter *it)
     size = hw_align_up(size, HW_CACHE_LINE);
     hw_plan_data(it);
     HW_TRY(hw_image_begin(image, it->binary->elf));
-    HW_TRY(hw_image_place(image, (struct hw_placement){.data_size = it->descriptor.data_end}));
+    uint64_t alignment = hw_huge_alignment(it->analysis.backend, size);
+    HW_TRY(hw_image_place(image, (struct hw_placement){alignment, it->descriptor.data_end}));
+    it->descriptor.huge_code = alignment ? (uint32_t)image->code_address : 0;
     hw_move_data(&it->descriptor, (uint32_t)image->data_address);
     hw_buf_fill(&image->file, (char)it->binary->arch->trap_byte, size);
     HW_TRY(hw_buf_check(&image->file));

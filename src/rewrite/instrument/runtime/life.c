@@ -117,6 +117,9 @@ static void start(uintptr_t stack)
     process->first_pid = SYS(getpid);
     resolve_path(process);
     process->has_started = true;
+    if (descriptor.huge_code)
+        SYS(madvise, loaded(descriptor.huge_code), descriptor.self - descriptor.huge_code,
+            MADV_HUGEPAGE);
     share_counters(process);
     choose_owner(stack);
 }
