@@ -27,7 +27,9 @@ static void find_sections(struct hw_dwarf *dwarf, const struct hw_elf *elf, uint
 {
     HW_EACH_OF (section, elf->sections, elf->section_count) {
         const char *name = strstr(section->name, "debug_");
-        if (!section->data || (name != section->name + 1 && !hw_starts_with(section->name, ".zd")))
+        if (!section->data || section->header->sh_type != SHT_PROGBITS ||
+            section->header->sh_flags & SHF_ALLOC ||
+            (name != section->name + 1 && !hw_starts_with(section->name, ".zd")))
             continue;
         for (enum hw_dwarf_id id = 0; name && id < HW_DEBUG_COUNT; id++) {
             const char *known = hw_dwarf_section_name(id) + 1;

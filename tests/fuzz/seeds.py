@@ -45,6 +45,21 @@ def seed_binaries():
     seed("bat", "optimized").write_bytes(section("optimized", ".note.bolt_bat"))
 
 
+def seed_debug_information():
+    """The code is the same in all forms, so one output serves for all."""
+    def build(out, *flags):
+        return compile_program(out, SOURCE, *TINY, "-g", "-Wa,--gsframe", *flags, compiler="g++",
+                               relocations=False)
+
+    run("strip", build("described"), "-o", "bare")
+    hotweld("optimize", "bare", "--shuffle", 1, "-o", "welded")
+    for name, flags in {"5": [], "4": ["-gdwarf-4", "-fdebug-types-section"],
+                        "split": ["-gsplit-dwarf"], "frame": ["-fno-dwarf2-cfi-asm", "-gz"]}.items():
+        run("objcopy", "--only-keep-debug", build(f"form-{name}", *flags), seed("dwarf", name))
+    seed("dwarf", "moves").write_bytes(section("welded", ".hotweld.moves"))
+    seed("dwarf", "sframe").write_bytes(section("described", ".sframe"))
+
+
 def seed_spe(branches):
     recording = Recording(Event("arm_spe", PLAIN | CPU, kind=8))
     recording.add(70, u64(4, 8))
@@ -110,6 +125,7 @@ def main():
     branches = [(int(row[1].split(":")[-1], 16), int(row[2].split(":")[-1], 16))
                 for row in rows if row[0] == "T"]
     seed_binaries()
+    seed_debug_information()
     seed_recordings(branches)
     seed_text(branches)
 

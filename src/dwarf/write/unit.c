@@ -18,8 +18,8 @@ hw_error *hw_die_add(struct hw_unit_writer *writer, uint32_t parent, uint32_t ta
 
 struct hw_linked *hw_put_attribute(struct hw_unit_writer *writer, unsigned name, unsigned form)
 {
-    hw_buf_uleb(&writer->shape, name);
-    hw_buf_uleb(&writer->shape, form);
+    hw_buf_uleb(&writer->attribute_list, name);
+    hw_buf_uleb(&writer->attribute_list, form);
     return &writer->values;
 }
 
@@ -42,10 +42,11 @@ hw_error *hw_die_fill(struct hw_unit_writer *writer, uint32_t id)
     die->start = writer->filled;
     die->end = writer->filled = hw_linked_end(&writer->values);
     hw_put_attribute(writer, 0, 0);
-    HW_TRY(hw_buf_check(&writer->shape));
-    size_t size = writer->shape.size;
-    writer->shape.size = 0;
-    return hw_strings_add(&writer->shapes, writer->shape.data, size, &die->shape);
+    HW_TRY(hw_buf_check(&writer->attribute_list));
+    size_t size = writer->attribute_list.size;
+    writer->attribute_list.size = 0;
+    return hw_strings_add(&writer->attribute_lists, writer->attribute_list.data, size,
+                          &die->attribute_list);
 }
 
 struct hw_new_list hw_list_begin(struct hw_unit_writer *writer, bool has_expressions)
@@ -126,13 +127,14 @@ static hw_error *put_tree(struct hw_unit_writer *writer, struct hw_map *codes, u
     struct hw_buf *abbreviations = &writer->parts[HW_DEBUG_ABBREV].bytes;
     uint32_t next_code = (uint32_t)codes->count + 1, code = next_code;
     HW_TRY(hw_map_add(
-        codes, (uint64_t)die->shape << 33 | (uint64_t)die->tag << 1 | !die->first_child, &code));
+        codes, (uint64_t)die->attribute_list << 33 | (uint64_t)die->tag << 1 | !die->first_child,
+        &code));
     if (code == next_code) {
-        struct hw_string shape = writer->shapes.items.at[die->shape];
+        struct hw_string list = writer->attribute_lists.items.at[die->attribute_list];
         hw_buf_uleb(abbreviations, code);
         hw_buf_uleb(abbreviations, die->tag);
         hw_buf_putc(abbreviations, die->first_child ? DW_CHILDREN_yes : DW_CHILDREN_no);
-        hw_buf_put(abbreviations, shape.text, shape.size);
+        hw_buf_put(abbreviations, list.text, list.size);
     }
     die->offset = (uint32_t)info->bytes.size;
     hw_buf_uleb(&info->bytes, code);
@@ -217,8 +219,8 @@ hw_error *hw_unit_finish(struct hw_unit_writer *writer)
 void hw_unit_writer_free(struct hw_unit_writer *writer)
 {
     hw_vec_free(&writer->dies);
-    hw_strings_free(&writer->shapes);
-    hw_buf_free(&writer->shape);
+    hw_strings_free(&writer->attribute_lists);
+    hw_buf_free(&writer->attribute_list);
     hw_buf_free(&writer->list_offsets);
     hw_linked_free(&writer->values);
 }
@@ -229,15 +231,4 @@ void hw_part_append(struct hw_buf *section, const struct hw_linked *part, const 
     hw_buf_put(section, part->bytes.data, part->bytes.size);
     HW_EACH_OF (link, part->links.at, section->failed ? 0 : part->links.count)
         add_at(section->data + start + link->at, starts[link->section]);
-}
-
-void hw_patches_apply(struct hw_buf *info, struct hw_linked *patches, const uint64_t *starts)
-{
-    HW_EACH (link, &patches->links)
-        add_at(patches->bytes.data + link->at, starts[link->section]);
-    for (size_t at = 0; at < patches->bytes.size && !info->failed; at += (size_t)2 * HW_LINK_SIZE) {
-        uint32_t place = hw_load32(patches->bytes.data + at);
-        if (place <= info->size - HW_LINK_SIZE)
-            memcpy(info->data + place, patches->bytes.data + at + HW_LINK_SIZE, HW_LINK_SIZE);
-    }
 }

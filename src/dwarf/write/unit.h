@@ -7,7 +7,7 @@
 
 struct hw_new_die {
     uint32_t tag, first_child, last_child, next;
-    uint32_t shape; // the names and forms of its attributes
+    uint32_t attribute_list; // the names and forms of its attributes
     uint32_t offset;
     struct hw_linked_mark start, end; // of their values
 };
@@ -22,8 +22,8 @@ struct hw_unit_writer {
     uint64_t base_address;   // below all of its code
     struct hw_linked *parts; // by section
     HW_VEC(struct hw_new_die) dies;
-    struct hw_strings shapes;
-    struct hw_buf shape; // of the entry that is being filled
+    struct hw_strings attribute_lists;
+    struct hw_buf attribute_list; // of the entry that is being filled
     struct hw_buf list_offsets;
     struct hw_linked values;
     struct hw_linked_mark filled; // the end of the values that belong to an entry
@@ -68,4 +68,3 @@ void hw_unit_writer_free(struct hw_unit_writer *writer);
 
 // Appends a part to its section. `starts` says where each part of the same unit goes.
 void hw_part_append(struct hw_buf *section, const struct hw_linked *part, const uint64_t *starts);
-void hw_patches_apply(struct hw_buf *info, struct hw_linked *patches, const uint64_t *starts);

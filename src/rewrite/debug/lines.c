@@ -1,12 +1,14 @@
 // A copied instruction gets all rows of its original.
 //
-// Which of them are statements decides where breakpoints go. For a line, gdb and lldb take the
-// lowest statement in each scope, and they now do so twice: in the copy, whose blocks have another
+// Which of them are statements decides where breakpoints go. For a line, gdb takes the
+// lowest statement in each scope, and it now does so twice: in the copy, whose blocks have another
 // order, and in the original. For a breakpoint to be hit as often as before,
 //
 // - a row of the copy is a statement only from that first one on, and
 // - if the first one is now a detour, which leads to its own copy, the original has no statement
 //   of that line.
+//
+// lldb takes the lowest row whether or not it is a statement, which no flag can change.
 #include "base/sort.h"
 #include "rewrite/debug/unit_copy.h"
 

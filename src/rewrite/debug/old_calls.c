@@ -57,7 +57,7 @@ static hw_error *patch_call(struct hw_unit_copy *copy, Dwarf_Die *die)
     return NULL;
 }
 
-// Goes on to the next entry at any depth. Returns 1 at the `end` of the unit, and -1 for damage.
+// Goes on to the next entry at any depth. Returns 1 at the `end`, and -1 for damage.
 static int next_entry(Dwarf_Die *die, const uint8_t *end)
 {
     Dwarf_Die next;
@@ -71,6 +71,16 @@ static int next_entry(Dwarf_Die *die, const uint8_t *end)
         at++;
     *die = (Dwarf_Die){at, die->cu};
     return at >= end;
+}
+
+static hw_error *patch_calls_in(struct hw_unit_copy *copy, Dwarf_Die die, const uint8_t *unit_end)
+{
+    Dwarf_Die sibling;
+    int status = dwarf_siblingof(&die, &sibling);
+    const uint8_t *end = status >= 0 && sibling.addr ? sibling.addr : unit_end;
+    while ((status = next_entry(&die, end)) == 0)
+        HW_TRY(patch_call(copy, &die));
+    return status < 0 ? hw_die_damaged(&die, "is damaged") : NULL;
 }
 
 hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
@@ -88,8 +98,8 @@ hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
         return NULL;
     hw_put_patch(&copy->writer, start + (tables->version >= 5 ? 8 : 6), 0,
                  (struct hw_link){.die = HW_NONE, HW_DEBUG_ABBREV});
-    int status;
-    while ((status = next_entry(&die, dwarf->at[HW_DEBUG_INFO].data + end)) == 0)
-        HW_TRY(patch_call(copy, &die));
-    return status < 0 ? hw_die_damaged(&die, "is damaged") : NULL;
+    HW_EACH (function, &copy->home->definitions)
+        if (dwarf_tag(function) == DW_TAG_subprogram)
+            HW_TRY(patch_calls_in(copy, *function, dwarf->at[HW_DEBUG_INFO].data + end));
+    return NULL;
 }

@@ -13,28 +13,40 @@ struct shift {
     bool is_entry;
 };
 
-static struct shift shift_at(const struct hw_moves *moves, uint64_t address)
+// `clear` is the last stretch that was found to have no detour.
+static struct shift shift_at(const struct hw_moves *moves, struct hw_span *clear, uint64_t address)
 {
-    const struct hw_moved_func *func = hw_moved_func_at(moves, address);
+    const struct shift none = {address, address};
+    if (address >= clear->start && address < clear->end)
+        return none;
+    const hw_u64_vec *detours = &moves->detours;
+    size_t rank =
+        hw_rank_sized(detours->at, detours->count, sizeof address, 0, sizeof address, address);
+    *clear = (struct hw_span){address + 1, rank < detours->count ? detours->at[rank] : UINT64_MAX};
+    const struct hw_moved_func *func =
+        rank && detours->at[rank - 1] == address ? hw_moved_func_at(moves, address) : NULL;
     uint64_t behind = address + moves->detour_size;
-    if (!func || behind >= func->input + func->input_size ||
-        !hw_sorted_has(&moves->detours, address))
-        return (struct shift){address, address};
-    return (struct shift){address, behind, address == func->input};
+    return func && behind < func->input + func->input_size
+               ? (struct shift){address, behind, address == func->input}
+               : none;
 }
 
 static void put_rows(struct hw_line_writer *writer, struct hw_line_program *program,
                      const struct hw_moves *moves, const hw_u32_vec *demoted)
 {
+    struct hw_span clear = {0};
+    size_t next_demoted = 0;
     for (uint32_t number = 0; hw_line_program_next(program); number++) {
         struct hw_line_row row = program->row;
-        struct shift shift = shift_at(moves, row.ends_sequence ? 0 : row.address);
+        struct shift shift = shift_at(moves, &clear, row.ends_sequence ? 0 : row.address);
         if (shift.is_entry && (!writer->is_in_sequence || writer->last.address < shift.from)) {
             hw_line_writer_end(writer, shift.from);
             hw_line_writer_put(writer, &(struct hw_line_row){shift.from, row.file});
         }
         row.address += shift.to - shift.from;
-        row.is_stmt &= !hw_sorted_has(demoted, number);
+        bool is_demoted = next_demoted < demoted->count && demoted->at[next_demoted] == number;
+        next_demoted += is_demoted;
+        row.is_stmt &= !is_demoted;
         row.ends_prologue |= shift.is_entry;
         hw_line_writer_put(writer, &row);
     }
@@ -43,7 +55,7 @@ static void put_rows(struct hw_line_writer *writer, struct hw_line_program *prog
 static bool has_detours(const struct hw_unit_copy *copy)
 {
     HW_EACH (source, &copy->rows)
-        if (hw_sorted_has(&copy->input->moves->detours, source->row.address))
+        if (source->is_copied && hw_sorted_has(&copy->input->moves->detours, source->row.address))
             return true;
     return false;
 }

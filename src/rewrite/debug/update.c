@@ -26,7 +26,8 @@ struct update {
     hw_u32_vec owners; // the job of each moved function, or HW_NONE
     HW_VEC(struct job) jobs;
     struct worker *workers;
-    struct hw_buf frames, sections[HW_DEBUG_COUNT];
+    struct hw_buf sections[HW_DEBUG_COUNT]; // what is added to each, or all of it compressed
+    struct hw_buf patches;                  // to the old .debug_info
 };
 
 static void other_units_free(struct hw_other_units *others)
@@ -59,7 +60,7 @@ static void update_free(struct update *update)
     }
     HW_EACH_OF (section, update->sections, HW_DEBUG_COUNT)
         hw_buf_free(section);
-    hw_buf_free(&update->frames);
+    hw_buf_free(&update->patches);
     hw_vec_free(&update->jobs);
     hw_vec_free(&update->owners);
     hw_map_free(&update->input.func_by_name);
@@ -268,8 +269,8 @@ static hw_error *place_parts(struct update *update)
         if (size > UINT32_MAX)
             return hw_fail(HW_ERR_UNSUPPORTED, "%s: %s would pass 4 GiB", update->dwarf.path,
                            hw_dwarf_section_name(id));
-        if (size > update->dwarf.at[id].size || (id == HW_DEBUG_FRAME && update->frames.size))
-            HW_NEED(hw_buf_room(&update->sections[id], size));
+        if (size > update->dwarf.at[id].size)
+            HW_NEED(hw_buf_room(&update->sections[id], size - update->dwarf.at[id].size));
     }
     return NULL;
 }
@@ -279,44 +280,69 @@ static uint32_t compression_of(const struct update *update, enum hw_dwarf_id id)
     return update->dwarf.at[update->dwarf.at[id].stored ? id : HW_DEBUG_INFO].compression;
 }
 
+static struct hw_buf take(struct hw_buf *buf)
+{
+    struct hw_buf taken = *buf;
+    *buf = (struct hw_buf){0};
+    return taken;
+}
+
+static hw_error *compress_section(struct update *update, enum hw_dwarf_id id)
+{
+    struct hw_buf added = take(&update->sections[id]), *whole = &update->sections[id];
+    struct hw_dwarf_section *old = &update->dwarf.at[id];
+    hw_buf_room(whole, old->size + added.size);
+    hw_buf_put(whole, old->data, old->size);
+    free(HW_TAKE(old->inflated));
+    if (id == HW_DEBUG_INFO)
+        hw_patches_apply(whole->data, whole->size, &update->patches);
+    hw_buf_put(whole, added.data, added.size);
+    hw_buf_free(&added);
+    return hw_dwarf_compress(whole, compression_of(update, id));
+}
+
 static hw_error *join_section(void *context, size_t id, HW_UNUSED unsigned worker)
 {
     struct update *update = context;
     struct hw_buf *section = &update->sections[id];
-    struct hw_dwarf_section *old = &update->dwarf.at[id];
-    if (!section->data)
-        return NULL;
-    hw_buf_put(section, old->data, old->size);
-    free(HW_TAKE(old->inflated));
-    hw_buf_put(section, update->frames.data, id == HW_DEBUG_FRAME ? update->frames.size : 0);
     HW_EACH (job, &update->jobs) {
         hw_part_append(section, &job->parts[id], job->starts);
         hw_linked_free(&job->parts[id]);
-        if (id == HW_DEBUG_INFO)
-            hw_patches_apply(section, &job->parts[HW_PATCHES], job->starts);
     }
-    uint32_t compression = compression_of(update, id);
-    return compression ? hw_dwarf_compress(section, compression) : hw_buf_check(section);
+    HW_TRY(hw_buf_check(section));
+    return section->size && compression_of(update, id) ? compress_section(update, id) : NULL;
+}
+
+static hw_error *put_section(struct update *update, struct hw_image *image, enum hw_dwarf_id id)
+{
+    const struct hw_section *stored = update->dwarf.at[id].stored;
+    struct hw_buf *contents = &update->sections[id];
+    if (stored && !compression_of(update, id)) {
+        HW_EACH (section, &image->sections) {
+            if (section->data != stored->data || section->name != stored->name)
+                continue;
+            section->added = take(contents);
+            if (id == HW_DEBUG_INFO)
+                section->patches = take(&update->patches);
+        }
+        return NULL;
+    }
+    if (stored && stored->name[1] == 'z')
+        hw_image_drop(image, stored->name);
+    Elf64_Shdr header = {0, SHT_PROGBITS, .sh_addralign = 1};
+    if (compression_of(update, id))
+        header = (Elf64_Shdr){0, SHT_PROGBITS, SHF_COMPRESSED, .sh_addralign = 8};
+    return hw_image_add_unloaded(image, hw_dwarf_section_name(id), header, contents);
 }
 
 static hw_error *replace_sections(struct update *update, struct hw_image *image)
 {
-    if (update->sections[HW_DEBUG_INFO].data) {
+    if (update->sections[HW_DEBUG_INFO].size) {
         hw_image_drop(image, ".gdb_index");
         hw_image_drop(image, ".debug_names");
     }
-    for (enum hw_dwarf_id id = 0; id < HW_DEBUG_COUNT; id++) {
-        const struct hw_section *stored = update->dwarf.at[id].stored;
-        if (!update->sections[id].data)
-            continue;
-        if (stored && stored->name[1] == 'z')
-            hw_image_drop(image, stored->name);
-        bool is_compressed = compression_of(update, id);
-        Elf64_Shdr header = {0, SHT_PROGBITS, is_compressed ? SHF_COMPRESSED : 0,
-                             .sh_addralign = is_compressed || id == HW_DEBUG_FRAME ? 8 : 1};
-        HW_TRY(
-            hw_image_add_unloaded(image, hw_dwarf_section_name(id), header, &update->sections[id]));
-    }
+    for (enum hw_dwarf_id id = 0; id < HW_DEBUG_COUNT; id++)
+        HW_TRY(update->sections[id].size ? put_section(update, image, id) : NULL);
     return NULL;
 }
 
@@ -325,8 +351,11 @@ static hw_error *make_sections(struct update *update, const struct hw_elf *sourc
     HW_TRY(hw_dwarf_read(&update->dwarf, source, 0, update->env));
     if (update->dwarf.at[HW_DEBUG_INFO].size)
         HW_TRY(copy_units(update, source));
-    HW_TRY(hw_put_debug_frames(&update->input, &update->frames));
+    HW_TRY(hw_put_debug_frames(&update->input, &update->sections[HW_DEBUG_FRAME]));
     HW_TRY(place_parts(update));
+    HW_EACH (job, &update->jobs)
+        hw_part_append(&update->patches, &job->parts[HW_PATCHES], job->starts);
+    HW_TRY(hw_buf_check(&update->patches));
     return hw_parallel_for(update->env, HW_DEBUG_COUNT, join_section, update);
 }
 

@@ -104,7 +104,7 @@ hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input)
             HW_TRY(hw_vec_push(&image->sections, {name_in_output(section->name), *section->header,
                                                   section->data, i}));
     }
-    hw_buf_room(&image->file, input->size + input->size / 4);
+    hw_buf_room(&image->file, input->size + input->size / 2 + (4 << 20));
     hw_buf_put(&image->file, input->image, HW_MAX(loaded, sizeof image->header));
     return hw_buf_check(&image->file);
 }
@@ -199,6 +199,35 @@ static hw_error *renew_build_id(struct hw_image *image)
     return NULL;
 }
 
+void hw_patches_apply(char *bytes, size_t size, const struct hw_buf *patches)
+{
+    for (size_t at = 0; at < patches->size; at += 2 * sizeof(uint32_t)) {
+        size_t place = hw_load32(patches->data + at);
+        if (place + sizeof(uint32_t) <= size)
+            memcpy(bytes + place, patches->data + at + sizeof(uint32_t), sizeof(uint32_t));
+    }
+}
+
+static void free_contents(struct hw_out_section *section)
+{
+    section->data = NULL;
+    free(HW_TAKE(section->owned));
+    hw_buf_free(&section->added);
+    hw_buf_free(&section->patches);
+}
+
+static void put_contents(struct hw_buf *file, struct hw_out_section *section)
+{
+    Elf64_Shdr *header = &section->header;
+    header->sh_offset = file->size;
+    hw_buf_put(file, section->data, section->data ? header->sh_size : 0);
+    if (!file->failed)
+        hw_patches_apply(file->data + header->sh_offset, header->sh_size, &section->patches);
+    hw_buf_put(file, section->added.data, section->added.size);
+    header->sh_size += section->added.size;
+    free_contents(section);
+}
+
 hw_error *hw_image_put_sections(struct hw_image *image)
 {
     struct hw_buf *file = &image->file;
@@ -208,10 +237,7 @@ hw_error *hw_image_put_sections(struct hw_image *image)
             continue;
         uint64_t alignment = HW_MAX(section->header.sh_addralign, 1) | MAX_ALIGNMENT;
         hw_image_align(image, alignment & -alignment);
-        section->header.sh_offset = file->size;
-        hw_buf_put(file, section->data, section->data ? section->header.sh_size : 0);
-        section->data = NULL;
-        free(HW_TAKE(section->owned));
+        put_contents(file, section);
     }
     hw_image_align(image, 8);
     Elf64_Ehdr *header = &image->header;
@@ -258,7 +284,7 @@ void hw_image_free(struct hw_image *image)
 {
     hw_vec_free(&image->segments);
     HW_EACH (section, &image->sections)
-        free(section->owned);
+        free_contents(section);
     hw_vec_free(&image->sections);
     hw_vec_free(&image->index_of);
     hw_buf_free(&image->file);

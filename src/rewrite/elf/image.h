@@ -13,6 +13,8 @@ struct hw_out_section {
     uint32_t input;   // its index in the input, or 0
     uint64_t rank;    // for putting the headers in order
     void *owned;      // `data`, unless that is the input's
+    // What is appended to `data`, and changes to it, which so is copied only once.
+    struct hw_buf added, patches;
 };
 
 struct hw_image {
@@ -56,6 +58,8 @@ hw_error *hw_image_close_segments(struct hw_image *image);
 // Takes over `data`, and leaves it empty. The section replaces one of the same name.
 hw_error *hw_image_add_unloaded(struct hw_image *image, const char *name, Elf64_Shdr header,
                                 struct hw_buf *data);
+// `patches` has pairs of 32-bit numbers: an offset, and what goes there.
+void hw_patches_apply(char *bytes, size_t size, const struct hw_buf *patches);
 // Appends the sections that are not loaded, and writes the headers.
 hw_error *hw_image_put_sections(struct hw_image *image);
 // The same, and then a new build-id.
