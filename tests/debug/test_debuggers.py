@@ -53,6 +53,26 @@ def test_a_line_whose_jump_was_dropped_keeps_its_breakpoint():
     assert hits(weld("before"), places) == expected
 
 
+def test_a_label_that_stays_behind_is_no_variable():
+    Path("label.c").write_text("""int puts(const char *);
+        static inline int get(int *cell, int round) {
+            if (round == 7) goto rare;
+            return *cell;
+        rare:
+            return puts("rare");
+        }
+        int *volatile cell = &(int){0};
+        __attribute__((noipa)) int work(int round) { return get(cell, round) + 1; }
+        int main(int argc, char **argv) {
+            for (int round = 0; round < 20; round++) {
+                cell = argc > 1 && round == 13 ? 0 : cell;
+                work(round);
+            }
+        }""")
+    expected = crash_in_gdb(compile_program("before", "label.c", "-g"))
+    assert "get (round=13" in expected and crash_in_gdb(weld("before")) == expected
+
+
 def test_lldb():
     places = marked_lines(C, "in_inlined", "cold_line") + ["step", "scaled"]
     program = debuggee()
@@ -76,6 +96,13 @@ def test_symbolizers(compiler):
         before, after = (stacks(file, tool, ["step", "scaled"]) for file in (program, "welded"))
         assert set(after) <= set(before), tool
         assert any("weigh" in stack for stack in after), tool
+
+
+def test_aarch64():
+    program = debuggee(compiler="aarch64-linux-gnu-gcc")
+    before, after = (stacks(file, "llvm-symbolizer-22", ["step", "with_array"], "aarch64-linux-gnu-")
+                     for file in (program, weld(program, seed=2)))
+    assert set(after) <= set(before) and any("weigh" in stack for stack in after)
 
 
 def test_perf_and_valgrind_show_the_lines_of_a_copy():

@@ -255,6 +255,8 @@ static void put_address(struct filling *it, Dwarf_Attribute *attribute)
     if (run && address - run->input <= run->input_size)
         put_integer(it, attribute->code, DW_FORM_addr, hw_run_forward(run, address),
                     sizeof address);
+    else if (it->tag == DW_TAG_label)
+        put_integer(it, attribute->code, DW_FORM_addr, address, sizeof address);
 }
 
 static hw_error *put_by_form(struct filling *it, Dwarf_Attribute *attribute)

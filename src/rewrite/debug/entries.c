@@ -173,11 +173,11 @@ static hw_error *add_at_point(struct hw_unit_copy *copy, struct hw_entry entry, 
     uint64_t address = hw_attribute_address(&copy->home->tables,
                                             end ?: dwarf_attr(old, DW_AT_call_pc, &attribute));
     address -= end && !is_label;
-    while ((entry.run = hw_next_run_at(copy->input->moves, address, entry.run))) {
+    entry.run = hw_next_run_at(copy->input->moves, address, NULL);
+    if (is_label) // gdb would take one that is missing for a variable
+        return add_with_children(copy, entry, depth);
+    for (; entry.run; entry.run = hw_next_run_at(copy->input->moves, address, entry.run))
         HW_TRY(add_with_children(copy, entry, depth));
-        if (is_label)
-            break;
-    }
     return NULL;
 }
 

@@ -106,13 +106,24 @@ hw_error *hw_file_number(struct hw_unit_copy *copy, const struct hw_unit_index *
     return hw_map_set(&copy->file_of, (uintptr_t)file, *number);
 }
 
+// gdb forgets the rows at an address when a statement of another file follows there.
+static bool is_forgotten(const struct hw_unit_copy *copy, const struct hw_source_row *source)
+{
+    const struct hw_source_row *end = copy->rows.at + copy->rows.count;
+    for (const struct hw_source_row *next = source + 1;
+         next < end && next->row.address == source->row.address; next++)
+        if (next->row.is_stmt && next->row.file != source->row.file)
+            return true;
+    return false;
+}
+
 static hw_error *find_first_statements(struct hw_unit_copy *copy)
 {
     HW_SCOPED(hw_map_free) struct hw_map firsts = {0};
     HW_EACH (source, &copy->rows) {
         const uint32_t key[] = {source->scope, source->row.file, source->row.line};
         source->first = (uint32_t)(source - copy->rows.at);
-        if (source->scope && source->row.is_stmt)
+        if (source->scope && source->row.is_stmt && !is_forgotten(copy, source))
             HW_TRY(hw_map_add(&firsts, hw_hash(key, sizeof key), &source->first));
     }
     return NULL;
@@ -213,7 +224,7 @@ static hw_error *put_dropped(struct hw_unit_copy *copy, const struct hw_run *run
     for (size_t i = first_row_from(copy, run->input);
          i < copy->rows.count && copy->rows.at[i].row.address < run->input + run->input_size; i++) {
         struct hw_source_row *source = &copy->rows.at[i];
-        if (!source->row.is_stmt || source->first != i)
+        if (!source->row.is_stmt || source->first != i || is_forgotten(copy, source))
             continue;
         source->is_copied = true;
         copy->borrowed = run->output;
