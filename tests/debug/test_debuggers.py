@@ -115,4 +115,4 @@ def test_perf_and_valgrind_show_the_lines_of_a_copy():
     report = run("perf", "report", "-i", "data", "--stdio", "-q", "--dsos=welded", "--sort=sym,srcline").stdout
     assert report.split()[2:4] == ["main", "spin.c:3"]
     run("objcopy", "--rename-section", ".text=.text.cold", "--rename-section", ".hotweld.text=.text", "welded")
-    assert "main (spin.c:3)" in run("valgrind", "-q", "--read-inline-info=no", "./welded").stderr
+    assert "main (spin.c:3)" in run("valgrind", "-q", "./welded").stderr

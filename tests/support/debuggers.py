@@ -105,7 +105,7 @@ def stacks(program, tool, names, prefix=""):
     places = symbols(program)
     starts, wanted = sorted(set(places.values())), {places[name] for name in names}
     addresses = [int(at, 16) for at, text in re.findall(r"(?m)^ *([0-9a-f]+):\t(.*)", listing)
-                 if not re.match(r"j|int3|.*nop|xchg +%ax,%ax|b[.\t]|[ct]bn?z|udf|brk", text)
+                 if not re.match(r"j|int3|.*nop|xchg +%ax,%ax|b[.\t]|[ct]bn?z|udf|brk|\.inst", text)
                  and starts[bisect.bisect(starts, int(at, 16)) - 1] in wanted]
     said = run(tool, "-a", "-f", "-i", "-e", program, *map(hex, addresses)).stdout
     return sorted(re.split(r"(?m)^0x[0-9a-f]+\n", said)[1:])
