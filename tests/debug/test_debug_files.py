@@ -58,6 +58,11 @@ def test_the_input_before_stripping_will_do():
     assert crash_in_gdb("welded") == expected
 
 
+def test_one_without_symbols_will_do(stripped):
+    run("llvm-objcopy-22", "-R", ".symtab", "-R", ".strtab", "before.debug")
+    assert hits(weld(stripped), ["step"]) == {"step": 20}
+
+
 def test_the_wrong_files_are_refused(stripped):
     weld(stripped)
     other = debuggee("-O1", out="other")

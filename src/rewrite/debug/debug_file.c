@@ -86,11 +86,13 @@ static hw_error *add_symbols(struct hw_image *image, const struct hw_elf *source
 {
     struct hw_symtab symbols;
     HW_TRY(hw_elf_symtab(source, SHT_SYMTAB, &symbols));
+    if (symbols.count == 0)
+        return NULL;
     HW_EACH_OF (section, source->sections, source->section_count)
         HW_TRY(hw_vec_push(&image->index_of, section_like(image, section)));
     const struct hw_out_section *hot = hw_image_section(image, HW_HOT_SECTION);
     HW_SCOPED(hw_symbol_table_free) struct hw_symbol_table table = {0};
-    HW_EACH_OF (entry, symbols.entries + 1, symbols.count ? symbols.count - 1 : 0) {
+    HW_EACH_OF (entry, symbols.entries + 1, symbols.count - 1) {
         Elf64_Sym symbol = *entry;
         const char *name = hw_symtab_name(&symbols, entry);
         bool has_section = symbol.st_shndx != SHN_UNDEF && symbol.st_shndx < image->index_of.count;
@@ -109,7 +111,7 @@ static hw_error *add_symbols(struct hw_image *image, const struct hw_elf *source
         }
         hw_symbol_table_put(&table, symbol, name, "");
     }
-    return symbols.count ? hw_symbol_table_finish(&table, image) : NULL;
+    return hw_symbol_table_finish(&table, image);
 }
 
 // Appends the four bytes that give the file the checksum that the link names: the CRC's register
