@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from debuggers import (C, CXX, count, crash_in_gdb, crash_in_lldb, debuggee, every_line, gdb, hits,
+from debuggers import (C, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee, every_line, gdb, hits,
                        hits_in_lldb, marked_lines, stacks, weld)
 from harness import compile_program, hotweld, run, symbols
 
@@ -13,14 +13,10 @@ FUNCTIONS = {C: ["weigh", "step", "by_tail_call", "with_array", "scaled", "main"
 
 
 def test_a_core_shows_the_same_frames_lines_and_values():
-    def from_core(program):
-        gdb(program, "run", "generate-core-file core", arguments=["13"])
-        return crash_in_gdb(program, "core-file core")
-
-    expected = from_core(debuggee())
+    expected = core_in_gdb(debuggee())
     assert re.search(r"#0 +weigh \(factor=13,.*#1 +step .*round=13.*#2 +by_tail_call "
                      r".*points = {{x = 1, y = 13}", expected, re.S)
-    assert from_core(weld("before")) == expected
+    assert core_in_gdb(weld("before")) == expected
 
 
 @pytest.mark.parametrize("compiler, flags, seed", [

@@ -59,6 +59,11 @@ def crash_in_gdb(program, *stop, **options):
     return without_addresses(said[said.rindex("\n#0"):])
 
 
+def core_in_gdb(program):
+    gdb(program, "run", "generate-core-file core", arguments=[CRASH])
+    return crash_in_gdb(program, "core-file core")
+
+
 def lldb(program, *words):
     return run("lldb-22", "-x", "-b", "-O", "settings set symbols.enable-external-lookup false",
                "-O", "settings set target.preload-symbols false", *words, status=None,

@@ -82,7 +82,7 @@ struct jump {
 };
 
 struct copy {
-    const struct hw_expression_copier *copier;
+    struct hw_expression_copier *copier;
     struct hw_cursor old;
     struct hw_linked *out;
     unsigned nesting;
@@ -201,6 +201,14 @@ static uint8_t new_opcode(uint8_t old)
     return old == DW_OP_call2 ? DW_OP_call4 : old;
 }
 
+// The operations that name an entry lead to the function's variables.
+static bool needs_frame(uint8_t opcode, uint32_t stack_pointer)
+{
+    return opcode == DW_OP_fbreg || opcode == DW_OP_call_frame_cfa ||
+           opcode == DW_OP_reg0 + stack_pointer || opcode == DW_OP_breg0 + stack_pointer ||
+           (*operands[opcode] && strchr("ehwr", *operands[opcode]));
+}
+
 static hw_error *copy_all(struct copy *copy)
 {
     int64_t shift = copy->first_shift = (int64_t)(copy->out->bytes.size - copy->old.offset);
@@ -209,6 +217,7 @@ static hw_error *copy_all(struct copy *copy)
         if (!operands[opcode])
             return hw_error_within(hw_die_damaged(copy->copier->owner, "has an unknown operation"),
                                    "DW_OP 0x%x", opcode);
+        copy->copier->needs_frame |= needs_frame(opcode, copy->copier->stack_pointer);
         hw_buf_putc(&copy->out->bytes, (char)new_opcode(opcode));
         for (const char *operand = operands[opcode]; *operand; operand++)
             HW_TRY(copy_operand(copy, *operand));
@@ -222,7 +231,7 @@ static hw_error *copy_all(struct copy *copy)
                             : NULL;
 }
 
-hw_error *hw_expression_copy(const struct hw_expression_copier *copier, struct hw_cursor old,
+hw_error *hw_expression_copy(struct hw_expression_copier *copier, struct hw_cursor old,
                              struct hw_linked *out)
 {
     HW_SCOPED(copy_free) struct copy copy = {copier, old, out};

@@ -12,7 +12,11 @@ struct hw_expression_copier {
     // that may be HW_NONE, for `old` itself.
     hw_error *(*find)(void *context, Dwarf_Die *old, bool needs_copy, uint32_t *die);
     void *context;
+
+    uint32_t stack_pointer; // its number
+    // Is set if the expression holds only in a frame of the function's own.
+    bool needs_frame;
 };
 
-hw_error *hw_expression_copy(const struct hw_expression_copier *copier, struct hw_cursor old,
+hw_error *hw_expression_copy(struct hw_expression_copier *copier, struct hw_cursor old,
                              struct hw_linked *out);

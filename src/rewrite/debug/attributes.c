@@ -67,10 +67,10 @@ static bool leads_to_bounds(Dwarf_Die type)
     for (int i = 0; i < MAX_TYPE_CHAIN; i++) {
         int tag = dwarf_tag(&type);
         if (tag == DW_TAG_array_type)
-            HW_EACH_CHILD(range, &type)
-        if (!is_constant(dwarf_attr(range, DW_AT_upper_bound, &at)) ||
-            !is_constant(dwarf_attr(range, DW_AT_count, &at)))
-            return true;
+            HW_EACH_CHILD (range, &type)
+                if (!is_constant(dwarf_attr(range, DW_AT_upper_bound, &at)) ||
+                    !is_constant(dwarf_attr(range, DW_AT_count, &at)))
+                    return true;
         if (tag == DW_TAG_subroutine_type ||
             !dwarf_formref_die(dwarf_attr(&type, DW_AT_type, &at), &type))
             break;
@@ -155,14 +155,16 @@ static hw_error *find_for_expression(void *context, Dwarf_Die *old, bool needs_c
     return *entry != HW_NONE || can_stay ? NULL : need_copy(it->copy, 0, old, entry);
 }
 
-// Leaves the result in the unit's `expression`.
-static hw_error *copy_expression(struct filling *it, struct hw_cursor old)
+// Leaves the result in the unit's `expression`. Inlined code has lost the frame that some need.
+static hw_error *copy_expression(struct filling *it, struct hw_cursor old, bool *holds)
 {
     struct hw_linked *out = &it->copy->expression;
     out->bytes.size = out->links.count = 0;
-    const struct hw_expression_copier copier = {&it->unit->tables, &it->entry.old,
-                                                find_for_expression, it};
-    return hw_expression_copy(&copier, old, out);
+    struct hw_expression_copier copier = {&it->unit->tables, &it->entry.old, find_for_expression,
+                                          it, it->copy->input->moves->stack_pointer};
+    HW_TRY(hw_expression_copy(&copier, old, out));
+    *holds = !it->entry.site || !copier.needs_frame;
+    return NULL;
 }
 
 static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
@@ -183,7 +185,10 @@ static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
         hw_buf_put(out, block.data, block.length);
         return NULL;
     }
-    HW_TRY(copy_expression(it, hw_cursor_over(block.data, block.length)));
+    bool holds;
+    HW_TRY(copy_expression(it, hw_cursor_over(block.data, block.length), &holds));
+    if (!holds)
+        return NULL;
     const struct hw_linked *expression = &it->copy->expression;
     struct hw_linked *out = hw_put_attribute(it->writer, attribute->code, DW_FORM_exprloc);
     hw_buf_uleb(&out->bytes, expression->bytes.size);
@@ -195,21 +200,23 @@ static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
 static hw_error *put_location_list(struct filling *it, Dwarf_Attribute *attribute)
 {
     struct hw_unit_copy *copy = it->copy;
+    const struct hw_moves *moves = hw_entry_moves(copy, &it->entry);
     struct hw_list old = hw_list_of(&it->unit->tables, attribute);
     struct hw_new_list list = hw_list_begin(it->writer, true);
     while (it->entry.kind == HW_ENTRY_CONCRETE && hw_list_next(&old)) {
         copy->parts.count = 0;
         if (old.span.start < old.span.end) {
-            HW_TRY(hw_moves_forward(copy->input->moves, old.span, HW_STATE, &copy->parts));
+            HW_TRY(hw_moves_forward(moves, old.span, HW_STATE, &copy->parts));
             hw_spans_join(&copy->parts);
         } else { // what holds only on entry to a function
-            const struct hw_moved_func *func = hw_moved_func_at(copy->input->moves, old.span.start);
+            const struct hw_moved_func *func = hw_moved_func_at(moves, old.span.start);
             if (func && func->input == old.span.start)
                 HW_TRY(hw_vec_push(&copy->parts, {func->output, func->output}));
         }
+        bool holds = false;
         if (copy->parts.count)
-            HW_TRY(copy_expression(it, old.expression));
-        HW_EACH (part, &copy->parts)
+            HW_TRY(copy_expression(it, old.expression, &holds));
+        HW_EACH_OF (part, copy->parts.at, holds ? copy->parts.count : 0)
             hw_list_put(it->writer, list, *part, &copy->expression);
     }
     hw_list_end(it->writer, list);
@@ -251,7 +258,7 @@ static void put_address(struct filling *it, Dwarf_Attribute *attribute)
     uint64_t address = hw_attribute_address(&it->unit->tables, attribute);
     const struct hw_run *run = it->entry.run;
     if (attribute->code == DW_AT_entry_pc && it->entry.kind == HW_ENTRY_CONCRETE)
-        run = hw_next_run_at(it->copy->input->moves, address, NULL);
+        run = hw_next_run_at(hw_entry_moves(it->copy, &it->entry), address, NULL);
     if (run && address - run->input <= run->input_size)
         put_integer(it, attribute->code, DW_FORM_addr, hw_run_forward(run, address),
                     sizeof address);
@@ -308,6 +315,9 @@ static bool is_kept(const struct filling *it, const Dwarf_Attribute *attribute)
     unsigned name = attribute->code;
     if (it->entry.kind == HW_ENTRY_GAP)
         return name == DW_AT_abstract_origin;
+    if (it->entry.kind == HW_ENTRY_ORIGIN &&
+        (name == DW_AT_frame_base || name == DW_AT_object_pointer || name == DW_AT_static_link))
+        return false;
     if (name == DW_AT_entry_pc)
         return hw_is_address_form(attribute->form);
     return name != DW_AT_sibling && name != DW_AT_high_pc && name != DW_AT_ranges &&
@@ -356,6 +366,32 @@ static hw_error *put_root(struct filling *it)
     return NULL;
 }
 
+// A callee that the compiler has never inlined has no abstract entry, and gets one.
+static hw_error *put_inlined_call(struct filling *it)
+{
+    struct hw_unit_copy *copy = it->copy;
+    Dwarf_Attribute origin;
+    uint32_t number;
+    if (dwarf_attr(&it->entry.old, DW_AT_abstract_origin, &origin)) {
+        HW_TRY(put_by_form(it, &origin));
+    } else {
+        HW_TRY(hw_need_origin(copy, &it->entry.old, &number));
+        hw_put_reference(it->writer, DW_AT_abstract_origin, number);
+    }
+    put_integer(it, DW_AT_entry_pc, DW_FORM_addr, it->entry.site->moves->funcs.at->output,
+                sizeof(uint64_t));
+    size_t next = hw_rows_from(&copy->rows, it->entry.site->last_byte + 1);
+    if (next == 0)
+        return NULL;
+    const struct hw_line_row *call = &copy->rows.at[next - 1].row;
+    HW_TRY(hw_file_number(copy, copy->home, call->file, &number));
+    if (number != HW_NONE)
+        put_unsigned(it, DW_AT_call_file, number);
+    put_unsigned(it, DW_AT_call_line, call->line);
+    put_unsigned(it, DW_AT_call_column, call->column);
+    return NULL;
+}
+
 static hw_error *put_attributes(struct filling *it)
 {
     Dwarf_Die *old = &it->entry.old;
@@ -364,6 +400,10 @@ static hw_error *put_attributes(struct filling *it)
     HW_TRY(hw_unit_of(it->copy, old, &it->unit));
     if (it->entry.kind == HW_ENTRY_ROOT)
         return put_root(it);
+    if (it->entry.kind == HW_ENTRY_INLINED)
+        return put_inlined_call(it);
+    if (it->entry.kind == HW_ENTRY_ORIGIN)
+        put_unsigned(it, DW_AT_inline, DW_INL_inlined);
     if (it->entry.kind == HW_ENTRY_CALLEE)
         return put_chosen(it, old, (unsigned[]){DW_AT_name, DW_AT_linkage_name, 0});
     if (it->entry.kind == HW_ENTRY_NAME) {

@@ -16,7 +16,7 @@ static hw_error *add_copy_of(struct hw_unit_copy *copy, struct hw_entry entry, u
     if (tag <= 0)
         return hw_die_damaged(&entry.old, "is damaged");
     HW_TRY(add_entry(copy, entry, tag, id));
-    return hw_map_set(&copy->entry_of, (uintptr_t)entry.old.addr, *id);
+    return entry.site ? NULL : hw_map_set(&copy->entry_of, (uintptr_t)entry.old.addr, *id);
 }
 
 static void set_code(struct hw_unit_copy *copy, struct hw_entry *entry, const hw_span_vec *spans)
@@ -47,20 +47,32 @@ hw_error *hw_add_root(struct hw_unit_copy *copy)
     return add_entry(copy, root, DW_TAG_compile_unit, &(uint32_t){0});
 }
 
+// The unit whose file holds an entry, if that is a split one.
+static struct hw_unit_index *split_unit_near(const struct hw_unit_copy *copy, Dwarf_Die *die)
+{
+    Dwarf *file = dwarf_cu_getdwarf(die->cu);
+    HW_EACH (other, &copy->split_units)
+        if ((*other)->split.reader == file)
+            return &(*other)->index;
+    return hw_is_split(copy) && dwarf_cu_getdwarf(copy->home->root.cu) == file ? copy->home : NULL;
+}
+
 hw_error *hw_unit_of(struct hw_unit_copy *copy, Dwarf_Die *die, struct hw_unit_index **unit)
 {
-    struct hw_other_units *others = copy->others;
-    uint32_t index = die->cu == copy->home->root.cu
-                         ? HW_NONE
-                         : hw_map_get(&others->by_address, (uintptr_t)die->cu);
-    *unit = index == HW_NONE ? copy->home : others->all.at[index];
+    *unit = copy->home;
+    if (die->cu == copy->home->root.cu)
+        return NULL;
+    struct hw_unit_index *split = split_unit_near(copy, die);
+    struct hw_other_units *others = split ? &copy->split_others : copy->others;
+    uint32_t index = hw_map_get(&others->by_address, (uintptr_t)die->cu);
+    *unit = index != HW_NONE ? others->all.at[index] : split ?: copy->home;
     if (die->cu == (*unit)->root.cu)
         return NULL;
     Dwarf_Die root;
     if (!dwarf_cu_die(die->cu, &root, NULL, NULL, NULL, NULL, NULL, NULL))
         return hw_die_damaged(die, "is in a damaged unit");
-    const struct hw_dwarf *file = copy->home->tables.own;
-    if (dwarf_cu_getdwarf(die->cu) != dwarf_cu_getdwarf(copy->home->root.cu))
+    const struct hw_dwarf *file = split ? split->tables.own : copy->input->dwarf;
+    if (!split && dwarf_cu_getdwarf(die->cu) != dwarf_cu_getdwarf(copy->skeleton->cu))
         file = file->alt;
     if (!file)
         return hw_die_damaged(die, "is in a file that is missing");
@@ -108,15 +120,15 @@ static hw_error *add_tree(struct hw_unit_copy *copy, struct hw_entry entry, unsi
 static hw_error *add_children(struct hw_unit_copy *copy, uint32_t id, unsigned depth)
 {
     struct hw_entry parent = copy->entries.at[id];
+    enum hw_entry_kind kind = parent.kind == HW_ENTRY_INLINED ? HW_ENTRY_CONCRETE : parent.kind;
     if (depth > HW_MAX_DIE_DEPTH)
         return hw_die_damaged(&parent.old, "is nested too deeply");
-    HW_EACH_CHILD(child, &parent.old)
-    {
+    HW_EACH_CHILD (child, &parent.old) {
         int tag = dwarf_tag(child);
         uint32_t known = hw_map_get(&copy->entry_of, (uintptr_t)child->addr);
         if (tag != DW_TAG_subprogram && !hw_is_class(tag) &&
             (known == HW_NONE || copy->entries.at[known].parent != id))
-            HW_TRY(add_tree(copy, (struct hw_entry){*child, parent.kind, id}, depth + 1));
+            HW_TRY(add_tree(copy, (struct hw_entry){*child, kind, id, parent.site}, depth + 1));
     }
     return NULL;
 }
@@ -129,9 +141,9 @@ static hw_error *add_with_children(struct hw_unit_copy *copy, struct hw_entry en
 }
 
 // gdb enters a scope at the start of its first range.
-static hw_error *put_entry_first(struct hw_unit_copy *copy)
+static hw_error *put_entry_first(struct hw_unit_copy *copy, const struct hw_moves *moves)
 {
-    const struct hw_run *run = hw_next_run_at(copy->input->moves, copy->spans.at->start, NULL);
+    const struct hw_run *run = hw_next_run_at(moves, copy->spans.at->start, NULL);
     uint64_t entry = run ? hw_run_forward(run, copy->spans.at->start) : 0;
     size_t rank = hw_rank(copy->parts.at, copy->parts.count, start, entry);
     if (rank == 0 || entry >= copy->parts.at[rank - 1].end)
@@ -144,40 +156,50 @@ static hw_error *put_entry_first(struct hw_unit_copy *copy)
 
 static hw_error *add_scope(struct hw_unit_copy *copy, struct hw_entry entry, unsigned depth)
 {
-    HW_TRY(hw_die_spans(&copy->home->tables, &entry.old, &copy->spans));
-    hw_enter_scope(copy, &copy->spans);
+    const struct hw_moves *moves = hw_entry_moves(copy, &entry);
+    HW_TRY(hw_die_spans(&(entry.site ? entry.site->unit : copy->home)->tables, &entry.old,
+                        &copy->spans));
+    if (!entry.site)
+        hw_rows_enter_scope(&copy->rows, &copy->spans);
     copy->parts.count = 0;
     HW_EACH (span, &copy->spans)
-        HW_TRY(hw_moves_forward(copy->input->moves, *span, HW_SOURCE, &copy->parts));
+        HW_TRY(hw_moves_forward(moves, *span, HW_SOURCE, &copy->parts));
+    uint32_t id;
     if (copy->parts.count == 0) {
         // gdb would take the variables of a block that is missing from the abstract function.
         entry.kind = HW_ENTRY_GAP;
         return dwarf_tag(&entry.old) == DW_TAG_lexical_block
-                   ? add_entry(copy, entry, DW_TAG_lexical_block, &(uint32_t){0})
+                   ? add_entry(copy, entry, DW_TAG_lexical_block, &id)
                    : NULL;
     }
     hw_spans_join(&copy->parts);
-    HW_TRY(put_entry_first(copy));
+    HW_TRY(put_entry_first(copy, moves));
     set_code(copy, &entry, &copy->parts);
-    return add_with_children(copy, entry, depth);
+    HW_TRY(entry.kind == HW_ENTRY_INLINED ? add_entry(copy, entry, DW_TAG_inlined_subroutine, &id)
+                                          : add_copy_of(copy, entry, &id));
+    if (!entry.site)
+        hw_sites_enter_scope(copy, &copy->spans, id);
+    return add_children(copy, id, depth);
 }
 
 // A call site is there once for each copy of its call, which ends at the return address.
 static hw_error *add_at_point(struct hw_unit_copy *copy, struct hw_entry entry, unsigned depth)
 {
+    const struct hw_moves *moves = hw_entry_moves(copy, &entry);
     Dwarf_Attribute attribute;
     Dwarf_Die *old = &entry.old;
     bool is_label = dwarf_tag(old) == DW_TAG_label;
     Dwarf_Attribute *end = dwarf_attr(old, DW_AT_call_return_pc, &attribute)
                                ?: dwarf_attr(old, DW_AT_low_pc, &attribute);
-    uint64_t address = hw_attribute_address(&copy->home->tables,
+    uint64_t address = hw_attribute_address(&(entry.site ? entry.site->unit : copy->home)->tables,
                                             end ?: dwarf_attr(old, DW_AT_call_pc, &attribute));
     address -= end && !is_label;
-    entry.run = hw_next_run_at(copy->input->moves, address, NULL);
+    entry.run = hw_next_run_at(moves, address, NULL);
     if (is_label) // gdb would take one that is missing for a variable
         return add_with_children(copy, entry, depth);
-    for (; entry.run; entry.run = hw_next_run_at(copy->input->moves, address, entry.run))
-        HW_TRY(add_with_children(copy, entry, depth));
+    for (; entry.run && !entry.site; entry.run = hw_next_run_at(moves, address, entry.run))
+        if (entry.run->output_size && !entry.run->is_inlined)
+            HW_TRY(add_with_children(copy, entry, depth));
     return NULL;
 }
 
@@ -228,6 +250,17 @@ hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
         return NULL;
     HW_TRY(need_holder(copy));
     return add_copy_of(copy, (struct hw_entry){*old, HW_ENTRY_ABSTRACT, copy->holder}, id);
+}
+
+hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
+{
+    uint64_t key = (uintptr_t)old->addr | 1ULL << 62;
+    if ((*id = hw_map_get(&copy->entry_of, key)) != HW_NONE)
+        return NULL;
+    struct hw_entry entry = {*old, HW_ENTRY_ORIGIN};
+    HW_TRY(need_parent(copy, old, &entry.parent));
+    HW_TRY(add_entry(copy, entry, DW_TAG_subprogram, id));
+    return hw_map_set(&copy->entry_of, key, *id);
 }
 
 // The entry of the function that a call site names, or 0.
@@ -302,5 +335,9 @@ hw_error *hw_add_definitions(struct hw_unit_copy *copy)
         HW_TRY(need_parent(copy, die, &entry.parent));
         HW_TRY(add_tree(copy, entry, 0));
     }
+    HW_EACH (site, &copy->sites)
+        if (site->scope && site->callee.addr)
+            HW_TRY(add_scope(
+                copy, (struct hw_entry){site->callee, HW_ENTRY_INLINED, site->scope, site}, 0));
     return NULL;
 }

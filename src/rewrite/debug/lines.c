@@ -1,14 +1,12 @@
 // A copied instruction gets all rows of its original.
 //
-// Which of them are statements decides where breakpoints go. For a line, gdb takes the
-// lowest statement in each scope, and it now does so twice: in the copy, whose blocks have another
-// order, and in the original. For a breakpoint to be hit as often as before,
+// Which of them are statements decides where breakpoints go. gdb now looks for the first statement
+// of a line twice: in the copy, whose blocks have another order, and in the original. For a
+// breakpoint to be hit as often as before,
 //
 // - a row of the copy is a statement only from that first one on, and
 // - if the first one is now a detour, which leads to its own copy, the original has no statement
 //   of that line.
-//
-// lldb takes the lowest row whether or not it is a statement, which no flag can change.
 #include "base/sort.h"
 #include "rewrite/debug/unit_copy.h"
 
@@ -19,15 +17,6 @@ struct hw_line_program hw_old_line_program(const struct hw_unit_copy *copy)
     Dwarf_Word offset = UINT64_MAX;
     dwarf_formudata(dwarf_attr(copy->skeleton, DW_AT_stmt_list, &attribute), &offset);
     return hw_line_program_at(section->data, section->size, offset);
-}
-
-// gdb skips a row that repeats the line of the one before, once that line has a discriminator.
-static bool is_skipped(struct hw_line_streak *streak, const struct hw_line_row *row)
-{
-    bool repeats = row->line == streak->line && row->file == streak->file;
-    *streak = (struct hw_line_streak){row->file, row->ends_sequence ? 0 : row->line,
-                                      row->discriminator || (repeats && streak->has_discriminator)};
-    return repeats && streak->has_discriminator;
 }
 
 // DWARF 5 wants the unit's own file first, and macros refer to files by their old numbers.
@@ -43,43 +32,12 @@ static hw_error *add_fixed_files(struct hw_unit_copy *copy)
     return NULL;
 }
 
-hw_error *hw_read_rows(struct hw_unit_copy *copy)
+hw_error *hw_begin_lines(struct hw_unit_copy *copy)
 {
     struct hw_line_program program = hw_old_line_program(copy);
     copy->lines.version = program.version >= 5 ? 5 : 4;
-    struct hw_line_streak streak = {0};
-    size_t sequence = 0;
-    for (uint32_t number = 0; hw_line_program_next(&program); number++) {
-        struct hw_line_row row = program.row;
-        row.is_stmt &= !is_skipped(&streak, &row);
-        if (!row.ends_sequence) {
-            HW_TRY(hw_vec_push(&copy->rows, {row, number}));
-            continue;
-        }
-        while (copy->rows.count > sequence &&
-               (copy->rows.at[sequence].row.address <= 1 || // discarded
-                hw_vec_last(&copy->rows)->row.address >= program.row.address))
-            copy->rows.count--;
-        sequence = copy->rows.count;
-    }
-    if (program.code.failed)
-        return hw_fail(HW_ERR_FORMAT, "its line program is missing or damaged");
-    HW_TRY(hw_sort_by(&copy->rows, row.address));
+    HW_TRY(hw_rows_read(&copy->rows, program));
     return add_fixed_files(copy);
-}
-
-static size_t first_row_from(const struct hw_unit_copy *copy, uint64_t address)
-{
-    return hw_lower_bound(copy->rows.at, copy->rows.count, row.address, address);
-}
-
-void hw_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans)
-{
-    copy->scope_count++;
-    HW_EACH (span, spans)
-        for (size_t i = first_row_from(copy, span->start);
-             i < copy->rows.count && copy->rows.at[i].row.address < span->end; i++)
-            copy->rows.at[i].scope = copy->scope_count;
 }
 
 static const char *compiled_in(const struct hw_unit_index *unit)
@@ -106,28 +64,15 @@ hw_error *hw_file_number(struct hw_unit_copy *copy, const struct hw_unit_index *
     return hw_map_set(&copy->file_of, (uintptr_t)file, *number);
 }
 
-// gdb forgets the rows at an address when a statement of another file follows there.
-static bool is_forgotten(const struct hw_unit_copy *copy, const struct hw_source_row *source)
-{
-    const struct hw_source_row *end = copy->rows.at + copy->rows.count;
-    for (const struct hw_source_row *next = source + 1;
-         next < end && next->row.address == source->row.address; next++)
-        if (next->row.is_stmt && next->row.file != source->row.file)
-            return true;
-    return false;
-}
-
-static hw_error *find_first_statements(struct hw_unit_copy *copy)
-{
-    HW_SCOPED(hw_map_free) struct hw_map firsts = {0};
-    HW_EACH (source, &copy->rows) {
-        const uint32_t key[] = {source->scope, source->row.file, source->row.line};
-        source->first = (uint32_t)(source - copy->rows.at);
-        if (source->scope && source->row.is_stmt && !is_forgotten(copy, source))
-            HW_TRY(hw_map_add(&firsts, hw_hash(key, sizeof key), &source->first));
-    }
-    return NULL;
-}
+// The old rows of a moved function, or of an inlined one.
+struct source {
+    struct hw_unit_copy *copy;
+    const struct hw_unit_index *unit;
+    const struct hw_rows *rows;
+    const struct hw_moved_func *func;
+    const struct hw_source_row *current; // it holds at the end of the new code so far
+    bool was_interrupted;                // by the rows of other code
+};
 
 // The rows at one address.
 struct group {
@@ -135,10 +80,10 @@ struct group {
     size_t count;
 };
 
-static struct group group_from(const struct hw_unit_copy *copy, size_t first)
+static struct group group_from(const struct hw_rows *rows, size_t first)
 {
-    struct group group = {&copy->rows.at[first], 1};
-    while (first + group.count < copy->rows.count &&
+    struct group group = {&rows->at[first], 1};
+    while (first + group.count < rows->count &&
            group.at[group.count].row.address == group.at->row.address)
         group.count++;
     return group;
@@ -149,138 +94,193 @@ static bool is_same_line(const struct hw_source_row *a, const struct hw_source_r
     return a->row.line == b->row.line && a->row.file == b->row.file;
 }
 
-typedef bool statement_test(const struct hw_unit_copy *copy, const struct hw_source_row *source);
+typedef bool statement_test(const struct source *source, const struct hw_source_row *old);
 
 // gdb names an address after its last statement. Returns that one if it has to stay a statement
 // for this, though `stays` says otherwise.
-static const struct hw_source_row *naming_row(const struct hw_unit_copy *copy, struct group group,
+static const struct hw_source_row *naming_row(const struct source *source, struct group group,
                                               statement_test *stays)
 {
     const struct hw_source_row *before = NULL, *after = NULL;
-    HW_EACH_OF (source, group.at, group.count) {
-        before = source->row.is_stmt ? source : before;
-        after = source->row.is_stmt && stays(copy, source) ? source : after;
+    HW_EACH_OF (old, group.at, group.count) {
+        before = old->row.is_stmt ? old : before;
+        after = old->row.is_stmt && stays(source, old) ? old : after;
     }
     return before && !is_same_line(before, after ?: &group.at[group.count - 1]) ? before : NULL;
 }
 
-static bool stays_in_copy(const struct hw_unit_copy *copy, const struct hw_source_row *source)
+static bool stays_in_copy(const struct source *source, const struct hw_source_row *old)
 {
-    return copy->rows.at[source->first].is_copied;
+    const struct hw_source_row *first =
+        old->first == HW_NONE ? NULL : &source->rows->at[old->first];
+    return first && first->is_copied && !first->stands_alone;
 }
 
-static bool stays_in_original(const struct hw_unit_copy *copy, const struct hw_source_row *source)
+static bool stays_in_original(const struct source *source, const struct hw_source_row *old)
 {
-    const struct hw_source_row *first = &copy->rows.at[source->first];
-    return !first->is_copied || !hw_sorted_has(&copy->input->moves->detours, first->row.address);
+    const struct hw_source_row *first = &source->rows->at[old->first];
+    return !first->is_copied ||
+           !hw_sorted_has(&source->copy->input->moves->detours, first->row.address);
 }
 
-static hw_error *put_row(struct hw_unit_copy *copy, struct hw_line_row row, uint64_t address,
+static hw_error *put_row(const struct source *source, struct hw_line_row row, uint64_t address,
                          bool is_stmt)
 {
-    HW_TRY(hw_file_number(copy, copy->home, row.file, &row.file));
+    struct hw_unit_copy *copy = source->copy;
+    HW_TRY(hw_file_number(copy, source->unit, row.file, &row.file));
     if (row.file == HW_NONE)
         return hw_fail(HW_ERR_FORMAT, "its line program names a file that it does not list");
     row.address = address;
     row.is_stmt = is_stmt;
-    if (is_skipped(&copy->streak, &row) && is_stmt && copy->lines.last.address < address)
+    row.ends_prologue &= !source->func->is_inlined;
+    row.begins_epilogue &= !source->func->is_inlined;
+    if (hw_streak_add(&copy->streak, &row) && is_stmt && copy->lines.last.address < address)
         hw_line_writer_end(&copy->lines, address);
     hw_line_writer_put(&copy->lines, &row);
     return NULL;
 }
 
-static hw_error *put_group(struct hw_unit_copy *copy, struct group group, uint64_t address)
+static hw_error *put_group(const struct source *source, struct group group, uint64_t address)
 {
-    HW_EACH_OF (source, group.at, group.count)
-        source->is_copied = true;
-    const struct hw_source_row *naming = naming_row(copy, group, stays_in_copy);
-    if (copy->borrowed == address) // or gdb would name it after the dropped statement
-        naming = naming ?: &group.at[group.count - 1];
-    HW_EACH_OF (source, group.at, group.count)
-        HW_TRY(put_row(copy, source->row, address,
-                       source == naming || (source->row.is_stmt && stays_in_copy(copy, source))));
+    HW_EACH_OF (old, group.at, group.count)
+        old->is_copied = true;
+    const struct hw_source_row *naming = naming_row(source, group, stays_in_copy);
+    if (source->copy->borrowed == address) {
+        naming = &group.at[group.count - 1]; // or gdb would name it after the dropped statement
+        HW_EACH_OF (old, group.at, group.count)
+            naming = old->row.is_stmt ? old : naming;
+    }
+    HW_EACH_OF (old, group.at, group.count)
+        HW_TRY(put_row(source, old->row, address,
+                       old == naming || (old->row.is_stmt && stays_in_copy(source, old))));
     return NULL;
 }
 
-// The rows that begin in a run.
-static hw_error *put_groups(struct hw_unit_copy *copy, const struct hw_run *run,
-                            const struct hw_source_row **current)
+// The rows that begin in a run, from the index `next` on.
+static hw_error *put_groups(struct source *source, const struct hw_run *run, size_t next)
 {
-    size_t next = first_row_from(copy, run->input);
-    while (next < copy->rows.count &&
-           copy->rows.at[next].row.address < run->input + run->input_size) {
-        struct group group = group_from(copy, next);
-        HW_TRY(put_group(copy, group, hw_run_forward(run, group.at->row.address)));
+    const struct hw_rows *rows = source->rows;
+    while (next < rows->count && rows->at[next].row.address < run->input + run->input_size) {
+        struct group group = group_from(rows, next);
+        HW_TRY(put_group(source, group, hw_run_forward(run, group.at->row.address)));
         next += group.count;
-        *current = &copy->rows.at[next - 1];
+        source->current = &rows->at[next - 1];
     }
     return NULL;
 }
 
 // Of dropped code, only the places of breakpoints are kept.
-static hw_error *put_dropped(struct hw_unit_copy *copy, const struct hw_run *run,
-                             const struct hw_source_row **current)
+static hw_error *put_dropped(struct source *source, const struct hw_run *run, bool precedes_inlined)
 {
-    for (size_t i = first_row_from(copy, run->input);
-         i < copy->rows.count && copy->rows.at[i].row.address < run->input + run->input_size; i++) {
-        struct hw_source_row *source = &copy->rows.at[i];
-        if (!source->row.is_stmt || source->first != i || is_forgotten(copy, source))
+    const struct hw_rows *rows = source->rows;
+    for (size_t i = hw_rows_from(rows, run->input);
+         i < rows->count && rows->at[i].row.address < run->input + run->input_size; i++) {
+        struct hw_source_row *old = &rows->at[i];
+        if (!old->row.is_stmt || old->first != i || old->is_forgotten)
             continue;
-        source->is_copied = true;
-        copy->borrowed = run->output;
-        *current = source;
-        HW_TRY(put_row(copy, source->row, run->output, true));
+        old->is_copied = source->was_interrupted = true;
+        old->stands_alone = precedes_inlined;
+        source->copy->borrowed = run->output;
+        HW_TRY(put_row(source, old->row, run->output, true));
     }
     return NULL;
 }
 
-// `*current` is the old row that holds at the end of the new code so far.
-static hw_error *put_run(struct hw_unit_copy *copy, const struct hw_moved_func *func,
-                         const struct hw_run *run, const struct hw_source_row **current)
+static hw_error *put_run(struct source *source, const struct hw_run *run, const struct hw_run *end)
 {
     if (run->output_size == 0)
-        return put_dropped(copy, run, current);
+        return put_dropped(source, run, run + 1 < end && run[1].is_inlined);
     if (run->is_tail)
         return NULL;
-    const struct hw_source_row *rows = copy->rows.at;
-    size_t next = first_row_from(copy, run->input + (run->input_size == 0));
-    bool starts_a_row = next < copy->rows.count && rows[next].row.address == run->input;
-    if (!starts_a_row && (next == 0 || &rows[next - 1] != *current)) {
-        bool has_line = next > 0 && rows[next - 1].row.address >= func->input;
-        struct hw_line_row row = has_line ? rows[next - 1].row : (struct hw_line_row){.file = 1};
+    const struct hw_rows *rows = source->rows;
+    size_t next = hw_rows_from(rows, run->input + (run->input_size == 0));
+    const struct hw_source_row *around =
+        next > 0 && rows->at[next - 1].row.address >= source->func->input ? &rows->at[next - 1]
+                                                                          : NULL;
+    if ((next == rows->count || rows->at[next].row.address != run->input) &&
+        (around != source->current || source->was_interrupted)) {
+        struct hw_line_row row = around ? around->row : (struct hw_line_row){.file = 1};
         row.ends_prologue = row.begins_epilogue = false;
-        if (has_line || *current)
-            HW_TRY(put_row(copy, row, run->output, copy->borrowed == run->output));
-        *current = has_line ? &rows[next - 1] : NULL;
+        HW_TRY(put_row(source, row, run->output, source->copy->borrowed == run->output));
+        source->current = around;
     }
-    return put_groups(copy, run, current);
+    source->was_interrupted = false;
+    return put_groups(source, run, next);
+}
+
+// The inlined call whose rows are being written.
+struct inlining {
+    const struct hw_inlined_call *next_call, *calls_end;
+    struct source source; // without rows if its code is to have the line of the call
+    const struct hw_run *next_run, *end;
+};
+
+static hw_error *begin_call(struct hw_unit_copy *copy, struct inlining *inlining)
+{
+    const struct hw_moves *callee = &inlining->next_call->callee;
+    const struct hw_inlined_site *site = hw_site_of(copy, inlining->next_call++);
+    inlining->source = (struct source){0};
+    if (!site || !site->rows->count || (site->scope && !site->callee.addr))
+        return NULL;
+    inlining->source = (struct source){copy, site->unit, &copy->inlined_rows, callee->funcs.at};
+    inlining->next_run = callee->runs.at;
+    inlining->end = callee->runs.at + callee->runs.count;
+    return hw_rows_cut(&copy->inlined_rows, site->rows, (struct hw_span){0, UINT64_MAX});
+}
+
+static hw_error *put_inlined(struct source *caller, struct inlining *inlining,
+                             const struct hw_run *run)
+{
+    if (inlining->next_call != inlining->calls_end &&
+        inlining->next_call->callee.funcs.at->output <= run->output)
+        HW_TRY(begin_call(caller->copy, inlining));
+    if (!inlining->source.rows)
+        return put_run(caller, run, run + 1);
+    inlining->source.was_interrupted |= !caller->was_interrupted;
+    caller->was_interrupted = true;
+    while (inlining->next_run < inlining->end &&
+           inlining->next_run->output < run->output + run->output_size)
+        HW_TRY(put_run(&inlining->source, inlining->next_run++, inlining->end));
+    return NULL;
+}
+
+static hw_error *put_func(struct hw_unit_copy *copy, const struct hw_moved_func *func)
+{
+    const struct hw_moves *moves = copy->input->moves;
+    struct source source = {copy, copy->home, &copy->rows, func};
+    struct inlining inlining = {0};
+    if (func->call_count)
+        inlining = (struct inlining){moves->calls.at + func->first_call,
+                                     moves->calls.at + func->first_call + func->call_count};
+    copy->streak = (struct hw_line_streak){0};
+    const struct hw_run *run = moves->runs.at + func->first_run, *end = run + func->run_count;
+    for (; run < end; run++)
+        HW_TRY(run->is_inlined ? put_inlined(&source, &inlining, run) : put_run(&source, run, end));
+    hw_line_writer_end(&copy->lines, func->output + func->output_size);
+    return NULL;
 }
 
 // The numbers of the old rows that are statements no more, ascending.
-static hw_error *list_demoted(const struct hw_unit_copy *copy, hw_u32_vec *demoted)
+static hw_error *list_demoted(struct hw_unit_copy *copy, hw_u32_vec *demoted)
 {
-    for (size_t i = 0; i < copy->rows.count; i += group_from(copy, i).count) {
-        struct group group = group_from(copy, i);
-        HW_EACH_OF (source, group.at, group.count)
-            if (source->row.is_stmt && !stays_in_original(copy, source) &&
-                (hw_sorted_has(&copy->input->moves->detours, source->row.address) ||
-                 source != naming_row(copy, group, stays_in_original)))
-                HW_TRY(hw_vec_push(demoted, source->number));
+    const struct source source = {copy, copy->home, &copy->rows};
+    for (size_t i = 0; i < copy->rows.count;) {
+        struct group group = group_from(&copy->rows, i);
+        i += group.count;
+        HW_EACH_OF (old, group.at, group.count)
+            if (old->row.is_stmt && !stays_in_original(&source, old) &&
+                (hw_sorted_has(&copy->input->moves->detours, old->row.address) ||
+                 old != naming_row(&source, group, stays_in_original)))
+                HW_TRY(hw_vec_push(demoted, old->number));
     }
     return hw_sort_numbers(demoted);
 }
 
 hw_error *hw_put_lines(struct hw_unit_copy *copy)
 {
-    HW_TRY(find_first_statements(copy));
-    HW_EACH (each, &copy->funcs) {
-        const struct hw_moved_func *func = *each;
-        const struct hw_source_row *current = NULL;
-        copy->streak = (struct hw_line_streak){0};
-        HW_EACH_OF (run, copy->input->moves->runs.at + func->first_run, func->run_count)
-            HW_TRY(put_run(copy, func, run, &current));
-        hw_line_writer_end(&copy->lines, func->output + func->output_size);
-    }
+    HW_TRY(hw_rows_find_firsts(&copy->rows));
+    HW_EACH (func, &copy->funcs)
+        HW_TRY(put_func(copy, *func));
     hw_line_writer_finish(&copy->lines, compiled_in(copy->home),
                           &copy->writer.parts[HW_DEBUG_LINE].bytes);
     HW_SCOPED(hw_vec_free) hw_u32_vec demoted = {0};

@@ -2,17 +2,16 @@
 
 #include "base/sort.h"
 
-enum { FORMAT_VERSION = 1 };
-
 static void measure_tails(struct hw_run *runs, size_t count)
 {
     struct hw_run *last = NULL;
     HW_EACH_OF (run, runs, count) {
-        if (hw_run_is_copied(run))
-            last = run;
-        else if (last && run->input_size == 0)
+        run->is_tail = last && run->input_size == 0 &&
+                       last->output + last->output_size + last->tail == run->output;
+        if (run->is_tail)
             last->tail += run->output_size;
-        run->is_tail = last && run->input_size == 0;
+        else if (run->output_size)
+            last = run->input_size && !run->is_inlined ? run : NULL;
     }
 }
 
@@ -20,6 +19,8 @@ hw_error *hw_moves_index(struct hw_moves *moves)
 {
     if (moves->by_input.count)
         return NULL;
+    HW_EACH (call, &moves->calls)
+        HW_TRY(hw_moves_index(&call->callee));
     HW_EACH (func, &moves->funcs)
         measure_tails(moves->runs.at + func->first_run, func->run_count);
     HW_TRY(hw_vec_append(&moves->by_input, moves->runs.at, moves->runs.count));
@@ -33,90 +34,11 @@ hw_error *hw_moves_index(struct hw_moves *moves)
     return NULL;
 }
 
-// All numbers are LEB128, and count from the one before where they can.
-void hw_moves_write(const struct hw_moves *moves, struct hw_buf *section)
-{
-    hw_buf_uleb(section, FORMAT_VERSION);
-    hw_buf_uleb(section, moves->input_id.size);
-    hw_buf_put(section, moves->input_id.bytes, moves->input_id.size);
-    hw_buf_uleb(section, moves->detour_size);
-    hw_buf_uleb(section, moves->funcs.count);
-    uint64_t reached = 0;
-    HW_EACH (func, &moves->funcs) {
-        hw_buf_uleb(section, func->input - reached);
-        hw_buf_uleb(section, func->input_size);
-        hw_buf_uleb(section, func->output);
-        hw_buf_uleb(section, func->run_count << 1 | func->has_tail_call);
-        reached = func->input;
-        HW_EACH_OF (run, moves->runs.at + func->first_run, func->run_count) {
-            hw_buf_sleb(section, (int64_t)(run->input - reached));
-            hw_buf_uleb(section, run->input_size);
-            hw_buf_uleb(section, run->output_size);
-            reached = run->input + run->input_size;
-        }
-        reached = func->input + func->input_size;
-    }
-    reached = 0;
-    HW_EACH (detour, &moves->detours) {
-        hw_buf_uleb(section, *detour - reached);
-        reached = *detour;
-    }
-}
-
-static uint32_t read_small(struct hw_cursor *cursor)
-{
-    uint64_t number = hw_cursor_uleb(cursor);
-    cursor->failed |= number > INT32_MAX;
-    return (uint32_t)number;
-}
-
-static hw_error *read_func(struct hw_moves *moves, struct hw_cursor *cursor)
-{
-    const struct hw_moved_func *last = moves->funcs.count ? hw_vec_last(&moves->funcs) : NULL;
-    struct hw_moved_func func = {.first_run = (uint32_t)moves->runs.count};
-    func.input = (last ? last->input + last->input_size : 0) + read_small(cursor);
-    func.input_size = read_small(cursor);
-    func.output = read_small(cursor);
-    uint32_t count = read_small(cursor);
-    func.has_tail_call = count & 1;
-    for (uint64_t reached = func.input; func.run_count < count >> 1 && !cursor->failed;
-         func.run_count++) {
-        struct hw_run run = {reached + (uint64_t)hw_cursor_sleb(cursor),
-                             func.output + func.output_size};
-        run.input_size = read_small(cursor);
-        run.output_size = read_small(cursor);
-        reached = run.input + run.input_size;
-        func.output_size += run.output_size;
-        cursor->failed |= run.input - func.input >= func.input_size || func.output_size > INT32_MAX;
-        HW_TRY(hw_vec_push(&moves->runs, run));
-    }
-    cursor->failed |= func.output_size == 0;
-    return hw_vec_push(&moves->funcs, func);
-}
-
-hw_error *hw_moves_read(struct hw_moves *moves, const struct hw_elf *output)
-{
-    const struct hw_section *section = hw_elf_section_named(output, HW_MOVES_SECTION);
-    struct hw_cursor cursor = hw_cursor_over(section->data, section->size);
-    if (hw_cursor_uleb(&cursor) > FORMAT_VERSION)
-        return hw_fail(HW_ERR_UNSUPPORTED, "%s was optimized by a later release", output->path);
-    uint32_t id_size = read_small(&cursor);
-    const uint8_t *id = hw_cursor_bytes(&cursor, id_size <= HW_MAX_BUILD_ID ? id_size : UINT64_MAX);
-    if (id)
-        memcpy(moves->input_id.bytes, id, moves->input_id.size = (uint8_t)id_size);
-    moves->detour_size = read_small(&cursor);
-    for (uint32_t count = read_small(&cursor); count > 0 && !cursor.failed; count--)
-        HW_TRY(read_func(moves, &cursor));
-    for (uint64_t detour = 0; hw_cursor_left(&cursor);)
-        HW_TRY(hw_vec_push(&moves->detours, detour += read_small(&cursor)));
-    return cursor.failed
-               ? hw_fail(HW_ERR_FORMAT, "%s: " HW_MOVES_SECTION " is damaged at offset 0x%zx",
-                         output->path, cursor.offset)
-               : NULL;
-}
-
 void hw_moves_free(struct hw_moves *moves)
 {
+    HW_EACH (call, &moves->calls)
+        hw_moves_free(&call->callee);
+    hw_vec_free(&moves->calls);
     hw_vec_free(&moves->funcs);
     hw_vec_free(&moves->runs);
     hw_vec_free(&moves->by_input);
@@ -166,7 +88,8 @@ static struct hw_span part_of(const struct hw_run *run, struct hw_span span, enu
 static hw_error *forward_within(const struct hw_moves *moves, const struct hw_moved_func *func,
                                 struct hw_span span, enum hw_aspect aspect, hw_span_vec *parts)
 {
-    if (span.start <= func->input && span.end >= func->input + func->input_size)
+    if (!func->is_inlined && span.start <= func->input &&
+        span.end >= func->input + func->input_size)
         return hw_vec_push(parts, {func->output, func->output + func->output_size});
     const struct hw_run *end = moves->by_input.at + func->first_run + func->run_count;
     for (const struct hw_run *run = first_reaching(moves, func, span.start);

@@ -12,6 +12,7 @@ struct hw_run {
     uint64_t input, output;
     uint32_t input_size;  // 0 for added code, which has the state of the instruction at `input`
     uint32_t output_size; // 0 for dropped code, which runs as often as what is at `output`
+    bool is_inlined;      // it is code of the function that the call at `input` has called
 
     uint64_t reach; // in the order of the input: the highest end so far
     uint32_t tail;  // the size of the added code that follows it in the copy
@@ -27,7 +28,9 @@ struct hw_moved_func {
     uint64_t input, output;
     uint32_t input_size, output_size;
     uint32_t first_run, run_count;
+    uint32_t first_call, call_count;
     bool has_tail_call; // in its copy
+    bool is_inlined;    // then other code may lie between its runs
 };
 
 // A zeroed one is empty.
@@ -36,9 +39,21 @@ struct hw_moves {
     HW_VEC(struct hw_moved_func) funcs; // by input
     // Each function has the same slice of both: in the order of its copy, and of its original.
     HW_VEC(struct hw_run) runs, by_input;
-    hw_u64_vec detours; // ascending
+    hw_u64_vec detours;                   // ascending
+    HW_VEC(struct hw_inlined_call) calls; // each function has a slice, in the order of its copy
     uint32_t detour_size;
+    uint32_t stack_pointer; // its number in DWARF
 };
+
+// Inlined code runs in the frame of its caller, with no return address on the stack.
+struct hw_inlined_call {
+    uint64_t last_byte;     // of the call in the input
+    struct hw_moves callee; // has one function, and its runs
+};
+
+#define HW_EACH_CALL(call, moves, func)                                                            \
+    HW_EACH_OF (call, (func)->call_count ? (moves)->calls.at + (func)->first_call : NULL,          \
+                (func)->call_count)
 
 hw_error *hw_moves_from_map(struct hw_moves *moves, const struct hw_address_map *map,
                             const struct hw_cfgs *cfgs);

@@ -2,8 +2,7 @@
 // hit there, and once more where the detour leads.
 //
 // The rows of a detour move to the bytes behind it, which are traps or are not reached. At the
-// entry of a function, the detour becomes a prologue of line 0. That is what it takes for gdb to
-// skip it: where there is a line, it trusts gcc's code to have no prologue.
+// entry of a function, the detour becomes a prologue.
 #include "base/sort.h"
 #include "rewrite/debug/unit_copy.h"
 
@@ -31,9 +30,36 @@ static struct shift shift_at(const struct hw_moves *moves, struct hw_span *clear
                : none;
 }
 
-static void put_rows(struct hw_line_writer *writer, struct hw_line_program *program,
-                     const struct hw_moves *moves, const hw_u32_vec *demoted)
+static bool has_location_lists(Dwarf_Die *unit)
 {
+    Dwarf_Abbrev *abbreviation;
+    for (size_t offset = 0, size;
+         (abbreviation = dwarf_getabbrev(unit, offset, &size)) && abbreviation != DWARF_END_ABBREV;
+         offset += size) {
+        unsigned name, form;
+        for (size_t i = 0; dwarf_getabbrevattr(abbreviation, i, &name, &form, NULL) == 0; i++)
+            if ((name == DW_AT_location || name == DW_AT_frame_base) &&
+                (form == DW_FORM_sec_offset || form == DW_FORM_loclistx || form == DW_FORM_data4))
+                return true;
+    }
+    return false;
+}
+
+// gdb skips no prologue in gcc's optimized code, unless the entry has no line. In other code it
+// skips one only if the entry has.
+static bool needs_entries_without_line(Dwarf_Die *unit)
+{
+    Dwarf_Attribute producer;
+    return hw_starts_with(dwarf_formstring(dwarf_attr(unit, DW_AT_producer, &producer)) ?: "",
+                          "GNU ") &&
+           has_location_lists(unit);
+}
+
+static void put_rows(struct hw_line_writer *writer, struct hw_line_program *program,
+                     const struct hw_unit_copy *copy, const hw_u32_vec *demoted)
+{
+    const struct hw_moves *moves = copy->input->moves;
+    bool hides_entries = needs_entries_without_line(&copy->home->root);
     struct hw_span clear = {0};
     size_t next_demoted = 0;
     for (uint32_t number = 0; hw_line_program_next(program); number++) {
@@ -41,7 +67,8 @@ static void put_rows(struct hw_line_writer *writer, struct hw_line_program *prog
         struct shift shift = shift_at(moves, &clear, row.ends_sequence ? 0 : row.address);
         if (shift.is_entry && (!writer->is_in_sequence || writer->last.address < shift.from)) {
             hw_line_writer_end(writer, shift.from);
-            hw_line_writer_put(writer, &(struct hw_line_row){shift.from, row.file});
+            hw_line_writer_put(
+                writer, &(struct hw_line_row){shift.from, row.file, hides_entries ? 0 : row.line});
         }
         row.address += shift.to - shift.from;
         bool is_demoted = next_demoted < demoted->count && demoted->at[next_demoted] == number;
@@ -67,7 +94,7 @@ hw_error *hw_replace_old_lines(struct hw_unit_copy *copy, const hw_u32_vec *demo
     if (!has_detours(copy))
         return NULL;
     HW_SCOPED(hw_line_writer_free) struct hw_line_writer writer = {0};
-    put_rows(&writer, &program, copy->input->moves, demoted);
+    put_rows(&writer, &program, copy, demoted);
 
     struct hw_buf *out = &copy->writer.parts[HW_DEBUG_LINE].bytes;
     Dwarf_Attribute lines;

@@ -1,13 +1,19 @@
-// Pseudo probes. A copied probe is in the same node twice, as either place may run. The addresses
+// Pseudo probes. A copied probe is in the same node once for each place that may run. The addresses
 // are absolute, as BOLT writes them, because the symbols that they counted from have moved.
 #include "program/probes.h"
 
 #include "base/sort.h"
 #include "rewrite/debug/update.h"
 
+struct inlined_func {
+    uint64_t input;
+    const struct hw_moves *moves;
+};
+
 struct probe_writer {
     const struct hw_binary *input;
     const struct hw_moves *moves;
+    HW_VEC(struct inlined_func) inlined; // by input
     struct hw_func_probes old;
     hw_u32_vec child_counts; // by node
     struct hw_buf section;
@@ -18,6 +24,7 @@ struct probe_writer {
 
 static void probe_writer_free(struct probe_writer *writer)
 {
+    hw_vec_free(&writer->inlined);
     hw_func_probes_free(&writer->old);
     hw_vec_free(&writer->child_counts);
     hw_buf_free(&writer->section);
@@ -43,15 +50,25 @@ static void put_probe(struct probe_writer *writer, const struct hw_probe_site *s
     writer->probe_count++;
 }
 
+static void put_copies(struct probe_writer *writer, const struct hw_probe_site *site,
+                       const struct hw_moves *moves)
+{
+    for (const struct hw_run *run = NULL; (run = hw_next_run_at(moves, site->address, run));)
+        put_probe(writer, site, hw_run_forward(run, site->address));
+}
+
 // A detour loses its probes: they would be counted again where it leads.
 static void put_places(struct probe_writer *writer, const struct hw_probe_site *site)
 {
     if (hw_section_at(writer->input, site->address) &&
         !hw_sorted_has(&writer->moves->detours, site->address))
         put_probe(writer, site, site->address);
-    for (const struct hw_run *run = NULL;
-         (run = hw_next_run_at(writer->moves, site->address, run));)
-        put_probe(writer, site, hw_run_forward(run, site->address));
+    put_copies(writer, site, writer->moves);
+    const struct hw_moved_func *func = hw_moved_func_at(writer->moves, site->address);
+    for (size_t i = hw_lower_bound(writer->inlined.at, writer->inlined.count, input,
+                                   func ? func->input : UINT64_MAX);
+         func && i < writer->inlined.count && writer->inlined.at[i].input == func->input; i++)
+        put_copies(writer, site, writer->inlined.at[i].moves);
 }
 
 static hw_error *put_tree(struct probe_writer *writer)
@@ -92,6 +109,9 @@ hw_error *hw_update_probes(struct hw_image *image, const struct hw_binary *input
     }
     HW_TRY(hw_moves_index(moves));
     HW_SCOPED(probe_writer_free) struct probe_writer writer = {input, moves};
+    HW_EACH (call, &moves->calls)
+        HW_TRY(hw_vec_push(&writer.inlined, {call->callee.funcs.at->input, &call->callee}));
+    HW_TRY(hw_sort_by(&writer.inlined, input));
     for (size_t i = 0; i < hw_probes_tree_count(probes); i++) {
         HW_TRY(hw_probes_decode_tree(probes, i, &writer.old));
         HW_TRY(put_tree(&writer));

@@ -5,12 +5,15 @@
 //     original_lines.c  the old unit's rows around detours
 //     entries.c         which entries are copied, and where in the tree they go
 //     attributes.c      what each of them says
+//     inlined.c         the callees that the optimizer has inlined
 //     old_calls.c       the call sites of the old unit that lead to copies
 #pragma once
 
+#include "dwarf/split.h"
 #include "dwarf/unit_index.h"
 #include "dwarf/write/lines.h"
 #include "dwarf/write/unit.h"
+#include "rewrite/debug/rows.h"
 #include "rewrite/debug/update.h"
 
 typedef HW_VEC(const struct hw_moved_func *) hw_moved_func_vec;
@@ -27,6 +30,8 @@ struct hw_entry {
     enum hw_entry_kind {
         HW_ENTRY_ROOT,
         HW_ENTRY_CONCRETE, // it describes a copy
+        HW_ENTRY_INLINED,  // a function, as the inlined code at `site`
+        HW_ENTRY_ORIGIN,   // a function, as the origin of those
         HW_ENTRY_ABSTRACT, // it says nothing of code
         HW_ENTRY_NAME,     // a container, with its name alone
         HW_ENTRY_GAP,      // a block that stayed behind
@@ -34,24 +39,35 @@ struct hw_entry {
         HW_ENTRY_HOLDER,   // the parent of what must not be in any scope
     } kind;
     uint32_t parent;
-    struct hw_span span;      // its code, if that is in one piece
-    struct hw_new_list spans; // or else its list, if the section is not 0
+    const struct hw_inlined_site *site; // that it is in, or NULL
+    struct hw_span span;                // its code, if that is in one piece
+    struct hw_new_list spans;           // or else its list, if the section is not 0
     bool is_filled;
     const struct hw_run *run; // the copy that a call site or a label is in
 };
 
-struct hw_source_row {
-    struct hw_line_row row;
-    uint32_t number; // in the order of its program
-    uint32_t scope;  // a number for the innermost one
-    uint32_t first;  // the first statement of its line in its scope
-    bool is_copied;  // so far
+// What its own unit says of a moved function, for the units that it is inlined in.
+struct hw_callee {
+    uint32_t inlined_size; // how far from its start any inlined code lies
+    Dwarf_Off unit, entry; // 0 if unknown
+    bool is_split;         // `entry` is in the split unit
+    struct hw_rows rows;
 };
 
-// The rows of one line that follow each other.
-struct hw_line_streak {
-    uint32_t file, line;
-    bool has_discriminator;
+// An inlined call in this unit.
+struct hw_inlined_site {
+    uint64_t last_byte;
+    const struct hw_moves *moves; // these four are the callee's
+    const struct hw_rows *rows;
+    struct hw_unit_index *unit;
+    Dwarf_Die callee; // zeroed if it has no entry
+    uint32_t scope;   // the innermost new entry around it, or 0
+};
+
+struct hw_other_split_unit {
+    const void *skeleton;
+    struct hw_split_unit split;
+    struct hw_unit_index index;
 };
 
 struct hw_unit_copy {
@@ -61,7 +77,11 @@ struct hw_unit_copy {
     Dwarf_Die *skeleton;    // its entry in the program, whether or not it is split
     struct hw_unit_index *home;
     struct hw_other_units *others;
-    hw_moved_func_vec funcs; // by output; borrowed
+    hw_moved_func_vec funcs;                          // by output; borrowed
+    struct hw_callee *callees;                        // by moved function
+    HW_VEC(struct hw_inlined_site) sites;             // by last byte
+    HW_VEC(struct hw_other_split_unit *) split_units; // of their callees
+    struct hw_other_units split_others;               // in the files of those, and of `home`
 
     struct hw_unit_writer writer;
     HW_VEC(struct hw_entry) entries;
@@ -69,11 +89,10 @@ struct hw_unit_copy {
     uint32_t holder;        // or 0
 
     struct hw_line_writer lines;
-    HW_VEC(struct hw_source_row) rows; // of the old unit, by address
+    struct hw_rows rows, inlined_rows; // of the old unit, and scratch
     struct hw_map file_of;             // by the address of an hw_file_entry
-    uint32_t scope_count;
-    struct hw_line_streak streak; // at the end of the new program so far
-    uint64_t borrowed;            // the last address that has a row of dropped code
+    struct hw_line_streak streak;      // at the end of the new program so far
+    uint64_t borrowed;                 // the last address that has a row of dropped code
 
     struct hw_map is_dynamic; // by the address of a type
     hw_span_vec spans, parts; // scratch
@@ -92,11 +111,15 @@ static inline bool hw_is_self_contained(const struct hw_unit_copy *copy)
     return hw_is_split(copy) || copy->input->dwarf->at[HW_DEBUG_TYPES].size;
 }
 
+static inline const struct hw_moves *hw_entry_moves(const struct hw_unit_copy *copy,
+                                                    const struct hw_entry *entry)
+{
+    return entry->site ? entry->site->moves : copy->input->moves;
+}
+
 // lines.c, in the order of their calls.
 struct hw_line_program hw_old_line_program(const struct hw_unit_copy *copy);
-hw_error *hw_read_rows(struct hw_unit_copy *copy);
-// Tells the rows in `spans` that they are in one more scope, inside all earlier ones.
-void hw_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans);
+hw_error *hw_begin_lines(struct hw_unit_copy *copy);
 // The number that a file of `unit` has in the new one, or HW_NONE.
 hw_error *hw_file_number(struct hw_unit_copy *copy, const struct hw_unit_index *unit, uint64_t old,
                          uint32_t *number);
@@ -115,6 +138,15 @@ hw_error *hw_unit_of(struct hw_unit_copy *copy, Dwarf_Die *die, struct hw_unit_i
 hw_error *hw_need_entry(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
 hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
 hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+
+// inlined.c. The first fills the unit's `callees`, in a pass of its own.
+hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries);
+hw_error *hw_list_inlined_sites(struct hw_unit_copy *copy, bool wants_entries);
+void hw_sites_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans, uint32_t scope);
+// NULL if nothing is known of its callee.
+const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
+                                         const struct hw_inlined_call *call);
 
 // old_calls.c
 hw_error *hw_patch_old_calls(struct hw_unit_copy *copy);

@@ -1,5 +1,4 @@
 #include "base/sort.h"
-#include "dwarf/split.h"
 #include "rewrite/debug/unit_copy.h"
 
 enum { MAX_WARNINGS = 5 };
@@ -11,7 +10,7 @@ struct job {
     struct hw_linked parts[HW_PART_COUNT];
     uint64_t starts[HW_DEBUG_COUNT];
     hw_error *damage;
-    bool has_lines;
+    bool is_split, has_lines;
 };
 
 struct worker {
@@ -23,7 +22,8 @@ struct update {
     struct hw_debug_input input;
     const struct hw_env *env;
     struct hw_dwarf dwarf, package;
-    hw_u32_vec owners; // the job of each moved function, or HW_NONE
+    HW_VEC(struct hw_callee) callees; // by moved function
+    hw_u32_vec owners;                // the job of each moved function, or HW_NONE
     HW_VEC(struct job) jobs;
     struct worker *workers;
     struct hw_buf sections[HW_DEBUG_COUNT]; // what is added to each, or all of it compressed
@@ -62,6 +62,9 @@ static void update_free(struct update *update)
         hw_buf_free(section);
     hw_buf_free(&update->patches);
     hw_vec_free(&update->jobs);
+    HW_EACH (callee, &update->callees)
+        hw_vec_free(&callee->rows);
+    hw_vec_free(&update->callees);
     hw_vec_free(&update->owners);
     hw_map_free(&update->input.func_by_name);
     hw_dwarf_close(&update->package);
@@ -75,6 +78,15 @@ static void unit_copy_free(struct hw_unit_copy *copy)
     hw_map_free(&copy->entry_of);
     hw_line_writer_free(&copy->lines);
     hw_vec_free(&copy->rows);
+    hw_vec_free(&copy->inlined_rows);
+    hw_vec_free(&copy->sites);
+    other_units_free(&copy->split_others);
+    HW_EACH (unit, &copy->split_units) {
+        hw_unit_index_free(&(*unit)->index);
+        hw_split_unit_close(&(*unit)->split);
+        free(*unit);
+    }
+    hw_vec_free(&copy->split_units);
     hw_map_free(&copy->file_of);
     hw_map_free(&copy->is_dynamic);
     hw_vec_free(&copy->spans);
@@ -94,7 +106,8 @@ static hw_error *copy_unit(struct hw_unit_copy *copy, bool wants_entries)
     copy->writer.base_address = (*copy->funcs.at)->output - 1; // DWARF 4 ends a list with two zeros
     struct hw_cursor list_count = hw_dwarf_cursor(copy->input->dwarf, HW_DEBUG_LOCLISTS, 8);
     copy->writer.has_list_offsets = hw_cursor_u32(&list_count);
-    HW_TRY(hw_read_rows(copy));
+    HW_TRY(hw_begin_lines(copy));
+    HW_TRY(hw_list_inlined_sites(copy, wants_entries));
     HW_TRY(hw_add_root(copy));
     if (wants_entries) {
         HW_TRY(hw_add_definitions(copy));
@@ -108,37 +121,43 @@ static hw_error *copy_unit(struct hw_unit_copy *copy, bool wants_entries)
 // What is tried for a unit, until one succeeds. A skeleton may have inlined functions of its own.
 enum extent { SPLIT_ENTRIES, ENTRIES, LINES };
 
-static hw_error *try_unit(struct update *update, uint32_t id, struct worker *worker,
-                          Dwarf_Die *unit, enum extent extent)
+typedef hw_error *unit_task(struct hw_unit_copy *copy, bool wants_entries);
+
+static hw_error *try_unit(struct update *update, struct job *job, struct worker *worker,
+                          enum extent extent, unit_task *task)
 {
-    struct job *job = &update->jobs.at[id];
+    Dwarf_Die unit;
+    HW_NEED(dwarf_offdie(worker->reader, job->offset, &unit));
     HW_SCOPED(hw_split_unit_close) struct hw_split_unit split = {0};
-    HW_SCOPED(other_units_free) struct hw_other_units split_others = {0};
     HW_SCOPED(hw_unit_index_free) struct hw_unit_index home = {0};
     HW_SCOPED(unit_copy_free)
-    struct hw_unit_copy copy = {
-        &update->input, update->owners.at, id,         unit,
-        &home,          &worker->others,   job->funcs, .writer.parts = job->parts};
+    struct hw_unit_copy copy = {&update->input,
+                                update->owners.at,
+                                (uint32_t)(job - update->jobs.at),
+                                &unit,
+                                &home,
+                                &worker->others,
+                                job->funcs,
+                                update->callees.at,
+                                .writer.parts = job->parts};
     if (extent == SPLIT_ENTRIES) {
-        HW_TRY(hw_split_unit_open(&split, unit, &update->package, update->input.program));
-        HW_TRY(hw_unit_index_open(&home, &update->dwarf, &split.root, unit, &split.dwarf));
-        copy.others = &split_others;
+        HW_TRY(hw_split_unit_open(&split, &unit, &update->package, update->input.program));
+        HW_TRY(hw_unit_index_open(&home, &update->dwarf, &split.root, &unit, &split.dwarf));
     } else {
-        HW_TRY(hw_unit_index_open(&home, &update->dwarf, unit, NULL, NULL));
+        HW_TRY(hw_unit_index_open(&home, &update->dwarf, &unit, NULL, NULL));
     }
-    return copy_unit(&copy, extent != LINES);
+    return task(&copy, extent != LINES);
 }
 
-static hw_error *run_job(void *context, size_t id, unsigned worker)
+// Leaves the first damage in the job.
+static hw_error *try_extents(struct update *update, struct job *job, unsigned worker,
+                             unit_task *task)
 {
-    struct update *update = context;
-    struct job *job = &update->jobs.at[id];
-    Dwarf_Die unit;
-    HW_NEED(dwarf_offdie(update->workers[worker].reader, job->offset, &unit));
-    hw_sort_with(&job->funcs, compare_outputs);
-    for (enum extent extent = hw_split_name(&unit) ? SPLIT_ENTRIES : ENTRIES;
+    hw_error_free(HW_TAKE(job->damage));
+    job->has_lines = false;
+    for (enum extent extent = job->is_split ? SPLIT_ENTRIES : ENTRIES;
          extent <= LINES && !job->has_lines; extent++) {
-        hw_error *error = try_unit(update, (uint32_t)id, &update->workers[worker], &unit, extent);
+        hw_error *error = try_unit(update, job, &update->workers[worker], extent, task);
         if (error == hw_out_of_memory())
             return error;
         job->has_lines = !error;
@@ -152,15 +171,48 @@ static hw_error *run_job(void *context, size_t id, unsigned worker)
     return NULL;
 }
 
-static hw_error *claim_span(struct update *update, struct hw_span span, Dwarf_Off unit)
+static hw_error *survey_job(void *context, size_t id, unsigned worker)
 {
+    struct update *update = context;
+    struct job *job = &update->jobs.at[id];
+    HW_EACH (func, &job->funcs)
+        if (update->callees.at[*func - update->input.moves->funcs.at].inlined_size)
+            return try_extents(update, job, worker, hw_survey_callees);
+    return NULL;
+}
+
+static hw_error *copy_job(void *context, size_t id, unsigned worker)
+{
+    struct update *update = context;
+    struct job *job = &update->jobs.at[id];
+    hw_sort_with(&job->funcs, compare_outputs);
+    return try_extents(update, job, worker, copy_unit);
+}
+
+static hw_error *list_callees(struct update *update)
+{
+    const struct hw_moves *moves = update->input.moves;
+    HW_TRY(hw_vec_resize(&update->callees, moves->funcs.count));
+    HW_EACH (call, &moves->calls) {
+        const struct hw_moved_func *func = hw_moved_func_at(moves, call->callee.funcs.at->input);
+        if (!func)
+            continue;
+        uint32_t *size = &update->callees.at[func - moves->funcs.at].inlined_size;
+        *size = HW_MAX(*size, (uint32_t)(hw_vec_last(&call->callee.by_input)->reach - func->input));
+    }
+    return NULL;
+}
+
+static hw_error *claim_span(struct update *update, struct hw_span span, Dwarf_Die *root)
+{
+    Dwarf_Off unit = dwarf_dieoffset(root);
     const struct hw_moves *moves = update->input.moves;
     for (size_t i = hw_lower_bound(moves->funcs.at, moves->funcs.count, input, span.start);
          i < moves->funcs.count && moves->funcs.at[i].input < span.end; i++) {
         if (update->owners.at[i] != HW_NONE)
             continue; // every unit that had an inline function may point at the one that was kept
         if (update->jobs.count == 0 || hw_vec_last(&update->jobs)->offset != unit)
-            HW_TRY(hw_vec_push(&update->jobs, {unit}));
+            HW_TRY(hw_vec_push(&update->jobs, {unit, .is_split = hw_split_name(root)}));
         update->owners.at[i] = (uint32_t)update->jobs.count - 1;
         HW_TRY(hw_vec_push(&hw_vec_last(&update->jobs)->funcs, &moves->funcs.at[i]));
     }
@@ -196,7 +248,7 @@ static hw_error *list_jobs(struct update *update)
         if (damage)
             warn_of_unit(update, offset + size, damage, "no description");
         HW_EACH_OF (span, spans.at, damage ? 0 : spans.count)
-            HW_TRY(claim_span(update, *span, offset + size));
+            HW_TRY(claim_span(update, *span, &unit));
     }
     if (offset == update->dwarf.at[HW_DEBUG_INFO].size)
         return NULL;
@@ -253,7 +305,9 @@ static hw_error *copy_units(struct update *update, const struct hw_elf *source)
                 update->package.path);
     HW_TRY(index_names(update, source));
     HW_TRY(list_jobs(update));
-    HW_TRY(hw_parallel_for(update->env, update->jobs.count, run_job, update));
+    HW_TRY(list_callees(update));
+    HW_TRY(hw_parallel_for(update->env, update->jobs.count, survey_job, update));
+    HW_TRY(hw_parallel_for(update->env, update->jobs.count, copy_job, update));
     warn_of_jobs(update);
     return NULL;
 }
@@ -363,7 +417,8 @@ hw_error *hw_update_dwarf(struct hw_image *image, const struct hw_elf *source, c
                           struct hw_moves *moves, const struct hw_env *env)
 {
     HW_TRY(hw_moves_index(moves));
-    HW_SCOPED(update_free) struct update update = {{&update.dwarf, moves, program}, env};
+    HW_SCOPED(update_free)
+    struct update update = {{&update.dwarf, moves, program, &update.package}, env};
     HW_AUTO(hw_error_free) hw_error *error = make_sections(&update, source);
     if (!error)
         return replace_sections(&update, image);

@@ -11,8 +11,9 @@
 struct hw_debug_input {
     struct hw_dwarf *dwarf;
     const struct hw_moves *moves;
-    const char *program;        // the path of the input, beside which split units may lie
-    struct hw_map func_by_name; // the moved functions, by the hash of a global symbol
+    const char *program;            // the path of the input, beside which split units may lie
+    const struct hw_dwarf *package; // of split units; may be empty
+    struct hw_map func_by_name;     // the moved functions, by the hash of a global symbol
 };
 
 // Puts the changed sections into `image`, and takes out the indexes that would hide the new units.

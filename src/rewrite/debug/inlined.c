@@ -1,0 +1,118 @@
+// The calls that the optimizer has inlined. A callee may be of any unit, so before units are
+// copied, each says where its callees' entries are, and which rows they have.
+#include "base/sort.h"
+#include "rewrite/debug/unit_copy.h"
+
+static hw_error *enter_scopes(struct hw_unit_copy *copy, Dwarf_Die *die, unsigned depth)
+{
+    if (depth > HW_MAX_DIE_DEPTH)
+        return hw_die_damaged(die, "is nested too deeply");
+    HW_TRY(hw_die_spans(&copy->home->tables, die, &copy->spans));
+    hw_rows_enter_scope(&copy->rows, &copy->spans);
+    HW_EACH_CHILD (child, die)
+        if (dwarf_tag(child) == DW_TAG_lexical_block ||
+            dwarf_tag(child) == DW_TAG_inlined_subroutine)
+            HW_TRY(enter_scopes(copy, child, depth + 1));
+    return NULL;
+}
+
+static hw_error *survey_entry(struct hw_unit_copy *copy, Dwarf_Die *die)
+{
+    const struct hw_moves *moves = copy->input->moves;
+    HW_TRY(hw_die_spans(&copy->home->tables, die, &copy->spans));
+    HW_EACH (span, &copy->spans) {
+        const struct hw_moved_func *func = hw_moved_func_at(moves, span->start);
+        if (!func || copy->owners[func - moves->funcs.at] != copy->id)
+            continue;
+        struct hw_callee *callee = &copy->callees[func - moves->funcs.at];
+        if (callee->inlined_size && !callee->entry) {
+            callee->entry = dwarf_dieoffset(die);
+            return enter_scopes(copy, die, 0);
+        }
+    }
+    return NULL;
+}
+
+hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries)
+{
+    const struct hw_moved_func *all = copy->input->moves->funcs.at;
+    HW_EACH (func, &copy->funcs)
+        copy->callees[*func - all].entry = 0;
+    HW_TRY(hw_rows_read(&copy->rows, hw_old_line_program(copy)));
+    HW_TRY(wants_entries ? hw_unit_index_walk(copy->home, true) : NULL);
+    HW_EACH (die, &copy->home->definitions)
+        HW_TRY(dwarf_tag(die) == DW_TAG_subprogram ? survey_entry(copy, die) : NULL);
+    HW_TRY(hw_rows_find_firsts(&copy->rows));
+    HW_EACH (func, &copy->funcs) {
+        struct hw_callee *callee = &copy->callees[*func - all];
+        struct hw_span span = {(*func)->input, (*func)->input + callee->inlined_size};
+        HW_TRY(hw_rows_cut(&callee->rows, &copy->rows, span));
+        callee->unit = dwarf_dieoffset(copy->skeleton);
+        callee->is_split = hw_is_split(copy);
+    }
+    return NULL;
+}
+
+static hw_error *open_split_unit(struct hw_unit_copy *copy, Dwarf_Die *skeleton,
+                                 struct hw_unit_index **index)
+{
+    HW_EACH (known, &copy->split_units)
+        if ((*known)->skeleton == skeleton->addr)
+            return *index = &(*known)->index, NULL;
+    HW_TRY(hw_vec_reserve(&copy->split_units, 1));
+    struct hw_other_split_unit *unit = HW_NEED(calloc(1, sizeof *unit));
+    copy->split_units.at[copy->split_units.count++] = unit;
+    unit->skeleton = skeleton->addr;
+    HW_TRY(hw_split_unit_open(&unit->split, skeleton, copy->input->package, copy->input->program));
+    *index = &unit->index;
+    return hw_unit_index_open(*index, copy->input->dwarf, &unit->split.root, skeleton,
+                              &unit->split.dwarf);
+}
+
+static hw_error *add_site(struct hw_unit_copy *copy, const struct hw_inlined_call *call,
+                          bool wants_entries)
+{
+    const struct hw_moves *moves = copy->input->moves;
+    const struct hw_moved_func *func = hw_moved_func_at(moves, call->callee.funcs.at->input);
+    const struct hw_callee *callee = func ? &copy->callees[func - moves->funcs.at] : NULL;
+    Dwarf_Die root;
+    if (!callee || !callee->unit ||
+        !dwarf_offdie(dwarf_cu_getdwarf(copy->skeleton->cu), callee->unit, &root))
+        return NULL;
+    struct hw_inlined_site site = {call->last_byte, &call->callee, &callee->rows, copy->home};
+    bool is_home = root.addr == copy->skeleton->addr && callee->is_split == hw_is_split(copy);
+    wants_entries &= callee->entry != 0;
+    if (!is_home)
+        HW_TRY((callee->is_split && wants_entries ? open_split_unit : hw_unit_of)(copy, &root,
+                                                                                  &site.unit));
+    if (wants_entries &&
+        !dwarf_offdie(dwarf_cu_getdwarf(site.unit->root.cu), callee->entry, &site.callee))
+        site.callee = (Dwarf_Die){0};
+    return hw_vec_push(&copy->sites, site);
+}
+
+hw_error *hw_list_inlined_sites(struct hw_unit_copy *copy, bool wants_entries)
+{
+    HW_EACH (func, &copy->funcs)
+        HW_EACH_CALL (call, copy->input->moves, *func)
+            HW_TRY(add_site(copy, call, wants_entries));
+    return hw_sort_by(&copy->sites, last_byte);
+}
+
+void hw_sites_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans, uint32_t scope)
+{
+    HW_EACH (span, spans)
+        for (size_t i = hw_lower_bound(copy->sites.at, copy->sites.count, last_byte, span->start);
+             i < copy->sites.count && copy->sites.at[i].last_byte < span->end; i++)
+            copy->sites.at[i].scope = scope;
+}
+
+const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
+                                         const struct hw_inlined_call *call)
+{
+    for (size_t i = hw_lower_bound(copy->sites.at, copy->sites.count, last_byte, call->last_byte);
+         i < copy->sites.count && copy->sites.at[i].last_byte == call->last_byte; i++)
+        if (copy->sites.at[i].moves == &call->callee)
+            return &copy->sites.at[i];
+    return NULL;
+}

@@ -1,0 +1,61 @@
+"""A call that the optimizer has inlined or promoted still shows, and stops, as a call."""
+import re
+
+import pytest
+
+from debuggers import (core_in_gdb, count, crash_in_lldb, every_line, gdb, hits, stacks,
+                       without_addresses)
+from harness import PROGRAMS, compile_program, hotweld, run
+
+CALLERS, CALLEES = PROGRAMS / "callers.c", PROGRAMS / "callees.c"
+
+
+def build(compiler, *flags):
+    compile_program("before", CALLERS, CALLEES, "-g", *flags, compiler=compiler, relocations=False)
+    said = hotweld("optimize", "before", "-p", count("before"), "-o", "welded").stderr
+    assert "DWARF" not in said and re.search(r"inlined [5-9] calls, and made 1", said), said
+
+
+def crash(program):
+    """Inlined code has no entry, and so no values from there."""
+    return re.sub(r"(\w+)=\1@entry=", r"\1=", core_in_gdb(program))
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", []), ("gcc", ["-gsplit-dwarf"]), ("clang-22", []),
+], ids=str)
+def test_breakpoints_and_a_crash(compiler, flags):
+    build(compiler, *flags)
+    places = every_line(CALLERS) + every_line(CALLEES)
+    places += ["twice", "fetch", "guarded", "on_stack", "usual", "unusual", "tick"]
+    assert hits("welded", places) == hits("before", places)
+    assert re.search(r"fetch \(cell=0x0, factor=13\).*work \(round=13\)", crash("before"), re.S)
+    assert crash("welded") == crash("before")
+    assert re.search(r"(?m)^work \+", gdb("welded", "run", "info symbol $pc", arguments=["1"]))
+
+
+def test_lldb_and_symbolizers():
+    build("gcc")
+    before, after = (re.findall(r"frame #\d: +(\w+)\(.* at (\S+)", crash_in_lldb(name))[:4]
+                     for name in ("before", "welded"))
+    assert after == before and len(before) == 4
+    for tool in ("addr2line", "eu-addr2line", "llvm-symbolizer-22"):
+        assert any(re.match(r"twice\b.*callees.c:8.*fetch.*callees.c:13.*work.*callers.c:12", stack, re.S)
+                   for stack in stacks("welded", tool, ["work"])), tool
+
+
+def test_the_ways_out_of_inlined_code_and_what_needs_its_frame():
+    build("gcc")
+    before, after = (without_addresses(gdb(name, "break puts", "break printf", "break unusual", "run",
+                                           "backtrace", "continue", "backtrace"))
+                     for name in ("before", "welded"))
+    assert re.findall(r"(?m)^#.*", after) == re.findall(r"(?m)^#.*", before) != []
+    assert "f=0, unused=<optimized out>" in gdb("welded", "break on_stack", "run")
+
+
+def test_a_separate_debug_file_has_them():
+    build("gcc")
+    run("strip", "before", "-o", "bare")
+    hotweld("optimize", "bare", "--debug-file", "before", "-p", "counts", "-o", "welded")
+    assert hits("welded", ["fetch", "tick"]) == {"fetch": 40, "tick": 40}
+    assert "inlined into frame" in gdb("welded", "break fetch", "run", "info frame")
