@@ -96,7 +96,7 @@ def test_symbolizers(compiler):
 
 def test_aarch64():
     program = debuggee(compiler="aarch64-linux-gnu-gcc")
-    before, after = (stacks(file, "llvm-symbolizer-22", ["step", "with_array"], "aarch64-linux-gnu-")
+    before, after = (stacks(file, "llvm-symbolizer-22", ["step", "scaled"], "aarch64-linux-gnu-")
                      for file in (program, weld(program, seed=2)))
     assert set(after) <= set(before) and any("weigh" in stack for stack in after)
 

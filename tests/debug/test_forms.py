@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from debuggers import count, crash_in_gdb, debuggee, gdb, hits, weld
+from debuggers import core_in_gdb, count, crash_in_gdb, debuggee, gdb, hits, weld
 from elffile import Elf
 from harness import hotweld, run
 
@@ -90,7 +90,7 @@ def test_rust():
             println!("{}", total);
         }""")
     run("/usr/bin/rustc", "-O", "-g", "crash.rs", "-o", "before", "-Cprefer-dynamic")
-    before, after = (crash_in_gdb(name).split("\n#2")[0] for name in ("before", weld("before")))
+    before, after = (core_in_gdb(name).split("crash::main")[0] for name in ("before", weld("before")))
     assert "crash::shop::add (total=91" in before and after == before
 
 

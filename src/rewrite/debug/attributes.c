@@ -167,6 +167,21 @@ static hw_error *copy_expression(struct filling *it, struct hw_cursor old, bool 
     return NULL;
 }
 
+// gdb would take a register for the parameter's on entry to the caller, unless it is in a list.
+static hw_error *put_inlined_parameter(struct filling *it)
+{
+    struct hw_unit_copy *copy = it->copy;
+    copy->parts.count = 0;
+    HW_TRY(hw_moves_forward(it->entry.site->moves, (struct hw_span){0, UINT64_MAX}, HW_STATE,
+                            &copy->parts));
+    struct hw_new_list list = hw_list_begin(it->writer, true);
+    HW_EACH (part, &copy->parts)
+        hw_list_put(it->writer, list, *part, &copy->expression);
+    hw_list_end(it->writer, list);
+    hw_put_offset(it->writer, DW_AT_location, list.section, list.offset);
+    return NULL;
+}
+
 static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
 {
     Dwarf_Block block;
@@ -189,6 +204,8 @@ static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
     HW_TRY(copy_expression(it, hw_cursor_over(block.data, block.length), &holds));
     if (!holds)
         return NULL;
+    if (it->entry.site && it->tag == DW_TAG_formal_parameter && attribute->code == DW_AT_location)
+        return put_inlined_parameter(it);
     const struct hw_linked *expression = &it->copy->expression;
     struct hw_linked *out = hw_put_attribute(it->writer, attribute->code, DW_FORM_exprloc);
     hw_buf_uleb(&out->bytes, expression->bytes.size);

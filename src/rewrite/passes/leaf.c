@@ -200,11 +200,11 @@ static hw_error *link_blocks(struct cutter *cutter)
     return NULL;
 }
 
-// A function that does nothing is called so that a debugger can stop in it.
+// A function that does nothing, or only jumps on, is called so that a debugger can stop in it.
 static bool does_anything(const struct hw_ir_func *code)
 {
     HW_EACH (insn, &code->insns)
-        if (insn->form == HW_IR_COPY || insn->role == HW_ROLE_RESUME)
+        if (insn->form == HW_IR_COPY || insn->form == HW_IR_BRANCH)
             return true;
     return false;
 }
