@@ -188,6 +188,13 @@ def test_flow_is_conserved_in_every_format(case):
     assert is_fresh_to_bolt(binary, "p.yaml")
 
 
+def test_a_range_may_run_over_a_goto_to_the_next_label():
+    binary = assemble("program", OMITTED["computed goto"][0], relocations=False)
+    start = symbols(binary)["f"]
+    Path("p").write_text(f"T X:0 {start:x} {start + 16:x} 7\n")
+    assert re.findall(r"^block .*count (\d+)", listing(binary, "f", "p"), re.M)[:4] == ["7"] * 4
+
+
 def test_samples_in_handlers_are_reached_through_their_gotos():
     binary = assemble("program", OMITTED["computed goto"][0], relocations=False)
     start = symbols(binary)["f"]

@@ -189,6 +189,10 @@ def test_llvm_bolt_finds_nothing_stale_in_a_compiled_program(compiler, flags):
     assert (matched(summary, "pseudo probes") > 0) == bool(flags)
     assert_fresh(new, "out.fdata")
     assert_fresh(new, "out.yaml")
+    hotweld("convert", new, "-p", "out.yaml", "-w", "rehashed.yaml")
+    borrowed, computed = (set(re.findall(r"hash: +(\w+)", Path(name).read_text()))
+                          for name in ("out.yaml", "rehashed.yaml"))
+    assert borrowed == computed
 
 
 def test_stripped_binaries_are_matched_by_their_code():
