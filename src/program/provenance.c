@@ -1,5 +1,6 @@
 // The section is a version byte; the size of the build-id in a byte, and the build-id; the path and
-// a NUL; a byte that is 1 if calls were inlined; the number of pairs; and each pair as its distances from the one before, in LEB128.
+// a NUL; a byte that is 1 if calls were inlined; the number of pairs; and each pair as its
+// distances from the one before, in LEB128.
 #include "program/provenance.h"
 
 #include "base/cursor.h"
