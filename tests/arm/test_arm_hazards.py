@@ -179,7 +179,9 @@ def test_inlined_and_promoted_calls(padding):
         1:  str x30, [sp, -16]!; bl other; ldr x30, [sp], 16
         done quick
         leaf other; add x1, x1, x1, lsl 1; done other
-        leaf stacked; str x1, [sp, -16]!; ldr x2, [sp], 16; add x1, x1, x2; done stacked
+        leaf stacked; str x1, [sp, -16]!; ldr x2, [sp], 16; add x1, x1, x2
+            .rept 8200; nop; .endr  // a small program keeps its calls
+        done stacked
         leaf curious; ldr w2, [x30, -4]; add x1, x1, x2, lsr 26; done curious
         func f
             str x30, [sp, -16]!

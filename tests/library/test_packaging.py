@@ -114,7 +114,8 @@ def completions(prefix, *words):
 def test_completion(prefix):
     assert completions(prefix, "") == [*COMMANDS, "--help", "--version"]
     assert completions(prefix, "con") == ["convert"]
-    assert completions(prefix, "convert", "--profile-format", "") == ["fdata", "yaml", "preagg"]
+    assert completions(prefix, "convert", "--profile-format", "") == [
+        "fdata", "yaml", "preagg", "llvm", "gcc", "pprof"]
     assert completions(prefix, "convert", "--profile-format", "=", "y") == ["yaml"]
     assert completions(prefix, "convert", "-p", "") == []
     assert completions(prefix, "record", "--", "ls", "-") == []

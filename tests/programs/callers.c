@@ -19,7 +19,7 @@ __attribute__((noinline)) long work(long round)
 
 int main(int argc, char **argv)
 {
-    __asm__ volatile(".rept 2000; mov $100000, %%eax; .endr" ::: "eax"); // room for inlining
+    __asm__ volatile(".fill 5000, 8, 0x841f0f"); // nops: a small program keeps its calls
     for (long round = 0; round < 40; round++) {
         callback = (long (*[])(long)){usual, unusual}[round % 16 == 9];
         cell = (long *[]){cells, 0}[(argc > 1) & (round == 13)];

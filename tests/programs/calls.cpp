@@ -81,7 +81,7 @@ CALLED unsigned own_convention(unsigned n)
 
 int main(int argc, char **)
 {
-    asm volatile(".rept 2000; mov $100000, %%eax; .endr" ::: "eax"); // room for inlining
+    asm volatile(".fill 5000, 8, 0x841f0f"); // nops: a small program keeps its calls
     unsigned sum = 0, (*slot)(unsigned) = usual;
     for (unsigned i = 0; i < 30; i++) {
         if (argc > 1)

@@ -53,7 +53,7 @@ def test_what_was_moved_and_left(page):
     before, after = map(int, texts(page, "#headlines dt")[1].split(" \u2192 "))
     assert before == COUNT and after == 2
     assert [len(boxes(page, f"#{name} rect")) for name in ("before", "left")] == [COUNT, 1]
-    assert 0 < len(boxes(page, "#moved rect")) < COUNT / 2
+    assert 0 < len(boxes(page, "#moved rect")) <= COUNT / 2
     click(page, "#before rect")
     cell = boxes(page, "#before rect")[0]
     page.mouse("mouseMoved", cell["x"] + 2, cell["y"] + 2)

@@ -4,7 +4,8 @@
 #include "rewrite/passes/leaf.h"
 #include "rewrite/passes/passes.h"
 
-enum { GROWTH_DIVISOR = 20 };
+// Calls in code that fits the CPU's first cache cost too little to be worth a frame in a backtrace.
+enum { GROWTH_DIVISOR = 20, FIRST_CACHE_SIZE = 32 << 10 };
 
 struct candidate {
     double worth;
@@ -78,7 +79,7 @@ static hw_error *set_limit(struct inliner *inliner)
             }
         }
     }
-    room /= GROWTH_DIVISOR;
+    room = room > FIRST_CACHE_SIZE ? room / GROWTH_DIVISOR : 0;
     hw_sort_with(&inliner->candidates, compare_candidates);
     HW_EACH (candidate, &inliner->candidates)
         if ((room -= candidate->size) < 0)
