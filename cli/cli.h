@@ -63,7 +63,8 @@ struct cli_flag {
         CLI_IS_REAL,
         CLI_IS_CHOICE,
         CLI_IS_IGNORED,
-        CLI_IS_IGNORED_VALUE
+        CLI_IS_IGNORED_VALUE,
+        CLI_IS_HEADING
     } type;
     void *target;
     const char *value; // the name of its value; for a choice, the choices separated by '|'
@@ -87,6 +88,8 @@ struct cli_flag {
 // Flags of other tools that are accepted and have no effect.
 #define CLI_IGNORED(names) {names, CLI_IS_IGNORED, NULL, NULL, NULL}
 #define CLI_IGNORED_VALUE(names) {names, CLI_IS_IGNORED_VALUE, NULL, "VALUE", NULL}
+// In --help, the flags that follow come last, under this heading.
+#define CLI_HEADING(text) {"", CLI_IS_HEADING, NULL, NULL, text}
 // clang-format on
 
 // Reads the arguments. `flags` ends with a zeroed item. --threads, --quiet and --time-stages are

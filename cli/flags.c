@@ -48,7 +48,9 @@ static void print_help(const struct cli_command *command, const cli_flags *flags
     printf("usage: %s%s %s\n\n%s\n\nflags:\n", prefix_of(command), command->name, command->usage,
            command->details);
     HW_EACH (flag, flags)
-        if (flag->help)
+        if (flag->type == CLI_IS_HEADING)
+            printf("\n%s:\n", flag->help);
+        else if (flag->help)
             print_flag(flag);
     printf("\nexample:\n  %s\n", command->example);
 }
@@ -191,6 +193,7 @@ static hw_error *store(struct cli *cli, const struct cli_flag *flag, const char 
         break;
     case CLI_IS_IGNORED:
     case CLI_IS_IGNORED_VALUE:
+    case CLI_IS_HEADING:
         break;
     }
     return NULL;
@@ -260,9 +263,11 @@ hw_error *cli_parse(struct cli *cli, const struct cli_flag *flags)
         CLI_SWITCH("version", &wants_version, NULL),
     };
     cli_flags *all = &cli->flags;
-    for (; flags->names; flags++)
+    for (; flags->names && flags->type != CLI_IS_HEADING; flags++)
         HW_TRY(hw_vec_push(all, *flags));
     HW_TRY(hw_vec_append(all, common, HW_COUNT(common)));
+    for (; flags->names; flags++)
+        HW_TRY(hw_vec_push(all, *flags));
     HW_TRY(take_arguments(cli, all));
     cli->env.threads = hw_choose_threads(threads);
     if (wants_help)

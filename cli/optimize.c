@@ -121,7 +121,7 @@ static hw_error *run(struct cli *cli)
         CLI_TEXT("function-order", "FILE", &order, "instead, write the order of the hot functions for a linker"),
         CLI_OLD_BINARY_FLAGS(&request.sources),
         CLI_TEXT("skip-funcs", "RE,...", &request.sources.options.cfg.skip_funcs, "leave these functions alone"),
-        CLI_NUMBER("shuffle", "SEED", &request.seed, "for testing: lay all code out at random, from a SEED above 0"),
+        CLI_NUMBER("shuffle", "SEED", &request.seed, NULL), // for tests: a random layout, from a SEED above 0
         {0},
     };
     // clang-format on
