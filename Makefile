@@ -4,6 +4,7 @@ PYTEST_FLAGS ?= -n auto
 PREFIX ?= /usr/local
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
+BENCH_FLAGS ?=
 
 .PHONY: all setup install deb arm64 deb-arm64 demo bench test test-plain test-asan test-tsan test-slow fuzzers fuzz test-spark lint format clean
 
@@ -101,7 +102,8 @@ clean:
 	rm -rf build
 
 demo: all
-	build/hotweld try -o build/fast --max-time 20 -- $(CC) -O2 -D_GNU_SOURCE -Isrc -S -o - src/base/map.c
+	build/hotweld try -o build/fast --cpu-time --max-time 20 -- $(CC) -O2 -D_GNU_SOURCE -Isrc -S -o - src/base/map.c
 
 bench: all
-	bench/convert.py
+	tools/install-packages --bench
+	bench/figures.py $(BENCH_FLAGS)

@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Records applications as Debian ships them, optimizes all of each, and times it on other work.
 
-    bench/apps.py /var/tmp/apps               # as root, on an idle machine
+    bench/apps.py /var/tmp/apps               # on an idle machine
     bench/apps.py /var/tmp/apps clang python
 
 An application is a script in bench/apps that takes `setup`, `train` or `test`. The folder keeps
-its data, its recording and its optimized files. All users must be able to enter it.
+its data, its recording and its optimized files. Under root, PostgreSQL runs as the user
+postgres, who must be able to enter it.
 """
-import json
+import contextlib
 import os
 import re
 import statistics
@@ -15,7 +16,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from measure import HOTWELD, ROOT, argument_parser, cost, run
+from measure import HOTWELD, ROOT, Cost, Speedup, argument_parser, cost, run, speedup
 
 APPS = ROOT / "bench" / "apps"
 
@@ -29,17 +30,15 @@ def prepare(script: Path) -> None:
         Path("ready").touch()
 
 
-def measure(script: Path, compare_flags: list[str]) -> float:
-    prepare(script)
-    run(HOTWELD, "record", "-o", "train.data", "--", script, "train")
-    optimizing = cost(HOTWELD, "optimize", "--all", "-p", "train.data", "-o", "fast")
-    files = run(HOTWELD, "run", "--check", "fast").splitlines()
-    result = json.loads(subprocess.check_output(
-        [HOTWELD, "compare", "-q", "--json", *compare_flags, "fast", "--", script, "test"]))
-    print(f"{script.name}: {len(files)} files, optimized in {optimizing}; a run of "
-          f"{result['commands'][0]['median']:.2f} s is {result['speedup']:.3f} times as fast "
-          f"({result['low']:.3f} to {result['high']:.3f})", flush=True)
-    return float(result["speedup"])
+def measure(name: str, folder: Path, compare_flags: list[str]) -> tuple[Cost, Speedup]:
+    """What optimizing an application takes, and what it gives."""
+    script = APPS / name
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    with contextlib.chdir(folder / name):
+        prepare(script)
+        run(HOTWELD, "record", "-o", "train.data", "--", script, "train")
+        return (cost(HOTWELD, "optimize", "--all", "-p", "train.data", "-o", "fast"),
+                speedup(*compare_flags, "fast", "--", script, "test"))
 
 
 def main() -> None:
@@ -50,12 +49,12 @@ def main() -> None:
     parser.add_argument("--precision", default="1.5", help="in percent; it ends the timing early")
     options = parser.parse_args()
 
+    flags = [f"--max-time={options.max_time}", f"--precision={options.precision}"]
     speedups = []
     for name in options.names:
-        (options.folder / name).mkdir(parents=True, exist_ok=True)
-        os.chdir(options.folder / name)
-        speedups.append(measure(APPS / name, [f"--max-time={options.max_time}",
-                                              f"--precision={options.precision}"]))
+        optimizing, gain = measure(name, options.folder, flags)
+        print(f"{name}: optimized in {optimizing}; {gain} times as fast", flush=True)
+        speedups.append(gain.ratio)
     print(f"geometric mean: {statistics.geometric_mean(speedups):.3f} times as fast")
 
 

@@ -1,5 +1,6 @@
 """What the benchmarks share. Each runs hotweld and its peer side by side, and reports a ratio."""
 import argparse
+import json
 import os
 import re
 import statistics
@@ -28,6 +29,16 @@ class Cost:
         return f"{self.seconds:.3f} s, {self.megabytes:.0f} MB"
 
 
+@dataclass(frozen=True)
+class Speedup:
+    ratio: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.ratio:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     """A parser whose help keeps the lines of the script's description."""
     return argparse.ArgumentParser(description=description,
@@ -53,6 +64,12 @@ def cost(*command: Word, runs: int = 1) -> Cost:
             seconds.append(time.perf_counter() - start)
             megabytes.append(int(Path(peak.name).read_text()) / 1024)
     return Cost(statistics.median(seconds), statistics.median(megabytes))
+
+
+def speedup(*arguments: Word) -> Speedup:
+    """The verdict of `hotweld compare`, with its 95% confidence interval."""
+    result = json.loads(subprocess.check_output([HOTWELD, "compare", "-q", "--json", *arguments]))
+    return Speedup(result["speedup"], result["low"], result["high"])
 
 
 def instruction_misses(program: Path, arguments: list[str]) -> int:
