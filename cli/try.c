@@ -74,7 +74,7 @@ static void say_next(struct cli *cli, const struct hw_compare_request *request,
                 "Next:\n"
                 "  use them:                  hotweld run%s --%s\n"
                 "  time other work with them: hotweld compare%s -- COMMAND...\n"
-                "  deploy them:               see deploying.md in the manual",
+                "  deploy them:               see service.md and release.md in the manual",
                 dir, command, dir);
     else if (hw_finding_of(result) == HW_NO_DIFFERENCE && !result->speedup.is_clear)
         cli_say(cli, "Next, time them for longer: hotweld compare%s --max-time 600%s --%s", dir,

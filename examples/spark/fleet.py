@@ -4,6 +4,9 @@
 
 Map: `hotweld convert` shrinks a recording to pre-aggregated traces. Reduce: `hotweld merge` adds
 those up, in whatever order and grouping Spark likes. The driver attributes the sum, once.
+
+The job sends the binary and hotweld to the executors. Each needs hotweld's shared libraries, and
+the recordings under the same path. A recording that cannot be converted fails the job.
 """
 import argparse
 import shutil

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 // Unseen code weighs far more in cache misses than in time, because hot code stays in the cache.
+// The factor fits simulated caches and TLBs for LLVM, GCC, CPython and Perl.
 static const double LOSS_PER_UNSEEN = 12;
 // This much gives 90% of the gain. The unseen share falls with the 2/3 power of the length.
 static const double AMPLE_UNSEEN = 0.01, LENGTH_EXPONENT = 1.5;

@@ -1,5 +1,11 @@
 // Each hash is XXH3 of a string that hash_text.c puts together. A function's is that of its opcode
 // names. A block's has five fields, which a matcher of stale profiles compares one by one.
+//
+// Only the field of instructions can differ from BOLT's, which makes no profile stale. It does
+// where BOLT's choice of a symbol depends on functions that are not decoded here: data within what
+// it takes for another function's jump table, an entry point that only other code refers to, and a
+// symbol outside its section that an absolute relocation names. It also does for AArch64's
+// cb<cond>, of which BOLT 22 takes the wrong operand for the target.
 #include "bolt/hash.h"
 
 #include "bolt/view/hash_text.h"

@@ -1,4 +1,7 @@
 // As for the dyno-stats, a conditional tail call counts as an edge to a block of its own.
+//
+// The call graph gap keeps a flaw of BOLT's, so that the two can be compared: most direct calls
+// from functions that BOLT would not optimize go uncounted. The verdict does not use it.
 #include "report/analysis/quality.h"
 
 #include "counts/counts.h"
