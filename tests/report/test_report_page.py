@@ -2,9 +2,11 @@
 from pathlib import Path
 
 import pytest
-from harness import assemble, hotweld, symbols
+from harness import SANITIZED, assemble, hotweld, symbols
 from pages import HOSTILE, boxes, chromium, click, texts
 from reporting import loop_program
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="it tests the page's scripts, not the C code")
 
 
 @pytest.fixture(scope="module")
