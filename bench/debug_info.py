@@ -20,13 +20,15 @@ def main() -> None:
         fdata, welded, bolted = (Path(folder, name) for name in ("fdata", "welded", "bolted"))
         run(HOTWELD, "convert", options.binary, "-p", options.profile, "-o", fdata)
         has_relocations = ".rela.text" in run("readelf", "-SW", options.binary)
-        layout = [flag for flag in BOLT_LAYOUT if has_relocations or "reorder-functions" not in flag]
+        layout = [flag for flag in BOLT_LAYOUT
+                  if has_relocations or "reorder-functions" not in flag]
         ours = cost(HOTWELD, "optimize", options.binary, "-p", fdata, "-o", welded, runs=5)
         peer = cost("llvm-bolt-22", options.binary, "-data", fdata, "-o", bolted, *layout,
                     "--update-debug-sections")
         compare("optimize with DWARF", ours, peer, "llvm-bolt")
         for name, output in (("hotweld", welded), ("llvm-bolt", bolted)):
-            print(f"growth, {name}: {output.stat().st_size / options.binary.stat().st_size - 1:.1%}")
+            growth = output.stat().st_size / options.binary.stat().st_size - 1
+            print(f"growth, {name}: {growth:.1%}")
 
 
 if __name__ == "__main__":

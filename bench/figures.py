@@ -23,7 +23,7 @@ class Effort:
     recorded_runs: int
 
 
-FULL = Effort(["--max-time=90", "--precision=1.5"], runs=5, recorded_runs=4)
+FULL = Effort(["--max-time=90", "--precision=1.5"], runs=5, recorded_runs=40)
 QUICK = Effort(["--max-time=1"], runs=1, recorded_runs=1)
 
 
