@@ -32,6 +32,7 @@ enum hw_branch_kind {
     HW_BRANCH_TAKEN,
     HW_BRANCH_FALL_THROUGH,     // from the last instruction of a block into the next
     HW_BRANCH_RECURSIVE_RETURN, // the same past a call, by a return from the function itself
+    HW_BRANCH_PAST_TABLE,       // the same, by a range that a table jump to the next block is in
     HW_BRANCH_EDGE,             // taken or not, but no call
     HW_BRANCH_DEPARTURE,        // taken; if it enters a function, another count says so
 };

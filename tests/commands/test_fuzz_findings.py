@@ -28,9 +28,10 @@ def uleb(value):
 ])
 def test_bat_with_impossible_blocks(block_count, step, clue):
     make_loop()
-    block = bytes(8) + uleb(step)  # its hash, and the distance from the last block's number
+    # Each has its hash, and the distance from the last block's number.
+    a, b, c = (bytes([n] * 8) + uleb(step) for n in range(3))
     table = (uleb(1) + uleb(symbols("loop")["spin"]) + bytes(8) + uleb(block_count) +
-             bytes([0, 3, 3, 0]) + uleb(0) + block + uleb(2) + block + uleb(2) + block + uleb(0))
+             bytes([0, 3, 3, 0]) + uleb(0) + a + uleb(2) + b + uleb(2) + c + uleb(0))
     Path("bat").write_bytes(struct.pack("<III8s", 5, len(table), 1, b"BOLT") + table)
     run("llvm-objcopy-22", "--add-section=.note.bolt_bat=bat", "--no-verify-note-sections", "loop")
     assert clue in refusal("convert", "loop", "-p", "loop.preagg", "-w", "out")

@@ -49,8 +49,8 @@ def test_a_function_that_is_skipped_is_not_inlined():
 
 def exact_profile(binary, out, *arguments):
     """Writes every trace of a run, and converts them."""
-    run("qemu-x86_64", "-singlestep", "-d", "exec,nochain", "-dfilter", "0..0xffffffff", "-D", "log",
-        binary, *arguments)
+    run("qemu-x86_64", "-singlestep", "-d", "exec,nochain", "-dfilter", "0..0xffffffff",
+        "-D", "log", binary, *arguments)
     rows = {int(at, 16): text for at, text in re.findall(
         r"(\w+):\t(.*)", run("objdump", "-d", "--no-show-raw-insn", binary).stdout)}
     following = dict(zip(rows, list(rows)[1:] + [1]))

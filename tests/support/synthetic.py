@@ -53,11 +53,13 @@ def random_profile(binary, seed, path="random.preagg", count=3000):
     index = {address: i for i, address in enumerate(addresses)}
     branches = [insn for insns in functions for insn in insns
                 if insn.target in index or RETURN.fullmatch(insn.mnemonic)]
+    indirect = [insn.address for insns in functions for insn in insns if insn.mnemonic == "jmpq"]
     records = []
     for insn in rng.choices(branches, k=count):
         start = insn.target or rng.choice(addresses)
         length = rng.randrange(12) if rng.random() < 0.8 else rng.randrange(-20, 200)
         end = addresses[min(max(index[start] + length, 0), len(addresses) - 1)]
+        end = next((at for at in indirect if start <= at < end), end)  # a CPU records those
         records.append(f"T {insn.address:x} {start:x} {end:x} {rng.randint(1, 99)}")
     Path(path).write_text("\n".join(records) + "\n")
     return path

@@ -44,7 +44,9 @@ static struct hw_location locate(const struct exporter *exporter, uint32_t func,
 
 static bool is_listed(const struct hw_bolt_cfg *bolt, const struct hw_branch_count *branch)
 {
-    if (branch->kind != HW_BRANCH_FALL_THROUGH)
+    if (branch->kind == HW_BRANCH_PAST_TABLE && bolt->cfg.table_count == 0)
+        return false; // to BOLT, that range was no path
+    if (branch->kind != HW_BRANCH_FALL_THROUGH && branch->kind != HW_BRANCH_PAST_TABLE)
         return branch->kind != HW_BRANCH_RECURSIVE_RETURN;
     if (bolt->refusal || bolt->is_true)
         return !bolt->refusal;

@@ -89,14 +89,17 @@ static bool walk_cfg(const struct walk *walk, const struct range *range)
     uint32_t first = hw_block_at(cfg, range->from), last = first;
     if (first == HW_NONE)
         return walk->func->is_plt;
-    for (; last + 1 < cfg->block_count && cfg->blocks[last + 1].offset <= range->to; last++)
+    bool passes_table = false;
+    for (; last + 1 < cfg->block_count && cfg->blocks[last + 1].offset <= range->to; last++) {
         if (!falls_into_next(cfg, last))
             return false;
+        passes_table |= cfg->blocks[last].exit == HW_EXIT_TABLE;
+    }
     if (range->to - cfg->blocks[last].offset >= cfg->blocks[last].size)
         return false;
     continue_call(walk, range, first);
-    for (uint32_t block = first; block < last; block++)
-        hw_add(&walk->worker->fall_throughs.at[block].count, range->count);
+    HW_EACH_OF (out, walk->worker->fall_throughs.at + first, last - first)
+        hw_add(passes_table ? &out->past_table : &out->count, range->count);
     return true;
 }
 
@@ -205,6 +208,7 @@ hw_error *hw_attribute_ranges(const struct hw_attribution *work,
         HW_TRY(add_edge(&walk, from, to, HW_BRANCH_FALL_THROUGH, counts->at[block].count));
         HW_TRY(add_edge(&walk, from, to, HW_BRANCH_RECURSIVE_RETURN,
                         counts->at[block].recursive_returns));
+        HW_TRY(add_edge(&walk, from, to, HW_BRANCH_PAST_TABLE, counts->at[block].past_table));
     }
     return NULL;
 }

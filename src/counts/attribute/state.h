@@ -17,7 +17,7 @@ struct hw_tally {
 
 // How often the ranges ran from a block into the next.
 struct hw_fall_throughs {
-    uint64_t count, recursive_returns;
+    uint64_t count, recursive_returns, past_table;
 };
 
 // What one thread has found in the function at hand.
