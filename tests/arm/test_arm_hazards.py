@@ -132,6 +132,27 @@ def test_comparing_with_two_unknown_functions_makes_no_range():
     assert "by their bounds" not in optimize(program)
 
 
+@pytest.mark.parametrize("use, moves", [
+    ("subs x8, x3, x2; cset x8, eq; add x1, x1, x8", True),
+    ("subs x8, x3, x2; b.eq 1f; add x1, x1, x8; 1:", False),
+    ("cmp x0, x2; ccmp x0, x3, 2, hs; cinc x1, x1, lo", False),
+    ("str x2, [sp, -16]!; str x2, [sp, 8]; ldr x4, [sp, 8]; add sp, sp, 16; ldr w1, [x4]", False),
+    ("mov x0, x2; b read", False),
+])
+def test_code_that_is_measured_or_read_stays(use, moves):
+    optimize(program_with(f"""
+        func g; add x1, x1, 1; ret; end g
+        func h; mov x0, x1; ret; end h
+        func read; ldr w1, [x0]; b h; end read
+        func f
+            str x30, [sp, -16]!; bl g; ldr x30, [sp], 16
+            adrp x2, g; add x2, x2, :lo12:g; adr x3, h
+            {use}
+            b h
+        end f"""))
+    assert ("g.org.0" in symbols("fast")) == moves
+
+
 def test_a_switch_whose_bound_is_not_proven_keeps_its_table():
     program = program_with("""
         func f

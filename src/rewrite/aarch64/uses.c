@@ -69,6 +69,21 @@ static unsigned comparison_use(const struct walk *walk, uint64_t next)
     return HW_USE_EQUALITY;
 }
 
+// Unoptimized code compares by subtracting into a register, and then leaves that unused.
+static bool is_unused(const struct walk *walk, uint64_t next, unsigned reg)
+{
+    struct hw_code code = hw_binary_bytes(walk->binary, next);
+    if (reg == A64_ZERO || 1u << reg & (ARGUMENTS | CALLEE_SAVED))
+        return reg == A64_ZERO;
+    for (size_t at = 0; at < 16 * A64_SIZE; at += A64_SIZE) {
+        uint32_t word = a64_word(code, at);
+        struct hw_a64_effects effects = hw_a64_effects_of(word);
+        if ((effects.reads | effects.writes) >> reg & 1 || (word & 0x7c000000) == A64_B)
+            return !(effects.reads >> reg & 1);
+    }
+    return true;
+}
+
 // An instruction reads the address. Returns whether its result is an address too.
 static bool note_use(struct walk *walk, struct path *path, uint32_t word)
 {
@@ -83,7 +98,8 @@ static bool note_use(struct walk *walk, struct path *path, uint32_t word)
         return true;
     if (!(word >> 31)) // it is taken for a number
         return false;
-    if (group == 0xd2 || (adds && a64_bits(word, 29, 1) && a64_rd(word) == A64_ZERO)) {
+    if (group == 0xd2 ||
+        (adds && a64_bits(word, 29, 1) && is_unused(walk, path->address, a64_rd(word)))) {
         // A constant is a special value, such as SIG_IGN.
         if (group == 0xd2 ? !a64_bits(word, 11, 1) : !has_constant)
             walk->uses |= comparison_use(walk, path->address);
