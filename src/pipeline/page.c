@@ -50,12 +50,13 @@ static hw_error *add_spans(struct description *it, const struct hw_func_counts *
     HW_TRY(hw_vec_resize(&instances, counts->cfg->block_count));
     for (size_t i = 0; i < copied; i++)
         instances.at[copy->blocks.at[i].block] += copy->blocks.at[i].part == HW_PART_FIRST;
-    for (size_t i = 0, next; i < copied && copy->blocks.at[i].part != HW_PART_RARE; i = next) {
+    for (size_t i = 0, next; i < copied; i = next) {
         struct hw_copied_block at = copy->blocks.at[i];
         for (next = i + 1; next < copied && copy->blocks.at[next].part == HW_PART_MORE;)
             next++;
         uint32_t end = next < copied ? copy->blocks.at[next].offset : copy->size;
-        uint64_t heat = heat_of(counts, at.block) / instances.at[at.block];
+        uint64_t heat =
+            at.part == HW_PART_RARE ? 0 : heat_of(counts, at.block) / instances.at[at.block];
         if (heat && end > at.offset)
             HW_TRY(hw_vec_push(&it->after, {copy->address + at.offset, heat, end - at.offset}));
     }

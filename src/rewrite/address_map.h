@@ -29,7 +29,7 @@ enum hw_role {
 enum hw_part {
     HW_PART_FIRST, // it starts a block of the CFG
     HW_PART_MORE,  // what a pass has put into the block, and what follows that
-    HW_PART_RARE,  // the same, out of the way at the end of the copy
+    HW_PART_RARE,  // the same, out of the way: at the end of the copy, but for some stubs
 };
 
 // A block of the function's CFG in its copy, or a part of one. A block may be there more than once.

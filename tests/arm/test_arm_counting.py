@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from arm import (COMPILERS, GCC, GXX, MARKED_FOR_BTI, PROTECTED, QEMU, bare_program, machine, result,
-                 taken, trace)
+from arm import (COMPILERS, GCC, GXX, MARKED_FOR_BTI, PROTECTED, QEMU, bare_program, machine,
+                 result, taken, trace)
 from counting import edges, entries, instrument
 from harness import PROGRAMS, compile_program, hotweld, run, symbols
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from arm import (MARKED_FOR_BTI, QEMU, bare_program, listing, optimize, profile, result, shuffle,
-                 taken, trace)
+from arm import (MARKED_FOR_BTI, QEMU, arrivals, bare_program, listing, optimize, profile, result,
+                 shuffle, taken, trace)
 from harness import hotweld, refusal, run, symbols
 
 # Calls f(x0, x1) for x0 from ROUNDS down to 1, with its last result in x1.
@@ -63,7 +63,6 @@ def test_branches_to_cold_code_are_not_taken_on_the_hot_path():
 @pytest.mark.parametrize("branch, gap, count", [
     ("tbnz x0, 2,", 3000, 2), ("tbnz x0, 2,", 0, 2000), ("cmp x0, 4; b.hs", 60000, 4)])
 def test_branches_in_a_long_function(branch, gap, count):
-    """Padding that was cold lies between the branches and the end of the copy."""
     source = f"""
         .macro step
             {branch} 1f; b 2f
@@ -74,6 +73,22 @@ def test_branches_in_a_long_function(branch, gap, count):
         func f; .rept {count}; step; .endr; .rept 9000; add x1, x1, 3; .endr; mov x0, x1; ret; end f
     """
     check_shuffled(program_with(source, rounds=5), seeds=(1, 2, 3))
+
+
+def test_a_profile_passes_through_stubs_in_the_middle_of_a_copy():
+    source = """
+        func f
+            .rept 4
+            tbnz x0, 2, 1f; b 2f
+        1:  add x1, x1, x1, lsl 1
+        2:  .fill 5000, 4, 0x91000421 // add x1, x1, 1
+            .endr
+            mov x0, x1; ret
+        end f"""
+    program = program_with(source, rounds=5)
+    optimize(program, trained=program_with(source, out="trained"))
+    before, after = arrivals(program, ["f"]), arrivals("fast", ["f"])
+    assert len(before) >= 12 and {place: after[place] for place in before} == before
 
 
 def test_near_operands():

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from arm import (COMPILERS, GCC, GXX, PROTECTED, QEMU, check_program, listing, machine, optimize,
-                 profile, result, shuffle, taken, trace)
-from harness import PROGRAMS, compile_program, hotweld, lines, run, symbols
+from arm import (COMPILERS, GCC, GXX, PROTECTED, QEMU, arrivals, check_program, listing, machine,
+                 optimize, result, shuffle, taken, trace)
+from harness import PROGRAMS, compile_program, run, symbols
 
 
 @pytest.mark.parametrize("compiler, flags", [
@@ -36,22 +36,13 @@ def test_switches_and_pointers_lead_straight_to_the_copies(compiler):
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_a_profile_of_the_output_describes_the_input(compiler):
     program = machine(compiler)
-    hotweld("convert", program, "-p", profile(program), "-o", "truth.fdata")
     run("cp", program, "short")
-    image = Path("short").read_bytes()
-    Path("short").write_bytes(image.replace((60).to_bytes(8, "little"), (5).to_bytes(8, "little"), 1))
+    rounds = [count.to_bytes(8, "little") for count in (60, 5)]
+    Path("short").write_bytes(program.read_bytes().replace(*rounds, 1))
     assert result("short") != result(program)
     optimize(program, trained="short")
-    hotweld("convert", "fast", "-p", profile("fast"), "-o", "again.fdata")
-
-    def arrivals(path):
-        rows = [line.split() for line in lines(path) if " " in line]
-        places = {(row[4], row[5]) for row in rows if row[4] in ("narrow", "wide")}
-        return {place: sum(int(row[7]) for row in rows if (row[4], row[5]) == place)
-                for place in places}
-
-    truth, again = arrivals("truth.fdata"), arrivals("again.fdata")
-    assert len(truth) > 26 and {place: again.get(place) for place in truth} == truth
+    before, after = (arrivals(binary, ["narrow", "wide"]) for binary in (program, "fast"))
+    assert len(before) > 26 and {place: after[place] for place in before} == before
 
 
 def test_moved_code_has_its_lines():

@@ -29,8 +29,8 @@ def python(root, folder, *arguments):
 
 
 def check(root, folder):
-    # Those that start another Python would need the kernel to know qemu.
-    said = python(root, folder, "-m", "test", "-v", "-i", "*subprocess*", "-i", "*shutdown*",
+    # The one that starts another Python would need the kernel to know qemu.
+    said = python(root, folder, "-m", "test", "-v", "-i", "test_filename_in_syntaxerror",
                   *(f"test_{name}" for name in TESTS)).stdout
     assert sum(map(int, re.findall(r"^Ran (\d+) tests", said, re.M))) > 2000
 

@@ -4,7 +4,7 @@ import struct
 from collections import Counter
 from pathlib import Path
 
-from harness import assemble, compile_program, hotweld, run
+from harness import assemble, compile_program, hotweld, lines, run
 
 GCC, GXX = "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"
 COMPILERS = [GCC, "clang-22"]
@@ -94,6 +94,16 @@ def profile(program, out="exact.preagg"):
     return out
 
 
+def arrivals(program, functions):
+    """How often each block of those is entered, by a converted profile of `program`."""
+    hotweld("convert", program, "-p", profile(program), "-o", "converted.fdata")
+    counts = Counter()
+    for row in map(str.split, lines("converted.fdata")):
+        if len(row) == 8 and row[4] in functions:
+            counts[row[4], row[5]] += int(row[7])
+    return counts
+
+
 def optimize(program, *flags, trained=None, out="fast"):
     """By the profile of `trained`, a build with the same addresses. Returns the summary."""
     said = hotweld("optimize", program, "-p", profile(trained or program), "-o", out, *flags).stderr
@@ -131,6 +141,6 @@ def check_program(compiler, source, flags, seeds):
 
 def listing(binary, section=".hotweld.text"):
     """The address, the mnemonic and the operands of each instruction."""
-    text = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", "-j", section, binary).stdout
+    text = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", "-j", section, binary)
     return [(int(address, 16), mnemonic, operands) for address, mnemonic, operands in
-            re.findall(r"^ *(\w+):\t(\S+)\t?(.*)", text, re.M)]
+            re.findall(r"^ *(\w+):\t(\S+)\t?(.*)", text.stdout, re.M)]
