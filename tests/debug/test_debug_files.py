@@ -7,7 +7,7 @@ import pytest
 import application
 from debuggers import count, crash_in_gdb, debuggee, hits, weld
 from elffile import Elf
-from harness import build_id, hotweld, refusal, run
+from harness import BAD_USAGE, build_id, hotweld, refusal, run
 
 
 def separate(program, *flags):
@@ -70,7 +70,8 @@ def test_the_wrong_files_are_refused(stripped):
     assert "has not optimized it" in refusal("debug-file", other)
     assert "its own debug information" in refusal("debug-file", weld(other, out="whole"))
     kept = Path("before.debug").read_bytes()
-    refusal("debug-file", "welded", "--debug-file", "before.debug", "-o", "before.debug", status=None)
+    assert "before.debug" in refusal("debug-file", "welded", "--debug-file", "before.debug",
+                                     "-o", "before.debug", status=BAD_USAGE)
     assert Path("before.debug").read_bytes() == kept
 
 

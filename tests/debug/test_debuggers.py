@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from debuggers import (C, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee, every_line, gdb, hits,
-                       hits_in_lldb, marked_lines, stacks, weld)
+from debuggers import (C, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee,
+                       every_line, gdb, hits, hits_in_lldb, marked_lines, stacks, weld)
 from harness import compile_program, hotweld, run, symbols
 
 FUNCTIONS = {C: ["weigh", "step", "by_tail_call", "with_array", "scaled", "main"],
@@ -106,9 +106,12 @@ def test_perf_and_valgrind_show_the_lines_of_a_copy():
         volatile long *cell = __builtin_malloc(8); long n = argc > 1 ? 100000000 : 3;
         do cell[argc > 1 ? 0 : 1] += n; while (--n);
     }""")
-    hotweld("optimize", compile_program("before", "spin.c", "-g"), "-p", count("before"), "-o", "welded")
+    compile_program("before", "spin.c", "-g")
+    hotweld("optimize", "before", "-p", count("before"), "-o", "welded")
     run("perf", "record", "-N", "-e", "cpu-clock:u", "-F200", "-o", "data", "./welded", "long")
-    report = run("perf", "report", "-i", "data", "--stdio", "-q", "--dsos=welded", "--sort=sym,srcline").stdout
+    report = run("perf", "report", "-i", "data", "--stdio", "-q", "--dsos=welded",
+                 "--sort=sym,srcline").stdout
     assert report.split()[2:4] == ["main", "spin.c:3"]
-    run("objcopy", "--rename-section", ".text=.text.cold", "--rename-section", ".hotweld.text=.text", "welded")
+    run("objcopy", "--rename-section", ".text=.text.cold",
+        "--rename-section", ".hotweld.text=.text", "welded")
     assert "main (spin.c:3)" in run("valgrind", "-q", "./welded").stderr

@@ -29,7 +29,8 @@ def test_compressed_sections(kind):
     assert hottest("app") == ("f", 2)
 
 
-@pytest.mark.parametrize("place", ["root/bin/app.debug", "root/bin/.debug/app.debug", "by build-id"])
+@pytest.mark.parametrize("place",
+                         ["root/bin/app.debug", "root/bin/.debug/app.debug", "by build-id"])
 def test_a_separate_file_gives_names_and_lines_but_changes_no_profile(place):
     program = build("root/bin/app")
     digits = build_id(program).hex()

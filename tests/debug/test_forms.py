@@ -12,7 +12,8 @@ from harness import hotweld, run
 
 def complaints(program):
     """readelf expects no header in .debug_loclists but the first, unless each has offsets."""
-    said = run("readelf", "--debug-dump=info,loc,Ranges,decodedline,aranges,no-follow-links", program)
+    said = run("readelf", "--debug-dump=info,loc,Ranges,decodedline,aranges,no-follow-links",
+               program)
     return sum("a hole" not in line for line in said.stderr.splitlines())
 
 
@@ -79,7 +80,7 @@ def test_rust():
     Path("crash.rs").write_text("""
         mod shop {
             #[inline(always)] fn read(price: *const u64) -> u64 { unsafe { *price } }
-            #[inline(never)] pub fn add(total: u64, price: *const u64) -> u64 { total + read(price) }
+            #[inline(never)] pub fn add(total: u64, at: *const u64) -> u64 { total + read(at) }
         }
         fn main() {
             let (price, crashes) = (7, std::env::args().count() > 1);
@@ -90,7 +91,8 @@ def test_rust():
             println!("{}", total);
         }""")
     run("/usr/bin/rustc", "-O", "-g", "crash.rs", "-o", "before", "-Cprefer-dynamic")
-    before, after = (core_in_gdb(name).split("crash::main")[0] for name in ("before", weld("before")))
+    before, after = (core_in_gdb(name).split("crash::main")[0]
+                     for name in ("before", weld("before")))
     assert "crash::shop::add (total=91" in before and after == before
 
 
@@ -129,7 +131,8 @@ def line_of(name):
 
 def test_a_damaged_list_costs_its_unit_the_variables():
     said = damaged(".debug_loclists", 12, b"\x7f" * 500)
-    assert re.search(r"before: the DWARF unit \S*debuggee.c at 0xc: .* lines, but no variables", said)
+    assert re.search(r"before: the DWARF unit \S*debuggee.c at 0xc: .* lines, but no variables",
+                     said)
     assert line_of("step").startswith("debuggee.c:") and line_of("sound") == "sound.c:1"
 
 

@@ -40,15 +40,14 @@ def test_lldb_and_symbolizers():
                      for name in ("before", "welded"))
     assert after == before and len(before) == 4
     for tool in ("addr2line", "eu-addr2line", "llvm-symbolizer-22"):
-        assert any(re.match(r"twice\b.*callees.c:8.*fetch.*callees.c:13.*work.*callers.c:12", stack, re.S)
-                   for stack in stacks("welded", tool, ["work"])), tool
+        assert any(re.match(r"twice\b.*callees.c:8.*fetch.*callees.c:13.*work.*callers.c:12",
+                            stack, re.S) for stack in stacks("welded", tool, ["work"])), tool
 
 
 def test_the_ways_out_of_inlined_code_and_what_needs_its_frame():
     build("gcc")
-    before, after = (without_addresses(gdb(name, "break puts", "break printf", "break unusual", "run",
-                                           "backtrace", "continue", "backtrace"))
-                     for name in ("before", "welded"))
+    commands = ["break puts", "break printf", "break unusual", "run", "bt", "continue", "bt"]
+    before, after = (without_addresses(gdb(name, *commands)) for name in ("before", "welded"))
     assert re.findall(r"(?m)^#.*", after) == re.findall(r"(?m)^#.*", before) != []
     assert "f=0, unused=<optimized out>" in gdb("welded", "break on_stack", "run")
 

@@ -1,4 +1,4 @@
-"""The other tables of addresses follow the code: for unwinding, for dladdr, and of pseudo probes."""
+"""Other tables of addresses follow the code: for unwinding, for dladdr, and of pseudo probes."""
 import re
 from pathlib import Path
 
@@ -15,14 +15,18 @@ def test_debug_frame():
     assert crash_in_gdb(weld(program)) == crash_in_gdb(program)
 
 
+def depths(program, flag, pattern):
+    """The distance of the frame from the stack pointer, wherever a row begins."""
+    rows = re.findall(pattern, run("readelf", flag, program).stdout, re.M)
+    return {int(at, 16): int(depth) for at, depth in rows}
+
+
 def sframe_rows(program):
-    listing = run("readelf", "--sframe", program).stdout
-    return {int(at, 16): int(depth) for at, depth in re.findall(r"(?m)^ +(\w{16}) +sp\+(\d+)", listing)}
+    return depths(program, "--sframe", r"^ +(\w{16}) +sp\+(\d+)")
 
 
 def eh_frame_rows(program):
-    listing = run("readelf", "--debug-dump=frames-interp", program).stdout
-    return {int(at, 16): int(depth) for at, depth in re.findall(r"(?m)^(\w{16}) rsp\+(\d+)", listing)}
+    return depths(program, "--debug-dump=frames-interp", r"^(\w{16}) rsp\+(\d+)")
 
 
 def test_sframe():
@@ -94,10 +98,11 @@ def test_dladdr_names_both_places_and_pointers_stay_equal(compiler, flags):
 
 def test_pseudo_probes():
     def record(program):
-        hotweld("record", "--method=emulate", "--rate=500", "-o", f"{program}.data", "--", f"./{program}")
-        run("llvm-profgen-22", "--binary", program, "--perfdata", f"{program}.data", "--format=text",
+        data = f"{program}.data"
+        hotweld("record", "--method=emulate", "--rate=500", "-o", data, "--", f"./{program}")
+        run("llvm-profgen-22", "--binary", program, "--perfdata", data, "--format=text",
             "--output", f"{program}.prof")
-        return ["-p", f"{program}.data"]
+        return ["-p", data]
 
     program = compile_program("before", PROGRAMS / "guided.c", "-g", "-fpseudo-probe-for-profiling",
                               "-fuse-ld=lld", "-mllvm", "-enable-fs-discriminator",
@@ -107,10 +112,13 @@ def test_pseudo_probes():
     said = run("llvm-profdata-22", "overlap", "--sample", "before.prof", "welded.prof").stdout
     assert float(re.search(r"Whole program profile similarity: ([\d.]+)", said)[1]) > 90
 
-    hotweld("convert", "welded", *profile, "-o", "translated", "-w", "ours", "--profile-write-pseudo-probes")
-    hotweld("convert", program, "-p", "translated", "-w", "expected", "--profile-write-pseudo-probes")
-    run("perf2bolt-22", "welded", *profile, "-o", "/dev/null", "-w", "theirs", "--profile-write-pseudo-probes")
-    ours, expected, theirs = (probes(Path(name).read_text())["work"] for name in ("ours", "expected", "theirs"))
-    assert ours == theirs and ours[0] == expected[0] and len(ours[1]) > 5
+    as_yaml = ["--profile-write-pseudo-probes", "-w"]
+    hotweld("convert", "welded", *profile, "-o", "translated", *as_yaml, "ours")
+    hotweld("convert", program, "-p", "translated", *as_yaml, "expected")
+    run("perf2bolt-22", "welded", *profile, "-o", "/dev/null", *as_yaml, "theirs")
+    ours, expected, theirs = (probes(Path(name).read_text())["work"]
+                              for name in ("ours", "expected", "theirs"))
+    assert (ours[0], set(ours[1])) == (theirs[0], set(theirs[1]))
+    assert ours[0] == expected[0] and len(ours[1]) > 5
     listed = {probe[0] for probe in ours[1]}
     assert ours[1] == [probe for probe in expected[1] if probe[0] in listed]

@@ -54,7 +54,8 @@ def seed_debug_information():
     run("strip", build("described"), "-o", "bare")
     hotweld("optimize", "bare", "--shuffle", 1, "-o", "welded")
     for name, flags in {"5": [], "4": ["-gdwarf-4", "-fdebug-types-section"],
-                        "split": ["-gsplit-dwarf"], "frame": ["-fno-dwarf2-cfi-asm", "-gz"]}.items():
+                        "split": ["-gsplit-dwarf"],
+                        "frame": ["-fno-dwarf2-cfi-asm", "-gz"]}.items():
         run("objcopy", "--only-keep-debug", build(f"form-{name}", *flags), seed("dwarf", name))
     seed("dwarf", "moves").write_bytes(section("welded", ".hotweld.moves"))
     seed("dwarf", "sframe").write_bytes(section("described", ".sframe"))

@@ -86,8 +86,9 @@ def hits(program, places, **options):
 
 
 def hits_in_lldb(program, places):
-    setup = [word for place in places for word in (
-        "-o", "breakpoint set -G true " + (f"-y {place}" if place[-1].isdigit() else f"-n {place}"))]
+    kinds = [("-y" if place[-1].isdigit() else "-n", place) for place in places]
+    setup = [word for kind, place in kinds
+             for word in ("-o", f"breakpoint set -G true {kind} {place}")]
     said = lldb(program, *setup, "-o", "run", "-o", "breakpoint list -b", "--",
                 Path(program).absolute())
     return dict(zip(places, map(int, re.findall(r"(?m)^\d+: .*hit count = (\d+)", said)),

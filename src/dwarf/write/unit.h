@@ -39,7 +39,7 @@ void hw_put_reference(struct hw_unit_writer *writer, unsigned name, uint32_t die
 // `offset` counts from the start of the unit's part of that section.
 void hw_put_offset(struct hw_unit_writer *writer, unsigned name, enum hw_dwarf_id section,
                    uint64_t offset);
-hw_error *hw_die_fill(struct hw_unit_writer *writer, uint32_t die);
+hw_error *hw_die_fill(struct hw_unit_writer *writer, uint32_t id);
 
 struct hw_new_list {
     enum hw_dwarf_id section;

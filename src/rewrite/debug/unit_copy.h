@@ -135,10 +135,10 @@ hw_error *hw_add_definitions(struct hw_unit_copy *copy);
 hw_error *hw_unit_of(struct hw_unit_copy *copy, Dwarf_Die *die, struct hw_unit_index **unit);
 // Each of these gives the new entry that stands for `old`, and adds one if need be. A stray is a
 // variable or a parameter without its function. A callee is HW_NONE if `old` itself will do.
-hw_error *hw_need_entry(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
-hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
-hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
-hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *entry);
+hw_error *hw_need_entry(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
+hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
+hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
+hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
 
 // inlined.c. The first fills the unit's `callees`, in a pass of its own.
 hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries);
