@@ -19,7 +19,9 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
             " jump table entries, and the pointers to %" PRIu32 " functions",
             result->hot_size, moved->func_count, result->table_entries, result->new_addresses);
     if (result->inlined_calls || result->promoted_calls)
-        cli_say(cli, "inlined %" PRIu32 " calls, and made %" PRIu32 " indirect ones direct for their usual target",
+        cli_say(cli,
+                "inlined %" PRIu32 " calls, and made %" PRIu32
+                " indirect ones direct for their usual target",
                 result->inlined_calls, result->promoted_calls);
     if (summary->left_count == 0)
         return;

@@ -9,8 +9,8 @@ struct hw_func_layout {
     uint32_t *blocks; // all blocks: the hot ones in their new order, then the cold ones by address
     uint32_t hot_count; // block 0 is always the first; 0 if the function has no blocks
     bool is_called_indirectly;
-    bool is_shuffled;   // its counts mean nothing, and passes are to do all that they can
-    bool is_whole;      // every block is wanted, also one with a system call
+    bool is_shuffled; // its counts mean nothing, and passes are to do all that they can
+    bool is_whole;    // every block is wanted, also one with a system call
 };
 
 // A zeroed layout is empty. It borrows the counts that it is made from.

@@ -30,10 +30,10 @@ struct hw_ir_insn {
     uint8_t form;      // enum hw_ir_form
     uint8_t condition; // these two are as in struct hw_op
     uint8_t field;
-    uint8_t role : 6;    // enum hw_role
-    bool is_local : 1; // `target` is an instruction's index, and once assembled, its offset
-    bool is_way_in : 1;  // whatever goes to its origin comes here
-    bool is_wide;        // a transfer that keeps the size which reaches farthest
+    uint8_t role : 6;   // enum hw_role
+    bool is_local : 1;  // `target` is an instruction's index, and once assembled, its offset
+    bool is_way_in : 1; // whatever goes to its origin comes here
+    bool is_wide;       // a transfer that keeps the size which reaches farthest
     uint8_t recipe;
     uint8_t depth; // these two are as in struct hw_copied_insn
     uint32_t inlined;

@@ -25,8 +25,7 @@ static hw_error *lift_block(struct hw_ir_func *func, uint32_t id)
     const struct hw_body *body = func->body;
     uint32_t first = (uint32_t)func->insns.count;
     const struct hw_op *last = NULL;
-    HW_EACH_OP(op, body, &hw_ir_counts(func)->cfg->blocks[id])
-    {
+    HW_EACH_OP (op, body, &hw_ir_counts(func)->cfg->blocks[id]) {
         HW_TRY(hw_vec_push(&func->insns, lift_op(body, op)));
         last = op;
     }

@@ -107,10 +107,12 @@ TEST(damage_to_inlined_and_promoted_calls)
     int tried[HW_ROLE_ADDED] = {0};
     HW_EACH (copy, &build->map.copies) {
         HW_EACH (insn, &copy->insns) {
-            bool is_new = insn->inlined ? insn->role == HW_ROLE_PLAIN || insn->role == HW_ROLE_RESUME
-                                        : insn->role == HW_ROLE_GUARD;
+            bool is_new = insn->inlined
+                              ? insn->role == HW_ROLE_PLAIN || insn->role == HW_ROLE_RESUME
+                              : insn->role == HW_ROLE_GUARD;
             if (is_new && tried[insn->role]++ < 3)
-                assert_noticed(build, offset_of(build, copy->address + insn->offset + insn->size - 1), 0x40);
+                assert_noticed(
+                    build, offset_of(build, copy->address + insn->offset + insn->size - 1), 0x40);
         }
     }
     assert_true(tried[HW_ROLE_PLAIN] && tried[HW_ROLE_RESUME] && tried[HW_ROLE_GUARD]);

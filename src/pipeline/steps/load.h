@@ -30,8 +30,8 @@ struct hw_loaded {
 // Opens the binary, and makes feedback of the profiles, of which there is at least one.
 hw_error *hw_load(struct hw_loaded *loaded, const struct hw_sources *sources,
                   const struct hw_env *env);
-// The same, but an output with inlined calls, which BAT cannot describe, stands for the file that it
-// was made from, if that can be found.
+// The same, but an output with inlined calls, which BAT cannot describe, stands for the file that
+// it was made from, if that can be found.
 hw_error *hw_load_exactly(struct hw_loaded *loaded, const struct hw_sources *sources,
                           const struct hw_env *env);
 // Opens the binary alone.

@@ -10,8 +10,7 @@ struct hw_body *hw_body_at(const struct hw_analysis *analysis, uint64_t address)
 const struct hw_op *hw_detour_site(const struct hw_analysis *analysis, const struct hw_body *body,
                                    const struct hw_block *block)
 {
-    HW_EACH_OP(op, body, block)
-    {
+    HW_EACH_OP (op, body, block) {
         bool overlaps = op != body->ops.at && hw_op_end(op - 1) > op->offset;
         if (op->size >= analysis->backend->jump_size && op->kind != HW_OP_NOP && !overlaps &&
             analysis->backend->may_replace(body->code.bytes + op->offset))

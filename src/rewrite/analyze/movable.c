@@ -110,10 +110,10 @@ static bool is_out_of_reach(const struct hw_analyzer *analyzer, const struct hw_
 static bool is_anchored(const struct hw_analyzer *analyzer, const struct hw_body *body,
                         const struct hw_block *block)
 {
-    HW_EACH_OP(op, body, block)
-    if (op->kind == HW_OP_ANCHORED || (op->kind == HW_OP_SYSCALL && !body->layout->is_whole) ||
-        is_out_of_reach(analyzer, body, op))
-        return true;
+    HW_EACH_OP (op, body, block)
+        if (op->kind == HW_OP_ANCHORED || (op->kind == HW_OP_SYSCALL && !body->layout->is_whole) ||
+            is_out_of_reach(analyzer, body, op))
+            return true;
     return false;
 }
 

@@ -66,7 +66,8 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
         else if (insn->role == HW_ROLE_JUMP)
             HW_TRY(add_branch(translator, insn->offset, cfg->blocks[block->block].offset));
         else if (!insn->inlined &&
-                 (insn->role == HW_ROLE_TRANSFER || insn->role == HW_ROLE_GUARDED || hw_sorted_has(&copy->detours, insn->origin)))
+                 (insn->role == HW_ROLE_TRANSFER || insn->role == HW_ROLE_GUARDED ||
+                  hw_sorted_has(&copy->detours, insn->origin)))
             HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
     const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];

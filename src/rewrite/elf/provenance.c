@@ -24,7 +24,8 @@ hw_error *hw_put_provenance(struct hw_image *image, const struct hw_address_map 
 {
     HW_SCOPED(hw_provenance_free)
     struct hw_provenance provenance = {map->binary->path, map->binary->build_id,
-                                       .start = hw_image_section(image, HW_HOT_SECTION)->header.sh_addr};
+                                       .start =
+                                           hw_image_section(image, HW_HOT_SECTION)->header.sh_addr};
     HW_EACH (copy, &map->copies)
         HW_TRY(add_copy(copy, &provenance));
     uint64_t start = hw_image_next_address(image);
