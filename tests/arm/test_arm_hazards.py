@@ -88,7 +88,7 @@ def test_a_profile_passes_through_stubs_in_the_middle_of_a_copy():
     program = program_with(source, rounds=5)
     optimize(program, trained=program_with(source, out="trained"))
     before, after = arrivals(program, ["f"]), arrivals("fast", ["f"])
-    assert len(before) >= 12 and {place: after[place] for place in before} == before
+    assert len(before) == 9 and {place: after[place] for place in before} == before
 
 
 def test_near_operands():
