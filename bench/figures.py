@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import apps
-from measure import BOLT_LAYOUT, HOTWELD, ROOT, Cost, Word, argument_parser, cost, run, speedup
+from measure import BOLT_LAYOUT, HOTWELD, ROOT, Cost, argument_parser, cost, run, speedup
 
 MERGED_FILES = 16
 
@@ -92,17 +92,17 @@ def time_convert(effort: Effort) -> None:
     run(HOTWELD, "convert", "llvm", "-p", "llvm.data", "-o", "llvm.preagg",
         "--profile-format=preagg")
     megabytes = Path("llvm.data").stat().st_size / 1e6
-    for job, profile, kind, peer_flags in (
-            (f"convert a recording of {megabytes:.0f} MB to fdata", "llvm.data", "fdata", []),
-            ("convert pre-aggregated text to fdata", "llvm.preagg", "fdata", ["--pa"]),
-            ("convert pre-aggregated text to YAML", "llvm.preagg", "yaml", ["--pa"])):
-        words: list[Word] = ["llvm", "-p", profile, f"--profile-format={kind}", "-o", "out"]
-        tool_row(job, cost(HOTWELD, "convert", *words, runs=effort.runs),
-                 cost("perf2bolt-22", *words, "--strict=0", *peer_flags))
+    for source, profile, kind in ((f"a recording of {megabytes:.0f} MB", "llvm.data", "fdata"),
+                                  ("pre-aggregated text", "llvm.preagg", "fdata"),
+                                  ("pre-aggregated text", "llvm.preagg", "YAML")):
+        words = ["llvm", "-p", profile, f"--profile-format={kind.lower()}", "-o", "out"]
+        tool_row(f"convert {source} to {kind}",
+                 cost(HOTWELD, "convert", *words, runs=effort.runs),
+                 cost("perf2bolt-22", *words, "--strict=0", f"--pa={int(profile != 'llvm.data')}"))
 
 
 def time_merge(effort: Effort) -> None:
-    words = [*["llvm.fdata"] * MERGED_FILES, "-o", "out"]
+    words = ["llvm.fdata"] * MERGED_FILES + ["-o", "out"]
     tool_row(f"merge {MERGED_FILES} fdata files", cost(HOTWELD, "merge", *words, runs=effort.runs),
              cost("merge-fdata-22", *words))
 
