@@ -20,7 +20,8 @@ def instructions(program):
     """Maps the address of each instruction to its function, its offset there, and its kind."""
     found = {}
     listing = run("objdump", "-d", "--no-show-raw-insn", program).stdout
-    for start, name, body in re.findall(r"^(\w+) <(subject_\S+)>:\n(.*?)\n\n", listing, re.M | re.S):
+    for start, name, body in re.findall(r"^(\w+) <(subject_\S+)>:\n(.*?)\n\n", listing,
+                                        re.M | re.S):
         for address, kind in re.findall(r"^ *(\w+):\t(?:notrack |bnd |addr32 )?(\w+)", body, re.M):
             found[int(address, 16)] = (name, int(address, 16) - int(start, 16), kind)
     return found

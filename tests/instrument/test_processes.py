@@ -1,4 +1,4 @@
-"""No count is lost or repeated, however processes come and go, and whatever is in the file's way."""
+"""No count is lost or repeated, however processes come and go, or what is in the file's way."""
 import os
 import resource
 import subprocess
@@ -22,7 +22,8 @@ def built(tmp_path_factory):
     programs = {name: compile_program(folder / name, SOURCE, "-w", *flags, relocations=False)
                 for name, flags in (("dynamic", []), ("static", ["-static"]),
                                     ("no PLT", ["-fno-plt"]))}
-    return {name: (path, instrument(path, out=f"{path}.counting")) for name, path in programs.items()}
+    return {name: (path, instrument(path, out=f"{path}.counting"))
+            for name, path in programs.items()}
 
 
 def ticks(*paths):

@@ -317,7 +317,8 @@ def test_perf_gets_the_descendants_and_as_many_branches_as_bursts_have(program, 
     with started(program, "serves") as job:
         done = hotweld("record", "--method=hardware", "--pid", job.pid, "--duration=1.5", *flags,
                        env={"PATH": "."})
-    assert re.search(rf"\|-F\|{frequency}\|-z\|--buildid-mmap\|-p\|{job.pid},\d+,\d+\|--\|sleep\|1.5\|$",
+    assert re.search(rf"\|-F\|{frequency}\|-z\|--buildid-mmap\|"
+                     rf"-p\|{job.pid},\d+,\d+\|--\|sleep\|1.5\|$",
                      done.stdout)
 
 

@@ -30,7 +30,8 @@ def test_a_killed_recorder_leaves_no_process_stopped(program):
     moments = random.Random(3)
     with started(program, "deaf") as job:
         for _ in range(12):
-            with subprocess.Popen([HOTWELD, *RECORD, "--rate=5000", f"--pid={job.pid}"]) as recorder:
+            command = [HOTWELD, *RECORD, "--rate=5000", f"--pid={job.pid}"]
+            with subprocess.Popen(command) as recorder:
                 time.sleep(moments.uniform(0.02, 0.03))
                 recorder.kill()
             time.sleep(0.002)

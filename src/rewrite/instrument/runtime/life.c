@@ -110,7 +110,7 @@ static void start(uintptr_t stack)
     struct process *process = loaded(descriptor.process);
     if (process->has_started)
         return;
-    SCOPED(restore_signals) uint64_t mask = block_signals();
+    SCOPED(restore_signals) __attribute__((unused)) uint64_t mask = block_signals();
     struct __kernel_timespec now;
     SYS(clock_gettime, CLOCK_REALTIME, &now);
     process->started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
@@ -136,7 +136,7 @@ static void leave(bool execs)
     else if (process->is_watched ||
              (execs && !__atomic_load_n(&family->first_has_left, __ATOMIC_SEQ_CST)))
         return;
-    SCOPED(restore_signals) uint64_t mask = block_signals();
+    SCOPED(restore_signals) __attribute__((unused)) uint64_t mask = block_signals();
     save_counts(pid, false);
 }
 
