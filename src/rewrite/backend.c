@@ -5,7 +5,7 @@ const struct hw_backend *hw_backend_of(const struct hw_arch *arch)
     return arch == hw_backend_x86_64.arch ? &hw_backend_x86_64 : &hw_backend_aarch64;
 }
 
-bool hw_accesses_its_arguments(const struct hw_func *func)
+bool hw_accesses_its_arguments(const char *function)
 {
     static const char *const names[] = {
         "memcpy",        "memmove",
@@ -24,9 +24,9 @@ bool hw_accesses_its_arguments(const struct hw_func *func)
         "EVP_Digest",    "HMAC_Update",
         "__memmove_chk",
     };
-    size_t length = strcspn(func->name, "@/");
+    size_t length = strcspn(function, "@/");
     HW_EACH_OF (name, names, HW_COUNT(names))
-        if (strncmp(*name, func->name, length) == 0 && (*name)[length] == '\0')
+        if (strncmp(*name, function, length) == 0 && (*name)[length] == '\0')
             return true;
     return false;
 }

@@ -5,7 +5,9 @@ import pytest
 
 from harness import PROGRAMS, assemble, compile_program, hotweld, refusal, run, symbols
 
-KINDS = {"a hash of a range": 1, "a copy": 2, "a hook": 3, "a look at the bytes": 4}
+KINDS = {"a hash of a range": 1, "a copy": 2, "a hook": 3, "a look at the bytes": 4,
+         "a table of ranges": 6, "a range in variables": 7, "a function's result": 8,
+         "a call of memcpy": 9, "a short size": 10}
 BUILDS = {
     "pie": ["-O2"],
     "unoptimized": ["-O0"],
@@ -32,6 +34,13 @@ def test_inspected_code_stays_and_the_rest_moves(kind, flags):
     assert run("./fast").stdout == run("./program").stdout
     assert "are read as data by the program" in said or "-fPIC" in flags
     assert symbols("fast")[f"__BOLT_FDE_FUNCat{at['bystander']:x}"] != at["bystander"]
+
+
+@pytest.mark.parametrize("flag", ["-fno-plt", "-static"])
+def test_a_copy_by_a_function_that_has_no_stub_of_its_name(flag):
+    build(9, "-falign-functions=64", flag)
+    hotweld("optimize", "program", "-p", "profile", "-o", "fast")
+    assert run("./fast").stdout == run("./program").stdout
 
 
 @pytest.mark.parametrize("use", [

@@ -29,26 +29,68 @@ OPAQUE uint64_t hash(const unsigned char *start, const unsigned char *end)
 
 step *hooked = middle;
 
+#if KIND == 6
+struct range {
+    const char *name;
+    const void *start, *end;
+} ranges[] = {{"one", first, middle}, {"two", middle, last}};
+int range_count = 2;
+#elif KIND == 7
+static const void *volatile range_start, *volatile range_end;
+
+__attribute__((constructor)) static void remember(void)
+{
+    range_start = first;
+    range_end = last;
+}
+#elif KIND == 8
+__attribute__((noipa)) static const void *code_of_middle(void)
+{
+    return middle;
+}
+#endif
+
 OPAQUE uint64_t inspect(void)
 {
 #if KIND == 1 // a hash of several functions
     return hash((const unsigned char *)first, (const unsigned char *)last);
-#elif KIND == 2 // a copy that runs elsewhere
+#elif KIND == 2  // a copy that runs elsewhere
     void *page = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(page, middle, (char *)last - (char *)middle);
     mprotect(page, 4096, PROT_READ | PROT_EXEC);
     return ((step *)page)(7);
-#elif KIND == 3 // a hook, through a variable
+#elif KIND == 3  // a hook, through a variable
     unsigned char *code = (unsigned char *)hooked;
     mprotect((void *)((uintptr_t)code & -4096), 8192, PROT_READ | PROT_WRITE | PROT_EXEC);
     memcpy(code, "\x31\xc0\xc3", 3); // xor %eax, %eax; ret
     return 0;
-#elif KIND == 4 // a look for breakpoints
+#elif KIND == 4  // a look for breakpoints
     uint64_t traps = 0;
     for (int i = 0; i < 24; i++)
         traps = traps * 3 + ((volatile unsigned char *)middle)[i];
     return traps;
-#else           // a hash of all code
+#elif KIND == 6  // hashes of the ranges in a table
+    uint64_t sum = 0;
+    for (int i = 0; i < range_count; i++)
+        sum += hash(ranges[i].start, ranges[i].end);
+    return sum;
+#elif KIND == 7  // a hash of a range that was noted at the start
+    return hash(range_start, range_end);
+#elif KIND == 8  // a hash of what a function returns
+    const unsigned char *code = code_of_middle();
+    return hash(code, code + 24);
+#elif KIND == 9  // a copy of a size that the compiler does not know
+    static unsigned char copy[64];
+    static volatile size_t size = 24;
+    memcpy(copy, middle, size);
+    return hash(copy, copy + size);
+#elif KIND == 10 // a hash of a range whose size is an int
+    int size = (char *)last - (char *)first;
+    uint64_t sum = 0;
+    for (int i = 0; i < size; i++)
+        sum = sum * 31 + ((unsigned char *)first)[i];
+    return sum;
+#else            // a hash of all code
     return hash((const unsigned char *)bystander, etext);
 #endif
 }

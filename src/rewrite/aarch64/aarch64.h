@@ -62,7 +62,7 @@ bool hw_a64_read_dispatch(struct hw_code code, size_t offset, struct hw_a64_disp
 size_t hw_a64_dispatch_jump(struct hw_code code, size_t offset);
 
 hw_error *hw_a64_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
-unsigned hw_a64_follow_address(const struct hw_binary *binary, uint64_t address);
+struct hw_trail hw_a64_follow_address(const struct hw_follower *follower, uint64_t address);
 hw_error *hw_a64_search_operands(const struct hw_binary *binary, struct hw_code code,
                                  struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);

@@ -140,7 +140,7 @@ static void enter(struct walk *walk, const struct path *path, uint64_t callee)
     uint32_t func = hw_func_at(walk->binary, callee), arguments = path->registers & ARGUMENTS;
     if (func == HW_NONE || !arguments)
         return;
-    if (hw_accesses_its_arguments(&walk->binary->funcs.at[func]))
+    if (hw_accesses_its_arguments(walk->binary->funcs.at[func].name))
         walk->uses |= arguments & BUFFERS ? HW_USE_ACCESS : 0;
     else if (path->depth < MAX_DEPTH && !walk->binary->funcs.at[func].is_plt)
         add_path(walk, (struct path){.registers = arguments, .depth = path->depth + 1}, callee);
@@ -175,8 +175,9 @@ static void follow(struct walk *walk, struct path path, int *budget)
     }
 }
 
-unsigned hw_a64_follow_address(const struct hw_binary *binary, uint64_t address)
+struct hw_trail hw_a64_follow_address(const struct hw_follower *follower, uint64_t address)
 {
+    const struct hw_binary *binary = follower->binary;
     uint32_t first = a64_word(hw_binary_bytes(binary, address), 0);
     struct walk walk = {binary};
     add_path(&walk, (struct path){.registers = hw_a64_effects_of(first).writes},
@@ -184,5 +185,5 @@ unsigned hw_a64_follow_address(const struct hw_binary *binary, uint64_t address)
     int budget = BUDGET;
     for (unsigned i = 0; i < walk.path_count; i++)
         follow(&walk, walk.paths[i], &budget);
-    return walk.uses;
+    return (struct hw_trail){(uint8_t)walk.uses};
 }

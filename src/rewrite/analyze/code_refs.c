@@ -9,6 +9,8 @@ struct chunk {
     hw_ref_vec refs;
     hw_ref_vec stored; // the uses of constants that relocations have listed already
     hw_transfer_vec transfers;
+    hw_holder_vec holders;
+    struct hw_mentions mentions;
     hw_u64_vec frozen; // addresses
 };
 
@@ -24,36 +26,65 @@ static void sweep_free(struct sweep *sweep)
         hw_vec_free(&chunk->refs);
         hw_vec_free(&chunk->stored);
         hw_vec_free(&chunk->transfers);
+        hw_vec_free(&chunk->holders);
+        hw_vec_free(&chunk->mentions.values);
+        hw_vec_free(&chunk->mentions.addresses);
         hw_vec_free(&chunk->frozen);
     }
     hw_vec_free(&sweep->chunks);
     free(sweep->hot_blocks.bits);
 }
 
-static uint8_t uses_at(const struct hw_analyzer *analyzer, struct hw_code code,
-                       const struct hw_op *op)
+// Finds the uses of the address that `op` takes, and where else it gets to.
+static hw_error *follow(const struct hw_analyzer *analyzer, struct hw_code code,
+                        const struct hw_op *op, struct hw_ref *ref, struct chunk *chunk)
 {
-    return (uint8_t)analyzer->backend->follow_address(analyzer->binary, code.address + op->offset);
+    struct hw_trail trail =
+        analyzer->backend->follow_address(&analyzer->follower, code.address + op->offset);
+    bool is_guess = ref->kind == HW_REF_GUESS && !analyzer->binary->has_relocs;
+    ref->uses = trail.uses;
+    if (trail.variable)
+        HW_TRY(hw_vec_push(&chunk->holders, {trail.variable, ref->target, is_guess}));
+    return trail.is_returned ? hw_vec_push(&chunk->holders, {code.address, ref->target, is_guess})
+                             : NULL;
+}
+
+static hw_error *mention(hw_mention_vec *mentions, struct hw_code code, const struct hw_op *op,
+                         uint64_t target)
+{
+    return hw_vec_push(mentions, {(uint32_t)code.address + op->offset, (uint32_t)target});
 }
 
 static hw_error *add_operand(const struct hw_analyzer *analyzer, struct hw_code code,
                              const struct hw_op *op, struct chunk *chunk)
 {
     uint64_t target = hw_op_target(op, code.address), site = code.address + op->offset + op->field;
-    bool is_fixed = analyzer->backend->may_patch && !analyzer->backend->may_patch(op);
-    if (hw_is_code_or_end(analyzer, target))
-        return hw_vec_push(&chunk->refs,
-                           {site, target, code.address + hw_op_end(op),
-                            hw_file_offset(analyzer->binary, site), 4,
-                            op->kind == HW_OP_ADDRESS ? uses_at(analyzer, code, op) : HW_USE_ACCESS,
-                            is_fixed ? HW_REF_SYMBOL : HW_REF_POINTER, .is_operand = true});
+    if (hw_is_code_or_end(analyzer, target)) {
+        bool is_fixed = analyzer->backend->may_patch && !analyzer->backend->may_patch(op);
+        struct hw_ref ref = {site,
+                             target,
+                             code.address + hw_op_end(op),
+                             hw_file_offset(analyzer->binary, site),
+                             4,
+                             HW_USE_ACCESS,
+                             is_fixed ? HW_REF_SYMBOL : HW_REF_POINTER,
+                             .is_operand = true};
+        if (op->kind == HW_OP_ADDRESS)
+            HW_TRY(follow(analyzer, code, op, &ref, chunk));
+        return hw_vec_push(&chunk->refs, ref);
+    }
+    if (op->kind != HW_OP_PLAIN)
+        return op->kind == HW_OP_ADDRESS ? mention(&chunk->mentions.addresses, code, op, target)
+                                         : NULL;
 
     // An address that is loaded from the GOT or a variable is as good as one that is taken here.
-    const struct hw_ref *slot =
-        op->kind == HW_OP_PLAIN ? hw_ref_at(analyzer->analysis, target) : NULL;
-    uint8_t uses = slot ? uses_at(analyzer, code, op) : 0;
-    return uses ? hw_vec_push(&chunk->refs, {site, slot->target, .uses = uses, HW_REF_SYMBOL})
-                : NULL;
+    HW_TRY(mention(&chunk->mentions.values, code, op, target));
+    const struct hw_ref *slot = hw_ref_at(analyzer->analysis, target);
+    if (!slot)
+        return NULL;
+    struct hw_ref ref = {site, slot->target, .kind = HW_REF_SYMBOL};
+    HW_TRY(follow(analyzer, code, op, &ref, chunk));
+    return ref.uses ? hw_vec_push(&chunk->refs, ref) : NULL;
 }
 
 // Whether a number in position-dependent code is likely to be meant as an address of code.
@@ -71,12 +102,15 @@ static hw_error *add_constant(const struct hw_analyzer *analyzer, struct hw_code
     uint32_t offset = op->offset + op->constant;
     uint64_t value = hw_load32(code.bytes + offset), site = code.address + offset;
     if (!hw_is_code_or_end(analyzer, value))
-        return NULL;
+        return value % 8 == 0 && value < analyzer->image_end
+                   ? mention(&chunk->mentions.addresses, code, op, value)
+                   : NULL;
     bool is_known = analyzer->binary->has_relocs;
     if (is_known ? !hw_ref_at(analyzer->analysis, site) : !is_landmark(analyzer, value))
         return NULL;
-    return hw_vec_push(is_known ? &chunk->stored : &chunk->refs,
-                       {site, value, .size = 4, uses_at(analyzer, code, op), HW_REF_GUESS});
+    struct hw_ref ref = {site, value, .size = 4, .kind = HW_REF_GUESS};
+    HW_TRY(follow(analyzer, code, op, &ref, chunk));
+    return hw_vec_push(is_known ? &chunk->stored : &chunk->refs, ref);
 }
 
 static bool holds_data(const struct hw_binary *binary, struct hw_code code)
@@ -101,6 +135,8 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
         uint64_t target = hw_op_target(op, code.address);
         if (op->field)
             HW_TRY(add_operand(analyzer, code, op, chunk));
+        if (op->kind == HW_OP_CALL)
+            HW_TRY(mention(&chunk->mentions.values, code, op, target));
         if (hw_op_is_direct(op)) {
             if (op->size >= analyzer->backend->jump_size &&
                 hw_address_set_has(&sweep->hot_blocks, target))
@@ -123,6 +159,21 @@ static hw_error *sweep_chunk(void *context, size_t index, unsigned worker)
     return NULL;
 }
 
+static hw_error *follow_chunk(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct sweep *sweep = context;
+    struct chunk *chunk = &sweep->chunks.at[index];
+    return hw_follow_holders(sweep->analyzer, &chunk->mentions, &chunk->refs);
+}
+
+static hw_error *follow_holders(struct sweep *sweep)
+{
+    HW_EACH (chunk, &sweep->chunks)
+        HW_TRY(hw_vec_append(&sweep->analyzer->holders, chunk->holders.at, chunk->holders.count));
+    HW_TRY(hw_index_holders(sweep->analyzer));
+    return hw_parallel_for(sweep->analyzer->env, sweep->chunks.count, follow_chunk, sweep);
+}
+
 static hw_error *mark_hot_blocks(struct sweep *sweep)
 {
     const struct hw_analyzer *analyzer = sweep->analyzer;
@@ -142,6 +193,7 @@ hw_error *hw_find_code_refs(struct hw_analyzer *analyzer)
     HW_TRY(mark_hot_blocks(&sweep));
     HW_TRY(hw_vec_resize(&sweep.chunks, analyzer->binary->funcs.count / FUNCS_PER_CHUNK + 1));
     HW_TRY(hw_parallel_for(analyzer->env, sweep.chunks.count, sweep_chunk, &sweep));
+    HW_TRY(follow_holders(&sweep));
     HW_EACH (chunk, &sweep.chunks)
         HW_EACH (constant, &chunk->stored)
             hw_ref_at(analysis, constant->site)->uses = constant->uses;

@@ -6,8 +6,12 @@ static hw_error *add_ref(struct hw_analyzer *analyzer, struct hw_ref ref)
 {
     if (ref.kind != HW_REF_GUESS)
         hw_mark_referenced(analyzer, ref.target);
-    return hw_is_code_or_end(analyzer, ref.target) ? hw_vec_push(&analyzer->analysis->refs, ref)
-                                                   : NULL;
+    if (hw_is_code_or_end(analyzer, ref.target))
+        return hw_vec_push(&analyzer->analysis->refs, ref);
+    const struct hw_section *got = analyzer->got;
+    return got && ref.site - got->address < got->size
+               ? hw_vec_push(&analyzer->data_slots, {ref.site, ref.target})
+               : NULL;
 }
 
 // Adds the absolute address that is stored at `site`.
@@ -50,6 +54,18 @@ static hw_error *add_symbolic(struct hw_analyzer *analyzer, const Elf64_Rela *re
                                              .kind = HW_REF_SYMBOL});
 }
 
+// Functions that are chosen at load time may have no name, but are mostly those of <string.h>.
+static hw_error *note_slot(struct hw_analyzer *analyzer, const Elf64_Rela *reloc,
+                           const struct hw_symtab *dynsym)
+{
+    uint64_t index = ELF64_R_SYM(reloc->r_info);
+    const Elf64_Sym *symbol = index && index < dynsym->count ? &dynsym->entries[index] : NULL;
+    bool accesses = symbol ? symbol->st_shndx == SHN_UNDEF &&
+                                 hw_accesses_its_arguments(hw_symtab_name(dynsym, symbol))
+                           : ELF64_R_TYPE(reloc->r_info) == analyzer->binary->arch->reloc_irelative;
+    return accesses ? hw_vec_push(&analyzer->follower.accessor_slots, reloc->r_offset) : NULL;
+}
+
 static hw_error *read_dynamic_relocs(struct hw_analyzer *analyzer, const struct hw_section *section)
 {
     const struct hw_binary *binary = analyzer->binary;
@@ -59,6 +75,7 @@ static hw_error *read_dynamic_relocs(struct hw_analyzer *analyzer, const struct 
     struct hw_relocs relocs = hw_section_relocs(section);
     HW_EACH (reloc, &relocs) {
         HW_TRY(check_relocated(analyzer, frames, reloc->r_offset));
+        HW_TRY(note_slot(analyzer, reloc, &dynsym));
         size_t field = (size_t)((const uint8_t *)&reloc->r_addend - binary->image);
         uint64_t symbol = ELF64_R_SYM(reloc->r_info);
         if (ELF64_R_TYPE(reloc->r_info) == binary->arch->reloc_relative)
@@ -135,7 +152,7 @@ static hw_error *search_words(struct hw_analyzer *analyzer, const struct hw_sect
     hw_ref_vec *refs = &analyzer->analysis->refs;
     size_t first = refs->count;
     for (size_t at = -section->address % 8; at + 8 <= section->size; at += 8)
-        if (hw_is_code_or_end(analyzer, hw_load64(section->data + at)))
+        if (is_got || hw_is_code_or_end(analyzer, hw_load64(section->data + at)))
             HW_TRY(add_stored(analyzer, section->address + at, 8,
                               is_got ? HW_REF_POINTER : HW_REF_GUESS));
     if (refs->count > first)
@@ -164,6 +181,7 @@ static hw_error *read_static_relocs(struct hw_analyzer *analyzer, const struct h
 
 hw_error *hw_find_data_refs(struct hw_analyzer *analyzer)
 {
+    analyzer->got = hw_section_named(analyzer->binary, ".got");
     HW_EACH (section, &analyzer->binary->sections) {
         if (!(section->header->sh_flags & SHF_ALLOC) || !section->data)
             continue;
@@ -177,5 +195,7 @@ hw_error *hw_find_data_refs(struct hw_analyzer *analyzer)
             HW_TRY(search_words(analyzer, section));
         HW_TRY(read_static_relocs(analyzer, section));
     }
+    HW_TRY(hw_sort_distinct(&analyzer->follower.accessor_slots));
+    HW_TRY(hw_sort_by(&analyzer->data_slots, address));
     return hw_sort_by(&analyzer->analysis->refs, site);
 }

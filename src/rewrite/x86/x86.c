@@ -28,6 +28,7 @@ const struct hw_backend hw_backend_x86_64 = {
     .absolute_size = absolute_size,
     .decode = hw_x86_decode_ops,
     .follow_address = hw_x86_follow_address,
+    .follow_fields = hw_x86_follow_fields,
     .search_operands = hw_x86_search_operands,
     .may_replace = may_replace,
     .plt_slot = plt_slot,

@@ -8,7 +8,9 @@ enum { HW_X86_MAX_NOP = 10 };
 enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
 
 hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
-unsigned hw_x86_follow_address(const struct hw_binary *binary, uint64_t address);
+struct hw_trail hw_x86_follow_address(const struct hw_follower *follower, uint64_t address);
+size_t hw_x86_follow_fields(const struct hw_follower *follower, uint64_t address,
+                            struct hw_field_use fields[HW_MAX_FIELD_USES]);
 hw_error *hw_x86_search_operands(const struct hw_binary *binary, struct hw_code code,
                                  struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
