@@ -85,3 +85,17 @@ def test_a_long_run_of_nops_is_no_loop():
     f = symbols(program)["f"]
     hotweld("optimize", program, "-p", "-", "-o", "fast", input=f"T X:0 {f:x} {f + 70005:x} 9")
     assert symbols("fast")["f"] != f
+
+
+def test_the_call_of_a_tls_descriptor_keeps_every_register():
+    library = assemble("libtls.so", """
+        local fetch; lea value@tlsdesc(%rip), %rax; cld; call *value@tlscall(%rax)
+            mov %fs:(%rax), %eax; ret; end fetch
+        func subject; mov $7, %r11d; call fetch; lea -12(%rax,%r11), %rax; ret; end subject
+        .section .tdata, "awT"; value: .long 5""", "-shared")
+    Path("main.c").write_text("long subject(void); int main(void) { return subject() != 0; }")
+    compile_program("main", "main.c", "./libtls.so")
+    library.rename("input.so")
+    for seed in range(1, 5):
+        hotweld("optimize", "input.so", "--shuffle", seed, "-o", library)
+        run("./main")

@@ -22,9 +22,26 @@ static bool may_name_r11(const uint8_t *bytes, size_t size)
     return false;
 }
 
+// The function in a TLS descriptor keeps every register, and GCC relies on that even in the callers
+// of the code that calls it. Other instructions may come between taking its address and the call.
+static bool takes_descriptor(const struct hw_binary *binary, const struct hw_body *body,
+                             const struct hw_op *op)
+{
+    const struct hw_section *section =
+        op->kind == HW_OP_ADDRESS ? hw_section_at(binary, hw_op_target(op, body->code.address))
+                                  : NULL;
+    return section && hw_starts_with(section->name, ".got");
+}
+
 bool hw_x86_may_guard(const struct hw_binary *binary, const struct hw_body *body)
 {
-    HW_EACH_OF (op, body->ops.at, binary->is_pic ? body->ops.count : 0) {
+    if (!binary->is_pic)
+        return true;
+    if (binary->funcs.at[body->func].parent != HW_NONE) // its registers are set up elsewhere
+        return false;
+    HW_EACH (op, &body->ops) {
+        if (takes_descriptor(binary, body, op))
+            return false;
         if (hw_op_is_direct(op) || !may_name_r11(body->code.bytes + op->offset, op->size))
             continue;
         struct hw_decoded decoded;
@@ -50,11 +67,9 @@ static size_t find_modrm(const uint8_t *call)
 bool hw_x86_make_guard(const struct hw_binary *binary, const struct hw_body *body,
                        struct hw_ir_insn *guard, struct hw_ir_insn *branch)
 {
-    // A TLS descriptor's function keeps every register, and is called as *(%rax).
     const uint8_t *call = body->code.bytes + guard->origin;
     size_t modrm = find_modrm(call);
-    const struct hw_op *op = hw_op_at(body, body->code.address + guard->origin);
-    if (modrm == 0 || (op != body->ops.at && op[-1].kind == HW_OP_ADDRESS && call[modrm] == 0x10))
+    if (modrm == 0)
         return false;
     guard->recipe = binary->is_pic;
     guard->size = (uint8_t)(2 + guard->size - modrm + (binary->is_pic ? LEA_SIZE : IMMEDIATE_SIZE));
