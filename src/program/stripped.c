@@ -56,17 +56,30 @@ static bool lacks_unwind_tables(const struct hw_binary *binary)
     return covered < code / 2 && code - covered > MOST_START_UP_BYTES;
 }
 
-// Linkers and assemblers pad with nops and with the trap byte.
+// Linkers and assemblers pad with nops and with the trap byte, and some with zeros.
 static bool is_padding(const struct hw_binary *binary, const uint8_t *bytes,
                        const struct hw_insn *insn)
 {
     return insn->flow == HW_FLOW_NOP || (insn->size == 1 && *bytes == binary->arch->trap_byte);
 }
 
+// On x86, an odd number of zeros would swallow the start of the function that they align.
+static size_t aligning_zeros(struct hw_code code, size_t at)
+{
+    enum { ALIGNMENT = 16 };
+    size_t size = -(code.address + at) % ALIGNMENT;
+    for (size_t i = 0; i < size; i++)
+        if (at + i >= code.size || code.bytes[at + i])
+            return 0;
+    return size;
+}
+
 // Decodes the instruction at `at`. What is none counts as a byte of data.
 static struct hw_insn insn_at(const struct hw_binary *binary, struct hw_code code, size_t at)
 {
-    struct hw_insn insn;
+    struct hw_insn insn = {.size = (uint8_t)aligning_zeros(code, at), .flow = HW_FLOW_NOP};
+    if (insn.size)
+        return insn;
     return binary->arch->decode(code.bytes + at, code.size - at, code.address + at, &insn)
                ? insn
                : (struct hw_insn){.size = 1};

@@ -260,3 +260,18 @@ def test_a_static_probe_gets_a_site_in_the_copy():
     said = run("gdb", "-batch", "-nx", "-ex", "break -probe test:here", "-ex", "run", "-ex",
                "info symbol $pc", "./out", stdin=subprocess.DEVNULL).stdout
     assert "subject + 6 in section .hotweld.text" in said
+
+
+@pytest.mark.parametrize("way, filler", [("call second", 0), ("call second", 2),
+                                         ("mov $second, %eax; call *%rax", 0)])
+def test_bytes_between_functions_without_symbols_or_unwind_records(way, filler):
+    """Free Pascal pads with zeros. Out of step, `second` starts with 00 53 48 and a short `lea`."""
+    program = assemble("program", f"""
+        func main; call first; {way}; call spare; push %rax; jmp done; .balign 16, 0
+        first: .fill 14, 1, 0xfc; ret; .byte {filler}
+        second: push %rbx; lea -256(%rsp), %rsp; lea 256(%rsp), %rsp; pop %rbx; ret; .balign 16, 0
+        spare: .fill 600, 1, 0xfc; mov $100000, %eax; ret
+        done: mov $60, %eax; xor %edi, %edi; syscall""", "-s", "-Wl,-e,main", relocations=False)
+    for seed in range(1, 9):
+        hotweld("optimize", program, "--shuffle", seed, "-o", "shuffled")
+        run("./shuffled")

@@ -120,6 +120,15 @@ static bool holds_data(const struct hw_binary *binary, struct hw_code code)
             hw_next_island_edge(binary, code.address) < code.address + code.size);
 }
 
+// Without unwind records, the bounds of functions are guesses, and data may put decoding out of
+// step.
+static bool splits_insn(const struct hw_analysis *analysis, struct hw_code source, uint64_t target)
+{
+    const struct hw_body *body =
+        target - source.address < source.size ? NULL : hw_body_at(analysis, target);
+    return body && !hw_op_at(body, target);
+}
+
 static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *decoder, uint32_t id,
                             struct chunk *chunk)
 {
@@ -138,6 +147,8 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
         if (op->kind == HW_OP_CALL)
             HW_TRY(mention(&chunk->mentions.values, code, op, target));
         if (hw_op_is_direct(op)) {
+            if (func->fde == HW_NONE && splits_insn(analyzer->analysis, code, target))
+                HW_TRY(hw_vec_push(&chunk->frozen, target));
             if (op->size >= analyzer->backend->jump_size &&
                 hw_address_set_has(&sweep->hot_blocks, target))
                 HW_TRY(hw_vec_push(&chunk->transfers,

@@ -34,6 +34,21 @@ static enum hw_skip check_op(const struct hw_analyzer *analyzer, const struct hw
     return hw_op_at(body, target) ? HW_SKIP_NONE : HW_SKIP_UNDECODABLE;
 }
 
+// A function without symbol or unwind record may be several, with zeros between them. Decoding is
+// out of step after an odd number, and takes the last for the opcode of a rare addition.
+static bool has_stray_zero(const struct hw_analyzer *analyzer, const struct hw_body *body)
+{
+    const struct hw_func *func = &analyzer->binary->funcs.at[body->func];
+    if (func->fde != HW_NONE || analyzer->backend->alignment != 1)
+        return false;
+    HW_EACH (op, &body->ops) {
+        const uint8_t *bytes = body->code.bytes + op->offset;
+        if (bytes[0] == 0 && bytes[1] != 0 && (func->address + op->offset) % 2)
+            return true;
+    }
+    return false;
+}
+
 static enum hw_skip check_code(const struct hw_analyzer *analyzer, const struct hw_body *body)
 {
     const struct hw_func *func = &analyzer->binary->funcs.at[body->func];
@@ -46,7 +61,8 @@ static enum hw_skip check_code(const struct hw_analyzer *analyzer, const struct 
         return HW_SKIP_GENERATED;
     if (!hw_is_near(analyzer->analysis, func->address))
         return HW_SKIP_FAR;
-    if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0)
+    if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0 ||
+        has_stray_zero(analyzer, body))
         return HW_SKIP_UNDECODABLE;
     HW_EACH (op, &body->ops) {
         enum hw_skip skip = check_op(analyzer, body, op);
