@@ -7,7 +7,8 @@ import pytest
 from harness import BUILD, PROGRAMS, ROOT, compile_program, run
 from overlays import needs_namespaces, script
 
-GUIDES = ["speed-up", "service", "release", "from-bolt", "compilers", "troubleshooting"]
+GUIDES = ["speed-up", "service", "release", "from-bolt", "compilers", "debugging",
+          "troubleshooting"]
 
 # The programs here are small, and gain nothing.
 HASTE = {
