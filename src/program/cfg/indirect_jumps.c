@@ -24,6 +24,8 @@ struct resolver {
     hw_u32_vec neighbours; // the functions without a name that it branches to, sorted
     HW_VEC(struct candidate) candidates;
     bool has_candidates;
+    hw_u32_vec lengths;      // of the tables that have been tried
+    struct hw_map length_of; // from their address and kind to an index of `lengths`
     HW_VEC(struct hw_jump_table) tables;
     hw_u32_vec targets; // of the jump at hand
     size_t edge_count;
@@ -34,6 +36,8 @@ static void resolver_free(struct resolver *resolver)
     hw_vec_free(&resolver->referred);
     hw_vec_free(&resolver->neighbours);
     hw_vec_free(&resolver->candidates);
+    hw_vec_free(&resolver->lengths);
+    hw_map_free(&resolver->length_of);
     hw_vec_free(&resolver->tables);
     hw_vec_free(&resolver->targets);
 }
@@ -204,12 +208,13 @@ static hw_error *study_surroundings(struct resolver *resolver)
 
 static hw_error *add_candidate(struct resolver *resolver, struct hw_table_access table)
 {
-    struct candidate candidate = {table, count_entries(resolver, &table)};
-    if (candidate.entry_count < 2)
-        return NULL;
-    HW_EACH (used, &resolver->tables)
-        candidate.is_claimed |= used->address == table.address;
-    return hw_vec_push(&resolver->candidates, candidate);
+    // An interpreter names its table in every handler.
+    uint32_t index = (uint32_t)resolver->lengths.count;
+    HW_TRY(hw_map_add(&resolver->length_of, 2 * table.address + (table.base != 0), &index));
+    if (index == resolver->lengths.count)
+        HW_TRY(hw_vec_push(&resolver->lengths, count_entries(resolver, &table)));
+    uint32_t length = resolver->lengths.at[index];
+    return length < 2 ? NULL : hw_vec_push(&resolver->candidates, {table, length});
 }
 
 static bool fold_candidate(struct candidate *kept, const struct candidate *candidate)
@@ -273,6 +278,12 @@ static hw_error *find_candidates(struct resolver *resolver)
     }
     HW_TRY(hw_sort_by(&resolver->candidates, table.address));
     hw_fold(&resolver->candidates, fold_candidate);
+    HW_EACH (used, &resolver->tables) {
+        size_t count = resolver->candidates.count;
+        size_t at = hw_lower_bound(resolver->candidates.at, count, table.address, used->address);
+        if (at < count && resolver->candidates.at[at].table.address == used->address)
+            resolver->candidates.at[at].is_claimed = true;
+    }
     return NULL;
 }
 
