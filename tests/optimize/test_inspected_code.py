@@ -82,3 +82,17 @@ def test_a_library_with_a_hash_beside_it_is_refused():
     library = assemble("libsafe.so", "")
     Path(".libsafe.so.hmac").touch()
     assert "hash of its own code" in refusal("optimize", library, "--shuffle", 1, "-o", "fast")
+
+
+def test_a_debugger_still_learns_of_generated_code():
+    Path("jit.c").write_text("""
+        __attribute__((noipa)) void __jit_debug_register_code(void) {}
+        int main(void) { __jit_debug_register_code(); return 0; }""")
+    at = symbols(compile_program("full", "jit.c", "-rdynamic", relocations=False))
+    run("strip", "full", "-o", "program")
+    hotweld("optimize", "program", "-p", "-", "-o", "fast",
+            input="".join(f"S {at[name]:x} 9\n" for name in ("main", "__jit_debug_register_code")))
+    run("strip", "fast")
+    said = run("gdb", "-batch", "-ex", "break __jit_debug_register_code", "-ex", "run", "fast",
+               "-ex", "echo done").stdout
+    assert "Breakpoint 1, " in said

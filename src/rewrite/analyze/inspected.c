@@ -77,8 +77,12 @@ static void freeze_range(struct hw_analyzer *analyzer, uint64_t start, uint64_t 
 {
     const struct hw_binary *binary = analyzer->binary;
     for (size_t id = hw_lower_bound(binary->funcs.at, binary->funcs.count, address, start);
-         id < binary->funcs.count && binary->funcs.at[id].address < end; id++)
-        hw_freeze_at(analyzer, binary->funcs.at[id].address, HW_SKIP_INSPECTED);
+         id < binary->funcs.count && binary->funcs.at[id].address < end; id++) {
+        if (analyzer->analysis->frozen.at[id / 64] == UINT64_MAX) // many may ask about one range
+            id |= 63;
+        else
+            hw_freeze_at(analyzer, binary->funcs.at[id].address, HW_SKIP_INSPECTED);
+    }
     hw_pin_address(analyzer, end);
 }
 
@@ -183,8 +187,22 @@ static hw_error *check_refs(struct hw_analyzer *analyzer)
     return end_function(analyzer, &bounds);
 }
 
+// Debuggers learn of new code by breakpoints at the one address that they know of these functions.
+static hw_error *freeze_debugger_hooks(struct hw_analyzer *analyzer)
+{
+    struct hw_symtab symbols;
+    HW_TRY(hw_elf_symtab(analyzer->binary->elf, SHT_DYNSYM, &symbols));
+    HW_EACH_OF (entry, symbols.entries, symbols.count) {
+        const char *name = hw_symtab_name(&symbols, entry);
+        if (strcmp(name, "__jit_debug_register_code") == 0 || strcmp(name, "_dl_debug_state") == 0)
+            hw_freeze_at(analyzer, entry->st_value, HW_SKIP_INSPECTED);
+    }
+    return NULL;
+}
+
 hw_error *hw_freeze_inspected_code(struct hw_analyzer *analyzer)
 {
+    HW_TRY(freeze_debugger_hooks(analyzer));
     HW_TRY(check_refs(analyzer));
     HW_EACH (symbol, &analyzer->binary->symbols)
         if (symbol->type != STT_FUNC && symbol->type != STT_SECTION)
