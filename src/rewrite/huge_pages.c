@@ -9,11 +9,18 @@ uint64_t hw_huge_alignment(const struct hw_backend *backend, uint64_t code_size)
     return backend->put_advice && code_size > FIRST_TLB_REACH ? HUGE_PAGE : 0;
 }
 
+// The advice starts with the system calls of a dynamic linker. A static program may never have made
+// those, and a seccomp filter may kill it for them.
+static bool has_read_libraries(const struct hw_elf *elf)
+{
+    return !hw_starts_at_entry(elf) || hw_elf_dynamic(elf, DT_NEEDED, NULL);
+}
+
 // The input's own code and constants are asked for too: the cold code is there, and with fewer
 // pages a process starts with fewer faults.
 hw_error *hw_put_huge_page_advice(struct hw_image *image, const struct hw_backend *backend)
 {
-    if (image->code_alignment != HUGE_PAGE)
+    if (image->code_alignment != HUGE_PAGE || !has_read_libraries(image->input))
         return NULL;
     uint64_t start = hw_image_align(image, 16);
     struct hw_range ranges[MAX_RANGES] = {{image->code_address, hw_align_up(start, HUGE_PAGE)}};

@@ -368,7 +368,8 @@ def test_much_hot_code_asks_for_huge_pages(far):
     if far:
         source += """.bss; .zero 106 << 20
                      .section .ltext, "ax"; func first; b begin; end first"""
-    program = program_with(source, *["-Wl,-e,first", APART] * far)
+    program = program_with(source, *["-Wl,-e,first", APART] * far,
+                           linking=["-Wl,--no-as-needed", "-lc"])
     at = symbols(program)
     Path("p").write_text(f"T X:0 {at['f']:x} {at['f'] + 280004:x} 100\n")
     hotweld("optimize", program, "-p", "p", "-o", "fast")

@@ -45,7 +45,7 @@ def test_much_hot_code_asks_for_huge_pages(library, flags):
         compile_program("fast", "main.c", "-L.", "-lfast", "-Wl,-rpath,$ORIGIN")
     start, *mapping = run("./fast", "argument").stdout.split()
     assert int(start, 16) % HUGE_PAGE == 0
-    may_ask = Path("/sys/kernel/mm/transparent_hugepage").exists() and \
+    may_ask = "-static" not in flags and Path("/sys/kernel/mm/transparent_hugepage").exists() and \
         "Seccomp:\t0" in Path("/proc/self/status").read_text()
     assert ("hg" in mapping) == may_ask
 

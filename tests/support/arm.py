@@ -60,9 +60,9 @@ def for_arm(compiler):
     return ["--target=aarch64-linux-gnu"] * compiler.startswith("clang")
 
 
-def bare_program(source, *flags, out="program", relocations=False):
+def bare_program(source, *flags, out="program", relocations=False, linking=("-static",)):
     """Links assembly text that has a `main`, with no library."""
-    return assemble(out, START + source, "-static", "-Wl,-e,begin", *flags, compiler=GCC,
+    return assemble(out, START + source, *linking, "-Wl,-e,begin", *flags, compiler=GCC,
                     relocations=relocations)
 
 
@@ -83,12 +83,14 @@ def trace(program):
     return [int(found, 16) for found in re.findall(r"\[\w+/(\w+)/", Path("trace.log").read_text())]
 
 
-def taken(steps):
-    return [(source, target) for source, target in zip(steps, steps[1:]) if target != source + 4]
+def taken(steps, indirect=()):
+    return [(source, target) for source, target in zip(steps, steps[1:])
+            if target != source + 4 or source in indirect]
 
 
 def profile(program, out="exact.preagg"):
-    branches = taken(trace(program))
+    code = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", program).stdout
+    branches = taken(trace(program), {int(at, 16) for at in re.findall(r"(\w+):\tbr\t", code)})
     counts = Counter((*branch, after[0]) for branch, after in zip(branches, branches[1:]))
     Path(out).write_text("".join("T %x %x %x %d\n" % (*key, n) for key, n in counts.items()))
     return out
