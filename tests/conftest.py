@@ -1,6 +1,12 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
+
+# A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
