@@ -126,10 +126,14 @@ struct position {
     uint64_t input;
 };
 
-static enum hw_flow flow_at(const struct translator *translator, uint64_t address)
+// A piece that has left no code may be an inlined return, or the padding in front of a case.
+static bool may_arrive_at(const struct translator *translator, uint64_t address,
+                          enum hw_flow reached_by)
 {
     struct hw_insn insn;
-    return decode(translator->input, address, &insn) ? insn.flow : HW_FLOW_TRAP;
+    return !decode(translator->input, address, &insn) ||
+           (insn.flow != HW_FLOW_RETURN &&
+            (insn.flow != HW_FLOW_NOP || reached_by != HW_FLOW_INDIRECT_JUMP));
 }
 
 // The size of the call that a piece starts with, or 0.
@@ -154,7 +158,7 @@ static struct position locate(const struct translator *translator, uint64_t addr
         return (struct position){SIZE_MAX, address};
     size_t at = rank - 1;
     while (!hw_flow_is_direct(reached_by) && at && pairs[at - 1].output == address &&
-           flow_at(translator, pairs[at - 1].input) != HW_FLOW_RETURN)
+           may_arrive_at(translator, pairs[at - 1].input, reached_by))
         at--;
     if (reached_by == HW_FLOW_RETURN && at && pairs[at].output == address &&
         !can_be_called(translator->input, pairs[at].input) &&
