@@ -22,34 +22,13 @@ static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct 
                       error);
 }
 
-// The input is copied while the new code is assembled.
-struct assembling {
-    struct hw_build *build;
-    struct hw_ir *ir;
-    const struct hw_env *env;
-    uint64_t size;
-};
-
-static hw_error *assemble(void *context)
-{
-    struct assembling *it = context;
-    return hw_assemble(it->ir, it->env, &it->build->map, &it->size);
-}
-
-static hw_error *copy_input(void *context)
-{
-    const struct assembling *it = context;
-    return hw_image_begin(&it->build->image, it->ir->analysis->binary->elf);
-}
-
 static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_env *env,
                           struct hw_rewritten *result)
 {
     const struct hw_binary *binary = ir->analysis->binary;
     struct hw_image *image = &build->image;
-    struct assembling assembling = {build, ir, env};
-    HW_TRY(hw_side_by_side(env, assemble, copy_input, &assembling));
-    uint64_t size = assembling.size;
+    uint64_t size;
+    HW_TRY(hw_assemble(ir, env, &build->map, &size));
     HW_TRY(hw_image_place(image,
                           (struct hw_placement){hw_huge_alignment(ir->analysis->backend, size)}));
     hw_buf_fill(&image->file, (char)binary->arch->trap_byte, size);
@@ -60,13 +39,35 @@ static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct
     return hw_put_huge_page_advice(image, ir->analysis->backend);
 }
 
+// The input is copied while it is analysed.
+struct analysing {
+    const struct hw_binary *binary;
+    const struct hw_layout *layout;
+    const struct hw_env *env;
+    struct hw_analysis *analysis;
+    struct hw_image *image;
+};
+
+static hw_error *analyse(void *context)
+{
+    const struct analysing *it = context;
+    return hw_analyze(it->binary, it->layout, it->env, it->analysis);
+}
+
+static hw_error *copy_input(void *context)
+{
+    const struct analysing *it = context;
+    return hw_image_begin(it->image, it->binary->elf);
+}
+
 static hw_error *move_code(struct hw_build *build, const struct hw_binary *binary,
                            const struct hw_layout *layout, const struct hw_env *env,
                            struct hw_rewritten *result)
 {
     HW_SCOPED(hw_analysis_free) struct hw_analysis analysis = {0};
     HW_SCOPED(hw_ir_free) struct hw_ir ir = {0};
-    HW_TRY(hw_analyze(binary, layout, env, &analysis));
+    HW_TRY(hw_side_by_side(env, analyse, copy_input,
+                           &(struct analysing){binary, layout, env, &analysis, &build->image}));
     HW_TRY(hw_lift(&analysis, env, &ir));
     if (ir.funcs.count == 0)
         return nothing_moves(&analysis, layout);

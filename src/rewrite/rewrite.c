@@ -24,9 +24,7 @@ static hw_error *verify_file(void *context)
 static hw_error *write_file(void *context)
 {
     const struct finishing *it = context;
-    HW_TRY(hw_image_write(&it->build->image, it->output));
-    hw_output_write_behind(it->output);
-    return NULL;
+    return hw_image_write(&it->build->image, it->output);
 }
 
 // Nobody sees a temporary file before it is committed, but what goes into a pipe is gone.

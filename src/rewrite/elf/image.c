@@ -272,12 +272,24 @@ static hw_error *write_hole(struct hw_output *output, uint64_t size)
     return NULL;
 }
 
+// The disk starts on each piece at once. Whole huge pages in a write become such in the cache.
+static hw_error *write_range(const struct hw_buf *file, uint64_t at, uint64_t end,
+                             struct hw_output *output)
+{
+    enum { PIECE = 8 << 20 };
+    for (uint64_t next; at < end; at = next) {
+        next = HW_MIN(hw_align_up(at + 1, PIECE), end);
+        HW_TRY(hw_output_write(output, file->data + at, next - at));
+        hw_output_write_behind(output);
+    }
+    return NULL;
+}
+
 hw_error *hw_image_write(const struct hw_image *image, struct hw_output *output)
 {
-    const struct hw_buf *file = &image->file;
-    HW_TRY(hw_output_write(output, file->data, image->hole_start));
+    HW_TRY(write_range(&image->file, 0, image->hole_start, output));
     HW_TRY(write_hole(output, image->hole_end - image->hole_start));
-    return hw_output_write(output, file->data + image->hole_end, file->size - image->hole_end);
+    return write_range(&image->file, image->hole_end, image->file.size, output);
 }
 
 void hw_image_free(struct hw_image *image)
