@@ -51,8 +51,13 @@ struct hw_emulation {
                          struct hw_taken_branch *branches);
 
     // If the thread is leaving a system call with EINTR, makes it repeat the call instead, unless a
-    // signal handler runs first. On AArch64 that is impossible, and this does nothing.
+    // signal handler runs first.
     void (*restart_syscall)(pid_t tid);
+
+    // NULL unless the kernel forgets, by a signal's stop, whether the thread is leaving a system
+    // call or a handler. Then `restart_syscall` is right only with no handler before or after, and
+    // this gives a hash of the call that the signal seems to have cut short, or 0.
+    uint64_t (*interrupted_call)(pid_t tid);
 
     // Changes the system call that the thread is entering.
     void (*replace_syscall)(pid_t tid, long number, const uint64_t arguments[3]);

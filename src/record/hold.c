@@ -85,14 +85,39 @@ static int choose_signal(const struct hw_thread_status *status)
     return status->pending & hw_signal_bit(SIGCONT) ? 0 : SIGSTOP;
 }
 
-// For a signal that is not ours. If only the tracing kept it from being dropped, the system call
-// that it has cut short starts again.
+// Whether a handler is about to run, or may just have returned to `call`. If that has begun before
+// the hold, the only sign is that signals have been unblocked.
+static bool is_beside_handler(const struct hw_tracer *tracer, uint64_t call)
+{
+    const struct hw_thread_status *before = &tracer->status;
+    struct hw_thread_status now;
+    uint64_t mask;
+    return call == tracer->handled_call || !hw_thread_status(tracer->tid, &now) ||
+           now.pending & ~now.blocked & now.caught ||
+           ptrace(PTRACE_GETSIGMASK, tracer->tid, sizeof mask, &mask) != 0 ||
+           (before->blocked & before->caught && before->blocked & ~mask);
+}
+
+// The system call that the signal has cut short, if any, starts again.
+static void drop_signal(struct hw_tracer *tracer)
+{
+    const struct hw_emulation *emulation = tracer->emulation;
+    uint64_t call = emulation->interrupted_call ? emulation->interrupted_call(tracer->tid) : 0;
+    if (!call || !is_beside_handler(tracer, call))
+        emulation->restart_syscall(tracer->tid);
+    tracer->owed_signal = 0;
+}
+
+// Unless only the tracing has kept the signal from being dropped.
 static void owe_signal(struct hw_tracer *tracer, int number)
 {
     struct hw_thread_status status;
-    if (hw_thread_status(tracer->tid, &status) && dropped_signals(&status) & hw_signal_bit(number))
-        tracer->emulation->restart_syscall(tracer->tid);
     tracer->owed_signal = number;
+    if (hw_thread_status(tracer->tid, &status) && dropped_signals(&status) & hw_signal_bit(number))
+        drop_signal(tracer);
+    else if (tracer->emulation->interrupted_call)
+        tracer->handled_call =
+            tracer->emulation->interrupted_call(tracer->tid) ?: tracer->handled_call;
 }
 
 static void resume(struct hw_tracer *tracer, enum __ptrace_request how)
@@ -143,8 +168,7 @@ static bool claim_signal(struct hw_tracer *tracer, int alarm)
         cause.si_fd != alarm)
         return false;
     waitid(P_PID, tracer->tid, &cause, WSTOPPED | WNOHANG | __WALL);
-    tracer->emulation->restart_syscall(tracer->tid); // a raw mask may have delayed it
-    tracer->owed_signal = 0;
+    drop_signal(tracer); // a raw mask may have delayed it
     return true;
 }
 
@@ -232,6 +256,7 @@ enum hw_miss hw_hold(struct hw_tracer *tracer, pid_t tid, uint64_t delay)
         return errno == EPERM && is_awake(tid) ? HW_MISS_REFUSED : HW_MISS_IDLE;
     tracer->is_attached = true;
     tracer->tid = tid;
+    tracer->handled_call = 0;
     set_patience(tracer, PATIENCE);
     // Without an alarm there may still be an exec to see to.
     bool is_refused = !set_alarm(tracer, alarm_signal, delay) && errno != ESRCH;

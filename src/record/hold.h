@@ -32,6 +32,7 @@ struct hw_tracer {
     int alarm;
     pid_t tid;                      // of the last thread that was seized
     struct hw_thread_status status; // of that thread, just before
+    uint64_t handled_call;          // the last system call of its that a handler has interrupted
     bool is_stopped;
     int owed_signal; // the program's own, which it has stopped for
     // A running thread cannot be detached, except by the end of the thread that traces it. So when

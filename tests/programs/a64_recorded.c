@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,10 +102,12 @@ static void raise_ignored(int number)
 }
 
 // A call that a handler has cut short must fail, though an ignored signal then stops the thread.
-static void is_interrupted(void)
+static void is_interrupted(bool has_own_stack)
 {
+    static char stack[1 << 16];
     int epoll = epoll_create1(0);
-    struct sigaction action = {.sa_handler = raise_ignored};
+    struct sigaction action = {.sa_handler = raise_ignored, .sa_flags = SA_ONSTACK};
+    CHECK(!has_own_stack || sigaltstack(&(stack_t){stack, 0, sizeof stack}, NULL) == 0);
     sigfillset(&action.sa_mask);
     sigaction(SIGALRM, &action, NULL);
     for (unsigned i = 0; i < 200; i++) {
@@ -127,7 +130,7 @@ int main(int argc, char **argv)
     else if (strcmp(argv[1], "keeps_x7") == 0)
         keeps_x7();
     else if (strcmp(argv[1], "is_interrupted") == 0)
-        is_interrupted();
+        is_interrupted(argv[2]);
     else
         as_nobody(argv + 1);
 }

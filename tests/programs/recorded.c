@@ -296,6 +296,47 @@ static void waits(char **args)
     puts("unharmed");
 }
 
+static void count_signal(int number)
+{
+    (void)number;
+    received++;
+}
+
+// Signals that are ignored end no wait, and one that is caught ends any that lets it in.
+static void ignores(char **args)
+{
+    (void)args;
+    sigset_t all = all_signals(), none;
+    int epoll = epoll_create1(0);
+    timer_t timers[3];
+    const int numbers[] = {SIGWINCH, SIGUSR1, SIGUSR2};
+    sigemptyset(&none);
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, count_signal);
+    for (int i = 0; i < 3; i++) {
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = numbers[i]};
+        CHECK(timer_create(CLOCK_MONOTONIC, &event, &timers[i]) == 0);
+    }
+    for (int i = 0; i < 150; i++) {
+        struct epoll_event event;
+        const struct itimerspec soon = {.it_value.tv_nsec = 300000};
+        repeat(in_main, 20000 + i * 9973 % 30000);
+        timer_settime(timers[i % 2], 0, &soon, NULL);
+        if (i % 3 == 0) {
+            CHECK(epoll_wait(epoll, &event, 1, 1) == 0);
+        } else if (i % 3 == 1) {
+            CHECK(sigtimedwait(&none, NULL, &(struct timespec){0, 600000}) < 0 && errno == EAGAIN);
+        } else {
+            received = 0;
+            sigprocmask(SIG_SETMASK, &all, NULL);
+            timer_settime(timers[2], 0, &soon, NULL);
+            while (!received)
+                CHECK(epoll_pwait(epoll, &event, 1, 5000, &none) < 0 && errno == EINTR);
+            sigprocmask(SIG_SETMASK, &none, NULL);
+        }
+    }
+}
+
 // Computes for a moment, and becomes the program `args[0]`, `args[1]` times.
 static void execs(char **args)
 {
@@ -379,7 +420,7 @@ int main(int argc, char **argv)
         {"signals", signals}, {"blocks", blocks},         {"listens", listens}, {"masked", masked},
         {"forbids", forbids}, {"patches", patches},       {"deaf", deaf},       {"waits", waits},
         {"execs", execs},     {"privileged", privileged}, {"serves", serves},   {"after", after},
-        {"naps", naps}};
+        {"naps", naps},       {"ignores", ignores}};
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for --pid under Yama
     for (size_t i = 0; argc > 1 && i < sizeof programs / sizeof *programs; i++)
         if (strcmp(argv[1], programs[i].name) == 0) {

@@ -106,6 +106,11 @@ def test_handlers_get_their_own_signals_and_no_others(program):
     assert calls()["in_handler"]
 
 
+def test_an_ignored_signal_ends_no_wait(program):
+    record(program, "ignores")
+    assert calls()["in_main"]
+
+
 def test_blocking_calls_are_neither_interrupted_nor_cut_short(program):
     assert record(program, "blocks", 500).stdout == "ready\nunharmed\n"
     assert calls()["in_main"]

@@ -1,32 +1,15 @@
-"""`hotweld record` for AArch64 under Debian's Linux 6.1, in an emulated machine.
-
-The machine's clock counts instructions, so that the load of the host changes nothing. It has one
-CPU, since with such a clock qemu starves a second.
-"""
-import base64
+"""`hotweld record` for AArch64 under Debian's Linux 6.1, in an emulated machine."""
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, ROOT, compile_program, hotweld, perf2bolt, run
+from arm import GCC
+from arm_machine import OLD_CPU, boot, make_root
+from harness import PROGRAMS, compile_program, hotweld, perf2bolt, run
 from recording import entry_counts
 
-ARM64 = ROOT / "build" / "arm64"
-GCC = "aarch64-linux-gnu-gcc"
-CPUS = {"new": "max,pauth-impdef=on,sve256=on", "old": "cortex-a72"}  # without PAC, LSE or SVE
-INIT = """#!/bin/busybox sh
-    /bin/busybox --install -s /bin
-    mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
-    echo 2 >/proc/sys/kernel/perf_event_paranoid
-    chown 65533 /bin/setuid; chmod 4755 /bin/setuid; chmod 777 /tmp; cd /tmp
-    job() {
-        echo "<job $1>"; rm -f perf.data
-        sh -c "$2" 2>&1; echo "<status $?>"
-        base64 perf.data; echo "<end>"
-    }
-    . /jobs; reboot -f
-"""
+CPUS = ["new", "old"]
 RECORD = "/bin/hotweld record --rate=1000 --burst=2000"
 LONG_BURSTS = "/bin/hotweld record --rate=500 --burst=20000"
 JOBS = {
@@ -39,20 +22,20 @@ JOBS = {
     "signals": f"{RECORD} recorded signals",
     "blocks": f"{RECORD} recorded blocks 60",
     "is_interrupted": f"{RECORD} --rate=5000 a64_recorded is_interrupted",
+    "on_own_stack": f"{RECORD} --rate=5000 a64_recorded is_interrupted on_own_stack",
+    "ignores": f"{RECORD} --rate=5000 recorded ignores",
     "pid": f"sleep 0.3 | recorded waits & sleep 0.05; {RECORD} --pid $! && wait $!",
     "leaks": f"sleep 0.4 | asan_recorded listens & sleep 0.2; {RECORD} --pid $! --duration=0.1;"
              "kill -9 $!",
-    "setuid": f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/setuid 15",
+    "setuid": "chown 65533 /bin/setuid; chmod 4755 /bin/setuid;"
+              f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/setuid 15",
 }
 ON_THE_OLD_CPU = ["ratio", "library"]
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("root")
-    root.chmod(0o755)
-    for folder in "bin", "lib", "proc", "sys", "dev", "tmp":
-        (root / folder).mkdir()
+    root = make_root(tmp_path_factory.mktemp("root"))
     for name in "recorded", "a64_recorded":
         compile_program(root / "bin" / name, PROGRAMS / f"{name}.c", "-O3", "-pthread", "-lm",
                         "-mbranch-protection=standard", compiler=GCC)
@@ -61,47 +44,22 @@ def root(tmp_path_factory):
     for name in "libasan.so.8", "libgcc_s.so.1":
         shutil.copy(run(GCC, f"-print-file-name={name}").stdout.strip(), root / "lib")
     shutil.copy(root / "bin/recorded", root / "bin/setuid")
-    shutil.copy(ARM64 / "machine/bin/busybox", root / "bin")
-    shutil.copy(ARM64 / "hotweld", root / "bin")
-    sysroot = ARM64 / "sysroot"
-    needed = run("qemu-aarch64", "-L", sysroot, "-E", "LD_TRACE_LOADED_OBJECTS=1",
-                 ARM64 / "hotweld").stdout
-    for library in re.findall(r"/\S+", needed):
-        shutil.copy(f"{sysroot}{library}", root / "lib")
-    (root / "init").write_text(INIT)
-    (root / "init").chmod(0o755)
     return root
-
-
-def boot(root, cpu, jobs):
-    """Maps each job's name to its output, its status and its recording."""
-    (root / "jobs").write_text("".join(f"job {name} '{job}'\n" for name, job in jobs.items()))
-    initrd = root.with_suffix(".cpio")
-    run("sh", "-c", f"find . | cpio -o -H newc -R 0:0 >{initrd}", cwd=root)
-    said = run("qemu-system-aarch64", "-M", "virt", "-cpu", cpu, "-m", 512,
-               "-icount", "shift=1,sleep=off", "-nographic", "-no-reboot", "-nic", "none",
-               "-kernel", next(ARM64.glob("machine/boot/vmlinuz-*")), "-initrd", initrd,
-               "-append", "console=ttyAMA0 quiet panic=-1 cryptomgr.notests",
-               input="", timeout=1800).stdout
-    done = {name: results for name, *results in
-            re.findall(r"(?s)<job (\w+)>\n(.*?)<status (\d+)>\n(.*?)<end>", said)}
-    assert done.keys() == jobs.keys(), said
-    return done
 
 
 @pytest.fixture(scope="module")
 def recorded(root):
     """Gives a job's output and its counts of calls, and leaves its recording in perf.data."""
-    done = {"new": boot(root, CPUS["new"], JOBS),
-            "old": boot(root, CPUS["old"], {name: JOBS[name] for name in ON_THE_OLD_CPU})}
+    done = {"new": boot(root, JOBS),
+            "old": boot(root, {name: JOBS[name] for name in ON_THE_OLD_CPU}, OLD_CPU)}
 
     def results(job, cpu="new"):
         output, status, data = done[cpu][job]
         print(output)
-        assert status == "0", output
+        assert status == 0, output
         if " 0 branches" in output:
             return output, None
-        Path("perf.data").write_bytes(base64.b64decode(data))
+        Path("perf.data").write_bytes(data)
         program = re.search(r"\w*recorded(?= \w)", JOBS[job])[0]
         hotweld("convert", root / "bin" / program, "-p", "perf.data", "-o", "out.fdata")
         return output, entry_counts("out.fdata")
@@ -151,7 +109,8 @@ def test_a_leak_check_meets_no_tracer(recorded):
     assert "LeakSanitizer" in output and counts is None
 
 
-@pytest.mark.parametrize("job", ["signals", "blocks", "is_interrupted", "pid", "setuid"])
+@pytest.mark.parametrize("job", ["signals", "blocks", "is_interrupted", "on_own_stack", "ignores",
+                                 "pid", "setuid"])
 def test_the_program_cannot_tell(recorded, job):
     output, _ = recorded(job)
     assert int(re.search(r"(\d+) branches", output)[1]) > 0

@@ -3,11 +3,16 @@
 
 #ifdef __aarch64__
 
+#include "base/map.h"
+
 #include <elf.h>
+#include <errno.h>
+#include <signal.h>
 #include <sys/auxv.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <ucontext.h>
 
 static struct hw_a64_emulator *own(struct hw_emulator *emulator)
 {
@@ -120,10 +125,69 @@ static bool start(struct hw_emulator *emulator, pid_t tid)
     return true;
 }
 
-// By the time of a signal's stop, the kernel has put the call's result in place of its first
-// argument, and it shows that to no tracer.
-static void restart_syscall(HW_UNUSED pid_t tid)
+static bool holds(pid_t tid, uint64_t address, const void *expected, size_t size)
 {
+    struct user_regs_struct found;
+    return process_vm_readv(tid, &(struct iovec){&found, size}, 1,
+                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size &&
+           memcmp(&found, expected, size) == 0;
+}
+
+static const uint32_t svc = 0xd4000001;
+
+static bool has_eintr(pid_t tid, const struct user_regs_struct *r)
+{
+    return (int64_t)r->regs[0] == -EINTR && holds(tid, r->pc - sizeof svc, &svc, sizeof svc);
+}
+
+// A call that fails only if a handler runs is still set to start again.
+static uint64_t interrupted_call(pid_t tid)
+{
+    struct user_regs_struct r;
+    if (!get_set(tid, NT_PRSTATUS, &r, sizeof r) ||
+        !(has_eintr(tid, &r) || holds(tid, r.pc, &svc, sizeof svc)))
+        return 0;
+    return (hw_hash(r.regs + 1, sizeof r.regs - sizeof *r.regs) ^ r.sp) | 1;
+}
+
+// The registers that a handler has returned to are still in its frame, just below the stack.
+static bool has_left_handler(pid_t tid, const struct user_regs_struct *r)
+{
+    uint64_t context = (r->sp & -16) - 2 * sizeof(uint64_t) - sizeof(ucontext_t);
+    return holds(tid, context + offsetof(ucontext_t, uc_mcontext.regs), r,
+                 offsetof(struct user_regs_struct, pstate));
+}
+
+// A call's result takes the place of its first argument. The kernel keeps that, but tells it only
+// at a stop before a call, such as one for seccomp. It knows that kind by the code of the signal.
+static bool get_first_argument(pid_t tid, struct user_regs_struct *r)
+{
+    siginfo_t cause, disguise = {0};
+    struct __ptrace_syscall_info call = {0};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &cause) != 0)
+        return false;
+    disguise.si_signo = cause.si_signo;
+    disguise.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &disguise);
+    ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &cause);
+    r->regs[0] = call.seccomp.args[0];
+    return call.op == PTRACE_SYSCALL_INFO_SECCOMP;
+}
+
+// The kernel has decided against a restart before the stop, so the thread is put back in front of
+// the call. That includes the mask, which epoll_pwait() may have replaced: setting it ends that.
+static void restart_syscall(pid_t tid)
+{
+    struct user_regs_struct r;
+    uint64_t mask;
+    if (!get_set(tid, NT_PRSTATUS, &r, sizeof r) || !has_eintr(tid, &r) ||
+        has_left_handler(tid, &r) || !get_first_argument(tid, &r) ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) != 0)
+        return;
+    r.pc -= sizeof svc;
+    if (put_set(tid, NT_PRSTATUS, &r, sizeof r))
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
 }
 
 static void replace_syscall(pid_t tid, long number, const uint64_t arguments[3])
@@ -144,6 +208,7 @@ const struct hw_emulation hw_emulation_aarch64 = {
     .start = start,
     .run = run,
     .restart_syscall = restart_syscall,
+    .interrupted_call = interrupted_call,
     .replace_syscall = replace_syscall,
 };
 
