@@ -53,6 +53,10 @@ hw_error *hw_order_blocks(struct hw_func_layout *func)
     HW_TRY(hw_connect(func->counts, &arena, &counts));
     HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec block_of = {0}, piece_of = {0};
+    HW_TRY(hw_vec_reserve(&block_of, cfg->block_count));
+    HW_TRY(hw_vec_reserve(&piece_of, cfg->block_count));
+    HW_TRY(hw_vec_reserve(&graph.pieces, cfg->block_count));
+    HW_TRY(hw_vec_reserve(&graph.links, cfg->edge_count));
     for (uint32_t block = 0; block < cfg->block_count; block++) {
         HW_TRY(hw_vec_push(&piece_of, (uint32_t)block_of.count));
         if (!counts.blocks[block])

@@ -2,7 +2,8 @@
 // and again, and those that remain are sorted by density.
 //
 // A join cuts chain X into X1 and X2, either of which may be empty, and arranges them with chain Y.
-// Joins wait in a heap, and one whose chains have changed since is dropped when it surfaces.
+// Joins wait in a heap. One whose chains have changed since is dropped when it surfaces, or when a
+// large heap has doubled.
 #include "layout/chains.h"
 
 #include "base/arena.h"
@@ -11,6 +12,7 @@
 // A chain offers to join only along its heaviest links, and others move up as those are used. Else
 // a function with thousands of callees would weigh them all again after each join.
 enum { MAX_OFFERS = 128 };
+enum { LARGE_HEAP = 4096 };
 
 enum part { X1, X2, Y, PARTS };
 static const uint8_t arrangements[][PARTS] = {{X1, Y, X2}, {X2, X1, Y}, {Y, X2, X1}};
@@ -47,30 +49,52 @@ struct joiner {
     uint32_t *next_shared; // by link: continues `shared`
     uint32_t time;
     HW_VEC(struct join) heap;
-    hw_u32_vec merged; // scratch
+    uint32_t *some_links; // scratch, with room for all
     struct hw_arena arena;
 };
 
 static void joiner_free(struct joiner *joiner)
 {
-    HW_EACH_OF (chain, joiner->chains, joiner->chains ? joiner->graph->pieces.count : 0) {
-        hw_vec_free(&chain->inner);
-        hw_vec_free(&chain->outer);
-    }
     hw_vec_free(&joiner->heap);
-    hw_vec_free(&joiner->merged);
     hw_arena_free(&joiner->arena);
 }
 
-static hw_error *heap_push(struct joiner *joiner, struct join join)
+// The lists of chains are many and mostly short, so they grow in the arena.
+static hw_error *append(struct joiner *joiner, hw_u32_vec *list, const uint32_t *links,
+                        size_t count)
 {
-    HW_TRY(hw_vec_push(&joiner->heap, join));
+    if (list->count + count > list->capacity) {
+        list->capacity = 2 * (list->count + count + 1);
+        uint32_t *room = HW_NEED(hw_arena_new(&joiner->arena, uint32_t, list->capacity));
+        list->at = list->count ? memcpy(room, list->at, list->count * sizeof *room) : room;
+    }
+    HW_EACH_OF (link, links, count)
+        list->at[list->count++] = *link;
+    return NULL;
+}
+
+// There is room for it.
+static void heap_push(struct joiner *joiner, struct join join)
+{
     struct join *heap = joiner->heap.at;
-    size_t at = joiner->heap.count - 1;
+    size_t at = joiner->heap.count++;
     for (; at > 0 && heap[(at - 1) / 2].merit < join.merit; at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
     heap[at] = join;
-    return NULL;
+}
+
+static bool is_current(const struct joiner *joiner, const struct join *join)
+{
+    return HW_MAX(joiner->chains[join->x].changed, joiner->chains[join->y].changed) <= join->time;
+}
+
+static void heap_weed(struct joiner *joiner)
+{
+    size_t count = joiner->heap.count;
+    joiner->heap.count = 0;
+    HW_EACH_OF (join, joiner->heap.at, count)
+        if (is_current(joiner, join))
+            heap_push(joiner, *join);
 }
 
 static struct join heap_pop(struct joiner *joiner)
@@ -78,7 +102,7 @@ static struct join heap_pop(struct joiner *joiner)
     struct join *heap = joiner->heap.at, best = heap[0], last = heap[--joiner->heap.count];
     size_t at = 0, count = joiner->heap.count;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && heap[child + 1].merit > heap[child].merit;
+        child += (child + 1 < count) & (heap[child + 1].merit > heap[child].merit);
         if (heap[child].merit <= last.merit)
             break;
         heap[at] = heap[child];
@@ -126,12 +150,24 @@ static inline uint64_t link_shift(const struct joiner *joiner, const struct hw_l
            shifts->of[part_of(&joiner->nodes[link->from], join)];
 }
 
-// Replaces `best` if `join` scores more. `shared` starts the list of links between the two chains.
-static void consider(const struct joiner *joiner, struct join join, uint32_t shared,
+// Puts the inner links of a chain that lead across `cut` into `some_links`. Returns their number.
+static size_t find_severed(const struct joiner *joiner, const struct chain *chain, uint64_t cut)
+{
+    size_t count = 0;
+    HW_EACH (i, &chain->inner) {
+        joiner->some_links[count] = *i;
+        count += (joiner->nodes[joiner->links[*i].from].offset < cut) !=
+                 (joiner->nodes[joiner->links[*i].to].offset < cut);
+    }
+    return count;
+}
+
+// Replaces `best` if `join` scores more. `shared` starts the list of links between the two chains,
+// and `severed` is from find_severed().
+static void consider(const struct joiner *joiner, struct join join, uint32_t shared, size_t severed,
                      struct join *best)
 {
     const struct hw_link *links = joiner->links;
-    const struct chain *x = &joiner->chains[join.x];
     const struct node *first = &joiner->nodes[0];
     struct shifts shifts = shifts_of(joiner, &join);
     if (joiner->model->keeps_first && (first->chain == join.x || first->chain == join.y) &&
@@ -139,7 +175,7 @@ static void consider(const struct joiner *joiner, struct join join, uint32_t sha
         return;
     for (uint32_t i = shared; i != HW_NONE; i = joiner->next_shared[i])
         join.merit += link_score(joiner, &links[i], link_shift(joiner, &links[i], &join, &shifts));
-    HW_EACH_OF (i, x->inner.at, join.cut < x->sum.size ? x->inner.count : 0) {
+    HW_EACH_OF (i, joiner->some_links, severed) {
         uint64_t shift = link_shift(joiner, &links[*i], &join, &shifts);
         if (shift)
             join.merit += link_score(joiner, &links[*i], shift) - link_score(joiner, &links[*i], 0);
@@ -154,7 +190,7 @@ static void consider_all(const struct joiner *joiner, uint32_t x, uint32_t y, ui
 {
     const struct chain *chain = &joiner->chains[x];
     struct join join = {.x = x, .y = y, .cut = chain->sum.size, .time = joiner->time};
-    consider(joiner, join, shared, best);
+    consider(joiner, join, shared, 0, best);
     if (chain->length > joiner->model->max_split_length)
         return;
     for (uint32_t i = shared; i != HW_NONE; i = joiner->next_shared[i]) {
@@ -162,10 +198,11 @@ static void consider_all(const struct joiner *joiner, uint32_t x, uint32_t y, ui
         const struct node *from = &joiner->nodes[link->from];
         join.cut = from->chain == x ? from->offset + joiner->graph->pieces.at[link->from].size
                                     : joiner->nodes[link->to].offset;
-        if (join.cut > 0 && join.cut < chain->sum.size)
-            for (join.arrangement = 0; join.arrangement < HW_COUNT(arrangements);
-                 join.arrangement++)
-                consider(joiner, join, shared, best);
+        if (join.cut == 0 || join.cut >= chain->sum.size)
+            continue;
+        size_t severed = find_severed(joiner, chain, join.cut);
+        for (join.arrangement = 0; join.arrangement < HW_COUNT(arrangements); join.arrangement++)
+            consider(joiner, join, shared, severed, best);
     }
 }
 
@@ -181,6 +218,7 @@ static hw_error *offer_joins(struct joiner *joiner, uint32_t id, uint32_t least)
     const struct hw_chain_model *model = joiner->model;
     const struct chain *chain = &joiner->chains[id];
     size_t offers = HW_MIN(chain->outer.count, MAX_OFFERS);
+    HW_TRY(hw_vec_reserve(&joiner->heap, offers));
     HW_EACH_OF (link, chain->outer.at, offers) {
         struct chain *other = &joiner->chains[other_end(joiner, *link, id)];
         joiner->next_shared[*link] = other->shared;
@@ -201,7 +239,7 @@ static hw_error *offer_joins(struct joiner *joiner, uint32_t id, uint32_t least)
         if (best.merit > 0 && model->merit)
             best.merit = model->merit(best.merit, chain->sum, other->sum, joiner->all);
         if (best.merit > 0)
-            HW_TRY(heap_push(joiner, best));
+            heap_push(joiner, best);
     }
     return NULL;
 }
@@ -231,16 +269,19 @@ static void arrange_nodes(struct joiner *joiner, const struct join *join)
 static hw_error *merge_outer(struct joiner *joiner, struct chain *x, const struct chain *y)
 {
     const hw_u32_vec *a = &x->outer, *b = &y->outer;
-    joiner->merged.count = 0;
+    size_t count = 0;
     for (size_t i = 0, j = 0; i < a->count || j < b->count;) {
         uint32_t left = i < a->count ? a->at[i] : HW_NONE,
                  right = j < b->count ? b->at[j] : HW_NONE;
-        HW_TRY(hw_vec_push(left == right ? &x->inner : &joiner->merged, HW_MIN(left, right)));
+        if (left == right)
+            HW_TRY(append(joiner, &x->inner, &left, 1));
+        else
+            joiner->some_links[count++] = HW_MIN(left, right);
         i += left <= right;
         j += right <= left;
     }
     x->outer.count = 0;
-    return hw_vec_append(&x->outer, joiner->merged.at, joiner->merged.count);
+    return append(joiner, &x->outer, joiner->some_links, count);
 }
 
 // Chain X takes in chain Y.
@@ -248,9 +289,7 @@ static hw_error *apply_join(struct joiner *joiner, const struct join *join)
 {
     struct chain *x = &joiner->chains[join->x], *y = &joiner->chains[join->y];
     HW_TRY(merge_outer(joiner, x, y));
-    HW_TRY(hw_vec_append(&x->inner, y->inner.at, y->inner.count));
-    hw_vec_free(&y->inner);
-    hw_vec_free(&y->outer);
+    HW_TRY(append(joiner, &x->inner, y->inner.at, y->inner.count));
 
     arrange_nodes(joiner, join);
     x->sum = (struct hw_piece){x->sum.size + y->sum.size, x->sum.heat + y->sum.heat};
@@ -274,6 +313,7 @@ static hw_error *start_chains(struct joiner *joiner)
     joiner->nodes = HW_NEED(hw_arena_new(&joiner->arena, struct node, graph->pieces.count));
     joiner->chains = HW_NEED(hw_arena_new(&joiner->arena, struct chain, graph->pieces.count));
     joiner->next_shared = HW_NEED(hw_arena_new(&joiner->arena, uint32_t, graph->links.count));
+    joiner->some_links = HW_NEED(hw_arena_new(&joiner->arena, uint32_t, graph->links.count));
     for (uint32_t i = 0; i < graph->pieces.count; i++) {
         joiner->nodes[i] = (struct node){.chain = i, .next = HW_NONE};
         joiner->chains[i] = (struct chain){graph->pieces.at[i], i, 1, .shared = HW_NONE};
@@ -284,8 +324,8 @@ static hw_error *start_chains(struct joiner *joiner)
         const struct hw_link *link = &joiner->links[i];
         if (link->from == link->to)
             continue;
-        HW_TRY(hw_vec_push(&joiner->chains[link->from].outer, i));
-        HW_TRY(hw_vec_push(&joiner->chains[link->to].outer, i));
+        HW_TRY(append(joiner, &joiner->chains[link->from].outer, &i, 1));
+        HW_TRY(append(joiner, &joiner->chains[link->to].outer, &i, 1));
     }
     for (uint32_t i = 0; i < graph->pieces.count; i++)
         HW_TRY(offer_joins(joiner, i, i));
@@ -325,10 +365,14 @@ hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_mod
 {
     HW_SCOPED(joiner_free) struct joiner joiner = {.graph = graph, .model = model};
     HW_TRY(start_chains(&joiner));
-    while (joiner.heap.count) {
+    for (size_t weeded = LARGE_HEAP; joiner.heap.count;) {
         struct join join = heap_pop(&joiner);
-        if (HW_MAX(joiner.chains[join.x].changed, joiner.chains[join.y].changed) <= join.time)
+        if (is_current(&joiner, &join))
             HW_TRY(apply_join(&joiner, &join));
+        if (joiner.heap.count > 2 * weeded) {
+            heap_weed(&joiner);
+            weeded = HW_MAX(joiner.heap.count, LARGE_HEAP);
+        }
     }
     return concatenate(&joiner, order);
 }
