@@ -35,12 +35,14 @@ typedef HW_VEC(struct hw_op) hw_op_vec;
 // One thread's scratch space for decoding. A zeroed one is ready.
 struct hw_op_decoder {
     hw_op_vec ops;
+    HW_VEC(uint8_t) padded;         // the code, where it can be read past its end
     HW_VEC(struct hw_op_memo) memo; // whatever the backend remembers of earlier instructions
 } HW_OWN_CACHE_LINES;
 
 static inline void hw_op_decoder_free(struct hw_op_decoder *decoder)
 {
     hw_vec_free(&decoder->ops);
+    hw_vec_free(&decoder->padded);
     hw_vec_free(&decoder->memo);
 }
 

@@ -16,8 +16,9 @@ static void assert_decoders_agree(const uint8_t *bytes, size_t size)
 
 TEST(tables_agree_with_zydis_on_every_opcode_and_modrm)
 {
-    static const char *const heads[] = {"",     "\x66", "\xf2",     "\xf3",
-                                        "\x41", "\x48", "\x66\x48", "\xf3\x4c"};
+    static const char *const heads[] = {
+        "",     "\x66",     "\xf2",     "\xf3",     "\x41",
+        "\x48", "\x66\x48", "\xf3\x4c", "\x64\x48", "\x66\x66\x66\x66\x66\x66\x2e"};
     uint64_t seed = 1;
     for (size_t head = 0; head < HW_COUNT(heads); head++) {
         for (unsigned code = 0; code < 2 << 16; code++) {
@@ -30,6 +31,23 @@ TEST(tables_agree_with_zydis_on_every_opcode_and_modrm)
             at[1] = (uint8_t)code;
             assert_decoders_agree(bytes, code % 5 ? sizeof words : 1 + words[1] % 8);
         }
+    }
+}
+
+TEST(skipping_stops_where_an_instruction_starts)
+{
+    uint64_t seed = 1, words[16];
+    for (int round = 0; round < 20000; round++) {
+        HW_EACH_OF (word, words, HW_COUNT(words))
+            *word = next_random(&seed);
+        struct hw_code code = {(const uint8_t *)words, 0, sizeof words};
+        size_t goal = next_random(&seed) % code.size, expected = 0;
+        struct hw_insn insn;
+        for (size_t at = 0; at + 15 <= code.size &&
+                            hw_x86_decode_any(code.bytes + at, code.size - at, 0, &insn) &&
+                            (at += insn.size) <= goal;)
+            expected = insn.size > 1 ? at : expected;
+        assert_int_equal(hw_x86_skip(code, 0, goal), expected);
     }
 }
 
@@ -63,6 +81,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tables_agree_with_zydis_on_every_opcode_and_modrm),
+        cmocka_unit_test(skipping_stops_where_an_instruction_starts),
         cmocka_unit_test(leads_are_found_at_every_offset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

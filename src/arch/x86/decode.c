@@ -9,58 +9,91 @@
 
 #include <Zydis/Zydis.h>
 
-enum { FAST_PATH_READS = 16 };
+enum { MAX_SIZE = 15, MAX_PREFIXES = 7, FAST_PATH_READS = MAX_PREFIXES + 8 };
 
-// What follows an opcode. The low bits are the size of the immediate.
+// What is known of an opcode. The low bits are the size of its immediate.
 enum {
     IMMEDIATE = 0x07,
-    SHRINKS = 0x08, // the immediate has 2 bytes after an operand-size prefix
-    MODRM = 0x10,
-    LOOK = 0x20, // classify() has more to say
-    RARE = 0x40,
+    WIDENS = 0x08,  // the immediate has 8 bytes after REX.W
+    SHRINKS = 0x10, // and 2 after an operand-size prefix
+    NO_BASE = 0x20, // a SIB byte may ask for a displacement instead
+    DIRECT = 0x40,
+    LOOK = 0x80, // classify() has more to say
 
-    NO = 0,
-    IB = 1,
-    IZ = 4 | SHRINKS,
-    M_ = MODRM,
-    MB = MODRM | IB,
-    MZ = MODRM | IZ,
-    L_ = LOOK,
-    LB = LOOK | IB,
-    LD = LOOK | 4,
-    LZ = LOOK | IZ,
-    LM = LOOK | MODRM,
-    XX = RARE,
+    // Each of these leaves some forms to Zydis.
+    NOT_PLAIN = 0x100,
+    NOT_66 = 0x200,
+    NOT_F3 = 0x400,
+    NOT_F2 = 0x800,
+    ONLY_MEMORY = 0x1000,
+    ONLY_FIRST = 0x2000, // of the eight operations that ModRM can choose
+
+    FLOW_SHIFT = 16,
+    FLAGS_SHIFT = 20,
+    REFERS = HW_INSN_REFERS << FLAGS_SHIFT,
+    OPERAND_SHIFT = 24, // three bits for the size of ModRM, SIB and displacement
+    SHORT = 24 << 24,   // the bits that the distance lacks of 32
+
+    MODRM = 7 << OPERAND_SHIFT | REFERS | NO_BASE, // what that byte decides on
+};
+
+// For opcodes of one byte.
+enum {
+    NO = NOT_F3 | NOT_F2,
+    IB = NO | 1,
+    IZ = NO | 4 | SHRINKS,
+    IV = IZ | WIDENS,
+    M_ = NO | MODRM,
+    MB = M_ | IB,
+    MZ = M_ | IZ,
+    SB = MB | ONLY_FIRST,
+    SZ = MZ | ONLY_FIRST,
+    EA = M_ | ONLY_MEMORY,
+    L_ = NO | LOOK,
+    LM = M_ | LOOK,
+    PO = NO | HW_INSN_POPS << FLAGS_SHIFT,
+    RE = NO | HW_FLOW_RETURN << FLOW_SHIFT,
+    BB = NO | NOT_66 | DIRECT | 1 | SHORT | HW_FLOW_BRANCH << FLOW_SHIFT,
+    JB = NO | NOT_66 | DIRECT | 1 | SHORT | HW_FLOW_JUMP << FLOW_SHIFT,
+    JD = NO | NOT_66 | DIRECT | 4 | HW_FLOW_JUMP << FLOW_SHIFT,
+    CD = NO | NOT_66 | DIRECT | 4 | HW_FLOW_CALL << FLOW_SHIFT,
+    XX = NO | NOT_66 | NOT_PLAIN,
+};
+
+// For those after 0f.
+enum {
+    ANY = MODRM,
+    PD = M_,
+    P66 = M_ | NOT_PLAIN,
+    PF3 = MODRM | NOT_F2,
+    DQ = MODRM | NOT_PLAIN,
+    ANYB = ANY | 1,
+    PDB = MB,
+    JCC = NO | NOT_66 | DIRECT | 4 | HW_FLOW_BRANCH << FLOW_SHIFT,
+    NOP = M_ | ONLY_FIRST | HW_FLOW_NOP << FLOW_SHIFT,
+    NA = XX,
 };
 
 // clang-format off
-static const uint8_t one_byte_forms[256] = {
+static const uint32_t forms[512] = {
 //  0   1   2   3   4   5   6   7   8   9   a   b   c   d   e   f
     M_, M_, M_, M_, IB, IZ, XX, XX, M_, M_, M_, M_, IB, IZ, XX, XX, // 0
     M_, M_, M_, M_, IB, IZ, XX, XX, M_, M_, M_, M_, IB, IZ, XX, XX, // 1
     M_, M_, M_, M_, IB, IZ, XX, XX, M_, M_, M_, M_, IB, IZ, XX, XX, // 2
     M_, M_, M_, M_, IB, IZ, XX, XX, M_, M_, M_, M_, IB, IZ, XX, XX, // 3
     XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, // 4
-    NO, NO, NO, NO, NO, NO, NO, NO, L_, L_, L_, L_, L_, L_, L_, L_, // 5
+    NO, NO, NO, NO, NO, NO, NO, NO, PO, PO, PO, PO, PO, PO, PO, PO, // 5
     XX, XX, XX, M_, XX, XX, XX, XX, IZ, MZ, IB, MB, XX, XX, XX, XX, // 6
-    LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, LB, // 7
-    MB, MZ, XX, MB, M_, M_, XX, XX, M_, M_, M_, M_, XX, LM, XX, XX, // 8
+    BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, BB, // 7
+    MB, MZ, XX, MB, M_, M_, XX, XX, M_, M_, M_, M_, XX, EA, XX, XX, // 8
     L_, XX, XX, XX, XX, XX, XX, XX, NO, NO, XX, XX, XX, XX, XX, XX, // 9
     XX, XX, XX, XX, NO, NO, NO, NO, IB, IZ, NO, NO, NO, NO, NO, NO, // a
-    IB, IB, IB, IB, IB, IB, IB, IB, LZ, LZ, LZ, LZ, LZ, LZ, LZ, LZ, // b
-    MB, MB, XX, L_, XX, XX, LM | IB, LM | IZ, XX, L_, XX, XX, NO, XX, XX, XX, // c
+    IB, IB, IB, IB, IB, IB, IB, IB, IV, IV, IV, IV, IV, IV, IV, IV, // b
+    MB, MB, XX, RE, XX, XX, SB, SZ, XX, PO, XX, XX, NO, XX, XX, XX, // c
     M_, M_, M_, M_, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, XX, // d
-    XX, XX, XX, XX, XX, XX, XX, XX, LD, LD, XX, LB, XX, XX, XX, XX, // e
+    XX, XX, XX, XX, XX, XX, XX, XX, CD, JD, XX, JB, XX, XX, XX, XX, // e
     XX, XX, XX, XX, XX, XX, LM, LM, XX, XX, XX, XX, XX, XX, LM, LM, // f
-};
 
-// After 0f. The high byte has a bit for each of the prefixes none, 66, f3 and f2 that make the opcode
-// valid whatever its ModRM byte is.
-enum {
-    ANY = 0xf00 | M_, PD = 0x300 | M_, P66 = 0x200 | M_, PF3 = 0x700 | M_, DQ = 0xe00 | M_,
-    ANYB = ANY | IB, PDB = PD | IB, JCC = 0x100 | LD, NOP = 0x300 | LM, NA = 0,
-};
-static const uint16_t two_byte_forms[256] = {
 //  0     1    2     3    4    5    6    7    8    9    a    b    c    d    e    f
     NA,   NA,  NA,   NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  // 0
     ANY,  ANY, NA,   NA,  PD,  PD,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NA,  NOP, // 1
@@ -81,125 +114,142 @@ static const uint16_t two_byte_forms[256] = {
 };
 // clang-format on
 
-enum prefix { PREFIX_NONE, PREFIX_66, PREFIX_F3, PREFIX_F2 };
-enum { TWO_BYTE = 0x100, REX_W = 8, REX_B = 1 };
+// For each ModRM byte, the bits of an opcode's form that hold with it.
+#define HAS_SIB(m) ((m) < 0xc0 && (m) % 8 == 4)
+#define IS_RELATIVE(m) (((m)&0xc7) == 5)
+#define DISPLACEMENT(m) ((m) / 64 == 1 ? 1 : (m) / 64 == 2 || IS_RELATIVE(m) ? 4 : 0)
+#define MASK(m)                                                                                    \
+    (~(unsigned)(MODRM | ONLY_MEMORY | ONLY_FIRST) |                                               \
+     (1 + HAS_SIB(m) + DISPLACEMENT(m)) << OPERAND_SHIFT | IS_RELATIVE(m) * REFERS |               \
+     (((m)&0xc7) == 4) * NO_BASE | ((m) >= 0xc0) * ONLY_MEMORY | ((m) / 8 % 8 > 0) * ONLY_FIRST)
+#define MASKS_4(m) MASK(m), MASK((m) + 1), MASK((m) + 2), MASK((m) + 3)
+#define MASKS_16(m) MASKS_4(m), MASKS_4((m) + 4), MASKS_4((m) + 8), MASKS_4((m) + 12)
+#define MASKS_64(m) MASKS_16(m), MASKS_16((m) + 16), MASKS_16((m) + 32), MASKS_16((m) + 48)
+static const uint32_t modrm_masks[256] = {MASKS_64(0), MASKS_64(64), MASKS_64(128), MASKS_64(192)};
 
-// An instruction as far as its opcode.
+enum { REX_W = 8, REX_B = 1 };
+
+// An instruction as far as its ModRM byte.
 struct head {
-    const uint8_t *rest;
-    enum prefix prefix;
-    unsigned rex, opcode;
+    uint64_t rest; // the bytes from the opcode on
+    unsigned size; // with the opcode
+    unsigned rex, form;
 };
 
-// Opcode ff holds inc, dec, call, far call, jmp, far jmp and push.
-static bool classify_ff(unsigned operation, struct hw_insn *insn)
+// Completes the form of an opcode that is marked LOOK.
+static unsigned classify(const struct head *head)
 {
-    if (operation == 2 || operation == 4)
-        insn->flow = operation == 2 ? HW_FLOW_INDIRECT_CALL : HW_FLOW_INDIRECT_JUMP;
-    return operation != 3 && operation != 5 && operation != 7;
-}
-
-// Handles the opcodes that are marked LOOK. Returns false for a rare form of one.
-static inline bool classify(const struct head *head, unsigned *immediate, struct hw_insn *insn)
-{
-    unsigned modrm = head->rest[0], operation = modrm >> 3 & 7;
-    switch (head->opcode) {
-    case 0x58 ... 0x5f:
-    case 0xc9:
-        insn->flags = HW_INSN_POPS;
-        return true;
-    case 0x70 ... 0x7f:
-    case TWO_BYTE + 0x80 ... TWO_BYTE + 0x8f:
-        insn->flow = HW_FLOW_BRANCH;
-        return head->prefix == PREFIX_NONE;
-    case 0x8d:
-        return modrm < 0xc0;
+    unsigned opcode = head->rest & 0xff, operation = head->rest >> 11 & 7;
+    switch (opcode) {
     case 0x90:
-    case TWO_BYTE + 0x1f:
-        insn->flow = HW_FLOW_NOP;
-        return head->opcode == 0x90 ? !(head->rex & REX_B) : operation == 0;
-    case 0xb8 ... 0xbf:
-        *immediate = head->rex & REX_W ? 8 : *immediate;
-        return true;
-    case 0xc3:
-        insn->flow = HW_FLOW_RETURN;
-        return true;
-    case 0xc6:
-    case 0xc7:
-        return operation == 0;
-    case 0xe8:
-    case 0xe9:
-    case 0xeb:
-        insn->flow = head->opcode == 0xe8 ? HW_FLOW_CALL : HW_FLOW_JUMP;
-        return head->prefix == PREFIX_NONE;
+        return head->rex & REX_B ? XX : NO | HW_FLOW_NOP << FLOW_SHIFT;
     case 0xf6:
     case 0xf7: // only test has an immediate
-        *immediate = operation != 0 ? 0 : head->opcode == 0xf6 ? 1 : 4;
-        return operation > 1 || (operation == 0 && head->prefix == PREFIX_NONE);
+        return operation > 1 ? M_ : operation == 1 ? XX : NOT_66 | (opcode == 0xf6 ? MB : MZ);
     case 0xfe:
-        return operation < 2;
-    default:
-        return classify_ff(operation, insn);
+        return operation < 2 ? M_ : XX;
+    default: // inc, dec, call, far call, jmp, far jmp and push
+        if (operation == 2 || operation == 4)
+            return M_ | (operation == 2 ? HW_FLOW_INDIRECT_CALL : HW_FLOW_INDIRECT_JUMP)
+                            << FLOW_SHIFT;
+        return operation < 2 || operation == 6 ? M_ : XX;
     }
 }
 
-// Reads at most one prefix, REX and the opcode. Returns the opcode's form.
-static inline unsigned read_head(const uint8_t *at, struct head *head)
+// Reads REX and the opcode. Which instruction comes next cannot be predicted, so neither this nor
+// describe() has a branch.
+static inline struct head read_head(uint64_t bytes)
 {
-    head->prefix = PREFIX_NONE;
-    if (*at == 0x66 || (*at & 0xfe) == 0xf2) {
-        head->prefix = *at == 0x66 ? PREFIX_66 : *at == 0xf3 ? PREFIX_F3 : PREFIX_F2;
-        at++;
-    }
-    bool has_rex = (*at & 0xf0) == 0x40;
-    head->rex = *at & -(unsigned)has_rex;
-    at += has_rex;
-    if (*at != 0x0f) {
-        head->opcode = at[0];
-        head->rest = at + 1;
-        return head->prefix > PREFIX_66 ? RARE : one_byte_forms[at[0]];
-    }
-    head->opcode = TWO_BYTE + at[1];
-    head->rest = at + 2;
-    unsigned form = two_byte_forms[at[1]];
-    return form >> (8 + head->prefix) & 1 ? form : RARE;
+    unsigned has_rex = (bytes & 0xf0) == 0x40;
+    uint64_t rest = bytes >> 8 * has_rex;
+    unsigned has_escape = (rest & 0xff) == 0x0f;
+    rest >>= 8 * has_escape;
+    return (struct head){rest, 1 + has_rex + has_escape, (unsigned)bytes & -has_rex,
+                         forms[256 * has_escape + (rest & 0xff)] & modrm_masks[rest >> 8 & 0xff]};
 }
 
-// The bytes that ModRM, SIB and the displacement take.
-static inline unsigned operand_size(const uint8_t *modrm)
+static inline unsigned length_of(struct head head)
 {
-    unsigned mod = modrm[0] >> 6, rm = modrm[0] & 7;
-    bool has_sib = (mod != 3) & (rm == 4);
-    bool has_no_base = (mod == 0) & ((has_sib ? modrm[1] & 7 : rm) == 5);
-    return (0x01050201 >> (8 * mod) & 0xff) + has_sib + 4 * has_no_base;
+    return head.size + (head.form >> OPERAND_SHIFT & 7) + (head.form & IMMEDIATE);
+}
+
+static inline bool is_usual(struct head head)
+{
+    static_assert((int)WIDENS == REX_W, "one test finds both");
+    return !(head.form &
+             (LOOK | NO_BASE | NOT_PLAIN | ONLY_MEMORY | ONLY_FIRST | (head.rex & WIDENS)));
+}
+
+static inline bool describe(struct head head, size_t size, uint64_t address, struct hw_insn *insn)
+{
+    unsigned form = head.form, lacking = (form & SHORT) >> 24, length = length_of(head);
+    int32_t distance = (int32_t)(head.rest >> (form & REFERS ? 16 : 8) << lacking) >> lacking;
+    uint64_t has_target = (form & (DIRECT | REFERS)) != 0;
+    *insn = (struct hw_insn){(address + length + (uint64_t)distance) & -has_target, (uint8_t)length,
+                             form >> FLOW_SHIFT & 0xf, form >> FLAGS_SHIFT & 0xf};
+    return length <= size;
+}
+
+// Returns the NOT_ bit that stands for the prefixes. Long nops have several, and stack guards %fs.
+static unsigned read_prefixes(const uint8_t *bytes, unsigned *count)
+{
+    *count = *bytes == 0x66 || *bytes == 0x64 || (*bytes & 0xfe) == 0xf2;
+    if (*bytes != 0x66)
+        return *bytes == 0xf3 ? NOT_F3 : *bytes == 0xf2 ? NOT_F2 : NOT_PLAIN;
+    while (*count < MAX_PREFIXES && (bytes[*count] == 0x66 || bytes[*count] == 0x2e))
+        ++*count;
+    return NOT_66;
+}
+
+// For what has a prefix, or takes a second look.
+__attribute__((noinline)) static bool decode_unusual(const uint8_t *bytes, size_t size,
+                                                     uint64_t address, struct hw_insn *insn)
+{
+    uint8_t padded[FAST_PATH_READS] = {0};
+    const uint8_t *start = size < sizeof padded ? memcpy(padded, bytes, size) : bytes;
+    unsigned prefix_count, prefix = read_prefixes(start, &prefix_count);
+    struct head head = read_head(hw_load64(start + prefix_count));
+    head.size += prefix_count;
+    if (head.form & LOOK)
+        head.form = classify(&head) & modrm_masks[head.rest >> 8 & 0xff];
+    if (head.form & (prefix | ONLY_MEMORY | ONLY_FIRST))
+        return hw_x86_decode_any(bytes, size, address, insn);
+
+    if (head.form & NO_BASE && (head.rest >> 16 & 7) == 5)
+        head.size += 4;
+    if (head.form & WIDENS && head.rex & REX_W)
+        head.size += 4;
+    if (head.form & SHRINKS && prefix == NOT_66 && !(head.rex & REX_W))
+        head.form -= 2;
+    return length_of(head) <= MAX_SIZE ? describe(head, size, address, insn)
+                                       : hw_x86_decode_any(bytes, size, address, insn);
 }
 
 bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn)
 {
-    uint8_t padded[FAST_PATH_READS];
-    const uint8_t *start = bytes;
-    if (__builtin_expect(size < sizeof padded, 0))
-        start = memcpy(memset(padded, 0, sizeof padded), bytes, size);
+    if (size < sizeof(uint64_t))
+        return decode_unusual(bytes, size, address, insn);
+    struct head head = read_head(hw_load64(bytes));
+    return is_usual(head) ? describe(head, size, address, insn)
+                          : decode_unusual(bytes, size, address, insn);
+}
 
-    struct head head;
-    unsigned form = read_head(start, &head);
-    unsigned immediate = form & IMMEDIATE;
-    if (head.prefix == PREFIX_66 && form & SHRINKS && !(head.rex & REX_W))
-        immediate = 2;
-    *insn = (struct hw_insn){0};
-    if (form & (RARE | LOOK) && (form & RARE || !classify(&head, &immediate, insn)))
-        return hw_x86_decode_any(bytes, size, address, insn);
-
-    unsigned has_modrm = -(unsigned)((form & MODRM) != 0);
-    insn->size = (uint8_t)(head.rest - start + (operand_size(head.rest) & has_modrm) + immediate);
-    uint64_t next = address + insn->size;
-    if (hw_flow_is_direct(insn->flow)) {
-        insn->target = next + (immediate == 1 ? (int8_t)*head.rest : (int32_t)hw_load32(head.rest));
-    } else if ((head.rest[0] & 0xc7 & has_modrm) == 5) {
-        insn->target = next + (int32_t)hw_load32(head.rest + 1);
-        insn->flags |= HW_INSN_REFERS;
+size_t hw_x86_skip(struct hw_code code, size_t at, size_t goal)
+{
+    for (size_t next = at, length; next + MAX_SIZE <= code.size; next += length) {
+        struct head head = read_head(hw_load64(code.bytes + next));
+        struct hw_insn insn;
+        if (is_usual(head))
+            length = length_of(head);
+        else if (decode_unusual(code.bytes + next, code.size - next, 0, &insn))
+            length = insn.size;
+        else
+            break;
+        if (next + length > goal)
+            break;
+        at = length > 1 ? next + length : at; // one byte may be a lone prefix
     }
-    return insn->size <= size;
+    return at;
 }
 
 bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size)

@@ -3,7 +3,7 @@
 #include "arch/x86/x86.h"
 #include "base/simd.h"
 
-enum { STRIDE = 64, NEAR_SIZE = 5, SHORT_SIZE = 2, SHORT_REACH = 130 };
+enum { STRIDE = 64, NEAR_SIZE = 5, SHORT_SIZE = 2, SHORT_REACH = 130, BATCH = 128 };
 
 // A bit for each of the STRIDE bytes at `at` that a 32-bit displacement would follow. Reads one
 // byte before them.
@@ -21,12 +21,37 @@ static inline uint64_t find_near_opcodes(const uint8_t *at)
     return found;
 }
 
+static inline uint64_t near_target(struct hw_code code, size_t offset)
+{
+    return code.address + offset + NEAR_SIZE + (int32_t)hw_load32(code.bytes + offset + 1);
+}
+
 static inline hw_error *try_near(struct hw_code code, size_t offset,
                                  const struct hw_address_set *targets, hw_u64_vec *sources)
 {
-    uint64_t source = code.address + offset;
-    uint64_t target = source + NEAR_SIZE + (int32_t)hw_load32(code.bytes + offset + 1);
-    return hw_address_set_has(targets, target) ? hw_vec_push(sources, source) : NULL;
+    return hw_address_set_has(targets, near_target(code, offset))
+               ? hw_vec_push(sources, code.address + offset)
+               : NULL;
+}
+
+// Searches whole strides from `*offset` on. The set is far larger than the cache, so a batch asks
+// for all its bits before it tests one.
+static hw_error *search_batch(struct hw_code code, size_t *offset,
+                              const struct hw_address_set *targets, hw_u64_vec *sources)
+{
+    size_t batch[BATCH + STRIDE], count = 0, at = *offset;
+    for (; count < BATCH && at + STRIDE + SHORT_REACH <= code.size; at += STRIDE) {
+        for (uint64_t found = find_near_opcodes(code.bytes + at); found; found &= found - 1) {
+            batch[count] = at + (size_t)__builtin_ctzll(found);
+            uint64_t bit = near_target(code, batch[count]) - targets->start;
+            __builtin_prefetch(&targets->bits[HW_MIN(bit, targets->size) / 64]);
+            count += bit < targets->size;
+        }
+    }
+    *offset = at;
+    HW_EACH_OF (opcode, batch, count)
+        HW_TRY(try_near(code, *opcode, targets, sources));
+    return NULL;
 }
 
 // The plain search, for both sizes of branch.
@@ -53,8 +78,7 @@ hw_error *hw_x86_find_branches(struct hw_code code, const struct hw_address_set 
     // Only near its two ends can a short branch leave the code.
     size_t offset = HW_MIN(code.size, SHORT_REACH);
     HW_TRY(search_bytes(code, 0, offset, targets, sources));
-    for (; offset + STRIDE + SHORT_REACH <= code.size; offset += STRIDE)
-        for (uint64_t found = find_near_opcodes(code.bytes + offset); found; found &= found - 1)
-            HW_TRY(try_near(code, offset + (size_t)__builtin_ctzll(found), targets, sources));
+    while (offset + STRIDE + SHORT_REACH <= code.size)
+        HW_TRY(search_batch(code, &offset, targets, sources));
     return search_bytes(code, offset, code.size, targets, sources);
 }

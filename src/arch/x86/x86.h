@@ -8,6 +8,10 @@ bool hw_x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct h
 // The same by way of Zydis, which hw_x86_decode() uses only for rare instructions.
 bool hw_x86_decode_any(const uint8_t *bytes, size_t size, uint64_t address, struct hw_insn *insn);
 
+// From the instruction at the offset `at`, the offset of one that starts at `goal` or shortly
+// before. It follows no lone prefix.
+size_t hw_x86_skip(struct hw_code code, size_t at, size_t goal);
+
 // To LLVM, lock, xacquire and xrelease are instructions when they come first.
 bool hw_x86_starts_with_lone_prefix(const uint8_t *bytes, size_t size);
 

@@ -27,10 +27,13 @@ static size_t count_common(const uint8_t *bytes, size_t size, struct hw_accesses
     struct hw_insn insn;
     if (!hw_arch_x86_64.decode(bytes, size, 0, &insn))
         return 0;
-    const uint8_t *opcode = bytes + (insn.size > 1 && (bytes[0] & 0xf0) == 0x40),
+    const uint8_t *at = bytes + (insn.size > 1 && (bytes[0] & 0xf0) == 0x40),
                   *end = bytes + insn.size;
-    bool has_memory = opcode + 1 < end && opcode[1] < 0xc0; // if that is a ModRM byte
-    switch (*opcode) {
+    unsigned opcode = *at++;
+    if (opcode == 0x0f && at < end)
+        opcode = 0xf00 | *at++;
+    bool has_memory = at < end && *at < 0xc0; // if that is a ModRM byte
+    switch (opcode) {
     case 0x50 ... 0x57: // push
         accesses->stores++;
         return insn.size;
@@ -38,19 +41,38 @@ static size_t count_common(const uint8_t *bytes, size_t size, struct hw_accesses
         accesses->loads++;
         return insn.size;
     case 0x88 ... 0x89: // mov
+    case 0xc6 ... 0xc7:
+    case 0xf11:
+    case 0xf29:
+    case 0xf90 ... 0xf9f: // set
         accesses->stores += has_memory;
         return insn.size;
+    case 0x02 ... 0x03: // arithmetic
+    case 0x2a ... 0x2b:
+    case 0x32 ... 0x33:
+    case 0xf57:
     case 0x38 ... 0x3b: // cmp
     case 0x84 ... 0x85: // test
-    case 0x8a ... 0x8b: // mov
+    case 0x63:          // mov
+    case 0x8a ... 0x8b:
+    case 0xf10:
+    case 0xf28:
+    case 0xf40 ... 0xf4f:
+    case 0xfb6 ... 0xfb7:
         accesses->loads += has_memory;
         return insn.size;
-    case 0x00 ... 0x03: // arithmetic
-    case 0x28 ... 0x2b:
-    case 0x30 ... 0x33:
-    case 0x80 ... 0x81:
+    case 0x80 ... 0x81: // arithmetic, or in the last place cmp
     case 0x83:
+        accesses->loads += has_memory;
+        accesses->stores += has_memory && (*at & 0x38) != 0x38;
+        return insn.size;
+    case 0x00 ... 0x01: // arithmetic
+    case 0x08 ... 0x09:
+    case 0x20 ... 0x21:
+    case 0x28 ... 0x29:
+    case 0x30 ... 0x31:
     case 0xc0 ... 0xc1:
+    case 0xf6 ... 0xf7:
         return has_memory ? 0 : insn.size;
     case 0x8d: // lea
         return has_memory ? insn.size : 0;

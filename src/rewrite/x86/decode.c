@@ -72,35 +72,40 @@ static struct hw_op op_from(const ZydisDecodedInstruction *insn, uint32_t offset
 
 // An instruction but for its displacement and immediates. With a `size` of 0 it is not known yet,
 // and the next byte decides in `fork`, if there is one.
-struct form {
-    unsigned size : 4, kind : 4, field : 4, condition : 4;
-    unsigned distance_size : 3; // of a direct transfer, whose distance comes last
-    unsigned fork : 13;
+union form {
+    struct {
+        unsigned size : 4, kind : 4, fork : 13, field : 4, condition : 4;
+        unsigned distance_size : 3; // without a `field`, the distance comes last
+    };
+    uint32_t bits;
 };
 
 struct hw_op_memo {
-    struct form by_byte[256];
+    union form by_byte[256];
 };
 
-enum { MAX_FORKS = 2048 };
+// The fork 0 stays empty, so a search can go on past its end.
+enum { ROOT = 1, MAX_FORKS = 1 << 13, USUAL_HEAD = 3, PADDING = 32 };
 
-// Fails unless `bytes` start with a known form.
-static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, size_t size,
-                   struct hw_op *op)
+// The next instruction is anybody's guess, so here and in op_of() no branch depends on a usual one.
+static inline union form recall(const struct hw_op_memo *memo, const uint8_t *bytes)
 {
-    struct form form = {0};
-    size_t at = 0;
-    do
-        form = decoder->memo.at[form.fork].by_byte[bytes[at++]];
-    while (form.fork && at < size);
-    if (form.size == 0 || form.size > size)
-        return false;
-    *op = (struct hw_op){op->offset, 0, form.size, form.kind, form.field, {form.condition}};
-    if (form.distance_size == 1)
-        op->distance = (int32_t)(int8_t)bytes[form.size - 1];
-    else if (form.distance_size || form.field)
-        op->distance = (int32_t)hw_load32(bytes + (form.field ? form.field : form.size - 4));
-    return true;
+    union form step = {.fork = ROOT}, form = {.bits = 0};
+#pragma GCC unroll 3
+    for (size_t at = 0; at < USUAL_HEAD; at++)
+        form.bits |= (step = memo[step.fork].by_byte[bytes[at]]).bits;
+    for (size_t at = USUAL_HEAD; step.fork; at++)
+        form = step = memo[step.fork].by_byte[bytes[at]];
+    return form;
+}
+
+static inline struct hw_op op_of(union form form, const uint8_t *bytes, uint32_t offset)
+{
+    unsigned at = form.field + ((form.size - form.distance_size) & -(form.field == 0));
+    unsigned unused = 63 - 8u * form.distance_size;
+    int64_t distance = (int64_t)(hw_load64(bytes + at) << 1 << unused) >> 1 >> unused;
+    return (struct hw_op){offset,    (int32_t)distance, form.size,
+                          form.kind, form.field,        {form.condition}};
 }
 
 // Whether the bytes before the displacement and immediates say all. A 3DNow! opcode comes after
@@ -108,7 +113,8 @@ static bool recall(const struct hw_op_decoder *decoder, const uint8_t *bytes, si
 static bool has_form(const ZydisDecodedInstruction *insn, const struct hw_op *op)
 {
     return insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && op->kind != HW_OP_IMMOVABLE &&
-           !(insn->raw.prefix_count && insn->raw.prefixes[0].value == FS_PREFIX);
+           !(insn->mnemonic == ZYDIS_MNEMONIC_CMP && insn->raw.prefix_count &&
+             insn->raw.prefixes[0].value == FS_PREFIX);
 }
 
 static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
@@ -117,9 +123,11 @@ static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
     size_t head = insn->raw.disp.size     ? insn->raw.disp.offset
                   : insn->raw.imm[0].size ? insn->raw.imm[0].offset
                                           : insn->length;
+    if (insn->attributes & ZYDIS_ATTRIB_HAS_SIB && insn->raw.modrm.mod != 0)
+        head--; // only with that mode does the SIB byte decide on the size
     if (!has_form(insn, op) || decoder->memo.count + head > MAX_FORKS)
         return NULL;
-    size_t fork = 0;
+    size_t fork = ROOT;
     HW_EACH_OF (byte, bytes, head - 1) {
         if (!decoder->memo.at[fork].by_byte[*byte].fork) {
             HW_TRY(hw_vec_resize(&decoder->memo, decoder->memo.count + 1));
@@ -127,30 +135,47 @@ static hw_error *remember(struct hw_op_decoder *decoder, const uint8_t *bytes,
         }
         fork = decoder->memo.at[fork].by_byte[*byte].fork;
     }
+    size_t distance_size = insn->raw.imm[0].is_relative ? op->size - head : op->field ? 4 : 0;
     decoder->memo.at[fork].by_byte[bytes[head - 1]] =
-        (struct form){op->size, op->kind, op->field, op->condition,
-                      insn->raw.imm[0].is_relative ? op->size - head : 0};
+        (union form){{op->size, op->kind, 0, op->field, op->condition, distance_size}};
     return NULL;
 }
 
-hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code)
+// Leaves the size of `op` 0 if there is no instruction at `offset`.
+static hw_error *learn(struct hw_op_decoder *decoder, struct hw_code code, uint32_t offset,
+                       struct hw_op *op)
 {
     ZydisDecoder zydis;
     ZydisDecoderInit(&zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&zydis, ZYDIS_DECODER_MODE_MINIMAL, true);
-    HW_TRY(hw_vec_resize(&decoder->memo, HW_MAX(decoder->memo.count, 1)));
-    decoder->ops.count = 0;
-    for (struct hw_op op = {0}; op.offset < code.size; op.offset += op.size) {
-        const uint8_t *bytes = code.bytes + op.offset;
-        size_t size = code.size - op.offset;
-        if (!recall(decoder, bytes, size, &op)) {
-            ZydisDecodedInstruction insn;
-            if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&zydis, NULL, bytes, size, &insn)))
-                return NULL;
-            op = op_from(&insn, op.offset);
-            HW_TRY(remember(decoder, bytes, &insn, &op));
+    ZydisDecodedInstruction insn;
+    op->size = 0;
+    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&zydis, NULL, code.bytes + offset,
+                                                  code.size - offset, &insn)))
+        return NULL;
+    *op = op_from(&insn, offset);
+    return remember(decoder, code.bytes + offset, &insn, op);
+}
+
+hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code)
+{
+    decoder->ops.count = decoder->padded.count = 0;
+    HW_TRY(hw_vec_resize(&decoder->memo, HW_MAX(decoder->memo.count, ROOT + 1)));
+    HW_TRY(hw_vec_append(&decoder->padded, code.bytes, code.size));
+    HW_TRY(hw_vec_resize(&decoder->padded, code.size + PADDING));
+    const uint8_t *bytes = decoder->padded.at;
+    for (uint32_t offset = 0, size; offset < code.size; offset += size, decoder->ops.count++) {
+        HW_TRY(hw_vec_reserve(&decoder->ops, 1));
+        struct hw_op *op = &decoder->ops.at[decoder->ops.count];
+        union form form = recall(decoder->memo.at, bytes + offset);
+        size = form.size;
+        if (size && size <= code.size - offset) {
+            *op = op_of(form, bytes + offset, offset);
+            continue;
         }
-        HW_TRY(hw_vec_push(&decoder->ops, op));
+        HW_TRY(learn(decoder, code, offset, op));
+        if (!(size = op->size))
+            break;
     }
     return NULL;
 }
