@@ -4,9 +4,9 @@
 #include "base/sort.h"
 
 enum {
-    DIGIT_BITS = 11,
-    BUCKETS = 1 << DIGIT_BITS,
-    FEW_ITEMS = 96,
+    MAX_DIGIT_BITS = 11,
+    FEW_ITEMS = 32,
+    SMALL_ROOM = 1024, // in words; all threads share the heap's lock, so small sorts avoid it
     SHORT_RUN = 16,
     PREFETCH_AHEAD = 16
 };
@@ -22,17 +22,27 @@ static void insertion_sort(uint64_t *words, size_t count)
     }
 }
 
-static void distribute(const uint64_t *from, uint64_t *to, size_t count, unsigned shift)
+static void distribute(const uint64_t *from, uint64_t *to, size_t count, unsigned shift,
+                       uint32_t buckets)
 {
-    uint32_t starts[BUCKETS] = {0};
+    uint32_t starts[1 << MAX_DIGIT_BITS];
+    memset(starts, 0, buckets * sizeof *starts);
     for (size_t i = 0; i < count; i++)
-        starts[from[i] >> shift & (BUCKETS - 1)]++;
-    for (uint32_t bucket = 0, total = 0; bucket < BUCKETS; bucket++) {
+        starts[from[i] >> shift & (buckets - 1)]++;
+    for (uint32_t bucket = 0, total = 0; bucket < buckets; bucket++) {
         total += starts[bucket];
         starts[bucket] = total - starts[bucket];
     }
     for (size_t i = 0; i < count; i++)
-        to[starts[from[i] >> shift & (BUCKETS - 1)]++] = from[i];
+        to[starts[from[i] >> shift & (buckets - 1)]++] = from[i];
+}
+
+static bool is_sorted(const char *keys, size_t count, size_t item_size, size_t key_size)
+{
+    for (size_t i = 1; i < count; i++, keys += item_size)
+        if (hw_sort_key(keys, key_size) > hw_sort_key(keys + item_size, key_size))
+            return false;
+    return true;
 }
 
 // Sorts by the upper halves. The two arrays may change roles.
@@ -45,10 +55,11 @@ static void sort_words(uint64_t **words, uint64_t **spare, size_t count)
     uint64_t varying = 0;
     for (size_t i = 0; i < count; i++)
         varying |= ((*words)[i] ^ **words) >> 32 << 32;
-    while (varying) {
+    uint32_t buckets = 1u << HW_MIN(65 - __builtin_clzll(count), MAX_DIGIT_BITS);
+    while (varying && !is_sorted((const char *)*words + 4, count, sizeof **words, 4)) {
         unsigned shift = (unsigned)__builtin_ctzll(varying);
-        distribute(*words, *spare, count, shift);
-        varying &= ~((uint64_t)(BUCKETS - 1) << shift);
+        distribute(*words, *spare, count, shift, buckets);
+        varying &= ~((uint64_t)(buckets - 1) << shift);
         uint64_t *sorted = *spare;
         *spare = *words;
         *words = sorted;
@@ -77,14 +88,6 @@ static const uint64_t *find_order(const char *keys, size_t count, size_t item_si
     return words;
 }
 
-static bool is_sorted(const char *keys, size_t count, size_t item_size, size_t key_size)
-{
-    for (size_t i = 1; i < count; i++, keys += item_size)
-        if (hw_sort_key(keys, key_size) > hw_sort_key(keys + item_size, key_size))
-            return false;
-    return true;
-}
-
 hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_offset,
                         size_t key_size)
 {
@@ -94,8 +97,11 @@ hw_error *hw_radix_sort(void *items, size_t count, size_t item_size, size_t key_
         return NULL;
     if (count > UINT32_MAX)
         return hw_out_of_memory();
-    HW_AUTO(free) uint64_t *room = HW_NEED(reallocarray(NULL, 2 * count, sizeof *room));
-    HW_AUTO(free) char *copy = HW_NEED(reallocarray(NULL, count, item_size));
+    uint64_t small[SMALL_ROOM];
+    size_t size = count * (2 * sizeof *small + item_size);
+    HW_AUTO(free) uint64_t *large = size > sizeof small ? HW_NEED(malloc(size)) : NULL;
+    uint64_t *room = large ?: small;
+    char *copy = (char *)(room + 2 * count);
     const uint64_t *order = find_order(bytes + key_offset, count, item_size, key_size, room);
     memcpy(copy, bytes, count * item_size);
     for (size_t i = 0; i < count; i++) {

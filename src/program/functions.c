@@ -171,7 +171,7 @@ static hw_error *index_funcs(struct hw_binary *binary)
     HW_TRY(hw_vec_reserve(&index->spans, binary->funcs.count));
     HW_EACH (func, &binary->funcs) {
         index->spans.at[index->spans.count++] =
-            (struct hw_func_span){func->address, func->max_size};
+            (struct hw_func_span){func->address, func->size, func->max_size};
         index->before_bucket.at[((func->address - index->base) >> index->shift) + 1]++;
     }
     for (size_t i = 1; i < index->before_bucket.count; i++)
@@ -179,25 +179,35 @@ static hw_error *index_funcs(struct hw_binary *binary)
     return NULL;
 }
 
-uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
+// The last function that starts at or before `address`; HW_NONE if that is far from all.
+static inline uint32_t func_before(const struct hw_func_index *index, uint64_t address)
 {
-    const struct hw_func_index *index = &binary->private->func_index;
     uint64_t bucket = (address - index->base) >> index->shift;
     if (address < index->base || bucket >= index->before_bucket.count ||
         bucket + 1 == index->before_bucket.count)
         return HW_NONE;
     uint32_t before = index->before_bucket.at[bucket],
              within = index->before_bucket.at[bucket + 1] - before;
-    uint32_t func =
-        before + (uint32_t)hw_rank(index->spans.at + before, within, start, address) - 1;
+    return before + (uint32_t)hw_rank(index->spans.at + before, within, start, address) - 1;
+}
+
+uint32_t hw_func_at(const struct hw_binary *binary, uint64_t address)
+{
+    const struct hw_func_index *index = &binary->private->func_index;
+    uint32_t func = func_before(index, address);
+    if (func == HW_NONE)
+        return HW_NONE;
     uint64_t offset = address - index->spans.at[func].start;
     return offset == 0 || offset < index->spans.at[func].max_size ? func : HW_NONE;
 }
 
 uint32_t hw_func_holding(const struct hw_binary *binary, uint64_t address)
 {
-    uint32_t func = hw_func_at(binary, address);
-    return func != HW_NONE && holds(&binary->funcs.at[func], address) ? func : HW_NONE;
+    const struct hw_func_index *index = &binary->private->func_index;
+    uint32_t func = func_before(index, address);
+    return func != HW_NONE && address - index->spans.at[func].start < index->spans.at[func].size
+               ? func
+               : HW_NONE;
 }
 
 hw_error *hw_find_funcs(struct hw_binary *binary)

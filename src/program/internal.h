@@ -15,10 +15,10 @@ struct hw_reloc_table {
     atomic_bool is_sorted;
 };
 
-// What a search needs of a function, in a quarter of the room.
-struct __attribute__((packed)) hw_func_span {
+// What a search needs of a function, in a third of the room.
+struct hw_func_span {
     uint64_t start;
-    uint32_t max_size;
+    uint32_t size, max_size;
 };
 
 // Finds a function by address in about one step: the code is cut into as many equal buckets as
