@@ -161,7 +161,7 @@ hw_error *hw_output_open(const char *path, mode_t mode, struct hw_output **outpu
 {
     HW_AUTO(hw_output_close) struct hw_output *opened = HW_NEED(calloc(1, sizeof *opened));
     int given = descriptor_named(path);
-    *opened = (struct hw_output){given == STDOUT_FILENO ? "standard output" : path, .fd = -1};
+    *opened = (struct hw_output){given == STDOUT_FILENO ? "standard output" : path, -1, -1};
     if (given >= 0)
         opened->fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
     else
@@ -209,6 +209,8 @@ hw_error *hw_output_commit(struct hw_output *output)
     // Otherwise a power failure could leave neither the old contents nor the new.
     if (output->replaces_file && fsync(output->fd) != 0 && errno != EINVAL)
         return hw_fail_errno("cannot write %s", output->name);
+    if (output->replaces_file)
+        output->replaced = open(output->target, O_PATH | O_CLOEXEC);
     sigset_t all, before; // no signal may end the process while the temporary name exists
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -227,6 +229,7 @@ hw_error *hw_output_publish(struct hw_output *output)
     if (kept < 0)
         return hw_fail_errno("cannot write %s", output->name);
     hw_error *error = hw_output_commit(output);
+    hw_fd_close(&output->replaced);
     hw_fd_close(&output->fd);
     output->fd = kept;
     return error;
@@ -236,6 +239,7 @@ void hw_output_close(struct hw_output *output)
 {
     if (!output)
         return;
+    hw_fd_close(&output->replaced);
     hw_fd_close(&output->fd);
     if (output->temporary)
         unlink(output->temporary);

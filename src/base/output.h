@@ -10,6 +10,7 @@
 struct hw_output {
     const char *name; // for messages; borrowed
     int fd;
+    int replaced;    // after a commit: the old file, whose space is yet to be freed; or -1
     char *target;    // the path with its symbolic links resolved
     char *temporary; // NULL if the target is written in place
     bool replaces_file;
@@ -29,7 +30,7 @@ hw_error *hw_output_commit(struct hw_output *output);
 // Commits what there is, and keeps the file open: what is written later outlives a crash too.
 hw_error *hw_output_publish(struct hw_output *output);
 
-// Discards what has not been committed.
+// Discards what has not been committed. Freeing a large file that was replaced waits for the disk.
 void hw_output_close(struct hw_output *output);
 HW_DEFINE_AUTO(hw_output_close)
 

@@ -90,14 +90,32 @@ static hw_error *save_order(const char *path, struct hw_optimized *result)
     return hw_output_save(path, &text);
 }
 
+struct ending {
+    const struct hw_target *target;
+    struct hw_optimized *result;
+    struct hw_output *output;
+};
+
+static hw_error *summarize(void *context)
+{
+    const struct ending *it = context;
+    HW_TRY(hw_rewrite_summarize(it->target->binary, &it->result->layout, &it->result->rewritten,
+                                it->target->env, &it->result->summary));
+    hw_stage_done(it->target->env, "count dyno-stats");
+    return NULL;
+}
+
+static hw_error *close_output(void *context)
+{
+    hw_output_close(((struct ending *)context)->output);
+    return NULL;
+}
+
 hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
                               struct hw_optimized *result)
 {
     HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
-    HW_TRY(hw_rewrite_summarize(target->binary, &result->layout, &result->rewritten, target->env,
-                                &result->summary));
-    hw_stage_done(target->env, "count dyno-stats");
-    return NULL;
+    return summarize(&(struct ending){target, result});
 }
 
 hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
@@ -105,11 +123,13 @@ hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
-    HW_TRY(hw_optimize_rewrite(target, output, result));
+    HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
     HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
     if (result->rewritten.debug_file.contents.size)
         HW_TRY(hw_debug_file_save(&result->rewritten.debug_file, path, NULL));
-    return hw_output_commit(output);
+    HW_TRY(hw_output_commit(output));
+    return hw_side_by_side(target->env, close_output, summarize,
+                           &(struct ending){target, result, HW_TAKE(output)});
 }
 
 hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw_env *env,
