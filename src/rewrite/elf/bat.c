@@ -9,7 +9,7 @@ struct translator {
     struct hw_hashes hashes;
     struct hw_bat bat;
     HW_VEC(struct hw_bat_entry) entries; // of the fragment at hand
-    hw_u32_vec branches;                 // scratch
+    hw_u64_vec branches;                 // scratch: a set of offsets in an original
 };
 
 static void translator_free(struct translator *translator)
@@ -24,7 +24,8 @@ static hw_error *add_block(struct translator *translator, const struct hw_copy *
                            uint32_t block, uint32_t output_offset)
 {
     uint32_t input_offset = translator->cfgs->by_func[copy->func]->blocks[block].offset;
-    uint32_t number = hw_block_at(&translator->hashes.view.by_func[copy->func]->cfg, input_offset);
+    const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];
+    uint32_t number = bolt->is_true ? block : hw_block_at(&bolt->cfg, input_offset);
     return hw_vec_push(&translator->entries,
                        {output_offset, input_offset, number,
                         translator->hashes.by_func[copy->func].blocks[block]});
@@ -47,10 +48,21 @@ static hw_error *end_fragment(struct translator *translator, struct hw_bat_fragm
     return hw_vec_push(&translator->bat.fragments, fragment);
 }
 
+// Sets `branches` to the instructions of an original that have become jumps to its copy.
+static hw_error *mark_detours(struct translator *translator, const struct hw_copy *copy)
+{
+    translator->branches.count = 0;
+    HW_TRY(hw_vec_resize(&translator->branches, hw_bit_words(copy->original.size)));
+    HW_EACH (offset, &copy->detours)
+        hw_bit_set(translator->branches.at, *offset);
+    return NULL;
+}
+
 static hw_error *add_copy(struct translator *translator, const struct hw_copy *copy)
 {
     const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
     size_t entered = 0;
+    HW_TRY(mark_detours(translator, copy));
     HW_EACH (insn, &copy->insns) {
         for (; entered < copy->blocks.count && copy->blocks.at[entered].offset == insn->offset;
              entered++)
@@ -67,7 +79,7 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
             HW_TRY(add_branch(translator, insn->offset, cfg->blocks[block->block].offset));
         else if (!insn->inlined &&
                  (insn->role == HW_ROLE_TRANSFER || insn->role == HW_ROLE_GUARDED ||
-                  hw_sorted_has(&copy->detours, insn->origin)))
+                  hw_bit(translator->branches.at, insn->origin)))
             HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
     const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];
@@ -84,34 +96,32 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
         });
 }
 
-// The offsets of the instructions that can be the source of a branch in an original.
-static hw_error *list_branches(const struct hw_cfg *cfg, const struct hw_copy *copy,
-                               hw_u32_vec *branches)
+// Adds the other instructions that can be the source of a branch in an original.
+static void mark_branches(const struct hw_cfg *cfg, uint64_t *branches)
 {
-    branches->count = 0;
-    HW_TRY(hw_vec_append(branches, copy->detours.at, copy->detours.count));
     HW_EACH_OF (site, cfg->sites, cfg->site_count)
-        HW_TRY(hw_vec_push(branches, site->offset));
+        hw_bit_set(branches, site->offset);
     HW_EACH_OF (block, cfg->blocks, cfg->block_count) {
         if (block->exit == HW_EXIT_FALL || block->exit == HW_EXIT_TRAP)
             continue;
-        HW_TRY(hw_vec_push(branches, hw_branch_offset(cfg, block)));
-        HW_TRY(hw_vec_push(branches, block->last_offset));
+        hw_bit_set(branches, hw_branch_offset(cfg, block));
+        hw_bit_set(branches, block->last_offset);
     }
-    return hw_sort_distinct(branches);
 }
 
 static hw_error *add_original(struct translator *translator, const struct hw_copy *copy)
 {
     const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
-    const hw_u32_vec *branches = &translator->branches;
-    HW_TRY(list_branches(cfg, copy, &translator->branches));
-    size_t next = 0;
+    HW_TRY(mark_detours(translator, copy));
+    uint64_t *branches = translator->branches.at;
+    mark_branches(cfg, branches);
     for (uint32_t block = 0; block < cfg->block_count; block++) {
-        uint32_t end = block + 1 < cfg->block_count ? cfg->blocks[block + 1].offset : UINT32_MAX;
-        HW_TRY(add_block(translator, copy, block, cfg->blocks[block].offset));
-        for (; next < branches->count && branches->at[next] < end; next++)
-            HW_TRY(add_branch(translator, branches->at[next], branches->at[next]));
+        size_t at = cfg->blocks[block].offset, end = block + 1 < cfg->block_count
+                                                         ? cfg->blocks[block + 1].offset
+                                                         : copy->original.size;
+        HW_TRY(add_block(translator, copy, block, (uint32_t)at));
+        while ((at = hw_bit_next(branches, at + 1, end)) < end)
+            HW_TRY(add_branch(translator, (uint32_t)at, (uint32_t)at));
     }
     const struct hw_bat *bat = &translator->bat;
     uint32_t parent =

@@ -201,6 +201,5 @@ hw_error *hw_assemble(struct hw_ir *ir, const struct hw_env *env, struct hw_addr
     HW_TRY(hw_parallel_for(env, ir->funcs.count, assemble_func, &assembly));
 
     HW_TRY(hw_vec_append(&map->copy_of, ir->index_of.at, ir->index_of.count));
-    *size = hw_place_copies(ir, map);
-    return NULL;
+    return hw_place_copies(ir, env, map, size);
 }

@@ -20,4 +20,5 @@ hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_ad
 
 // Steps of hw_assemble(). The second returns the end of the copies and their jump tables.
 hw_error *hw_add_stubs(const struct hw_analysis *analysis, struct hw_ir_func *func);
-uint64_t hw_place_copies(struct hw_ir *ir, struct hw_address_map *map);
+hw_error *hw_place_copies(struct hw_ir *ir, const struct hw_env *env, struct hw_address_map *map,
+                          uint64_t *size);

@@ -40,15 +40,40 @@ static double expected_lines(const struct hw_copy *copy, const struct hw_block_c
     return earlier + chance;
 }
 
-// Padding pays where it keeps the usual path through a function out of one more line.
-static uint64_t best_address(const struct hw_copy *copy, const struct hw_block_count *counts,
-                             uint64_t alignment, uint64_t next)
+// What all threads can work out for a copy before its address is known.
+struct prospect {
+    uint64_t alignment;
+    double lines[HW_CACHE_LINE]; // expected, by its offset in the first
+};
+
+struct placing {
+    const struct hw_ir *ir;
+    const struct hw_address_map *map;
+    struct prospect *prospects; // by copy
+};
+
+static hw_error *find_prospect(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    uint64_t first = hw_align_up(next, alignment), best = first;
+    const struct placing *it = context;
+    const struct hw_ir_func *func = &it->ir->funcs.at[index];
+    const struct hw_copy *copy = &it->map->copies.at[index];
+    struct prospect *prospect = &it->prospects[index];
+    prospect->alignment = required_alignment(it->ir->analysis->backend, func, copy);
+    for (uint64_t at = 0; at < HW_CACHE_LINE && !func->body->layout->is_whole;
+         at += prospect->alignment)
+        prospect->lines[at] = expected_lines(copy, hw_ir_counts(func)->blocks, at);
+    return NULL;
+}
+
+// Padding pays where it keeps the usual path through a function out of one more line.
+static uint64_t best_address(const struct prospect *prospect, uint64_t next)
+{
+    uint64_t first = hw_align_up(next, prospect->alignment), best = first;
     double least = __builtin_inf();
-    for (uint64_t address = first; address < first + HW_CACHE_LINE; address += alignment) {
+    for (uint64_t address = first; address < first + HW_CACHE_LINE;
+         address += prospect->alignment) {
         double cost =
-            expected_lines(copy, counts, address) + (double)(address - first) / HW_CACHE_LINE;
+            prospect->lines[address % HW_CACHE_LINE] + (double)(address - first) / HW_CACHE_LINE;
         if (cost < least) {
             least = cost;
             best = address;
@@ -68,19 +93,25 @@ static uint64_t place_tables(struct hw_ir *ir, struct hw_address_map *map, uint6
     return next;
 }
 
-uint64_t hw_place_copies(struct hw_ir *ir, struct hw_address_map *map)
+hw_error *hw_place_copies(struct hw_ir *ir, const struct hw_env *env, struct hw_address_map *map,
+                          uint64_t *size)
 {
+    HW_AUTO(free)
+    struct prospect *prospects = HW_NEED(reallocarray(NULL, map->copies.count, sizeof *prospects));
+    HW_TRY(hw_parallel_for_many(env, map->copies.count, find_prospect,
+                                &(struct placing){ir, map, prospects}));
     const struct hw_backend *backend = ir->analysis->backend;
     uint64_t next = 0;
     HW_EACH (copy, &map->copies) {
         const struct hw_ir_func *func = &ir->funcs.at[copy - map->copies.at];
-        uint64_t alignment = required_alignment(backend, func, copy);
+        const struct prospect *prospect = &prospects[copy - map->copies.at];
         copy->address = func->body->layout->is_whole // which has no counts
                             ? hw_align_up(next, POINTER_ALIGNMENT)
-                            : best_address(copy, hw_ir_counts(func)->blocks, alignment, next);
+                            : best_address(prospect, next);
         while (backend->may_start_at && !backend->may_start_at(func, copy->address))
-            copy->address += alignment;
+            copy->address += prospect->alignment;
         next = copy->address + copy->size;
     }
-    return place_tables(ir, map, next);
+    *size = place_tables(ir, map, next);
+    return NULL;
 }

@@ -39,6 +39,15 @@ void hw_cfi_free(struct hw_cfi *cfi);
 
 const struct hw_cfi_row *hw_cfi_row_at(const struct hw_cfi *cfi, uint32_t offset);
 
+// The same, and quicker if that is `hint`, a row of `cfi` or NULL.
+static inline const struct hw_cfi_row *
+hw_cfi_row_near(const struct hw_cfi *cfi, const struct hw_cfi_row *hint, uint32_t offset)
+{
+    bool holds = hint && hint->offset <= offset &&
+                 (hint == hw_vec_last(&cfi->rows) || offset < hint[1].offset);
+    return holds ? hint : hw_cfi_row_at(cfi, offset);
+}
+
 // `row` while the register `stack_pointer` is `depth` bytes lower. The result may be `scratch`.
 static inline const struct hw_cfi_row *hw_cfi_deepen(const struct hw_cfi_row *row,
                                                      uint32_t stack_pointer, uint8_t depth,

@@ -66,13 +66,13 @@ static hw_error *translate_cfi(void *context, size_t index, HW_UNUSED unsigned w
     HW_TRY(hw_frame_read(map->binary->elf, hw_original_fde(map, copy), &frame));
     HW_TRY(hw_cfi_read(&cfi, &frame));
 
-    const struct hw_cfi_row *current = &cfi.initial;
+    const struct hw_cfi_row *current = &cfi.initial, *original = NULL;
     struct hw_cfi_row deepened[2];
     uint32_t offset = 0, stack_pointer = hw_backend_of(map->binary->arch)->stack_pointer;
     HW_EACH (insn, &copy->insns) {
+        original = hw_cfi_row_near(&cfi, original, insn->origin);
         const struct hw_cfi_row *row =
-            hw_cfi_deepen(hw_cfi_row_at(&cfi, insn->origin), stack_pointer, insn->depth,
-                          &deepened[current == deepened]);
+            hw_cfi_deepen(original, stack_pointer, insn->depth, &deepened[current == deepened]);
         if (row != current && !hw_cfi_rows_agree(&cfi, current, &cfi, row)) {
             hw_cfi_put_change(out, &cfi, insn->offset - offset, current, row);
             offset = insn->offset;

@@ -25,6 +25,11 @@ static struct hw_fetched fetch(struct hw_code code)
                : (struct hw_fetched){code.address, code.address};
 }
 
+static size_t approach(HW_UNUSED struct hw_code code, size_t at, size_t goal)
+{
+    return goal - (goal - at) % SIZE;
+}
+
 static bool is_landing(const struct hw_fetched *at)
 {
     uint32_t word = hw_load32(at->bytes), hint = word >> 5 & 127;
@@ -311,6 +316,7 @@ static bool only_counts(const struct hw_verifier *verifier, struct hw_code code,
 
 const struct hw_judge hw_judge_aarch64 = {
     .fetch = fetch,
+    .approach = approach,
     .is_landing = is_landing,
     .compare_conditions = compare_conditions,
     .computes_alike = computes_alike,

@@ -12,8 +12,9 @@ static const uint8_t *counterpart(const struct hw_verifier *verifier, struct hw_
 static size_t common_prefix(const uint8_t *a, const uint8_t *b, size_t size)
 {
     size_t at = 0;
-    while (at + 8 <= size && hw_load64(a + at) == hw_load64(b + at))
-        at += 8;
+    for (uint64_t differing; at + 8 <= size; at += 8)
+        if ((differing = hw_load64(a + at) ^ hw_load64(b + at)))
+            return at + (size_t)__builtin_ctzll(differing) / 8;
     while (at < size && a[at] == b[at])
         at++;
     return at;
@@ -38,7 +39,7 @@ static bool replaces(const struct hw_verifier *verifier, const struct hw_fetched
 // The end of the entry patch that holds `address` and is a jump to an equivalent place, or 0.
 static uint64_t patch_end(const struct hw_verifier *verifier, uint64_t address)
 {
-    uint32_t func = hw_func_at(verifier->in, address);
+    uint32_t func = verifier->has_entry_patches ? hw_func_at(verifier->in, address) : HW_NONE;
     const struct hw_copy *copy =
         func == HW_NONE ? NULL : hw_copy_of(verifier->claims, verifier->in->funcs.at[func].address);
     uint64_t patch = copy ? copy->original.address + copy->patch_offset : 0;
@@ -49,16 +50,6 @@ static uint64_t patch_end(const struct hw_verifier *verifier, uint64_t address)
                    jump.insn.flow == HW_FLOW_JUMP
                ? patch + copy->patch_size
                : 0;
-}
-
-// Skips the instructions that end well before `goal`.
-static size_t approach(const struct hw_arch *arch, struct hw_code code, size_t at, size_t goal)
-{
-    struct hw_insn insn;
-    while (at + 2u * arch->max_insn_size < goal &&
-           arch->decode(code.bytes + at, code.size - at, 0, &insn))
-        at += insn.size;
-    return at;
 }
 
 hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
@@ -77,7 +68,7 @@ hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
             at = past_patch - code.address;
             continue;
         }
-        at = approach(verifier->in->arch, code, at, changed);
+        at = verifier->judge->approach(code, at, changed);
         struct hw_fetched in;
         do
             in = verifier->judge->fetch(from_offset(code.bytes, code, at));

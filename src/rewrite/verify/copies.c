@@ -136,10 +136,10 @@ static bool unwinds_alike(const struct hw_verifier *verifier, const struct hw_co
     if (in->cfi.rows.count == 0)
         return true;
     struct hw_cfi_row deepened;
-    const struct hw_cfi_row *in_row = hw_cfi_deepen(hw_cfi_row_at(&in->cfi, insn->origin),
-                                                    verifier->judge->stack_pointer, insn->depth,
-                                                    &deepened),
-                            *out_row = hw_cfi_row_at(&out->cfi, insn->offset);
+    const struct hw_cfi_row *in_row = hw_cfi_deepen(
+                                hw_cfi_row_near(&in->cfi, in->checked, insn->origin),
+                                verifier->judge->stack_pointer, insn->depth, &deepened),
+                            *out_row = hw_cfi_row_near(&out->cfi, out->checked, insn->offset);
     if ((in_row != in->checked || out_row != out->checked) &&
         !hw_cfi_rows_agree(&in->cfi, in_row, &out->cfi, out_row))
         return false;

@@ -10,6 +10,7 @@ struct hw_verifier {
     uint64_t input_end;            // all new code lies past this
     struct hw_address_set renamed; // the functions that are claimed to have a new address
     struct hw_address_set taken;   // the addresses that instructions of the input could take
+    bool has_entry_patches;
 };
 
 struct hw_fetched {
@@ -23,6 +24,9 @@ struct hw_fetched {
 struct hw_judge {
     // The first instruction of `code`.
     struct hw_fetched (*fetch)(struct hw_code code);
+
+    // From the instruction at the offset `at`, the offset of one that starts at `goal` or before.
+    size_t (*approach)(struct hw_code code, size_t at, size_t goal);
 
     // Whether an instruction only marks the target of an indirect transfer.
     bool (*is_landing)(const struct hw_fetched *at);

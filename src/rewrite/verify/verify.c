@@ -48,9 +48,11 @@ static hw_error *survey_input(void *context)
     verifier->renamed.size = verifier->taken.size = verifier->input_end;
     verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
     verifier->taken.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
-    HW_EACH (copy, &verifier->claims->copies)
+    HW_EACH (copy, &verifier->claims->copies) {
+        verifier->has_entry_patches |= copy->patch_size > 0;
         if (copy->takes_address)
             hw_bit_set(verifier->renamed.bits, copy->original.address);
+    }
     HW_EACH (section, &verifier->in->sections) {
         struct hw_code code = {section->data, section->address, section->size};
         uint64_t target;

@@ -1,3 +1,4 @@
+#include "arch/x86/x86.h"
 #include "rewrite/verify/verifier.h"
 
 #include <Zydis/Zydis.h>
@@ -8,8 +9,8 @@ enum { LOCK = 0xf0, LEA = 0x8d };
 static struct hw_fetched fetch(struct hw_code code)
 {
     struct hw_insn insn;
-    for (size_t at = 0; at < code.size && hw_arch_x86_64.decode(code.bytes + at, code.size - at,
-                                                                code.address + at, &insn);
+    for (size_t at = 0;
+         at < code.size && hw_x86_decode(code.bytes + at, code.size - at, code.address + at, &insn);
          at++)
         if (insn.size > 1 || (code.bytes[at] != LOCK && (code.bytes[at] & 0xfe) != 0xf2))
             return (struct hw_fetched){code.address,
@@ -219,6 +220,7 @@ static uint64_t guarded_target(const struct hw_verifier *verifier, const struct 
 
 const struct hw_judge hw_judge_x86_64 = {
     .fetch = fetch,
+    .approach = hw_x86_skip,
     .is_landing = is_landing,
     .compare_conditions = compare_conditions,
     .computes_alike = computes_alike,
