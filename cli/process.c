@@ -44,7 +44,7 @@ static void on_file_too_large(int signal_number)
 // one heap that keeps what is freed, and its start is asked to be in huge pages.
 static void tune_heap(void)
 {
-    enum { HEAD_START = 192 << 20, USUAL_PAD = 2 << 20, LARGEST_ON_HEAP = 32 << 20 };
+    enum { HEAD_START = 320 << 20, USUAL_PAD = 2 << 20, LARGEST_ON_HEAP = 32 << 20 };
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
     mallopt(M_TRIM_THRESHOLD, INT_MAX);

@@ -1,7 +1,19 @@
 #include "base/buf.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
+
+enum { MAX_LEB_SIZE = 10 };
+enum { LARGE = 32 << 20 }; // the allocator maps such a buffer on its own
+
+// The advice covers the whole mapping: one that is split can no longer grow without a copy.
+static void ask_for_huge_pages(char *data)
+{
+    size_t into_page = (uintptr_t)data % (size_t)getpagesize();
+    madvise(data - into_page, into_page + malloc_usable_size(data), MADV_HUGEPAGE);
+}
 
 bool hw_buf_grow(struct hw_buf *buf, size_t extra)
 {
@@ -11,6 +23,8 @@ bool hw_buf_grow(struct hw_buf *buf, size_t extra)
         buf->failed = true;
         return false;
     }
+    if (capacity >= LARGE)
+        ask_for_huge_pages(data);
     buf->data = data;
     buf->capacity = capacity;
     return true;
@@ -42,8 +56,8 @@ void hw_buf_printf(struct hw_buf *buf, const char *format, ...)
 
 static inline void put_digits(struct hw_buf *buf, uint64_t value, unsigned base, const char *digits)
 {
-    size_t count = 1;
-    for (uint64_t rest = value / base; rest; rest /= base)
+    size_t count = base == 16 ? 16 - (size_t)__builtin_clzll(value | 1) / 4 : 1;
+    for (uint64_t rest = base == 16 ? 0 : value / base; rest; rest /= base)
         count++;
     char *room = hw_buf_room(buf, count);
     if (!room)
@@ -71,14 +85,22 @@ void hw_buf_upper_hex(struct hw_buf *buf, uint64_t value)
 void hw_buf_integer(struct hw_buf *buf, uint64_t value, size_t size)
 {
     assert(size <= sizeof value);
-    hw_buf_put(buf, &value, size);
+    char *room = hw_buf_room(buf, sizeof value);
+    if (room) {
+        memcpy(room, &value, sizeof value);
+        buf->size += size;
+    }
 }
 
 void hw_buf_uleb(struct hw_buf *buf, uint64_t value)
 {
+    char *at = hw_buf_room(buf, MAX_LEB_SIZE);
+    if (!at)
+        return;
     for (; value >= 0x80; value >>= 7)
-        hw_buf_putc(buf, (char)(value | 0x80));
-    hw_buf_putc(buf, (char)value);
+        *at++ = (char)(value | 0x80);
+    *at++ = (char)value;
+    buf->size = (size_t)(at - buf->data);
 }
 
 void hw_buf_sleb(struct hw_buf *buf, int64_t value)
