@@ -55,6 +55,9 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(hotweld ${cli_sources})
 add_executable(hotweld::program ALIAS hotweld)
 target_link_libraries(hotweld PRIVATE hotweld_core)
+if(HOTWELD_SANITIZE) # the sanitizers' tables would need 200,000 relocations at each start
+  target_link_options(hotweld PRIVATE -no-pie)
+endif()
 
 set(exported_symbols ${PROJECT_SOURCE_DIR}/src/api/hotweld.map)
 add_library(libhotweld SHARED ${api_sources})

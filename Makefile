@@ -6,7 +6,9 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600
 BENCH_FLAGS ?=
 
-.PHONY: all setup install deb arm64 deb-arm64 demo bench test test-plain test-asan test-tsan test-slow fuzzers fuzz test-spark lint format clean
+.PHONY: all setup install deb arm64 deb-arm64 demo bench lint format clean fuzzers fuzz
+.PHONY: build-plain build-asan build-tsan test test-plain test-asan test-tsan
+.PHONY: test-arm64 test-slow test-spark
 
 all: build/build.ninja
 	cmake --build build
@@ -51,18 +53,41 @@ build/fuzz/build.ninja:
 
 test: test-plain test-asan test-tsan
 
-test-plain: build/build.ninja
+build-plain: build/build.ninja
 	cmake --build build --target all unit-tests fuzzers
+
+build-asan: build/asan/build.ninja
+	cmake --build build/asan --target all unit-tests
+
+build-tsan: build/tsan/build.ninja
+	cmake --build build/tsan
+
+test-plain: build-plain
+	rm -rf build/memo
 	HOTWELD_BUILD=build pytest-3 $(PYTEST_FLAGS)
 
-test-asan: build/asan/build.ninja
-	cmake --build build/asan --target all unit-tests
+test-asan: build-asan
 	HOTWELD_BUILD=build/asan pytest-3 $(PYTEST_FLAGS)
+
+build/arm64/emulated/hotweld: tests/support/emulated.sh | all arm64
+	mkdir -p $(@D)
+	cp -a build/drop-in build/build.ninja $(@D)
+	sed 's|@BUILD@|$(CURDIR)/build|' $< >$@
+	chmod +x $@
+
+# test-slow has the unit tests and the recorder.
+test-arm64: build/arm64/emulated/hotweld
+	HOTWELD_BUILD=$(<D) pytest-3 $(PYTEST_FLAGS) $(addprefix --ignore=tests/,library record unit)
 
 build/arm64/machine:
 	tools/fetch-arm64 $@ linux-image-cloud-arm64 busybox-static
 
-test-slow: all deb-arm64 build/arm64/machine
+# Debian 13 has a kernel with pages of 16 KiB, and builds all programs with BTI and signed returns.
+build/arm64/debian13:
+	tools/fetch-arm64 --release trixie $@ linux-image-arm64-16k libstdc++-14-dev perl-base
+	ln -s usr/lib $@/lib
+
+test-slow: all deb-arm64 build/arm64/machine build/arm64/debian13
 	tools/install-packages --slow
 	cmake --build build/arm64 --target unit-tests
 	pytest-3 $(PYTEST_FLAGS) tests/slow
@@ -76,8 +101,7 @@ $(SPARK_ENV)/bin/spark-submit:
 test-spark: all $(SPARK_ENV)/bin/spark-submit
 	SPARK_ENV=$(abspath $(SPARK_ENV)) pytest-3 tests/commands/on_spark.py
 
-test-tsan: build/tsan/build.ninja
-	cmake --build build/tsan
+test-tsan: build-tsan
 	HOTWELD_BUILD=build/tsan pytest-3 $(PYTEST_FLAGS) tests/commands/test_threads.py \
 		tests/library/test_library.py::test_jobs_side_by_side
 

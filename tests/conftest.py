@@ -1,5 +1,6 @@
 import signal
 
+import memo
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -13,3 +14,4 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 def in_own_folder(tmp_path, monkeypatch):
     """Every test runs in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(memo, "folder", str(tmp_path))

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import profiles
-from harness import BAD_USAGE, SANITIZED, SYSTEM, HOTWELD, hotweld, refusal, run
+from harness import BAD_USAGE, SANITIZED, SYSTEM, HOTWELD, hotweld, refusal, run, seeds
 from profiles import block, document, dump, function, save
 
 NAMES = ["main", "f/1", "g", "a_long_name", "zz"]
@@ -114,7 +114,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_order_or_grouping_gives_the_same_bytes_and_the_exact_sums(kind, files):
     make, count = KINDS[kind]
-    for seed in range(12):
+    for seed in seeds(12):
         rng = random.Random(seed)
         texts = [make(rng) for _ in range(5)]
         names = files(*texts, "")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, ROOT, compile_program, run
+from harness import BUILD, PROGRAMS, ROOT, SANITIZED, compile_program, run
 from overlays import needs_namespaces, script
 
 GUIDES = ["speed-up", "service", "release", "from-bolt", "compilers", "debugging",
@@ -46,6 +46,7 @@ def stand_in_for_postgres():
 
 
 @needs_namespaces
+@pytest.mark.skipif(SANITIZED, reason="it tests the manual; each command has tests of its own")
 @pytest.mark.parametrize("guide", GUIDES)
 def test_commands_run(guide):
     commands = commands_of(guide)

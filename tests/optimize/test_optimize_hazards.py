@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from harness import assemble, hotweld, run, symbols
+from harness import assemble, hotweld, run, seeds, symbols
 
 # `subject` takes 0 to 3. The program prints what it returns for each.
 DRIVER = r"""
@@ -225,7 +225,7 @@ def test_behaviour_survives(case, flags, relocations):
     program = build(CASES[case] + SPARES, *flags, relocations=relocations)
     expected = output_of(program)
     assert len(expected) == 32
-    for seed in range(1, 5):
+    for seed in seeds(4):
         hotweld("optimize", program, "--shuffle", seed, "-o", "shuffled")
         assert output_of("shuffled") == expected, seed
 

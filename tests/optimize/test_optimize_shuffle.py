@@ -19,14 +19,14 @@ def shuffle(binary, seed, out="shuffled"):
 
 
 def check_layouts(binary, seeds):
-    expected = run(binary.absolute()).stdout
+    expected = run(binary.absolute(), pure=True).stdout
     for seed in seeds:
         shuffled, moved = shuffle(binary, seed)
         assert moved >= 8
-        assert run(shuffled).stdout == expected, seed
+        assert run(shuffled, pure=True).stdout == expected, seed
     for strip in ("strip", "llvm-strip-22"):
         assert run(strip, shuffled, "-o", "bare").stderr == ""
-        assert run("./bare").stdout == expected, strip
+        assert run("./bare", pure=True).stdout == expected, strip
     return expected
 
 
@@ -99,9 +99,9 @@ def test_pointers_stay_equal_across_shared_objects(program_flags, library_flags)
                               "-Wl,-soname,libfeatures.so", *library_flags)
     compile_program("program", "main.c", library, "-Wl,-rpath,$ORIGIN", *program_flags)
     Path("libfeatures.so").write_bytes(library.read_bytes())
-    expected = run("./program").stdout
+    expected = run("./program", pure=True).stdout
     for seed in range(1, 5):
         shuffle(library, seed, "libfeatures.so")
-        assert run("./program").stdout == expected
+        assert run("./program", pure=True).stdout == expected
     run("strip", "libfeatures.so")
-    assert run("./program").stdout == expected
+    assert run("./program", pure=True).stdout == expected

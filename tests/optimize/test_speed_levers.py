@@ -14,7 +14,7 @@ LARGE = r"""
     #include <string.h>
     static __attribute__((noinline)) void *where(void) { return __builtin_return_address(0); }
     int large(void) {
-        __asm__ volatile(".rept 60000; mov $100000, %%eax; .endr" ::: "eax");
+        __asm__ volatile(".fill 60000, 5, 0x186a0b8" ::: "eax"); // mov $100000, %eax
         unsigned long here = (unsigned long)where(), start, end, mine = 0;
         char line[512];
         for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);)

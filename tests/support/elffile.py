@@ -5,6 +5,7 @@ from pathlib import Path
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_PHDR = 1, 2, 4, 6
 SHF_ALLOC, SHT_NOBITS = 2, 8
+STT_SECTION, STT_FILE = 3, 4
 
 Segment = namedtuple("Segment", "type flags offset address physical file_size size alignment")
 Section = namedtuple("Section", "name type flags address offset size link info alignment entry")

@@ -1,14 +1,19 @@
 """What the scenario tests share: the program under test, the oracle, and programs to profile."""
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
+
+import memo
+from elffile import STT_FILE, STT_SECTION, Elf
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 BUILD = ROOT / os.environ.get("HOTWELD_BUILD", "build")
 HOTWELD = BUILD / "hotweld"
 SANITIZED = "-fsanitize" in (BUILD / "build.ninja").read_text()
+EMULATED = BUILD.name == "emulated"
 
 BAD_DATA, BAD_USAGE, SYSTEM, THRESHOLD = 1, 2, 3, 4
 
@@ -17,14 +22,28 @@ for tool in ("ASAN", "UBSAN", "TSAN", "LSAN"):
     os.environ.setdefault(f"{tool}_OPTIONS", "exitcode=99")
 
 
-def run(*command, status=0, timeout=120, text=True, **options):
-    """Runs a command and checks its exit status, unless that is None."""
+def run(*command, status=0, timeout=120, text=True, pure=False, **options):
+    """Runs a command and checks its exit status, unless that is None.
+
+    A `pure` one, like a compiler, does not run twice on the same files: see memo.py.
+    """
+    def execute():
+        return subprocess.run(words, capture_output=True, timeout=timeout, **options)
+
+    words = [str(word) for word in command]
+    options["text"] = text
     if text:
         options["errors"] = "surrogateescape"
-    done = subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout,
-                          text=text, **options)
+    pure = pure or memo.TOOLS.fullmatch(words[0])
+    done = memo.remembered(execute, words, options) if pure else execute()
     assert status is None or done.returncode == status, (command, done.returncode, done.stderr)
     return done
+
+
+def seeds(count):
+    """For a test of many short runs. A sanitizer or qemu takes far longer to start than those, and
+    gets a part of them."""
+    return range(1, (count + 3) // 4 + 1 if SANITIZED or EMULATED else count + 1)
 
 
 def hotweld(*arguments, **options):
@@ -50,9 +69,15 @@ def lines(path):
 
 def symbols(binary):
     """Maps each defined symbol's name to its address."""
-    rows = (line.split(" ", 2) for line in
-            run("llvm-nm-22", "--defined-only", binary).stdout.splitlines())
-    return {name: int(address, 16) for address, _, name in rows}
+    elf = Elf(binary)
+    if ".symtab" not in elf.sections:
+        return {}
+    names = elf.contents(".strtab")
+    rows = ((os.fsdecode(names[name:names.index(0, name)]), size, address) for
+            name, info, _, section, address, size in
+            struct.iter_unpack("<IBBHQQ", elf.contents(".symtab"))
+            if section and info & 15 not in (STT_SECTION, STT_FILE))
+    return {name: address for name, _, address in sorted(rows) if not re.match(r"\$[dx]", name)}
 
 
 def build_id(binary):
