@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "bolt/formats.h"
 
+enum { SHORT_LINE = 64 }; // in bytes; room for as many records saves moving them
+
 enum end { SOURCE, TARGET };
 
 struct reader {
@@ -199,6 +201,7 @@ hw_error *hw_fdata_parse(struct hw_input *input, struct hw_profile *profile)
 {
     HW_SCOPED(reader_free) struct reader reader = {.input = input, .profile = profile};
     size_t sort_at = 1 << 20; // so that memory follows the distinct records
+    HW_TRY(hw_vec_reserve(&profile->branches, HW_MIN(input->size / SHORT_LINE, sort_at)));
     for (;;) {
         HW_TRY(hw_line_read(input, &reader.line));
         if (!reader.line.next)

@@ -27,6 +27,7 @@ static hw_error *append_record(struct hw_profile *profile, enum hw_record_kind k
 struct incoming {
     struct hw_location locations[2];
     uint64_t counts[2], key;
+    uint32_t index; // of the result's record with that key, or HW_NONE
 };
 
 static inline void translate(const struct hw_merge_state *state, const struct hw_records *input,
@@ -47,11 +48,12 @@ static inline hw_error *add_record(struct hw_merge *merge, enum hw_record_kind k
                                    struct incoming *record)
 {
     struct hw_records result = hw_records_of(&merge->profile, kind);
-    uint32_t index;
-    do {
+    uint32_t index = record->index;
+    while (index == HW_NONE ||
+           (index != result.count && !hw_record_is_at(&result, index, record->locations))) {
         index = (uint32_t)result.count;
         HW_TRY(hw_map_add(&merge->state->record_indices[kind], record->key++, &index));
-    } while (index != result.count && !hw_record_is_at(&result, index, record->locations));
+    }
     if (index == result.count) {
         HW_TRY(append_record(&merge->profile, kind, record->locations));
         result = hw_records_of(&merge->profile, kind);
@@ -70,7 +72,8 @@ static inline void note_totals(struct hw_merge_state *state, const struct hw_bra
     totals->fresh += is_fresh ? (double)record->count : 0;
 }
 
-// The table is far larger than the cache, so a batch asks for all its slots before it uses one.
+// The table is far larger than the cache, so a batch asks for all its slots before it uses one,
+// and then for their records.
 static inline hw_error *add_records(struct hw_merge *merge, const struct hw_profile *profile,
                                     enum hw_record_kind kind)
 {
@@ -84,6 +87,12 @@ static inline hw_error *add_records(struct hw_merge *merge, const struct hw_prof
             translate(merge->state, &input, start + i, &batch[i]);
             hw_map_prefetch(indices, batch[i].key);
         }
+        struct hw_records result = hw_records_of(&merge->profile, kind);
+        HW_EACH_OF (record, batch, count)
+            if ((record->index = hw_map_get(indices, record->key)) != HW_NONE) {
+                __builtin_prefetch(hw_record_locations(&result, record->index));
+                __builtin_prefetch(hw_record_counts(&result, record->index));
+            }
         for (size_t i = 0; i < count; i++) {
             size_t known = merge->profile.branches.count;
             HW_TRY(add_record(merge, kind, &batch[i]));

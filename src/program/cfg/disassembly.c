@@ -1,5 +1,7 @@
 #include "program/cfg/disassembly.h"
 
+#include "base/map.h"
+
 struct sweep {
     const struct hw_binary *binary;
     const struct hw_cfg_options *options;
@@ -38,6 +40,21 @@ hw_error *hw_note_reference(const struct hw_binary *binary, uint32_t from, uint6
     return hw_vec_push(references, {source, insn->target, from, to, insn->flags});
 }
 
+// Most calls go to a few functions, and looking one up misses the cache.
+static hw_error *note_way_out(struct sweep *sweep, uint32_t offset, const struct hw_insn *insn)
+{
+    hw_reference_vec *references = &sweep->scratch->references;
+    uint64_t *recent = &sweep->scratch->callees[hw_scatter(insn->target, HW_CALLEE_BITS)];
+    size_t known = references->count;
+    if (insn->flow == HW_FLOW_CALL && *recent == insn->target)
+        return NULL;
+    HW_TRY(hw_note_reference(sweep->binary, sweep->out->func, sweep->code.address + offset, insn,
+                             references));
+    if (insn->flow == HW_FLOW_CALL && references->count == known)
+        *recent = insn->target;
+    return NULL;
+}
+
 static bool falls_through_by_request(const struct sweep *sweep, const struct hw_insn *insn)
 {
     return insn->flow == HW_FLOW_TRAP &&
@@ -61,8 +78,7 @@ static hw_error *note_insn(struct sweep *sweep, uint32_t offset, struct hw_insn 
     if (is_direct && is_inside)
         hw_bit_set(out->labels, insn->target - sweep->code.address);
     else if (!is_inside && (is_direct || insn->flags & HW_INSN_REFERS))
-        HW_TRY(hw_note_reference(sweep->binary, out->func, sweep->code.address + offset, insn,
-                                 &scratch->references));
+        HW_TRY(note_way_out(sweep, offset, insn));
 
     if (insn->flow <= HW_FLOW_NOP || falls_through_by_request(sweep, insn))
         return NULL;

@@ -36,12 +36,15 @@ struct hw_disassembly {
     const struct hw_call_site *call_sites; // those of its exception table that have a landing pad
 };
 
+enum { HW_CALLEE_BITS = 10 };
+
 // Scratch space for one thread. A zeroed one is ready.
 struct hw_disassembler {
     HW_VEC(struct hw_transfer) transfers;
     HW_VEC(struct hw_operand) operands;
     hw_reference_vec references;
     struct hw_lsda lsda;
+    uint64_t callees[1 << HW_CALLEE_BITS]; // recent ones that are the starts of functions
 };
 
 hw_error *hw_disassemble(struct hw_disassembler *scratch, const struct hw_cfgs *cfgs, uint32_t func,
