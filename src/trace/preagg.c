@@ -3,6 +3,9 @@
 #include "base/sort.h"
 #include "base/text.h"
 
+// Room for the traces that a file is likely to have saves moving them.
+enum { SHORT_LINE = 24, MOST_RESERVED = 1 << 18 };
+
 struct reader {
     struct hw_line line;
     struct hw_build_id *build_id;
@@ -142,6 +145,7 @@ hw_error *hw_preagg_read(struct hw_input *input, struct hw_build_id *build_id,
     struct reader reader = {
         .build_id = build_id, .own = hw_build_id_text(build_id), .traces = traces};
     bool had_build_id = build_id->size > 0;
+    HW_TRY(hw_vec_reserve(&traces->traces, HW_MIN(input->size / SHORT_LINE, MOST_RESERVED)));
     for (;;) {
         HW_TRY(hw_line_read(input, &reader.line));
         if (!reader.line.next)

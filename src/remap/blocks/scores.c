@@ -79,7 +79,10 @@ static struct postings look_up(const struct hw_scorer *scorer, uint32_t key)
 {
     size_t first = hw_lower_bound(scorer->postings, scorer->posting_count, key, key);
     const struct hw_posting *postings = scorer->postings + first;
-    return (struct postings){postings, hw_rank(postings, scorer->posting_count - first, key, key)};
+    size_t rest = scorer->posting_count - first, reach = 2; // most keys are rare
+    while (reach < rest && postings[reach].key == key)
+        reach *= 4;
+    return (struct postings){postings, hw_rank(postings, HW_MIN(reach, rest), key, key)};
 }
 
 static bool same_posting(const struct hw_posting *a, const struct hw_posting *b)

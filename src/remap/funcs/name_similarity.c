@@ -21,11 +21,6 @@ static bool is_lower(char c)
     return c >= 'a' && c <= 'z';
 }
 
-static bool is_bracket(char c)
-{
-    return c == '<' || c == '>' || c == '(' || c == ')';
-}
-
 // Compilers and linkers number their clones after a dot, and BOLT its namesakes after a slash. Rust
 // ends a name with a hash that changes with the compiler.
 static size_t stem_size(const char *name)
@@ -90,8 +85,8 @@ static size_t strip_arguments(char *text, size_t size)
 {
     size_t kept = 0, depth = 0;
     for (size_t i = *text == '<'; i < size && (depth || (text[i] != '.' && text[i] != '/')); i++) {
-        while (depth && i + 1 < size && !is_bracket(text[i])) // most of a template's name
-            i++;
+        if (depth) // most of a template's name
+            i += strcspn(text + i, "<>()");
         char c = text[i];
         if (!depth && kept >= 8 && memcmp(text + kept - 8, "operator", 8) == 0)
             for (; i + 1 < size && strchr("<>=-()", c); c = text[++i])
@@ -125,9 +120,9 @@ void hw_name_sketch(const char *name, struct hw_buf *scratch, struct hw_name_ske
 
     scratch->size = 0;
     hw_demangle(scratch, name, HW_DEMANGLE_NAME);
+    const char *text = hw_buf_text(scratch);
     if (scratch->failed)
         return;
-    const char *text = scratch->data;
     size_t size = strip_arguments(scratch->data, scratch->size);
     size_t base = last_component(text, size), scope_end = base < 2 ? 0 : base - 2;
     size_t class = last_component(text, scope_end);
