@@ -30,7 +30,7 @@ static hw_error *refuse_without_lines(const struct exporter *exporter)
 {
     const struct hw_binary *binary = exporter->coverage->binary;
     const char *way_out = "build it with -g";
-    if (binary->is_rewritten && !hw_section_named(binary, HW_HOT_SECTION))
+    if (binary->is_rewritten && !hw_section_of_copies(binary->elf))
         way_out = "llvm-bolt keeps them only with --update-debug-sections. Or write fdata, and "
                   "convert that with the original binary";
     else if (exporter->options->format == HW_FORMAT_LLVM)
@@ -107,28 +107,27 @@ static uint32_t choose_gcov_version(const struct exporter *exporter)
 static hw_error *write_gcc(struct exporter *exporter, struct hw_buf *out)
 {
     uint32_t version = choose_gcov_version(exporter);
-    struct hw_tree_options options = {
-        version >= 3 ? HW_DISCRIMINATORS_PLAIN : HW_DISCRIMINATORS_IGNORED, .is_for_gcc = true};
-    HW_TRY(hw_tree_from_lines(&exporter->tree, exporter->coverage, &exporter->map, options));
+    HW_TRY(hw_tree_for_gcc(&exporter->tree, exporter->coverage, &exporter->map, version >= 3));
     return hw_write_gcov(&exporter->tree, version, out);
 }
 
 static hw_error *write_llvm(struct exporter *exporter, struct hw_buf *out)
 {
-    struct hw_tree_options options = {HW_DISCRIMINATORS_PACKED};
+    bool are_packed = true;
     HW_EACH (symbol, &exporter->coverage->binary->symbols)
         if (strcmp(symbol->name, "__llvm_fs_discriminator__") == 0)
-            options.discriminators = HW_DISCRIMINATORS_PLAIN;
+            are_packed = false;
     HW_EACH (range, &exporter->map.ranges)
-        if (options.discriminators == HW_DISCRIMINATORS_PACKED &&
-            range->source.discriminator >> FIRST_PROBE_BIT && range->source.discriminator % 8 == 7)
+        if (are_packed && range->source.discriminator >> FIRST_PROBE_BIT &&
+            range->source.discriminator % 8 == 7)
             return hw_fail(HW_ERR_MISMATCH,
                            "%s was built with pseudo probes, but has lost their sections: write "
                            "fdata, and convert that with the binary as it was linked",
                            exporter->coverage->binary->path);
-    HW_TRY(exporter->probes
-               ? hw_tree_from_probes(&exporter->tree, exporter->coverage, exporter->probes)
-               : hw_tree_from_lines(&exporter->tree, exporter->coverage, &exporter->map, options));
+    HW_TRY(
+        exporter->probes
+            ? hw_tree_from_probes(&exporter->tree, exporter->coverage, exporter->probes)
+            : hw_tree_from_lines(&exporter->tree, exporter->coverage, &exporter->map, are_packed));
     hw_write_llvm_samples(&exporter->tree, out);
     return NULL;
 }

@@ -22,7 +22,7 @@ static int compare_targets(const void *left, const void *right, void *tree)
                ?: strcmp(hw_tree_name(tree, a->target), hw_tree_name(tree, b->target));
 }
 
-static hw_error *join_counts(struct hw_tree *tree)
+static hw_error *join_counts(struct hw_tree *tree, enum hw_join join)
 {
     HW_EACH (count, &tree->counts)
         count->target++; // so that HW_NONE comes first
@@ -34,7 +34,7 @@ static hw_error *join_counts(struct hw_tree *tree)
         count->target--;
         if (!kept || !is_same_location(kept, count) || kept->target != count->target)
             *(kept = kept ? kept + 1 : tree->counts.at) = *count;
-        else if (count->target != HW_NONE || tree->has_probes)
+        else if (count->target != HW_NONE || join == HW_JOIN_SUM)
             hw_add(&kept->count, count->count);
         else
             kept->count = HW_MAX(kept->count, count->count);
@@ -73,9 +73,9 @@ static int compare_instances(const void *left, const void *right, void *context)
                ?: strcmp(hw_tree_name(tree, a->name), hw_tree_name(tree, b->name));
 }
 
-hw_error *hw_tree_sort(struct hw_tree *tree)
+hw_error *hw_tree_sort(struct hw_tree *tree, enum hw_join join)
 {
-    HW_TRY(join_counts(tree));
+    HW_TRY(join_counts(tree, join));
     index_counts(tree);
     for (uint32_t id = (uint32_t)tree->instances.count; id-- > 0;) {
         const struct hw_instance *instance = &tree->instances.at[id];

@@ -44,32 +44,24 @@ struct hw_tree {
     bool has_probes;
 };
 
-// What a compiler makes of the discriminators that it wrote.
-enum hw_discriminators {
-    HW_DISCRIMINATORS_IGNORED,
-    HW_DISCRIMINATORS_PLAIN,
-    HW_DISCRIMINATORS_PACKED, // LLVM's: a base, and the factor by which a loop was unrolled
-};
-
-struct hw_tree_options {
-    enum hw_discriminators discriminators;
-    bool is_for_gcc; // it wants symbols without suffixes, and the targets of indirect calls only
-};
-
-// Both fill a zeroed tree, and sort it.
+// These three fill a zeroed tree, and sort it. LLVM's discriminators are packed, unless they are
+// flow-sensitive: they hold a base, and the factor by which a loop was unrolled.
 hw_error *hw_tree_from_lines(struct hw_tree *tree, const struct hw_coverage *coverage,
-                             const struct hw_source_map *map, struct hw_tree_options options);
+                             const struct hw_source_map *map, bool are_packed);
+hw_error *hw_tree_for_gcc(struct hw_tree *tree, const struct hw_coverage *coverage,
+                          const struct hw_source_map *map, bool has_discriminators);
 hw_error *hw_tree_from_probes(struct hw_tree *tree, const struct hw_coverage *coverage,
                               const struct hw_probes *probes);
 void hw_tree_free(struct hw_tree *tree);
 
-// For those two.
+// For those three.
 
 // Finds or adds an instance.
 hw_error *hw_tree_enter(struct hw_tree *tree, uint32_t parent, uint64_t call, struct hw_string name,
                         uint32_t *instance);
-// Joins the counts of each location: those of probes by their sum, and others by their maximum.
-hw_error *hw_tree_sort(struct hw_tree *tree);
+// Also joins the counts of each location.
+enum hw_join { HW_JOIN_MAXIMUM, HW_JOIN_SUM };
+hw_error *hw_tree_sort(struct hw_tree *tree, enum hw_join join);
 
 static inline const char *hw_tree_name(const struct hw_tree *tree, uint32_t name)
 {

@@ -6,7 +6,7 @@ struct builder {
     struct hw_tree *tree;
     const struct hw_coverage *coverage;
     const struct hw_source_map *map;
-    struct hw_tree_options options;
+    bool are_packed;
     hw_u32_vec instances; // by scope; HW_NONE until it has code
 };
 
@@ -28,35 +28,19 @@ static uint32_t unpack(uint32_t *packed)
 static uint64_t locate(const struct builder *builder, const struct hw_scope *scope,
                        struct hw_source_line source, uint32_t *factor)
 {
-    uint32_t rest = source.discriminator, base = builder->options.discriminators ? rest : 0;
-    *factor = 1;
-    if (builder->options.discriminators == HW_DISCRIMINATORS_PACKED) {
-        base = unpack(&rest);
-        *factor = unpack(&rest) ?: 1;
-    }
-    return hw_location_of((uint16_t)(source.line - scope->line),
-                          builder->options.is_for_gcc ? (uint16_t)base : base);
+    uint32_t rest = source.discriminator, base = builder->are_packed ? unpack(&rest) : rest;
+    *factor = builder->are_packed ? unpack(&rest) ?: 1 : 1;
+    return hw_location_of((uint16_t)(source.line - scope->line), base);
 }
 
-// GCC gives no linkage name to a static function, but looks it up by its symbol if it has one.
-static struct hw_string name_of(const struct builder *builder, const struct hw_scope *scope,
-                                uint64_t address)
+static struct hw_string name_of(const struct hw_scope *scope)
 {
-    const struct hw_binary *binary = builder->coverage->binary;
     const char *name = scope->linkage_name ?: scope->name ?: "";
-    if (!builder->options.is_for_gcc) {
-        const char *suffix = strstr(name, ".llvm.") ?: strchrnul(name, '\n');
-        return (struct hw_string){name, (size_t)(suffix - name)};
-    }
-    uint32_t func = scope->parent == HW_NONE ? hw_func_holding(binary, address) : HW_NONE;
-    if (func != HW_NONE && !scope->linkage_name &&
-        hw_starts_with(binary->funcs.at[func].name, "_Z"))
-        name = binary->funcs.at[func].name;
-    return (struct hw_string){name, strcspn(name, ".")};
+    const char *suffix = strstr(name, ".llvm.") ?: strchrnul(name, '\n');
+    return (struct hw_string){name, (size_t)(suffix - name)};
 }
 
-// `address` is in the scope's code.
-static hw_error *find_instance(struct builder *builder, uint32_t id, uint64_t address)
+static hw_error *find_instance(struct builder *builder, uint32_t id)
 {
     if (builder->instances.at[id] != HW_NONE)
         return NULL;
@@ -64,17 +48,16 @@ static hw_error *find_instance(struct builder *builder, uint32_t id, uint64_t ad
     uint32_t parent = HW_NONE, factor;
     uint64_t call = 0;
     if (scope->parent != HW_NONE) {
-        HW_TRY(find_instance(builder, scope->parent, address));
+        HW_TRY(find_instance(builder, scope->parent));
         parent = builder->instances.at[scope->parent];
         call = locate(builder, &builder->map->scopes.at[scope->parent], scope->call, &factor);
     }
-    return hw_tree_enter(builder->tree, parent, call, name_of(builder, scope, address),
-                         &builder->instances.at[id]);
+    return hw_tree_enter(builder->tree, parent, call, name_of(scope), &builder->instances.at[id]);
 }
 
 static hw_error *add_range(struct builder *builder, const struct hw_source_range *range)
 {
-    HW_TRY(find_instance(builder, range->scope, range->start));
+    HW_TRY(find_instance(builder, range->scope));
     uint32_t instance = builder->instances.at[range->scope], factor;
     uint64_t location =
         locate(builder, &builder->map->scopes.at[range->scope], range->source, &factor);
@@ -102,7 +85,7 @@ static hw_error *add_call(struct builder *builder, const struct hw_covered_call 
     while (callee->parent != HW_NONE)
         callee = &tree->instances.at[callee->parent];
     hw_add(&callee->head, call->count);
-    if (!site || (builder->options.is_for_gcc && !call->is_indirect))
+    if (!site)
         return NULL;
     uint64_t location =
         locate(builder, &builder->map->scopes.at[site->scope], site->source, &(uint32_t){0});
@@ -111,14 +94,14 @@ static hw_error *add_call(struct builder *builder, const struct hw_covered_call 
 }
 
 hw_error *hw_tree_from_lines(struct hw_tree *tree, const struct hw_coverage *coverage,
-                             const struct hw_source_map *map, struct hw_tree_options options)
+                             const struct hw_source_map *map, bool are_packed)
 {
-    HW_SCOPED(builder_free) struct builder builder = {tree, coverage, map, options};
+    HW_SCOPED(builder_free) struct builder builder = {tree, coverage, map, are_packed};
     for (size_t i = 0; i < map->scopes.count; i++)
         HW_TRY(hw_vec_push(&builder.instances, HW_NONE));
     HW_EACH (range, &map->ranges)
         HW_TRY(add_range(&builder, range));
     HW_EACH (call, &coverage->calls)
         HW_TRY(add_call(&builder, call));
-    return hw_tree_sort(tree);
+    return hw_tree_sort(tree, HW_JOIN_MAXIMUM);
 }

@@ -86,5 +86,5 @@ hw_error *hw_tree_from_probes(struct hw_tree *tree, const struct hw_coverage *co
     tree->has_probes = true;
     HW_EACH (func, &funcs)
         HW_TRY(add_func(&builder, *func));
-    return hw_tree_sort(tree);
+    return hw_tree_sort(tree, HW_JOIN_SUM);
 }

@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import BAD_USAGE, PROGRAMS, compile_program, hotweld, refusal, run
+from harness import BAD_USAGE, PROGRAMS, compile_program, hotweld, refusal, run, symbols
 from synthetic import exhaustive_profile, shapes
 
 SOURCE = PROGRAMS / "guided.c"
@@ -239,3 +239,28 @@ def test_the_share_without_lines_is_told():
     said = hotweld("convert", "mixed", "-p", "in", "-o", "out", "--profile-format=llvm",
                    "--allow-empty").stderr
     assert "25.0% of the profile has no line" in said
+
+
+def test_gcc_takes_neither_a_rare_part_of_a_line_nor_a_split_function_amiss():
+    Path("split.c").write_text("""volatile long rare, usual; int printf(const char *, ...);
+        #define SAY printf("%ld %ld", usual, usual)
+        void split(long n) {
+            if (n % 4) return;
+            usual = n;
+            while (usual < 0) SAY, SAY, SAY;
+        }
+        int main(int argc, char **argv) {
+            for (long n = argc; n <= 1000; n++) {
+                split(n);
+                if (n % 100 == 0) rare = n;
+            }
+        }""")
+    program = compile_program("split", "split.c", "-g")
+    assert "split.part.0" in symbols(program)
+    hotweld("instrument", program, "-o", "counting", "--counts", Path("counts").absolute())
+    run("./counting")
+    run("gcc", "-O2", "-c", "split.c", f"-fauto-profile={export(program, 'gcc', profile='counts')}",
+        "-fdump-ipa-afdo=annotated")
+    blocks = re.findall(r"(?s)\[count: (\d+)\]:(.*?)\n\n", Path("annotated").read_text())
+    for variable, expected in (("rare", 10), ("usual", 250)):
+        assert [int(count) for count, text in blocks if f"{variable} =" in text] == [expected]
