@@ -73,11 +73,10 @@ static int next_entry(Dwarf_Die *die, const uint8_t *end)
     return at >= end;
 }
 
-static hw_error *patch_calls_in(struct hw_unit_copy *copy, Dwarf_Die die, const uint8_t *unit_end)
+// All of them have to change. gcc leaves some even in functions that have no code.
+static hw_error *patch_calls(struct hw_unit_copy *copy, Dwarf_Die die, const uint8_t *end)
 {
-    Dwarf_Die sibling;
-    int status = dwarf_siblingof(&die, &sibling);
-    const uint8_t *end = status >= 0 && sibling.addr ? sibling.addr : unit_end;
+    int status;
     while ((status = next_entry(&die, end)) == 0)
         HW_TRY(patch_call(copy, &die));
     return status < 0 ? hw_die_damaged(&die, "is damaged") : NULL;
@@ -98,8 +97,5 @@ hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
         return NULL;
     hw_put_patch(&copy->writer, start + (tables->version >= 5 ? 8 : 6), 0,
                  (struct hw_link){.die = HW_NONE, HW_DEBUG_ABBREV});
-    HW_EACH (function, &copy->home->definitions)
-        if (dwarf_tag(function) == DW_TAG_subprogram)
-            HW_TRY(patch_calls_in(copy, *function, dwarf->at[HW_DEBUG_INFO].data + end));
-    return NULL;
+    return patch_calls(copy, die, dwarf->at[HW_DEBUG_INFO].data + end);
 }
