@@ -1,5 +1,6 @@
 """A call that the optimizer has inlined or promoted still shows, and stops, as a call."""
 import re
+from pathlib import Path
 
 import pytest
 
@@ -17,8 +18,8 @@ def build(compiler, *flags):
 
 
 def crash(program):
-    """Inlined code has no entry, and so no values from there."""
-    return re.sub(r"(\w+)=\1@entry=", r"\1=", core_in_gdb(program))
+    """gdb adds the value on entry to an argument only in a real frame."""
+    return re.sub(r"(?<==)\w+@entry=|, \w+@entry=\w+|/\S*/", "", core_in_gdb(program))
 
 
 @pytest.mark.parametrize("compiler, flags", [
@@ -44,12 +45,38 @@ def test_lldb_and_symbolizers():
                             stack, re.S) for stack in stacks("welded", tool, ["work"])), tool
 
 
-def test_the_ways_out_of_inlined_code_and_what_needs_its_frame():
+def test_the_ways_out_of_inlined_code():
     build("gcc")
     commands = ["break puts", "break printf", "break unusual", "run", "bt", "continue", "bt"]
     before, after = (without_addresses(gdb(name, *commands)) for name in ("before", "welded"))
     assert re.findall(r"(?m)^#.*", after) == re.findall(r"(?m)^#.*", before) != []
-    assert "f=0, unused=<optimized out>" in gdb("welded", "break on_stack", "run")
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", []), ("clang-22", ["-gdwarf-4"]),
+], ids=str)
+def test_arguments_that_were_overwritten_or_are_on_the_stack(compiler, flags):
+    Path("spend.c").write_text("""
+        __attribute__((noinline)) long spend(long spent, volatile long *cell, long c, long d,
+                                             long e, long f, long stacked) {
+            __asm__ volatile("inc %0" : "=D"(c) : "0"(spent + c + d + e + f));
+            return *cell + c;
+        }""")
+    Path("main.c").write_text("""long spend(long, volatile long *, long, long, long, long, long);
+        long *volatile cell = &(long){0};
+        int main(int argc, char **argv) {
+            __asm__ volatile(".fill 5000, 8, 0x841f0f");
+            for (long round = 0; round < 40; round++) {
+                cell = (long *[]){cell, 0}[(argc > 1) & (round == 13)];
+                spend(round + 100, cell, 3, 4, 5, 6, round * 7);
+            }
+        }""")
+    compile_program("before", "main.c", "spend.c", "-g", *flags, compiler=compiler)
+    assert "inlined 1 call" in hotweld("optimize", "before", "-p", count("before"),
+                                       "-o", "welded").stderr
+    expected = crash("before")
+    assert re.search(r"spend \(spent=113, .*stacked=91\)", expected), expected
+    assert crash("welded") == expected
 
 
 def test_a_separate_debug_file_has_them():

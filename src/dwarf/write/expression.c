@@ -122,6 +122,15 @@ static uint64_t read_reference(struct copy *copy, char operand)
                : hw_cursor_u32(&copy->old);
 }
 
+static bool find_old(struct copy *copy, char operand, uint64_t offset, Dwarf_Die *old)
+{
+    Dwarf_Die *owner = copy->copier->owner;
+    if (operand != 'r')
+        offset += dwarf_dieoffset(owner) - dwarf_cuoffset(owner);
+    copy->old.failed |= !dwarf_offdie(dwarf_cu_getdwarf(owner->cu), offset, old);
+    return !copy->old.failed;
+}
+
 static hw_error *copy_reference(struct copy *copy, char operand)
 {
     const struct hw_expression_copier *copier = copy->copier;
@@ -130,13 +139,9 @@ static hw_error *copy_reference(struct copy *copy, char operand)
         hw_buf_putc(&copy->out->bytes, 0);
         return NULL;
     }
-    if (operand != 'r')
-        offset += dwarf_dieoffset(copier->owner) - dwarf_cuoffset(copier->owner);
     Dwarf_Die old;
-    if (!dwarf_offdie(dwarf_cu_getdwarf(copier->owner->cu), offset, &old)) {
-        copy->old.failed = true;
+    if (!find_old(copy, operand, offset, &old))
         return NULL;
-    }
     struct hw_link link = {.section = HW_DEBUG_COUNT, .is_leb128 = operand == 't'};
     HW_TRY(copier->find(copier->context, &old, operand != 'r', &link.die));
     if (operand == 'r' && link.die != HW_NONE)
@@ -201,12 +206,54 @@ static uint8_t new_opcode(uint8_t old)
     return old == DW_OP_call2 ? DW_OP_call4 : old;
 }
 
-// The operations that name an entry lead to the function's variables.
-static bool needs_frame(uint8_t opcode, uint32_t stack_pointer)
+static hw_error *copy_operation(struct copy *copy, uint8_t opcode)
 {
-    return opcode == DW_OP_fbreg || opcode == DW_OP_call_frame_cfa ||
-           opcode == DW_OP_reg0 + stack_pointer || opcode == DW_OP_breg0 + stack_pointer ||
-           (*operands[opcode] && strchr("ehwr", *operands[opcode]));
+    hw_buf_putc(&copy->out->bytes, (char)new_opcode(opcode));
+    for (const char *operand = operands[opcode]; *operand; operand++)
+        HW_TRY(copy_operand(copy, *operand));
+    return NULL;
+}
+
+static hw_error *put_address(struct copy *copy, struct hw_register_offset base, int64_t offset)
+{
+    copy->copier->is_lost |= base.number == HW_NONE;
+    hw_buf_putc(&copy->out->bytes, (char)(DW_OP_breg0 + base.number));
+    hw_buf_sleb(&copy->out->bytes, (int64_t)((uint64_t)base.offset + (uint64_t)offset));
+    return NULL;
+}
+
+static hw_error *put_argument(struct copy *copy, uint8_t opcode)
+{
+    struct hw_expression_copier *copier = copy->copier;
+    struct hw_argument argument = {HW_NONE};
+    if (opcode == DW_OP_GNU_parameter_ref) {
+        find_old(copy, 'w', read_reference(copy, 'w'), &argument.parameter);
+    } else {
+        struct hw_cursor place = hw_cursor_take(&copy->old, hw_cursor_uleb(&copy->old));
+        uint8_t first = hw_cursor_u8(&place);
+        if (first >= DW_OP_reg0 && first <= DW_OP_reg31 && !hw_cursor_left(&place))
+            argument.number = first - DW_OP_reg0;
+    }
+    size_t before = copy->out->bytes.size;
+    HW_TRY(copier->lost_frame->put_argument(copier->context, argument, copy->out));
+    copier->is_lost |= copy->out->bytes.size == before;
+    return NULL;
+}
+
+static hw_error *copy_without_frame(struct copy *copy, uint8_t opcode)
+{
+    const struct hw_lost_frame *frame = copy->copier->lost_frame;
+    if (opcode == DW_OP_fbreg || opcode == DW_OP_breg0 + frame->stack.number)
+        return put_address(copy, opcode == DW_OP_fbreg ? frame->base : frame->stack,
+                           hw_cursor_sleb(&copy->old));
+    if (opcode == DW_OP_call_frame_cfa)
+        return put_address(copy, (struct hw_register_offset){frame->stack.number}, 0);
+    if (*operands[opcode] == 'e' || opcode == DW_OP_GNU_parameter_ref)
+        return put_argument(copy, opcode);
+    // The operations that name an entry lead to the variables of the function itself.
+    copy->copier->is_lost |= opcode == DW_OP_reg0 + frame->stack.number ||
+                             (*operands[opcode] && strchr("hwr", *operands[opcode]));
+    return copy_operation(copy, opcode);
 }
 
 static hw_error *copy_all(struct copy *copy)
@@ -217,10 +264,7 @@ static hw_error *copy_all(struct copy *copy)
         if (!operands[opcode])
             return hw_error_within(hw_die_damaged(copy->copier->owner, "has an unknown operation"),
                                    "DW_OP 0x%x", opcode);
-        copy->copier->needs_frame |= needs_frame(opcode, copy->copier->stack_pointer);
-        hw_buf_putc(&copy->out->bytes, (char)new_opcode(opcode));
-        for (const char *operand = operands[opcode]; *operand; operand++)
-            HW_TRY(copy_operand(copy, *operand));
+        HW_TRY((copy->copier->lost_frame ? copy_without_frame : copy_operation)(copy, opcode));
         if (shift != (int64_t)(copy->out->bytes.size - copy->old.offset)) {
             shift = (int64_t)(copy->out->bytes.size - copy->old.offset);
             HW_TRY(hw_vec_push(&copy->growths, {copy->old.offset, shift}));

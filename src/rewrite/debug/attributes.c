@@ -1,6 +1,5 @@
 // An attribute keeps its value. Addresses go to the copy, and forms that lean on the old unit give
 // way to forms that do not.
-#include "dwarf/write/expression.h"
 #include "rewrite/debug/unit_copy.h"
 
 enum { MAX_TYPE_CHAIN = 16 };
@@ -155,15 +154,29 @@ static hw_error *find_for_expression(void *context, Dwarf_Die *old, bool needs_c
     return *entry != HW_NONE || can_stay ? NULL : need_copy(it->copy, 0, old, entry);
 }
 
-// Leaves the result in the unit's `expression`. Inlined code has lost the frame that some need.
+static hw_error *put_argument(void *context, struct hw_argument argument, struct hw_linked *out)
+{
+    const struct filling *callee = context;
+    struct filling it = {callee->copy, .unit = callee->copy->home};
+    struct hw_cursor value = hw_passed_value(callee->entry.site, argument, &it.entry.old);
+    struct hw_expression_copier copier = {&it.unit->tables, &it.entry.old, find_for_expression,
+                                          &it};
+    return hw_expression_copy(&copier, value, out);
+}
+
+// Leaves the result in the unit's `expression`.
 static hw_error *copy_expression(struct filling *it, struct hw_cursor old, bool *holds)
 {
     struct hw_linked *out = &it->copy->expression;
     out->bytes.size = out->links.count = 0;
+    const struct hw_inlined_site *site = it->entry.site;
+    struct hw_lost_frame frame;
+    if (site)
+        frame = (struct hw_lost_frame){it->copy->input->stack_on_entry, site->base, put_argument};
     struct hw_expression_copier copier = {&it->unit->tables, &it->entry.old, find_for_expression,
-                                          it, it->copy->input->moves->stack_pointer};
+                                          it, site ? &frame : NULL};
     HW_TRY(hw_expression_copy(&copier, old, out));
-    *holds = !it->entry.site || !copier.needs_frame;
+    *holds = !copier.is_lost;
     return NULL;
 }
 

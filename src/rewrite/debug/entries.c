@@ -197,6 +197,8 @@ static hw_error *add_at_point(struct hw_unit_copy *copy, struct hw_entry entry, 
     entry.run = hw_next_run_at(moves, address, NULL);
     if (is_label) // gdb would take one that is missing for a variable
         return add_with_children(copy, entry, depth);
+    if (!entry.site)
+        hw_sites_take_call(copy, address, old);
     for (; entry.run && !entry.site; entry.run = hw_next_run_at(moves, address, entry.run))
         if (entry.run->output_size && !entry.run->is_inlined)
             HW_TRY(add_with_children(copy, entry, depth));

@@ -69,6 +69,20 @@ static hw_error *open_split_unit(struct hw_unit_copy *copy, Dwarf_Die *skeleton,
                               &unit->split.dwarf);
 }
 
+// Without the return address, the stack pointer is the callee's CFA.
+static struct hw_register_offset frame_base_of(Dwarf_Die *callee, struct hw_register_offset stack)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Block base;
+    uint8_t opcode = callee->addr && dwarf_attr(callee, DW_AT_frame_base, &attribute) &&
+                             dwarf_formblock(&attribute, &base) == 0 && base.length == 1
+                         ? *base.data
+                         : 0;
+    if (opcode == DW_OP_call_frame_cfa)
+        return (struct hw_register_offset){stack.number};
+    return opcode == DW_OP_reg0 + stack.number ? stack : (struct hw_register_offset){HW_NONE};
+}
+
 static hw_error *add_site(struct hw_unit_copy *copy, const struct hw_inlined_call *call,
                           bool wants_entries)
 {
@@ -88,6 +102,7 @@ static hw_error *add_site(struct hw_unit_copy *copy, const struct hw_inlined_cal
     if (wants_entries &&
         !dwarf_offdie(dwarf_cu_getdwarf(site.unit->root.cu), callee->entry, &site.callee))
         site.callee = (Dwarf_Die){0};
+    site.base = frame_base_of(&site.callee, copy->input->stack_on_entry);
     return hw_vec_push(&copy->sites, site);
 }
 
@@ -105,6 +120,46 @@ void hw_sites_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans, u
         for (size_t i = hw_lower_bound(copy->sites.at, copy->sites.count, last_byte, span->start);
              i < copy->sites.count && copy->sites.at[i].last_byte < span->end; i++)
             copy->sites.at[i].scope = scope;
+}
+
+void hw_sites_take_call(struct hw_unit_copy *copy, uint64_t last_byte, Dwarf_Die *call)
+{
+    for (size_t i = hw_lower_bound(copy->sites.at, copy->sites.count, last_byte, last_byte);
+         i < copy->sites.count && copy->sites.at[i].last_byte == last_byte; i++)
+        copy->sites.at[i].call = *call;
+}
+
+static bool passes(Dwarf_Die *parameter, struct hw_argument argument)
+{
+    Dwarf_Attribute at;
+    Dwarf_Block place;
+    Dwarf_Die formal;
+    if (argument.number != HW_NONE)
+        return dwarf_formblock(dwarf_attr(parameter, DW_AT_location, &at), &place) == 0 &&
+               place.length == 1 && *place.data == DW_OP_reg0 + argument.number;
+    return dwarf_formref_die(dwarf_attr(parameter, DW_AT_call_parameter, &at)
+                                 ?: dwarf_attr(parameter, DW_AT_abstract_origin, &at),
+                             &formal) &&
+           formal.addr == argument.parameter.addr;
+}
+
+// It is made of what outlasts the call, and inlined code changes none of that: it would have to
+// save it on the stack.
+struct hw_cursor hw_passed_value(const struct hw_inlined_site *site, struct hw_argument argument,
+                                 Dwarf_Die *owner)
+{
+    Dwarf_Die call = site->call;
+    Dwarf_Attribute at;
+    Dwarf_Block value;
+    if (!call.addr)
+        return (struct hw_cursor){0};
+    HW_EACH_CHILD (parameter, &call)
+        if (passes(parameter, argument) &&
+            dwarf_formblock(dwarf_attr(parameter, DW_AT_call_value, &at)
+                                ?: dwarf_attr(parameter, DW_AT_GNU_call_site_value, &at),
+                            &value) == 0)
+            return *owner = *parameter, hw_cursor_over(value.data, value.length);
+    return (struct hw_cursor){0};
 }
 
 const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,

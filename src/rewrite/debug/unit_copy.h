@@ -60,8 +60,10 @@ struct hw_inlined_site {
     const struct hw_moves *moves; // these four are the callee's
     const struct hw_rows *rows;
     struct hw_unit_index *unit;
-    Dwarf_Die callee; // zeroed if it has no entry
-    uint32_t scope;   // the innermost new entry around it, or 0
+    Dwarf_Die callee;               // zeroed if it has no entry
+    struct hw_register_offset base; // of the callee's frame
+    uint32_t scope;                 // the innermost new entry around it, or 0
+    Dwarf_Die call;                 // the old entry of the call site, or zeroed
 };
 
 struct hw_other_split_unit {
@@ -144,6 +146,10 @@ hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id
 hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries);
 hw_error *hw_list_inlined_sites(struct hw_unit_copy *copy, bool wants_entries);
 void hw_sites_enter_scope(struct hw_unit_copy *copy, const hw_span_vec *spans, uint32_t scope);
+void hw_sites_take_call(struct hw_unit_copy *copy, uint64_t last_byte, Dwarf_Die *call);
+// The caller's expression for an argument, and the entry that has it. Empty if there is none.
+struct hw_cursor hw_passed_value(const struct hw_inlined_site *site, struct hw_argument argument,
+                                 Dwarf_Die *owner);
 // NULL if nothing is known of its callee.
 const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
                                          const struct hw_inlined_call *call);

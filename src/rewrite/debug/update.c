@@ -419,6 +419,8 @@ hw_error *hw_update_dwarf(struct hw_image *image, const struct hw_elf *source, c
     HW_TRY(hw_moves_index(moves));
     HW_SCOPED(update_free)
     struct update update = {{&update.dwarf, moves, program, &update.package}, env};
+    update.input.stack_on_entry = (struct hw_register_offset){
+        moves->stack_pointer, source->header->e_machine == EM_X86_64 ? -8 : 0};
     HW_AUTO(hw_error_free) hw_error *error = make_sections(&update, source);
     if (!error)
         return replace_sections(&update, image);

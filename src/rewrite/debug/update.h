@@ -5,6 +5,7 @@
 // copies. So the work follows the size of the hot code.
 #pragma once
 
+#include "dwarf/write/expression.h"
 #include "rewrite/debug/moves.h"
 #include "rewrite/elf/image.h"
 
@@ -14,6 +15,7 @@ struct hw_debug_input {
     const char *program;            // the path of the input, beside which split units may lie
     const struct hw_dwarf *package; // of split units; may be empty
     struct hw_map func_by_name;     // the moved functions, by the hash of a global symbol
+    struct hw_register_offset stack_on_entry; // to a callee, from the caller's
 };
 
 // Puts the changed sections into `image`, and takes out the indexes that would hide the new units.
