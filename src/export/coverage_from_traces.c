@@ -17,7 +17,7 @@ static void builder_free(struct builder *builder)
 static hw_error *find_originals(struct builder *builder)
 {
     const struct hw_bat *bat = builder->bat;
-    const struct hw_section *copies = hw_section_named(builder->coverage->binary, HW_HOT_SECTION);
+    const struct hw_section *copies = hw_section_of_copies(builder->coverage->binary->elf);
     for (uint32_t i = 0; i < bat->fragments.count; i++) {
         const struct hw_bat_fragment *fragment = &bat->fragments.at[i];
         HW_TRY(hw_vec_push(&builder->originals, HW_NONE));

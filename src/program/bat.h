@@ -5,10 +5,19 @@
 #include "program/binary.h"
 
 #define HW_BAT_SECTION ".note.bolt_bat"
-// The code that `hotweld optimize` adds. Unlike the table, it outlasts any strip.
+// The code that hotweld adds. Unlike the table, it outlasts any strip. A finished file may call it
+// .text instead, and then has the second name for the input's.
 #define HW_HOT_SECTION ".hotweld.text"
+#define HW_ORIGINAL_SECTION ".hotweld.org.text"
 // Only in an output of `hotweld instrument`, which has that code too.
 #define HW_COUNTING_SECTION ".hotweld.counting"
+
+// NULL unless hotweld has written the file.
+static inline const struct hw_section *hw_section_of_copies(const struct hw_elf *elf)
+{
+    return hw_elf_section_named(
+        elf, hw_elf_section_named(elf, HW_ORIGINAL_SECTION) ? ".text" : HW_HOT_SECTION);
+}
 
 struct hw_bat_entry {
     uint32_t output_offset; // from the start of the fragment

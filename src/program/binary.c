@@ -29,7 +29,7 @@ static hw_error *adopt_headers(struct hw_binary *binary, const struct hw_binary_
     hw_elf_dynamic(elf, DT_FLAGS, &flags);
     binary->has_text_relocs = flags & DF_TEXTREL || hw_elf_dynamic(elf, DT_TEXTREL, NULL);
     binary->is_rewritten =
-        hw_section_named(binary, HW_BAT_SECTION) || hw_section_named(binary, HW_HOT_SECTION) ||
+        hw_section_named(binary, HW_BAT_SECTION) || hw_section_of_copies(binary->elf) ||
         hw_section_named(binary, ".note.bolt_info") || hw_section_named(binary, ".bolt.org.text");
     binary->has_relocs = hw_section_named(binary, ".rela.text") && !options->ignore_relocs &&
                          hw_elf_section_of_type(elf, SHT_SYMTAB) && !options->debug_file;

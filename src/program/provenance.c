@@ -11,8 +11,7 @@ enum { VERSION = 1 };
 
 bool hw_is_our_output(const struct hw_binary *binary)
 {
-    return hw_section_named(binary, HW_HOT_SECTION) &&
-           !hw_section_named(binary, HW_COUNTING_SECTION);
+    return hw_section_of_copies(binary->elf) && !hw_section_named(binary, HW_COUNTING_SECTION);
 }
 
 void hw_provenance_write(const struct hw_provenance *provenance, struct hw_buf *section)
@@ -91,7 +90,7 @@ static hw_error *derive_from_bat(const struct hw_binary *output, struct hw_prove
 
 hw_error *hw_provenance_read(const struct hw_binary *output, struct hw_provenance *provenance)
 {
-    const struct hw_section *code = hw_section_named(output, HW_HOT_SECTION);
+    const struct hw_section *code = hw_section_of_copies(output->elf);
     const struct hw_section *section = hw_section_named(output, HW_PROVENANCE_SECTION);
     provenance->start = code->address;
     provenance->end = code->address + code->size;
@@ -108,7 +107,8 @@ bool hw_is_made_from(const struct hw_binary *output, const struct hw_provenance 
     if (provenance->build_id.size)
         return hw_build_id_matches(&input->build_id, &provenance->build_id);
     const struct hw_section *text = hw_section_named(input, ".text");
-    const struct hw_section *kept = hw_section_named(output, ".text");
+    const struct hw_section *kept =
+        hw_section_named(output, HW_ORIGINAL_SECTION) ?: hw_section_named(output, ".text");
     const struct hw_section *frames = hw_section_named(input, ".eh_frame");
     if (!text || !kept || text->address != kept->address || text->size != kept->size)
         return false;

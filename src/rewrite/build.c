@@ -121,6 +121,7 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
     hw_stage_done(env, "emit tables and debug information");
     HW_TRY(hw_image_close_segments(image));
     HW_TRY(hw_add_symbols(image, &build->map));
+    hw_name_copies_text(image);
     HW_TRY(hw_image_finish(image));
     hw_stage_done(env, "finish the file");
     return NULL;

@@ -287,7 +287,7 @@ def test_each_instruction_keeps_its_unwind_rules():
     assert len({rule for _, _, rule in expected}) == 3
     optimize(program)
     steps = trace("fast")
-    assert rules("fast", ".hotweld.text") == expected
+    assert rules("fast", ".text") == expected
 
 
 def test_exclusive_sequences_stay_whole():

@@ -25,7 +25,7 @@ def test_exceptions_through_signed_frames():
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_switches_and_pointers_lead_straight_to_the_copies(compiler):
     program = machine(compiler, relocations=True)
-    assert sum(mnemonic == "br" for _, mnemonic, _ in listing(program, ".text")) == 2
+    assert sum(mnemonic == "br" for _, mnemonic, _ in listing(program)) == 2
     optimize(program)
     before, after = trace(program), trace("fast")
     hot = listing("fast")[0][0]

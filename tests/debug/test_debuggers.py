@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from debuggers import (C, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee,
+from debuggers import (C, CRASH, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee,
                        every_line, gdb, hits, hits_in_lldb, marked_lines, stacks, weld)
+from elffile import Elf
 from harness import compile_program, hotweld, run, symbols
 
 FUNCTIONS = {C: ["weigh", "step", "by_tail_call", "with_array", "scaled", "main"],
@@ -69,6 +70,23 @@ def test_a_label_that_stays_behind_is_no_variable():
     assert "get (round=13" in expected and crash_in_gdb(weld("before")) == expected
 
 
+def test_a_call_site_that_gcc_has_left_in_an_abstract_function():
+    source = Path("sites.c")
+    source.write_text("""volatile int sink;
+        __attribute__((noinline)) int leaf(int n) { return sink += n; }
+        int retry(int n) {
+            for (;;) {
+                int status = leaf(n);
+                if (status % 3 == 0) return status;
+                n = status % 7 + 1;
+            }
+        }
+        int main(void) { for (int i = 0; i < 50; i++) retry(i); }""")
+    entries = run("readelf", "-wi", compile_program("before", source, "-g")).stdout
+    assert re.search(r"DW_AT_inline(.*\n(?! <1>))*.*DW_TAG_call_site", entries)
+    assert hits(weld("before"), ["leaf", "retry"]) == hits("before", ["leaf", "retry"])
+
+
 def test_lldb():
     places = marked_lines(C, "in_inlined", "cold_line") + ["step", "scaled"]
     program = debuggee()
@@ -101,10 +119,10 @@ def test_aarch64():
     assert set(after) <= set(before) and any("weigh" in stack for stack in after)
 
 
-def test_perf_and_valgrind_show_the_lines_of_a_copy():
+def test_perf_shows_the_lines_of_a_copy():
     Path("spin.c").write_text("""int main(int argc, char **argv) {
-        volatile long *cell = __builtin_malloc(8); long n = argc > 1 ? 100000000 : 3;
-        do cell[argc > 1 ? 0 : 1] += n; while (--n);
+        volatile long cell = 0, n = argc > 1 ? 100000000 : 3;
+        do cell += n; while (--n);
     }""")
     compile_program("before", "spin.c", "-g")
     hotweld("optimize", "before", "-p", count("before"), "-o", "welded")
@@ -112,6 +130,23 @@ def test_perf_and_valgrind_show_the_lines_of_a_copy():
     report = run("perf", "report", "-i", "data", "--stdio", "-q", "--dsos=welded",
                  "--sort=sym,srcline").stdout
     assert report.split()[2:4] == ["main", "spin.c:3"]
-    run("objcopy", "--rename-section", ".text=.text.cold",
-        "--rename-section", ".hotweld.text=.text", "welded")
-    assert "main (spin.c:3)" in run("valgrind", "-q", "./welded").stderr
+
+
+def test_valgrind_shows_inlined_frames_from_a_debug_file():
+    run("strip", debuggee(), "-o", "bare")
+    hotweld("optimize", "bare", "--debug-file", "before", "-p", count("before"), "-o", "welded")
+    said = run("valgrind", "-q", "./welded", CRASH, status=None).stderr
+    assert re.findall(r"0x\w+: (.*)", said)[:2] == ["weigh (debuggee.c:21)", "step (debuggee.c:29)"]
+
+
+def test_mini_debug_info_keeps_the_name_of_its_section():
+    Path("mini").write_bytes(b"\0")
+    run("objcopy", "--add-section", ".gnu_debugdata=mini", debuggee())
+    assert Elf(weld("before")).sections[".text"].address == Elf("before").sections[".text"].address
+
+
+def test_a_program_that_counts():
+    places = every_line(C) + FUNCTIONS[C]
+    expected = hits(debuggee("-O0"), places), crash_in_gdb("before")
+    hotweld("instrument", "before", "-o", "counts", "--counts", Path("fdata").absolute())
+    assert (hits("counts", places), crash_in_gdb("counts")) == expected

@@ -32,7 +32,7 @@ def eh_frame_rows(program):
 def test_sframe():
     program = compile_program("before", PROGRAMS / "calculator.c", "-Wa,--gsframe")
     file = Elf(weld(program, seed=1))
-    rows, hot = sframe_rows("welded"), file.sections[".hotweld.text"]
+    rows, hot = sframe_rows("welded"), file.sections[".text"]
     assert sframe_rows(program).items() < rows.items()
     expected = {at: depth for at, depth in eh_frame_rows("welded").items()
                 if hot.address <= at < hot.address + hot.size}

@@ -58,7 +58,7 @@ def test_nothing_moves_and_the_headers_are_found(build):
     assert {each for each in old.segments if each.type == PT_NOTE} <= set(new.segments)
     assert (new.phoff == old.phoff) == (build in ("pie", "fixed"))
 
-    code, zeros = new.sections[".hotweld.text"], old.sections[".bss"]
+    code, zeros = new.sections[".text"], old.sections[".bss"]
     assert bias(code) == bias(old.sections[".text"]), "perf annotate"
     assert code.offset >= zeros.offset + zeros.size, "perf would name samples after variables"
 

@@ -259,7 +259,7 @@ def test_a_static_probe_gets_a_site_in_the_copy():
             input=f"S {symbols(program)['subject']:x} 9\n")
     said = run("gdb", "-batch", "-nx", "-ex", "break -probe test:here", "-ex", "run", "-ex",
                "info symbol $pc", "./out", stdin=subprocess.DEVNULL).stdout
-    assert "subject + 6 in section .hotweld.text" in said
+    assert "subject + 6 in section .text" in said
 
 
 @pytest.mark.parametrize("way, filler", [("call second", 0), ("call second", 2),

@@ -45,7 +45,7 @@ def test_by_a_profile(root):
     for file in files:
         hotweld("optimize", file, "-p", f"{file.name}.counts", "-o", f"fast/{file.name}")
     assert "_PyEval_EvalFrameDefault" in run("aarch64-linux-gnu-objdump", "-t", "-j",
-                                             ".hotweld.text", "fast/python3.11").stdout
+                                             ".text", "fast/python3.11").stdout
     check(root, "fast")
 
 

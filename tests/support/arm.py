@@ -141,7 +141,7 @@ def check_program(compiler, source, flags, seeds):
     return check_layouts(full, seeds)
 
 
-def listing(binary, section=".hotweld.text"):
+def listing(binary, section=".text"):
     """The address, the mnemonic and the operands of each instruction."""
     text = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", "-j", section, binary)
     return [(int(address, 16), mnemonic, operands) for address, mnemonic, operands in

@@ -55,7 +55,7 @@ def crash_in_gdb(program, *stop, **options):
     """Its full backtrace. For an output, the crash has to be in a copy."""
     said = gdb(program, "set print frame-arguments all", *stop or ["run"], "info symbol $pc",
                "backtrace -full", arguments=[CRASH], **options)
-    assert ("in section .hotweld.text" in said) == (Path(program).name != "before"), said
+    assert "in section .text" in said, said
     return without_addresses(said[said.rindex("\n#0"):])
 
 

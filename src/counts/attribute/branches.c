@@ -32,7 +32,7 @@ static bool enters_own_copy(const struct hw_attribution *work, struct hw_locatio
 {
     return source.func != target.func && from.func == to.func && from.offset == to.offset &&
            hw_flow_at(work->binary, source) == HW_FLOW_JUMP &&
-           hw_section_named(work->binary, HW_HOT_SECTION);
+           hw_section_of_copies(work->binary->elf);
 }
 
 static hw_error *attribute_branch(const struct hw_attribution *work,

@@ -114,7 +114,7 @@ static hw_error *study_copy(struct walk *walk)
 {
     const struct hw_binary *binary = walk->work->binary;
     const struct hw_section *section = hw_section_at(binary, walk->func->address);
-    walk->is_copy = section && strcmp(section->name, HW_HOT_SECTION) == 0;
+    walk->is_copy = section && section == hw_section_of_copies(binary->elf);
     if (!walk->is_copy || walk->func->fde == HW_NONE || !binary->fdes.at[walk->func->fde].lsda)
         return NULL;
     HW_SCOPED(hw_lsda_free) struct hw_lsda lsda = {0};

@@ -10,7 +10,7 @@ static hw_error *check_has_names(const struct hw_target *target)
 {
     const struct hw_binary *binary = target->binary;
     bool has_moved =
-        hw_section_named(binary, HW_HOT_SECTION) || hw_section_named(binary, ".bolt.org.text");
+        hw_section_of_copies(binary->elf) || hw_section_named(binary, ".bolt.org.text");
     if (!hw_target_bat(target) || !has_moved || binary->symbols.count)
         return NULL;
     return hw_suggest(

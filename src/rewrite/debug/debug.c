@@ -1,6 +1,7 @@
 #include "rewrite/debug/debug.h"
 
 #include "dwarf/separate.h"
+#include "program/bat.h"
 #include "rewrite/debug/update.h"
 
 hw_error *hw_debug_file_plan(struct hw_debug_file *file, const struct hw_binary *input)
@@ -48,4 +49,15 @@ hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map 
     if (hw_has_dwarf(input) || hw_elf_section_named(input, ".debug_frame"))
         HW_TRY(hw_update_dwarf(image, input, input->path, &moves, env));
     return hw_has_dwarf(input) ? NULL : prepare_debug_file(image, &moves);
+}
+
+// Valgrind finds lines and inlined frames only within the one section of that name, which cannot
+// span both. gdb places the symbols of .gnu_debugdata by the names of their sections.
+void hw_name_copies_text(struct hw_image *image)
+{
+    struct hw_out_section *text = hw_image_section(image, ".text");
+    if (!text || hw_image_section(image, ".gnu_debugdata"))
+        return;
+    hw_image_section(image, HW_HOT_SECTION)->name = text->name;
+    text->name = HW_ORIGINAL_SECTION;
 }

@@ -82,7 +82,7 @@ static uint16_t section_like(const struct hw_image *image, const struct hw_secti
 }
 
 static hw_error *add_symbols(struct hw_image *image, const struct hw_elf *source,
-                             const struct hw_moves *moves)
+                             const struct hw_section *copies, const struct hw_moves *moves)
 {
     struct hw_symtab symbols;
     HW_TRY(hw_elf_symtab(source, SHT_SYMTAB, &symbols));
@@ -90,7 +90,7 @@ static hw_error *add_symbols(struct hw_image *image, const struct hw_elf *source
         return NULL;
     HW_EACH_OF (section, source->sections, source->section_count)
         HW_TRY(hw_vec_push(&image->index_of, section_like(image, section)));
-    const struct hw_out_section *hot = hw_image_section(image, HW_HOT_SECTION);
+    uint16_t hot = copies ? section_like(image, copies) : 0;
     HW_SCOPED(hw_symbol_table_free) struct hw_symbol_table table = {0};
     HW_EACH_OF (entry, symbols.entries + 1, symbols.count - 1) {
         Elf64_Sym symbol = *entry;
@@ -105,7 +105,7 @@ static hw_error *add_symbols(struct hw_image *image, const struct hw_elf *source
             Elf64_Sym original = symbol;
             original.st_info = ELF64_ST_INFO(STB_LOCAL, STT_FUNC);
             hw_symbol_table_put(&table, original, name, HW_ORIGINAL_SUFFIX);
-            symbol.st_shndx = (uint16_t)(hot - image->sections.at);
+            symbol.st_shndx = hot;
             symbol.st_value = func->output;
             symbol.st_size = func->output_size;
         }
@@ -145,10 +145,9 @@ hw_error *hw_debug_file_find_source(struct hw_debug_file *file, const struct hw_
 {
     if (!hw_elf_section_named(output, HW_MOVES_SECTION))
         return hw_fail(HW_ERR_UNSUPPORTED, "%s has no " HW_MOVES_SECTION ": %s", output->path,
-                       !hw_elf_section_named(output, HW_HOT_SECTION)
-                           ? "hotweld has not optimized it"
-                       : hw_has_dwarf(output) ? "it holds its own debug information"
-                                              : "optimize its input again");
+                       !hw_section_of_copies(output) ? "hotweld has not optimized it"
+                       : hw_has_dwarf(output)        ? "it holds its own debug information"
+                                                     : "optimize its input again");
     HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
     HW_TRY(hw_moves_read(&moves, output));
     const struct hw_elf input = {output->path, .build_id = moves.input_id};
@@ -184,7 +183,7 @@ hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *ou
     HW_TRY(add_segments(&image, output));
     HW_TRY(add_debug_sections(&image, source));
     HW_TRY(hw_update_dwarf(&image, source, program, &moves, env));
-    HW_TRY(add_symbols(&image, source, &moves));
+    HW_TRY(add_symbols(&image, source, hw_section_of_copies(output), &moves));
     HW_TRY(hw_image_put_sections(&image));
     meet_checksum(&image.file, hw_elf_section_named(output, HW_DEBUG_LINK));
     file->id = output->build_id;

@@ -71,6 +71,8 @@ static void put_rows(struct hw_line_writer *writer, struct hw_line_program *prog
                 writer, &(struct hw_line_row){shift.from, row.file, hides_entries ? 0 : row.line});
         }
         row.address += shift.to - shift.from;
+        if (writer->is_in_sequence && !row.ends_sequence) // an entry patch may cover several rows
+            row.address = HW_MAX(row.address, writer->last.address);
         bool is_demoted = next_demoted < demoted->count && demoted->at[next_demoted] == number;
         next_demoted += is_demoted;
         row.is_stmt &= !is_demoted;

@@ -195,11 +195,17 @@ static hw_error *add_copy(struct hw_moves *moves, const struct hw_copy *copy,
         uint32_t next = block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset;
         while (end < copy->insns.at + copy->insns.count && end->offset < next)
             end++;
-        HW_TRY(add_block(&it, block->part == HW_PART_RARE ? NULL : &it.cfg->blocks[block->block],
-                         first, end));
+        bool is_patch_target = copy->patch_size && block == hw_vec_last(&copy->blocks);
+        HW_TRY(add_block(
+            &it,
+            block->part == HW_PART_RARE || is_patch_target ? NULL : &it.cfg->blocks[block->block],
+            first, end));
     }
+    if (copy->patch_size) // to a debugger, it is one more detour
+        HW_TRY(hw_vec_push(&moves->detours, copy->original.address + copy->patch_offset));
     HW_EACH (offset, &copy->detours)
-        HW_TRY(hw_vec_push(&moves->detours, copy->original.address + *offset));
+        if (*offset >= copy->patch_offset + copy->patch_size)
+            HW_TRY(hw_vec_push(&moves->detours, copy->original.address + *offset));
     return NULL;
 }
 

@@ -1,6 +1,8 @@
 // The stages of instrumenting, in their order. Most are those of any rewrite; see ../build.c.
 #include "base/map.h"
+#include "dwarf/separate.h"
 #include "program/bat.h"
+#include "rewrite/debug/debug.h"
 #include "rewrite/elf/hooks.h"
 #include "rewrite/elf/tables.h"
 #include "rewrite/emit/emit.h"
@@ -154,12 +156,16 @@ static hw_error *move_code(struct hw_instrumenter *it, const struct hw_layout *l
     return NULL;
 }
 
-static hw_error *describe_code(struct hw_build *build, const struct hw_env *env)
+static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
+                               const struct hw_env *env)
 {
     HW_TRY(hw_put_unwind_tables(&build->image, &build->map, env));
     HW_TRY(hw_add_usdt_sites(&build->image, &build->map));
+    if (hw_has_dwarf(cfgs->binary->elf))
+        HW_TRY(hw_add_debug_info(&build->image, &build->map, cfgs, env));
     HW_TRY(hw_image_close_segments(&build->image));
     HW_TRY(hw_add_symbols(&build->image, &build->map));
+    hw_name_copies_text(&build->image);
     HW_TRY(hw_image_finish(&build->image));
     hw_stage_done(env, "emit tables");
     return NULL;
@@ -180,6 +186,6 @@ hw_error *hw_add_counters(struct hw_cfgs *cfgs, const struct hw_counts_file *fil
     HW_TRY(move_code(&it, &layout));
     HW_TRY(hw_measure_exactness(&it, exactness));
     drop_code(&it);
-    HW_TRY(describe_code(&it.build, env));
+    HW_TRY(describe_code(&it.build, cfgs, env));
     return hw_write_build(&it.build, env, output);
 }
