@@ -113,7 +113,8 @@ hw_error *hw_line_table_read(const struct hw_lines *lines, Dwarf_Die *unit,
     const struct hw_line_row *row = &program.row;
     while (hw_line_program_next(&program)) {
         if (!row->ends_sequence) {
-            HW_TRY(hw_vec_push(&rows, {row->address, row->file, row->line, row->discriminator}));
+            HW_TRY(hw_vec_push(
+                &rows, {row->address, row->file, row->line, row->discriminator, row->is_stmt}));
             continue;
         }
         while (rows.count && hw_vec_last(&rows)->address >= row->address)

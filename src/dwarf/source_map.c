@@ -136,6 +136,16 @@ static hw_error *walk_children(struct walk *walk, Dwarf_Die *parent, uint32_t sc
     return NULL;
 }
 
+static bool follows_statement(const struct hw_line_table *table, const struct hw_table_row *row)
+{
+    enum { NEAR = 16 };
+    size_t count = HW_MIN((size_t)(row - table->rows.at) + 1, NEAR);
+    for (const struct hw_table_row *before = row + 1; count--;)
+        if ((--before)->line == row->line && before->file == row->file && before->is_statement)
+            return true;
+    return false;
+}
+
 static hw_error *cut_at_rows(struct walk *walk, struct extent extent)
 {
     const struct hw_line_table *table = &walk->table;
@@ -149,6 +159,7 @@ static hw_error *cut_at_rows(struct walk *walk, struct extent extent)
                                {start,
                                 end,
                                 extent.scope,
+                                follows_statement(table, row),
                                 {hw_file_name(table, row->file), row->line, row->discriminator}}));
     }
     return NULL;

@@ -15,7 +15,8 @@ struct hw_scope {
 
 struct hw_source_range {
     uint64_t start, end;
-    uint32_t scope; // the innermost
+    uint32_t scope;         // the innermost
+    bool follows_statement; // of its line, and closely; code that was moved out of a loop does not
     struct hw_source_line source;
 };
 

@@ -9,6 +9,7 @@
 struct hw_table_row {
     uint64_t address;
     uint32_t file, line, discriminator; // `file` is HW_NONE between sequences
+    bool is_statement;
 };
 
 struct hw_line_table {

@@ -1,6 +1,7 @@
 // GCC gives a block the highest count of its statements, and from there on only ever raises counts.
 // So one that is too low gets mended, and one that is too high makes a rare branch the likely one.
 // A location therefore has the count of its coldest code: that of `rare()` in `if (x) rare();`.
+// What precedes its first statement was moved there, out of a loop, and does not count.
 // Copies of it that are known as such, in clones of the function or by their discriminator, add up.
 //
 // With a profile, GCC splits no function into an inlined head and an `f.part.0`. So both pieces go
@@ -26,6 +27,7 @@ struct builder {
     HW_VEC(struct place) places; // by scope
     struct hw_map split_funcs;   // their instances, by identity_of()
     struct hw_map count_of;      // the index in the tree of each copy of a location
+    HW_VEC(bool) has_statement;  // by that index
 };
 
 static void builder_free(struct builder *builder)
@@ -33,6 +35,7 @@ static void builder_free(struct builder *builder)
     hw_vec_free(&builder->places);
     hw_map_free(&builder->split_funcs);
     hw_map_free(&builder->count_of);
+    hw_vec_free(&builder->has_statement);
 }
 
 static uint64_t identity_of(const struct hw_scope *scope)
@@ -127,23 +130,27 @@ static hw_error *find_split_funcs(struct builder *builder)
 
 // Plain samples also measure how slow an instruction is, and most have none: there the hottest
 // counts.
-static hw_error *add_count(struct builder *builder, uint32_t scope, struct hw_source_line source,
+static hw_error *add_count(struct builder *builder, const struct hw_source_range *code,
                            uint64_t count)
 {
     struct hw_tree *tree = builder->tree;
-    const struct place *place = &builder->places.at[scope];
-    uint32_t variant = builder->has_discriminators ? source.discriminator >> BASE_BITS : 0;
-    struct hw_location_count added = {locate(builder, scope, source),
-                                      hw_multiply(count, variant % (1 << FACTOR_BITS) ?: 1),
-                                      place->instance, HW_NONE};
-    const uint64_t key[] = {place->body, place->instance, added.location, variant};
+    const struct place *place = &builder->places.at[code->scope];
+    uint32_t variant = builder->has_discriminators ? code->source.discriminator >> BASE_BITS : 0;
+    uint64_t location = locate(builder, code->scope, code->source);
+    count = hw_multiply(count, variant % (1 << FACTOR_BITS) ?: 1);
+    const uint64_t key[] = {place->body, place->instance, location, variant};
     uint32_t index = (uint32_t)tree->counts.count;
     HW_TRY(hw_map_add(&builder->count_of, hw_hash(key, sizeof key), &index));
-    if (index == tree->counts.count)
-        return hw_vec_push(&tree->counts, added);
+    if (index == tree->counts.count) {
+        HW_TRY(hw_vec_push(&tree->counts, {location, count, place->instance, HW_NONE}));
+        HW_TRY(hw_vec_push(&builder->has_statement, false));
+    }
     uint64_t *kept = &tree->counts.at[index].count;
-    *kept =
-        builder->coverage->has_samples ? HW_MAX(*kept, added.count) : HW_MIN(*kept, added.count);
+    if (builder->coverage->has_samples)
+        *kept = HW_MAX(*kept, count);
+    else if (count < *kept || (code->follows_statement && !builder->has_statement.at[index]))
+        *kept = count;
+    builder->has_statement.at[index] |= code->follows_statement;
     return NULL;
 }
 
@@ -173,11 +180,9 @@ static hw_error *add_range(struct builder *builder, const struct hw_source_range
     place->hottest = HW_MAX(place->hottest, most);
     hw_add(&builder->tree->instances.at[place->instance].total, most);
     if (coverage->has_samples)
-        return most ? add_count(builder, range->scope, range->source, most) : NULL;
+        return most ? add_count(builder, range, most) : NULL;
     uint64_t first = first_insn_of(builder, range);
-    return first < range->end
-               ? add_count(builder, range->scope, range->source, hw_count_at(coverage, first))
-               : NULL;
+    return first < range->end ? add_count(builder, range, hw_count_at(coverage, first)) : NULL;
 }
 
 // Each inlined head of a split function becomes a call again.
@@ -189,7 +194,9 @@ static hw_error *add_heads(struct builder *builder)
         if (place->instance == HW_NONE || place->body != id || scope->parent == HW_NONE)
             continue;
         hw_add(&builder->tree->instances.at[place->instance].head, place->hottest);
-        HW_TRY(add_count(builder, scope->parent, scope->call, place->hottest));
+        HW_TRY(add_count(builder,
+                         &(struct hw_source_range){.scope = scope->parent, .source = scope->call},
+                         place->hottest));
     }
     return NULL;
 }

@@ -10,7 +10,8 @@ from elffile import PT_NOTE, SHF_ALLOC, SHT_NOBITS, Elf
 from harness import HOTWELD, PROGRAMS, assemble, compile_program, hotweld, run, symbols
 
 PAGE = 4096
-RENAMED = {".eh_frame": ".hotweld.old_frame", ".eh_frame_hdr": ".hotweld.old_frame_hdr"}
+RENAMED = {".text": ".hotweld.org.text",
+           ".eh_frame": ".hotweld.old_frame", ".eh_frame_hdr": ".hotweld.old_frame_hdr"}
 STRIPS = ["strip", "llvm-strip-22", "eu-strip"]
 BUILDS = {
     "pie": [],
