@@ -213,7 +213,7 @@ def test_gdb_and_perf_name_the_copies(profiled):
                "-ex", "continue", "-ex", "continue", "-ex", "info symbol $pc", "-ex", "backtrace",
                "./fast",
                stdin=subprocess.DEVNULL).stdout
-    assert re.search(r"dense_switch.* in section \.hotweld\.text", said)
+    assert re.search(r"dense_switch.* in section \.text", said)
     assert re.search(r"#1 .* work \(.*\n#2 .* main \(", said)
     run("perf", "record", "-N", "-e", "cpu-clock:u", "-o", "perf.data", "./fast", ROUNDS)
     report = run("perf", "report", "--stdio", "--sort=symbol").stdout
