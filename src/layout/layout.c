@@ -37,6 +37,9 @@ hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *count
     HW_EACH (func, &counts->funcs)
         if (has_run(func))
             HW_TRY(add_func(layout, func));
+    double horizon = hw_btb_horizon(counts);
+    HW_EACH (func, &layout->funcs)
+        func->horizon = horizon;
     HW_TRY(hw_parallel_for(env, layout->funcs.count, order_blocks, layout));
     keep_main_whole(layout, counts->cfgs->binary);
     hw_stage_done(env, "order blocks");

@@ -2,16 +2,23 @@
 // no binary.
 #pragma once
 
-#include "counts/counts.h"
+#include "layout/btb.h"
 
 struct hw_func_layout {
     const struct hw_func_counts *counts;
     uint32_t *blocks; // all blocks: the hot ones in their new order, then the cold ones by address
     uint32_t hot_count; // block 0 is always the first; 0 if the function has no blocks
+    double horizon;     // of the whole binary; see btb.h
     bool is_called_indirectly;
     bool is_shuffled; // its counts mean nothing, and passes are to do all that they can
     bool is_whole;    // every block is wanted, also one with a system call
 };
+
+// Whether the CPU will often have forgotten a branch of the function that is taken `count` times.
+static inline bool hw_is_forgotten(const struct hw_func_layout *func, uint64_t count)
+{
+    return hw_btb_forgets(func->horizon, func->counts, count);
+}
 
 // A zeroed layout is empty. It borrows the counts that it is made from.
 struct hw_layout {

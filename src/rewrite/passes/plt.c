@@ -2,6 +2,18 @@
 // line. The slot is read at the same moment as before, so lazy binding works as it did.
 #include "rewrite/passes/passes.h"
 
+// An indirect call that the CPU has forgotten is a misprediction. The entry's own jump serves all
+// callers, and so may be remembered.
+static bool is_entry_faster(const struct hw_analysis *analysis, const struct hw_ir_func *func,
+                            const struct hw_ir_insn *insn)
+{
+    const struct hw_func_counts *counts = hw_ir_counts(func);
+    const struct hw_body *entry = hw_body_at(analysis, insn->target);
+    uint64_t runs = counts->blocks[hw_block_at(counts->cfg, insn->origin)].executed;
+    return entry && entry->layout && hw_is_forgotten(func->body->layout, runs) &&
+           (double)entry->layout->counts->entered > entry->layout->horizon + (double)runs;
+}
+
 hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
     const struct hw_binary *binary = analysis->binary;
@@ -13,7 +25,7 @@ hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *f
         if (callee == HW_NONE || !binary->funcs.at[callee].is_plt)
             continue;
         uint64_t slot = analysis->backend->plt_slot(binary, insn->target);
-        if (slot) {
+        if (slot && !is_entry_faster(analysis, func, insn)) {
             insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
             insn->target = slot;
         }

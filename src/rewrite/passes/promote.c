@@ -1,12 +1,12 @@
-// An indirect call that nearly always goes to one function compares its pointer, and calls that
+// An indirect call that mostly goes to one function compares its pointer, and calls that
 // directly. The CPU then finds the target when it decodes the call, even one that it has forgotten,
 // the way through the callee's original is saved, and the callee can be inlined.
 #include "base/map.h"
 #include "rewrite/passes/passes.h"
 #include "rewrite/passes/splice.h"
 
-// The share is taken as if there had been a few more calls to others, which thin profiles miss.
-static const double LEAST_SHARE = 0.75, UNSEEN_CALLS = 2;
+// The share is taken as if there had been one more call to another, which thin profiles miss.
+static const double LEAST_SHARE = 0.5, UNSEEN_CALLS = 1;
 
 static const struct hw_ir_func *usual_callee(const struct hw_ir *ir, const struct hw_ir_func *func,
                                              uint32_t site)

@@ -20,6 +20,17 @@ static void invert(struct hw_ir_insn *branch, struct hw_ir_insn *jump)
     *jump = (struct hw_ir_insn){taken, branch->origin, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP};
 }
 
+// Where neither way falls through, the branch takes the likelier, which then skips the jump. But a
+// forgotten branch is guessed right only if it is not taken.
+static bool is_better_inverted(const struct hw_ir_func *func, const struct hw_ir_block *block,
+                               const struct hw_ir_insn *branch, const struct hw_ir_insn *jump)
+{
+    uint64_t taken = count_towards(func, block, branch->target),
+             other = count_towards(func, block, jump->target);
+    return hw_is_forgotten(func->body->layout, HW_MAX(taken, other)) ? taken > other
+                                                                     : other > taken;
+}
+
 hw_error *hw_straighten(HW_UNUSED const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
     HW_EACH (block, &func->blocks) {
@@ -30,8 +41,7 @@ hw_error *hw_straighten(HW_UNUSED const struct hw_analysis *analysis, struct hw_
             block == hw_vec_last(&func->blocks) ? UINT64_MAX : hw_ir_block_address(func, block + 1);
         struct hw_ir_insn *branch = block->count > 1 ? jump - 1 : jump;
         if (branch->form == HW_IR_BRANCH && jump->target != next &&
-            (branch->target == next ||
-             count_towards(func, block, jump->target) > count_towards(func, block, branch->target)))
+            (branch->target == next || is_better_inverted(func, block, branch, jump)))
             invert(branch, jump);
         if (jump->target == next)
             jump->form = HW_IR_GONE;
