@@ -2,43 +2,12 @@
 #pragma once
 
 #include "program/binary.h"
-#include "rewrite/op.h"
+#include "rewrite/steps.h"
 
 struct hw_analysis;
 struct hw_body;
 struct hw_ir_func;
 struct hw_ir_insn;
-
-// What code does with an address, beyond storing it or going there.
-enum hw_use {
-    HW_USE_EQUALITY = 1 << 0, // it is tested for being equal to another
-    HW_USE_SUM = 1 << 1,      // other addresses are computed from it
-    HW_USE_BOUND = 1 << 2,    // it is subtracted from another, or asked which is greater
-    HW_USE_ACCESS = 1 << 3,   // the bytes there are read or written
-};
-
-// What becomes of an address, as far as the next instructions and the functions that they call
-// show.
-struct hw_trail {
-    uint8_t uses; // enum hw_use
-    bool is_returned;
-    uint64_t variable; // one that it is stored in, or 0
-};
-
-// What becomes of a word that is read through a pointer.
-struct hw_field_use {
-    uint64_t site; // the instruction that reads it
-    int64_t offset;
-    uint8_t uses;
-    bool repeats; // the pointer is indexed or advanced, as into a table
-};
-enum { HW_MAX_FIELD_USES = 8 };
-
-// What following an address needs to know.
-struct hw_follower {
-    const struct hw_binary *binary;
-    hw_u64_vec accessor_slots; // ascending: those of the GOT for hw_accesses_its_arguments()
-};
 
 // Bytes that read as an instruction which takes the address `target`, whether or not they are one.
 struct hw_lookalike {
@@ -73,7 +42,8 @@ struct hw_backend {
     uint8_t max_nop_size;
     uint32_t jump_reach; // in bytes, either way
     uint32_t reloc_jump_slot;
-    uint32_t stack_pointer;             // its number in DWARF
+    uint32_t stack_pointer; // its number in DWARF
+    const struct hw_convention *convention;
     const struct hw_counting *counting; // see instrument/counting.h; NULL if code cannot count
 
     // The size of the absolute address that a link-time relocation stores; 0 for any other kind.
@@ -82,14 +52,8 @@ struct hw_backend {
     // Replaces the decoder's ops with the instructions of `code`, up to any bytes that are none.
     hw_error *(*decode)(struct hw_op_decoder *decoder, struct hw_code code);
 
-    // Follows the address that the instruction at `address` takes, loads, has as a constant or gets
-    // from a call.
-    struct hw_trail (*follow_address)(const struct hw_follower *follower, uint64_t address);
-
-    // The same for the words that are read through such an address. Returns how many of them have a
-    // use. May be NULL.
-    size_t (*follow_fields)(const struct hw_follower *follower, uint64_t address,
-                            struct hw_field_use fields[HW_MAX_FIELD_USES]);
+    // What the first instruction of `code` does with addresses.
+    void (*describe)(const struct hw_binary *binary, struct hw_code code, struct hw_steps *steps);
 
     // Searches the bytes of `code` without decoding them. Adds to `referenced` whatever they could
     // refer to, and lists the lookalikes that take an address in `wanted`.
@@ -161,6 +125,3 @@ struct hw_backend {
 extern const struct hw_backend hw_backend_x86_64, hw_backend_aarch64;
 
 const struct hw_backend *hw_backend_of(const struct hw_arch *arch);
-
-// For `follow_address`: whether a function is known to read or write where its arguments point.
-bool hw_accesses_its_arguments(const char *function);

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from arm import (MARKED_FOR_BTI, QEMU, arrivals, bare_program, listing, optimize, profile, result,
-                 shuffle, taken, trace)
+from arm import (GCC, MARKED_FOR_BTI, QEMU, arrivals, bare_program, listing, optimize, profile,
+                 result, shuffle, taken, trace)
 from harness import hotweld, refusal, run, symbols
+from inspecting import KINDS, check_what_moves
 
 # Calls f(x0, x1) for x0 from ROUNDS down to 1, with its last result in x1.
 MAIN = """
@@ -378,3 +379,8 @@ def test_much_hot_code_asks_for_huge_pages(far):
     asked = [int(start, 16) for start in re.findall(r"madvise\((0x\w+),2097152,", str(done.stderr))]
     is_filtered = "Seccomp:\t0" not in Path("/proc/self/status").read_text()
     assert asked == ([] if is_filtered else [symbols("fast")["f"]])
+
+
+@pytest.mark.parametrize("kind", ["a table of ranges", "a function's result", "a list", "the stack"])
+def test_code_that_is_read_through_memory_stays(kind):
+    check_what_moves(KINDS[kind], GCC, "-O2", "-fPIC", "-shared")

@@ -4,10 +4,8 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, assemble, compile_program, hotweld, refusal, run, symbols
+from inspecting import KINDS
 
-KINDS = {"a hash of a range": 1, "a copy": 2, "a hook": 3, "a look at the bytes": 4,
-         "a table of ranges": 6, "a range in variables": 7, "a function's result": 8,
-         "a call of memcpy": 9, "a short size": 10}
 BUILDS = {
     "pie": ["-O2"],
     "unoptimized": ["-O0"],
@@ -26,12 +24,14 @@ def build(kind, *flags):
     return at
 
 
-@pytest.mark.parametrize("flags", BUILDS.values(), ids=BUILDS)
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+# Each kind is built in two of the ways here, and in all by the slow tests.
+@pytest.mark.parametrize("kind, flags", [
+    pytest.param(KINDS[kind], BUILDS[way], id=f"{kind}, {way}")
+    for i, kind in enumerate(KINDS) for way in list(BUILDS)[i % 2::2]])
 def test_inspected_code_stays_and_the_rest_moves(kind, flags):
     at = build(kind, "-falign-functions=64", *flags)
     said = hotweld("optimize", "program", "-p", "profile", "-o", "fast").stderr
-    assert run("./fast").stdout == run("./program").stdout
+    assert run("./fast", text=False).stdout == run("./program", text=False).stdout
     assert "are read as data by the program" in said or "-fPIC" in flags
     assert symbols("fast")[f"__BOLT_FDE_FUNCat{at['bystander']:x}"] != at["bystander"]
 

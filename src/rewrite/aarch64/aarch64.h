@@ -62,7 +62,7 @@ bool hw_a64_read_dispatch(struct hw_code code, size_t offset, struct hw_a64_disp
 size_t hw_a64_dispatch_jump(struct hw_code code, size_t offset);
 
 hw_error *hw_a64_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
-struct hw_trail hw_a64_follow_address(const struct hw_follower *follower, uint64_t address);
+void hw_a64_describe(const struct hw_binary *binary, struct hw_code code, struct hw_steps *steps);
 hw_error *hw_a64_search_operands(const struct hw_binary *binary, struct hw_code code,
                                  struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
@@ -86,5 +86,6 @@ void hw_a64_put_advice(struct hw_buf *out, uint64_t address, const struct hw_ran
                        size_t count, uint64_t next);
 void hw_a64_pad(uint8_t *out, size_t size);
 
+extern const struct hw_convention hw_a64_convention;
 extern const struct hw_counting hw_a64_counting;
 struct hw_code hw_a64_runtime(void);

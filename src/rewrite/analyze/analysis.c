@@ -119,8 +119,8 @@ static void analyzer_free(struct hw_analyzer *analyzer)
     free(analyzer->referenced.bits);
     free(analyzer->is_holder.bits);
     hw_vec_free(&analyzer->holders);
-    hw_vec_free(&analyzer->data_slots);
-    hw_vec_free(&analyzer->follower.accessor_slots);
+    hw_vec_free(&analyzer->slots);
+    hw_vec_free(&analyzer->accessor_slots);
 }
 
 hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *layout,
@@ -128,7 +128,7 @@ hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *lay
 {
     *analysis = (struct hw_analysis){binary, hw_backend_of(binary->arch)};
     HW_SCOPED(analyzer_free)
-    struct hw_analyzer analyzer = {analysis, binary, analysis->backend, env, .follower = {binary}};
+    struct hw_analyzer analyzer = {analysis, binary, analysis->backend, env};
     HW_TRY(begin(&analyzer));
     analysis->near_start = find_near_start(&analyzer, layout);
     HW_TRY(hw_decode_bodies(&analyzer, layout));

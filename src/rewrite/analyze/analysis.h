@@ -22,6 +22,14 @@ struct hw_body {
     bool takes_address; // pointers to it are to lead to its copy
 };
 
+// What code does with an address, beyond storing it or going there.
+enum hw_use {
+    HW_USE_EQUALITY = 1 << 0, // it is tested for being equal to another
+    HW_USE_SUM = 1 << 1,      // other addresses are computed from it
+    HW_USE_BOUND = 1 << 2,    // it is subtracted from another, or asked which is greater
+    HW_USE_ACCESS = 1 << 3,   // the bytes there are read or written
+};
+
 // A field of the input that holds the address of code.
 struct hw_ref {
     uint64_t site; // where the program finds it

@@ -4,23 +4,58 @@
 #include "elf/file.h"
 #include "rewrite/analyze/analysis.h"
 
-// What gives code an address: a variable, a slot of the GOT, or a function that returns it.
+// How to get from a holder to an address of code.
+union hw_route {
+    struct {
+        enum hw_root {
+            HW_ROOT_VARIABLE,
+            HW_ROOT_RESULT,   // a register, after a call of the function
+            HW_ROOT_ARGUMENT, // the same, as it was before
+        } root : 2;
+        unsigned reg : 6;
+        uint8_t length;
+        int16_t offsets[3]; // of the fields to load, one after the other
+    };
+    uint64_t key;
+};
+
+// What gives code an address that other code has put there: a variable, or a function.
 struct hw_holder {
-    uint64_t address, value;
-    bool is_guess;
+    uint32_t address;
+    uint32_t base; // of a variable: the address that it was reached from
+    union hw_route route;
+    uint32_t value;
+    bool is_guess, is_followed;
 };
 typedef HW_VEC(struct hw_holder) hw_holder_vec;
 
-// An instruction that names what may be a holder.
+static inline bool hw_is_same_holder(const struct hw_holder *a, const struct hw_holder *b)
+{
+    return a->address == b->address && a->route.key == b->route.key && a->value == b->value;
+}
+
+// One of the GOT that leads to data of the file, or from the PLT to one of its functions.
+struct hw_slot {
+    uint64_t address, value;
+};
+typedef HW_VEC(struct hw_slot) hw_slot_vec;
+
+// An instruction that names an address.
 struct hw_mention {
     uint32_t site, target;
 };
 typedef HW_VEC(struct hw_mention) hw_mention_vec;
 
-// Those of a run of functions.
-struct hw_mentions {
+// What a run of functions does with addresses.
+struct hw_findings {
     hw_mention_vec values;    // it loads a word, or calls a function
     hw_mention_vec addresses; // it takes an address of data
+    hw_ref_vec refs;
+    hw_holder_vec holders;
+    struct hw_met {
+        struct hw_mention mention;
+        uint8_t uses;
+    } last_met; // addresses are often stored in pairs, and one walk does for both
 };
 
 struct hw_analyzer {
@@ -28,11 +63,11 @@ struct hw_analyzer {
     const struct hw_binary *binary;
     const struct hw_backend *backend;
     const struct hw_env *env;
-    struct hw_op_decoder *decoders; // by worker
-    struct hw_follower follower;
-    hw_holder_vec holders;           // that code fills with addresses of code; by address
-    struct hw_address_set is_holder; // those, and the words that hold one from the start
-    hw_holder_vec data_slots;        // of the GOT, with addresses of data; by address
+    struct hw_op_decoder *decoders;  // by worker
+    hw_holder_vec holders;           // by address
+    struct hw_address_set is_holder; // those, and the words that hold code from the start
+    hw_slot_vec slots;               // by address
+    hw_u64_vec accessor_slots;       // ascending: those for hw_accesses_its_arguments()
     const struct hw_section *got;
     uint64_t image_end;
     uint64_t code_start, code_end;    // around all code
@@ -49,11 +84,26 @@ hw_error *hw_freeze_inspected_code(struct hw_analyzer *analyzer);
 hw_error *hw_pin_addresses(struct hw_analyzer *analyzer);
 hw_error *hw_check_ways_in(struct hw_analyzer *analyzer);
 
-// Steps of hw_find_code_refs(). The first comes when all holders are known. The
-// second may run on any thread, and lists what code does with the addresses that it gets from them.
-hw_error *hw_index_holders(struct hw_analyzer *analyzer);
-hw_error *hw_follow_holders(const struct hw_analyzer *analyzer, const struct hw_mentions *mentions,
-                            hw_ref_vec *refs);
+// The steps of hw_find_code_refs() before and after it decodes the functions.
+hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer);
+hw_error *hw_follow_holders(struct hw_analyzer *analyzer, struct hw_findings *chunks, size_t count);
+
+// Finds what becomes of the addresses of code that an instruction takes, loads or gets from a call.
+// If it takes one, the uses of that go to `own_uses`. May run on any thread.
+hw_error *hw_follow(const struct hw_analyzer *analyzer, struct hw_mention start, uint8_t *own_uses,
+                    struct hw_findings *found);
+
+// Whether a number in position-dependent code is likely to be meant as an address of code.
+bool hw_is_landmark(const struct hw_analyzer *analyzer, uint64_t value);
+
+// The slot that the PLT entry at `address` jumps through, or 0.
+uint64_t hw_slot_behind(const struct hw_analyzer *analyzer, uint64_t address);
+
+// The value of one of `slots`, or 0.
+uint64_t hw_slot_value(const struct hw_analyzer *analyzer, uint64_t address);
+
+// Whether a function is known to read or write where its first two arguments point.
+bool hw_accesses_its_arguments(const char *function);
 
 // A step of hw_decode_bodies(), for one function of the layout. It sets `skip` and `hot_blocks`.
 hw_error *hw_check_movable(const struct hw_analyzer *analyzer, struct hw_body *body);
@@ -67,6 +117,11 @@ static inline bool hw_is_code_address(const struct hw_analyzer *analyzer, uint64
 static inline bool hw_is_code_or_end(const struct hw_analyzer *analyzer, uint64_t address)
 {
     return address - analyzer->code_start <= analyzer->code_end - analyzer->code_start;
+}
+
+static inline bool hw_is_in_got(const struct hw_analyzer *analyzer, uint64_t address)
+{
+    return analyzer->got && address - analyzer->got->address < analyzer->got->size;
 }
 
 static inline void hw_mark_referenced(struct hw_analyzer *analyzer, uint64_t address)

@@ -6,11 +6,9 @@ enum { FUNCS_PER_CHUNK = 256 };
 
 // What a run of functions refers to. Chunks are joined in their order.
 struct chunk {
-    hw_ref_vec refs;
     hw_ref_vec stored; // the uses of constants that relocations have listed already
     hw_transfer_vec transfers;
-    hw_holder_vec holders;
-    struct hw_mentions mentions;
+    struct hw_findings *found;
     hw_u64_vec frozen; // addresses
 };
 
@@ -18,35 +16,33 @@ struct sweep {
     struct hw_analyzer *analyzer;
     struct hw_address_set hot_blocks;
     HW_VEC(struct chunk) chunks;
+    HW_VEC(struct hw_findings) findings; // by chunk
 };
 
 static void sweep_free(struct sweep *sweep)
 {
     HW_EACH (chunk, &sweep->chunks) {
-        hw_vec_free(&chunk->refs);
         hw_vec_free(&chunk->stored);
         hw_vec_free(&chunk->transfers);
-        hw_vec_free(&chunk->holders);
-        hw_vec_free(&chunk->mentions.values);
-        hw_vec_free(&chunk->mentions.addresses);
         hw_vec_free(&chunk->frozen);
     }
+    HW_EACH (found, &sweep->findings) {
+        hw_vec_free(&found->values);
+        hw_vec_free(&found->addresses);
+        hw_vec_free(&found->refs);
+        hw_vec_free(&found->holders);
+    }
     hw_vec_free(&sweep->chunks);
+    hw_vec_free(&sweep->findings);
     free(sweep->hot_blocks.bits);
 }
 
-// Finds the uses of the address that `op` takes, and where else it gets to.
 static hw_error *follow(const struct hw_analyzer *analyzer, struct hw_code code,
                         const struct hw_op *op, struct hw_ref *ref, struct chunk *chunk)
 {
-    struct hw_trail trail =
-        analyzer->backend->follow_address(&analyzer->follower, code.address + op->offset);
-    bool is_guess = ref->kind == HW_REF_GUESS && !analyzer->binary->has_relocs;
-    ref->uses = trail.uses;
-    if (trail.variable)
-        HW_TRY(hw_vec_push(&chunk->holders, {trail.variable, ref->target, is_guess}));
-    return trail.is_returned ? hw_vec_push(&chunk->holders, {code.address, ref->target, is_guess})
-                             : NULL;
+    struct hw_mention start = {(uint32_t)code.address + op->offset, (uint32_t)ref->target};
+    ref->uses = 0;
+    return hw_follow(analyzer, start, &ref->uses, chunk->found);
 }
 
 static hw_error *mention(hw_mention_vec *mentions, struct hw_code code, const struct hw_op *op,
@@ -71,24 +67,15 @@ static hw_error *add_operand(const struct hw_analyzer *analyzer, struct hw_code 
                              .is_operand = true};
         if (op->kind == HW_OP_ADDRESS)
             HW_TRY(follow(analyzer, code, op, &ref, chunk));
-        return hw_vec_push(&chunk->refs, ref);
+        return hw_vec_push(&chunk->found->refs, ref);
     }
-    if (op->kind != HW_OP_PLAIN)
-        return op->kind == HW_OP_ADDRESS ? mention(&chunk->mentions.addresses, code, op, target)
-                                         : NULL;
-
-    // An address that is loaded from the GOT or a variable is as good as one that is taken here.
-    HW_TRY(mention(&chunk->mentions.values, code, op, target));
-    const struct hw_ref *slot = hw_ref_at(analyzer->analysis, target);
-    if (!slot)
+    if (op->kind != HW_OP_PLAIN && op->kind != HW_OP_ADDRESS)
         return NULL;
-    struct hw_ref ref = {site, slot->target, .kind = HW_REF_SYMBOL};
-    HW_TRY(follow(analyzer, code, op, &ref, chunk));
-    return ref.uses ? hw_vec_push(&chunk->refs, ref) : NULL;
+    return mention(op->kind == HW_OP_PLAIN ? &chunk->found->values : &chunk->found->addresses, code,
+                   op, target);
 }
 
-// Whether a number in position-dependent code is likely to be meant as an address of code.
-static bool is_landmark(const struct hw_analyzer *analyzer, uint64_t value)
+bool hw_is_landmark(const struct hw_analyzer *analyzer, uint64_t value)
 {
     const struct hw_body *body = hw_body_at(analyzer->analysis, value);
     uint32_t here = hw_func_holding(analyzer->binary, value);
@@ -103,14 +90,16 @@ static hw_error *add_constant(const struct hw_analyzer *analyzer, struct hw_code
     uint64_t value = hw_load32(code.bytes + offset), site = code.address + offset;
     if (!hw_is_code_or_end(analyzer, value))
         return value % 8 == 0 && value < analyzer->image_end
-                   ? mention(&chunk->mentions.addresses, code, op, value)
+                   ? mention(&chunk->found->addresses, code, op, value)
                    : NULL;
     bool is_known = analyzer->binary->has_relocs;
-    if (is_known ? !hw_ref_at(analyzer->analysis, site) : !is_landmark(analyzer, value))
+    if (is_known && !hw_ref_at(analyzer->analysis, site))
         return NULL;
     struct hw_ref ref = {site, value, .size = 4, .kind = HW_REF_GUESS};
     HW_TRY(follow(analyzer, code, op, &ref, chunk));
-    return hw_vec_push(is_known ? &chunk->stored : &chunk->refs, ref);
+    if (!is_known && !hw_is_landmark(analyzer, value) && !(ref.uses & HW_USE_ACCESS))
+        return NULL;
+    return hw_vec_push(is_known ? &chunk->stored : &chunk->found->refs, ref);
 }
 
 static bool holds_data(const struct hw_binary *binary, struct hw_code code)
@@ -144,8 +133,9 @@ static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *dec
         uint64_t target = hw_op_target(op, code.address);
         if (op->field)
             HW_TRY(add_operand(analyzer, code, op, chunk));
-        if (op->kind == HW_OP_CALL)
-            HW_TRY(mention(&chunk->mentions.values, code, op, target));
+        if (op->kind == HW_OP_CALL ||
+            (op->kind == HW_OP_JUMP && target - code.address >= code.size))
+            HW_TRY(mention(&chunk->found->values, code, op, target));
         if (hw_op_is_direct(op)) {
             if (func->fde == HW_NONE && splits_insn(analyzer->analysis, code, target))
                 HW_TRY(hw_vec_push(&chunk->frozen, target));
@@ -170,21 +160,6 @@ static hw_error *sweep_chunk(void *context, size_t index, unsigned worker)
     return NULL;
 }
 
-static hw_error *follow_chunk(void *context, size_t index, HW_UNUSED unsigned worker)
-{
-    const struct sweep *sweep = context;
-    struct chunk *chunk = &sweep->chunks.at[index];
-    return hw_follow_holders(sweep->analyzer, &chunk->mentions, &chunk->refs);
-}
-
-static hw_error *follow_holders(struct sweep *sweep)
-{
-    HW_EACH (chunk, &sweep->chunks)
-        HW_TRY(hw_vec_append(&sweep->analyzer->holders, chunk->holders.at, chunk->holders.count));
-    HW_TRY(hw_index_holders(sweep->analyzer));
-    return hw_parallel_for(sweep->analyzer->env, sweep->chunks.count, follow_chunk, sweep);
-}
-
 static hw_error *mark_hot_blocks(struct sweep *sweep)
 {
     const struct hw_analyzer *analyzer = sweep->analyzer;
@@ -203,13 +178,17 @@ hw_error *hw_find_code_refs(struct hw_analyzer *analyzer)
     HW_SCOPED(sweep_free) struct sweep sweep = {analyzer};
     HW_TRY(mark_hot_blocks(&sweep));
     HW_TRY(hw_vec_resize(&sweep.chunks, analyzer->binary->funcs.count / FUNCS_PER_CHUNK + 1));
+    HW_TRY(hw_vec_resize(&sweep.findings, sweep.chunks.count));
+    HW_EACH (chunk, &sweep.chunks)
+        chunk->found = &sweep.findings.at[chunk - sweep.chunks.at];
+    HW_TRY(hw_mark_initial_holders(analyzer));
     HW_TRY(hw_parallel_for(analyzer->env, sweep.chunks.count, sweep_chunk, &sweep));
-    HW_TRY(follow_holders(&sweep));
+    HW_TRY(hw_follow_holders(analyzer, sweep.findings.at, sweep.findings.count));
     HW_EACH (chunk, &sweep.chunks)
         HW_EACH (constant, &chunk->stored)
             hw_ref_at(analysis, constant->site)->uses = constant->uses;
     HW_EACH (chunk, &sweep.chunks) {
-        HW_TRY(hw_vec_append(&analysis->refs, chunk->refs.at, chunk->refs.count));
+        HW_TRY(hw_vec_append(&analysis->refs, chunk->found->refs.at, chunk->found->refs.count));
         HW_TRY(hw_vec_append(&analysis->transfers, chunk->transfers.at, chunk->transfers.count));
         hw_vec_free(&chunk->transfers);
         HW_EACH (address, &chunk->frozen)

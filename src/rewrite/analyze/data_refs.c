@@ -8,10 +8,8 @@ static hw_error *add_ref(struct hw_analyzer *analyzer, struct hw_ref ref)
         hw_mark_referenced(analyzer, ref.target);
     if (hw_is_code_or_end(analyzer, ref.target))
         return hw_vec_push(&analyzer->analysis->refs, ref);
-    const struct hw_section *got = analyzer->got;
-    return got && ref.site - got->address < got->size
-               ? hw_vec_push(&analyzer->data_slots, {ref.site, ref.target})
-               : NULL;
+    return hw_is_in_got(analyzer, ref.site) ? hw_vec_push(&analyzer->slots, {ref.site, ref.target})
+                                            : NULL;
 }
 
 // Adds the absolute address that is stored at `site`.
@@ -54,6 +52,32 @@ static hw_error *add_symbolic(struct hw_analyzer *analyzer, const Elf64_Rela *re
                                              .kind = HW_REF_SYMBOL});
 }
 
+bool hw_accesses_its_arguments(const char *function)
+{
+    static const char *const names[] = {
+        "memcpy",        "memmove",
+        "mempcpy",       "memcmp",
+        "bcmp",          "bcopy",
+        "memchr",        "memmem",
+        "memset",        "mprotect",
+        "pkey_mprotect", "write",
+        "pwrite",        "pwrite64",
+        "fwrite",        "crc32",
+        "adler32",       "__memcpy_chk",
+        "MD5",           "SHA1",
+        "SHA256",        "SHA512",
+        "MD5_Update",    "SHA1_Update",
+        "SHA256_Update", "EVP_DigestUpdate",
+        "EVP_Digest",    "HMAC_Update",
+        "__memmove_chk",
+    };
+    size_t length = strcspn(function, "@/");
+    HW_EACH_OF (name, names, HW_COUNT(names))
+        if (strncmp(*name, function, length) == 0 && (*name)[length] == '\0')
+            return true;
+    return false;
+}
+
 // Functions that are chosen at load time may have no name, but are mostly those of <string.h>.
 static hw_error *note_slot(struct hw_analyzer *analyzer, const Elf64_Rela *reloc,
                            const struct hw_symtab *dynsym)
@@ -63,7 +87,10 @@ static hw_error *note_slot(struct hw_analyzer *analyzer, const Elf64_Rela *reloc
     bool accesses = symbol ? symbol->st_shndx == SHN_UNDEF &&
                                  hw_accesses_its_arguments(hw_symtab_name(dynsym, symbol))
                            : ELF64_R_TYPE(reloc->r_info) == analyzer->binary->arch->reloc_irelative;
-    return accesses ? hw_vec_push(&analyzer->follower.accessor_slots, reloc->r_offset) : NULL;
+    if (symbol && symbol->st_shndx != SHN_UNDEF &&
+        ELF64_R_TYPE(reloc->r_info) == analyzer->backend->reloc_jump_slot)
+        return hw_vec_push(&analyzer->slots, {reloc->r_offset, symbol->st_value});
+    return accesses ? hw_vec_push(&analyzer->accessor_slots, reloc->r_offset) : NULL;
 }
 
 static hw_error *read_dynamic_relocs(struct hw_analyzer *analyzer, const struct hw_section *section)
@@ -195,7 +222,7 @@ hw_error *hw_find_data_refs(struct hw_analyzer *analyzer)
             HW_TRY(search_words(analyzer, section));
         HW_TRY(read_static_relocs(analyzer, section));
     }
-    HW_TRY(hw_sort_distinct(&analyzer->follower.accessor_slots));
-    HW_TRY(hw_sort_by(&analyzer->data_slots, address));
+    HW_TRY(hw_sort_distinct(&analyzer->accessor_slots));
+    HW_TRY(hw_sort_by(&analyzer->slots, address));
     return hw_sort_by(&analyzer->analysis->refs, site);
 }

@@ -1,119 +1,161 @@
 // Follows the addresses of code that a function does not take itself. It may read one from a table,
-// or from a variable that another function has set, or get it from a call.
+// or from a variable that another function has set, or get it from a call. It may then hand that on
+// in the same ways, so this goes in rounds.
 #include "rewrite/analyze/analyzer.h"
 
-// A holder with more values than these is one of callbacks.
-enum { MAX_VALUES = 4, MAX_ROW_SIZE = 64, MAX_TABLE_VALUES = 64 };
+enum { MAX_ROUNDS = 4, MAX_ROW_SIZE = 64 };
 
-static bool is_same_holder(void *kept, const void *item)
+// What a program fills and then names more often than this is for its callbacks.
+enum { MAX_MENTIONS = 16 };
+
+uint64_t hw_slot_behind(const struct hw_analyzer *analyzer, uint64_t address)
 {
-    const struct hw_holder *a = kept, *b = item;
-    return a->address == b->address && a->value == b->value;
+    return hw_plt_slot(analyzer->binary, address)
+               ?: analyzer->backend->plt_slot(analyzer->binary, address);
 }
 
-hw_error *hw_index_holders(struct hw_analyzer *analyzer)
+uint64_t hw_slot_value(const struct hw_analyzer *analyzer, uint64_t address)
 {
-    HW_TRY(hw_sort_by(&analyzer->holders, address));
-    hw_fold(&analyzer->holders, is_same_holder);
+    const hw_slot_vec *slots = &analyzer->slots;
+    if (!slots->count || address < slots->at->address || address > hw_vec_last(slots)->address)
+        return 0;
+    const struct hw_slot *slot = &slots->at[hw_rank(slots->at, slots->count, address, address) - 1];
+    return slot->address == address ? slot->value : 0;
+}
+
+static void mark(struct hw_address_set *set, uint64_t address)
+{
+    if (address < set->size)
+        hw_bit_set(set->bits, address);
+}
+
+hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer)
+{
     struct hw_address_set *set = &analyzer->is_holder;
     set->size = analyzer->image_end;
     set->bits = HW_NEED(calloc(hw_bit_words(set->size), sizeof *set->bits));
-    HW_EACH (holder, &analyzer->holders)
-        if (holder->address < set->size)
-            hw_bit_set(set->bits, holder->address);
     HW_EACH (ref, &analyzer->analysis->refs)
-        if (ref->site < set->size && !hw_is_code_address(analyzer, ref->site))
-            hw_bit_set(set->bits, ref->site);
+        if (!hw_is_code_address(analyzer, ref->site))
+            mark(set, ref->site);
     return NULL;
 }
 
-static hw_error *add_use(hw_ref_vec *refs, uint64_t site, uint64_t value, uint8_t uses,
-                         bool is_guess)
+struct round {
+    const struct hw_analyzer *analyzer;
+    struct hw_findings *chunks;
+    size_t chunk_count;
+    struct hw_address_set is_new;  // the holders whose mentions are to be followed
+    HW_VEC(hw_mention_vec) starts; // by chunk
+    hw_u32_vec crowded;            // ascending: targets with too many mentions
+};
+
+static void round_free(struct round *round)
 {
-    return hw_vec_push(refs, {site, value, .uses = uses, is_guess ? HW_REF_GUESS : HW_REF_SYMBOL});
+    HW_EACH (starts, &round->starts)
+        hw_vec_free(starts);
+    hw_vec_free(&round->starts);
+    hw_vec_free(&round->crowded);
+    free(round->is_new.bits);
 }
 
-// For the values that code gives a holder.
-static hw_error *use_stored(const struct hw_analyzer *analyzer, uint64_t address, uint64_t site,
-                            uint8_t uses, hw_ref_vec *refs)
+static bool is_near_holder(const struct round *round, uint64_t address)
 {
-    const hw_holder_vec *holders = &analyzer->holders;
-    size_t first = hw_lower_bound(holders->at, holders->count, address, address);
-    for (size_t i = first; uses && i < HW_MIN(holders->count, first + MAX_VALUES) &&
-                           holders->at[i].address == address;
-         i++)
-        HW_TRY(add_use(refs, site, holders->at[i].value, uses, holders->at[i].is_guess));
-    return NULL;
-}
-
-// For the values that the file gives it, and the further rows of a table.
-static hw_error *use_initial(const struct hw_analyzer *analyzer, uint64_t address,
-                             const struct hw_field_use *field, hw_ref_vec *refs)
-{
-    const struct hw_ref *first = hw_ref_at(analyzer->analysis, address);
-    if (!first)
-        return NULL;
-    bool has_rows = field->repeats && field->uses & (HW_USE_ACCESS | HW_USE_BOUND);
-    size_t left = (size_t)(hw_vec_last(&analyzer->analysis->refs) - first) + 1;
-    HW_EACH_OF (ref, first, HW_MIN(left, has_rows ? MAX_TABLE_VALUES : 1)) {
-        if (ref != first && ref->site - ref[-1].site > MAX_ROW_SIZE)
-            break;
-        HW_TRY(add_use(refs, field->site, ref->target, field->uses, ref->kind == HW_REF_GUESS));
-    }
-    return NULL;
-}
-
-static bool holds_code_near(const struct hw_analyzer *analyzer, uint64_t address)
-{
-    for (uint64_t offset = 0; offset < MAX_ROW_SIZE; offset += 8)
-        if (hw_address_set_has(&analyzer->is_holder, address + offset))
+    for (uint64_t offset = 0; address % 8 == 0 && offset < MAX_ROW_SIZE; offset += 8)
+        if (hw_address_set_has(&round->is_new, address + offset))
             return true;
     return false;
 }
 
-static hw_error *follow_fields(const struct hw_analyzer *analyzer, uint64_t site, uint64_t data,
-                               hw_ref_vec *refs)
+static hw_error *list_starts(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    if (!analyzer->backend->follow_fields || data % 8 || !holds_code_near(analyzer, data))
-        return NULL;
-    struct hw_field_use fields[HW_MAX_FIELD_USES];
-    size_t count = analyzer->backend->follow_fields(&analyzer->follower, site, fields);
-    HW_EACH_OF (field, fields, count) {
-        if (field->offset < 0) // an index that does not start at 0 makes up for it
+    const struct round *round = context;
+    HW_EACH (mention, &round->chunks[index].values)
+        if (hw_address_set_has(&round->is_new, mention->target))
+            HW_TRY(hw_vec_push(&round->starts.at[index], *mention));
+    HW_EACH (mention, &round->chunks[index].addresses)
+        if (is_near_holder(round, mention->target))
+            HW_TRY(hw_vec_push(&round->starts.at[index], *mention));
+    return NULL;
+}
+
+static hw_error *find_crowded(struct round *round)
+{
+    HW_SCOPED(hw_vec_free) hw_u32_vec targets = {0};
+    HW_EACH (starts, &round->starts)
+        HW_EACH (start, starts)
+            HW_TRY(hw_vec_push(&targets, start->target));
+    HW_TRY(hw_sort_numbers(&targets));
+    for (size_t i = MAX_MENTIONS; i < targets.count; i++)
+        if (targets.at[i] == targets.at[i - MAX_MENTIONS])
+            HW_TRY(hw_vec_push(&round->crowded, targets.at[i]));
+    return NULL;
+}
+
+static hw_error *follow_starts(void *context, size_t index, HW_UNUSED unsigned worker)
+{
+    const struct round *round = context;
+    HW_EACH (start, &round->starts.at[index])
+        if (!hw_sorted_has(&round->crowded, start->target))
+            HW_TRY(hw_follow(round->analyzer, *start, NULL, &round->chunks[index]));
+    return NULL;
+}
+
+// Code also gets at a variable through the GOT, and at a function through the PLT.
+static void mark_stand_ins(struct round *round)
+{
+    const struct hw_binary *binary = round->analyzer->binary;
+    HW_EACH (slot, &round->analyzer->slots)
+        if (hw_is_code_address(round->analyzer, slot->value)
+                ? hw_address_set_has(&round->is_new, slot->value)
+                : is_near_holder(round, slot->value))
+            mark(&round->is_new, slot->address);
+    HW_EACH (func, &binary->funcs)
+        if (func->is_plt &&
+            hw_address_set_has(&round->is_new, hw_slot_behind(round->analyzer, func->address)))
+            mark(&round->is_new, func->address);
+}
+
+// Adds the holders that the last round has found. The sort keeps the older of two in front.
+static hw_error *gather(struct hw_analyzer *analyzer, struct round *round)
+{
+    hw_holder_vec *holders = &analyzer->holders;
+    HW_EACH_OF (chunk, round->chunks, round->chunk_count) {
+        HW_TRY(hw_vec_append(holders, chunk->holders.at, chunk->holders.count));
+        chunk->holders.count = 0;
+    }
+    HW_TRY(hw_sort_by(holders, route.key));
+    HW_TRY(hw_sort_by(holders, value));
+    HW_TRY(hw_sort_by(holders, address));
+    hw_fold(holders, hw_is_same_holder);
+    HW_EACH (holder, holders) {
+        if (holder->is_followed)
             continue;
-        uint64_t address = data + (uint64_t)field->offset;
-        HW_TRY(use_stored(analyzer, address, field->site, field->uses, refs));
-        HW_TRY(use_initial(analyzer, address, field, refs));
+        holder->is_followed = true;
+        mark(&analyzer->is_holder, holder->address);
+        mark(&round->is_new, holder->address);
+        mark(&round->is_new, holder->base ?: holder->address);
     }
     return NULL;
 }
 
-static hw_error *follow_value(const struct hw_analyzer *analyzer, struct hw_mention mention,
-                              hw_ref_vec *refs)
+// The first round is for what the file's data holds.
+hw_error *hw_follow_holders(struct hw_analyzer *analyzer, struct hw_findings *chunks, size_t count)
 {
-    const hw_holder_vec *slots = &analyzer->data_slots;
-    if (slots->count && mention.target - analyzer->got->address < analyzer->got->size) {
-        size_t at = hw_lower_bound(slots->at, slots->count, address, mention.target);
-        return at < slots->count && slots->at[at].address == mention.target
-                   ? follow_fields(analyzer, mention.site, slots->at[at].value, refs)
-                   : NULL;
+    size_t size = hw_bit_words(analyzer->is_holder.size) * sizeof(uint64_t);
+    for (unsigned number = 0; number <= MAX_ROUNDS; number++) {
+        HW_SCOPED(round_free) struct round round = {analyzer, chunks, count, analyzer->is_holder};
+        round.is_new.bits = calloc(size, 1);
+        HW_NEED(round.is_new.bits);
+        HW_TRY(hw_vec_resize(&round.starts, count));
+        if (number == 0)
+            memcpy(round.is_new.bits, analyzer->is_holder.bits, size);
+        else
+            HW_TRY(gather(analyzer, &round));
+        mark_stand_ins(&round);
+        HW_TRY(hw_parallel_for(analyzer->env, count, list_starts, &round));
+        if (number > 0)
+            HW_TRY(find_crowded(&round));
+        HW_TRY(hw_parallel_for(analyzer->env, count, follow_starts, &round));
     }
-    const hw_holder_vec *holders = &analyzer->holders;
-    if (!hw_address_set_has(&analyzer->is_holder, mention.target))
-        return NULL;
-    size_t at = hw_lower_bound(holders->at, holders->count, address, mention.target);
-    if (at == holders->count || holders->at[at].address != mention.target)
-        return NULL;
-    struct hw_trail trail = analyzer->backend->follow_address(&analyzer->follower, mention.site);
-    return use_stored(analyzer, mention.target, mention.site, trail.uses, refs);
-}
-
-hw_error *hw_follow_holders(const struct hw_analyzer *analyzer, const struct hw_mentions *mentions,
-                            hw_ref_vec *refs)
-{
-    HW_EACH (mention, &mentions->values)
-        HW_TRY(follow_value(analyzer, *mention, refs));
-    HW_EACH (mention, &mentions->addresses)
-        HW_TRY(follow_fields(analyzer, mention->site, mention->target, refs));
     return NULL;
 }

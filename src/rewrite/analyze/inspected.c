@@ -92,9 +92,9 @@ static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *
 {
     if (is_end(analyzer, high)) // or else they are functions without unwind records
         return low->uses != HW_USE_EQUALITY || high->uses != HW_USE_EQUALITY;
-    return low->uses & HW_USE_BOUND
-               ? high->uses & DELIMITS
-               : low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM && high->uses & DELIMITS;
+    bool is_scanned =
+        low->size && high->size && low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM;
+    return (low->uses & HW_USE_BOUND || is_scanned) && high->uses & DELIMITS;
 }
 
 static bool is_etext(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
@@ -123,8 +123,10 @@ static bool join_uses(void *kept, const void *item)
 {
     struct hw_ref *a = kept;
     const struct hw_ref *b = item;
-    if (a->target == b->target)
+    if (a->target == b->target) {
         a->uses |= b->uses;
+        a->size = HW_MAX(a->size, b->size);
+    }
     return a->target == b->target;
 }
 

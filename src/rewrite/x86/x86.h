@@ -8,9 +8,7 @@ enum { HW_X86_MAX_NOP = 10 };
 enum { HW_X86_LOCK = 0xf0, HW_X86_LEA = 0x8d };
 
 hw_error *hw_x86_decode_ops(struct hw_op_decoder *decoder, struct hw_code code);
-struct hw_trail hw_x86_follow_address(const struct hw_follower *follower, uint64_t address);
-size_t hw_x86_follow_fields(const struct hw_follower *follower, uint64_t address,
-                            struct hw_field_use fields[HW_MAX_FIELD_USES]);
+void hw_x86_describe(const struct hw_binary *binary, struct hw_code code, struct hw_steps *steps);
 hw_error *hw_x86_search_operands(const struct hw_binary *binary, struct hw_code code,
                                  struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found);
@@ -28,5 +26,6 @@ bool hw_x86_make_guard(const struct hw_binary *binary, const struct hw_body *bod
 void hw_x86_encode_guard(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_pad(uint8_t *out, size_t size);
 
+extern const struct hw_convention hw_x86_convention;
 extern const struct hw_counting hw_x86_counting;
 struct hw_code hw_x86_runtime(void);
