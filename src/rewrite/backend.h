@@ -93,7 +93,7 @@ struct hw_backend {
     bool (*make_guard)(const struct hw_binary *binary, const struct hw_body *body,
                        struct hw_ir_insn *guard, struct hw_ir_insn *branch);
 
-    // Whether guards may be put into a function at all.
+    // Whether guards may be put into a function at all. NULL if they always may.
     bool (*may_guard)(const struct hw_binary *binary, const struct hw_body *body);
 
     // Writes nops, each as long as can be.

@@ -37,7 +37,7 @@ struct hw_steps {
     uint8_t through;        // the register with the target of an indirect transfer
     bool may_complete_page; // the `base` of the first step may be one
     bool asks_order;        // it reads the flags, and not only for equality
-    bool sets_flags;
+    bool reads_flags, sets_flags;
     uint32_t limit;  // a small constant that it compares with, or 0
     uint64_t target; // of a direct transfer
     uint64_t writes; // a bit for each register, whether or not a step tells with what

@@ -35,10 +35,28 @@ def test_calls_go_and_the_other_ways_still_work(flags, relocations):
     assert " 0 frames" not in run(program, "rare").stdout
 
 
-@pytest.mark.parametrize("flags, is_promoted", [(BUILDS[0], True), (BUILDS[1], False)])
-def test_no_register_is_taken_from_a_function_that_uses_it(flags, is_promoted):
-    optimized(flags)
-    assert ("cmp" in listing("own_convention")) == is_promoted
+@pytest.mark.parametrize("before, callee, after, is_promoted", [
+    ("mov $0, %r11d", "mov %r11, %rax", "", True),
+    ("mov $0, %r11d", "", "mov %r11, %rax", True),
+    ("xor %eax, %eax; cmp $1, %eax", "sete %al", "", False),
+    ("xor %eax, %eax; cmp $1, %eax", "", "sete %al", False),
+], ids=["r11 is passed", "r11 is kept", "flags are passed", "flags are kept"])
+def test_a_call_with_a_convention_of_its_own(before, callee, after, is_promoted):
+    """Neither %r11 nor the flags are named in the function that has the call."""
+    inner = after if "set" in after else ""
+    program = assemble("program", f"""
+        local callee; mov $0, %edx; {callee}; ret; end callee
+        local relay; site: call *pointer(%rip); {inner}; ret; end relay
+        func main; {before}; entry: call relay; {after if not inner else ""}
+            mov %eax, %edi; mov $60, %eax; syscall; end main
+        .data; pointer: .quad callee""", "-pie", "-Wl,-e,main")
+    at = symbols(program)
+    hotweld("optimize", program, "-p", "-", "-o", "fast", input="""
+        T X:0 {main:x} {entry:x} 90
+        T {entry:x} {relay:x} {site:x} 90
+        T {site:x} {callee:x} {callee:x} 90""".format(**at))
+    assert ("cmp" in listing("relay")) == is_promoted
+    assert run("./fast", status=None).returncode == 0
 
 
 def test_a_function_that_is_skipped_is_not_inlined():

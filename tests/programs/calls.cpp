@@ -73,12 +73,6 @@ CALLED unsigned work(unsigned n, bool rare, unsigned (**slot)(unsigned))
     }
 }
 
-CALLED unsigned own_convention(unsigned n)
-{
-    asm volatile("mov $1, %%r11d" ::: "r11");
-    return callback(n) + 1;
-}
-
 int main(int argc, char **)
 {
     asm volatile(".fill 5000, 8, 0x841f0f"); // nops: a small program keeps its calls
@@ -86,7 +80,7 @@ int main(int argc, char **)
     for (unsigned i = 0; i < 30; i++) {
         if (argc > 1)
             (i % 3 ? slot : callback) = i % 2 ? unusual : usual;
-        sum = own_convention(work(sum + i, argc > 1 && i % 5 == 0, &slot));
+        sum = callback(work(sum + i, argc > 1 && i % 5 == 0, &slot));
     }
     printf("%u, %d frames\n", sum, frames);
 }

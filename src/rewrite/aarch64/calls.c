@@ -2,8 +2,8 @@
 //
 //     adrp x16, function; add x16, x16, :lo12:function; cmp POINTER, x16
 //
-// Under the ABI, no call keeps the flags or x16. Code with conventions of its own may pass
-// something in that register, so a function that ever names it is left alone.
+// A linker may put code that changes x16 into any call, so no convention of a compiler's keeps that
+// register. Assembly code may pass something in it, so a function that ever names it is left alone.
 #include "rewrite/aarch64/aarch64.h"
 
 static bool may_name_sp(uint32_t word)

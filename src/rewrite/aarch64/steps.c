@@ -117,8 +117,11 @@ static void describe_integers(struct hw_steps *steps, struct hw_code code)
              m = unless_zero(a64_rm(word));
     bool has_constant = a64_bits(word, 23, 6) == 0x22, is_wide = word >> 31;
     bool adds = has_constant || a64_bits(word, 24, 5) == 0x0b;
-    steps->sets_flags = (adds || group == 0xd2) && a64_bits(word, 29, 1);
-    steps->asks_order = (group == 0xd2 || group == 0xd4) && a64_bits(word, 13, 3);
+    bool is_logical = a64_bits(word, 23, 6) == 0x24 || a64_bits(word, 24, 5) == 0x0a;
+    steps->sets_flags =
+        is_logical ? a64_bits(word, 29, 2) == 3 : (adds || group == 0xd2) && a64_bits(word, 29, 1);
+    steps->reads_flags = group == 0xd0 || group == 0xd2 || group == 0xd4; // adc, ccmp, csel
+    steps->asks_order = steps->reads_flags && a64_bits(word, 13, 3);
     if (has_constant && steps->sets_flags)
         steps->limit = a64_bits(word, 10, 12) << 12 * a64_bits(word, 22, 1);
     if (a64_is_adr(word) || a64_is_adrp(word))
@@ -147,7 +150,8 @@ static void describe_integers(struct hw_steps *steps, struct hw_code code)
 static void describe_vectors(struct hw_steps *steps, uint32_t word)
 {
     unsigned d = a64_rd(word), n = a64_rn(word), lane = a64_bits(word, 20, 1);
-    if ((word & 0xffeffc00) == 0x4e081c00) // ins vD.d[lane], xN
+    steps->sets_flags = (word & 0xff20fc07) == 0x1e202000; // fcmp
+    if ((word & 0xffeffc00) == 0x4e081c00)                 // ins vD.d[lane], xN
         hw_add_copy(steps, hw_lane(d, lane), unless_zero(n));
     else if ((word & 0xffefbc00) == 0x6e080400) // ins vD.d[lane], vN.d[]
         hw_add_copy(steps, hw_lane(d, lane), hw_lane(n, a64_bits(word, 14, 1)));
@@ -171,7 +175,8 @@ static void describe_transfer(struct hw_steps *steps, uint32_t word, uint64_t ad
     }
     steps->target = address + (uint64_t)a64_distance(word);
     steps->kind = a64_bits(word, 26, 5) != 5 ? HW_OP_BRANCH : word >> 31 ? HW_OP_CALL : HW_OP_JUMP;
-    steps->asks_order = word >> 24 == 0x54 && a64_bits(word, 1, 3);
+    steps->reads_flags = word >> 24 == 0x54;
+    steps->asks_order = steps->reads_flags && a64_bits(word, 1, 3);
     if (a64_bits(word, 25, 6) == 0x1b && !(word & 0x80f80000)) // of bit 0
         hw_add_step(steps, HW_STEP_TEST, NONE, unless_zero(a64_rd(word)), NONE, 0);
 }

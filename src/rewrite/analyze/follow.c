@@ -359,13 +359,14 @@ static hw_error *add_reach(const struct walk *walk, const struct hw_source *sour
 {
     const struct hw_binary *binary = walk->analyzer->binary;
     uint64_t start = source->address - HW_MIN(source->address, (uint64_t)-source->lowest);
-    for (size_t id = HW_MAX(hw_rank(binary->funcs.at, binary->funcs.count, address, start), 1) - 1;
-         id < binary->funcs.count &&
-         binary->funcs.at[id].address < source->address + (uint64_t)source->highest;
-         id++)
-        if (source->address - binary->funcs.at[id].address >= binary->funcs.at[id].size)
-            HW_TRY(add_uses(walk, &(struct hw_source){binary->funcs.at[id].address}, HW_USE_ACCESS,
-                            refs));
+    uint64_t end = source->address + (uint64_t)source->highest;
+    size_t first = HW_MAX(hw_rank(binary->funcs.at, binary->funcs.count, address, start), 1) - 1;
+    HW_EACH_OF (func, binary->funcs.at + first, binary->funcs.count - first) {
+        if (func->address >= end)
+            break;
+        if (func->address + func->size > start && source->address - func->address >= func->size)
+            HW_TRY(add_uses(walk, &(struct hw_source){func->address}, HW_USE_ACCESS, refs));
+    }
     return NULL;
 }
 

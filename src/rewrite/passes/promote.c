@@ -27,6 +27,23 @@ static const struct hw_ir_func *usual_callee(const struct hw_ir *ir, const struc
     return hw_ir_func_at(ir, ir->analysis->binary->funcs.at[best->callee].address);
 }
 
+// A guard sets the flags. No compiler keeps them across a call or passes anything in them, but
+// assembly code may. That shows after the call, or at the start of the callee.
+static bool reads_old_flags(const struct hw_analysis *analysis, uint64_t address)
+{
+    enum { MAX_LOOKAHEAD = 16 };
+    for (unsigned i = 0; i < MAX_LOOKAHEAD; i++) {
+        struct hw_steps steps;
+        analysis->backend->describe(analysis->binary, hw_binary_bytes(analysis->binary, address),
+                                    &steps);
+        if (steps.reads_flags || steps.sets_flags || !steps.size ||
+            (steps.kind != HW_OP_PLAIN && steps.kind < HW_OP_BRANCH))
+            return steps.reads_flags;
+        address = steps.kind == HW_OP_JUMP ? steps.target : address + steps.size;
+    }
+    return false;
+}
+
 static hw_error *promote(const struct hw_analysis *analysis, struct hw_splicer *splicer,
                          uint32_t at, uint64_t callee)
 {
@@ -47,7 +64,9 @@ static hw_error *promote(const struct hw_analysis *analysis, struct hw_splicer *
     guard.form = HW_IR_GUARD;
     guard.role = HW_ROLE_GUARD;
     guard.target = callee;
-    if (!analysis->backend->make_guard(analysis->binary, func->body, &guard, &insns[0]))
+    if (reads_old_flags(analysis, callee) ||
+        reads_old_flags(analysis, hw_ir_input(func, &guard) + guard.size) ||
+        !analysis->backend->make_guard(analysis->binary, func->body, &guard, &insns[0]))
         return NULL;
     func->insns.at[at] = guard;
     func->promoted_calls++;
@@ -74,7 +93,8 @@ hw_error *hw_promote_calls(const struct hw_ir *ir, struct hw_ir_func *func)
 {
     const struct hw_analysis *analysis = ir->analysis;
     if (!analysis->backend->make_guard || !has_candidate(ir, func) ||
-        !analysis->backend->may_guard(analysis->binary, func->body))
+        (analysis->backend->may_guard &&
+         !analysis->backend->may_guard(analysis->binary, func->body)))
         return NULL;
     HW_SCOPED(hw_splicer_free) struct hw_splicer splicer = {func};
     HW_EACH (block, &func->blocks) {

@@ -195,17 +195,22 @@ static bool read_alike(const struct hw_fetched *in, const ZydisDecodedOperand *a
            (uint64_t)a->mem.disp.value == (uint64_t)b->mem.disp.value + moved;
 }
 
-// The address is a constant of the comparison, or has just been put into %r11.
+// The address is a constant of the comparison, or is put into %r11, which is meanwhile kept where
+// the return address will be.
 static uint64_t guarded_target(const struct hw_verifier *verifier, const struct hw_fetched *call,
                                struct hw_code guard, const struct hw_fetched *branch)
 {
-    enum { LEA_SIZE = 7, NOT_EQUAL = 5 };
-    size_t at = is_at(guard, 0, "\x4c\x8d\x1d", 3) && guard.size > LEA_SIZE ? LEA_SIZE : 0;
+    enum { MOVE_SIZE = 5, LEA_SIZE = 7, NOT_EQUAL = 5 };
+    bool borrows = is_at(guard, 0, "\x4c\x89\x5c\x24\xf8\x4c\x8d\x1d", 8) &&
+                   guard.size > 2 * MOVE_SIZE + LEA_SIZE &&
+                   is_at(guard, guard.size - MOVE_SIZE, "\x4c\x8b\x5c\x24\xf8", MOVE_SIZE);
+    size_t at = borrows ? MOVE_SIZE + LEA_SIZE : 0;
     struct hw_fetched test =
         fetch((struct hw_code){guard.bytes + at, guard.address + at, guard.size - at});
     struct decoded in, out;
     if (!decode(call, &in) || !decode(&test, &out) || out.insn.mnemonic != ZYDIS_MNEMONIC_CMP ||
-        test.next != branch->address || condition_of(branch) != NOT_EQUAL ||
+        test.next + (borrows ? MOVE_SIZE : 0) != branch->address ||
+        condition_of(branch) != NOT_EQUAL ||
         !read_alike(call, &in.operands[0], &test, &out.operands[0]))
         return 0;
     const ZydisDecodedOperand *other = &out.operands[1];
@@ -214,7 +219,7 @@ static uint64_t guarded_target(const struct hw_verifier *verifier, const struct 
                    ? other->imm.value.u
                    : 0;
     return names(other, ZYDIS_REGISTER_R11) && !names(&in.operands[0], ZYDIS_REGISTER_R11)
-               ? fetch(guard).insn.target
+               ? guard.address + at + (uint64_t)(int32_t)hw_load32(guard.bytes + at - 4)
                : 0;
 }
 

@@ -3,6 +3,7 @@
 #include "rewrite/x86/x86.h"
 
 enum { RSP = 4, RBP = 5, NONE = HW_NO_REGISTER };
+enum { ARITHMETIC_FLAGS = 0x8d5 };
 
 const struct hw_convention hw_x86_convention = {.arguments = 0x3c6,
                                                 .results = 0x5,
@@ -226,10 +227,10 @@ void hw_x86_describe(const struct hw_binary *binary, struct hw_code code, struct
     const ZydisAccessedFlags *flags = decoded->cpu_flags;
     insn.next = code.address + decoded->length;
     insn.steps = steps;
-    *steps = (struct hw_steps){decoded->length,
-                               .asks_order = flags && flags->tested & ~ZYDIS_CPUFLAG_ZF &&
-                                             !(flags->tested & ZYDIS_CPUFLAG_DF),
-                               .sets_flags = flags && flags->modified};
+    ZydisAccessedFlagsMask tested = flags ? flags->tested & ARITHMETIC_FLAGS : 0;
+    *steps = (struct hw_steps){decoded->length, .asks_order = tested & ~ZYDIS_CPUFLAG_ZF,
+                               .reads_flags = tested,
+                               .sets_flags = flags && flags->modified & ARITHMETIC_FLAGS};
     if (decoded->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE) {
         describe_transfer(&insn);
     } else if (decoded->length && decoded->mnemonic != ZYDIS_MNEMONIC_NOP) {

@@ -39,6 +39,5 @@ const struct hw_backend hw_backend_x86_64 = {
     .put_advice = hw_x86_put_advice,
     .frame_use = hw_x86_frame_use,
     .make_guard = hw_x86_make_guard,
-    .may_guard = hw_x86_may_guard,
     .pad = hw_x86_pad,
 };

@@ -20,7 +20,6 @@ void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
 void hw_x86_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
 enum hw_frame_use hw_x86_frame_use(struct hw_code code);
-bool hw_x86_may_guard(const struct hw_binary *binary, const struct hw_body *body);
 bool hw_x86_make_guard(const struct hw_binary *binary, const struct hw_body *body,
                        struct hw_ir_insn *guard, struct hw_ir_insn *branch);
 void hw_x86_encode_guard(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
