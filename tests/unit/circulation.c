@@ -123,9 +123,10 @@ TEST(flow_is_conserved_and_connected)
         check_balancing(seed, 1 + seed % 43, largest[seed % HW_COUNT(largest)]);
 }
 
-TEST(ten_thousand_blocks_are_balanced)
+// The searches of so many contradictions use up their budgets.
+TEST(twenty_thousand_blocks_are_balanced)
 {
-    check_balancing(1, 10000, 1e6);
+    check_balancing(1, 20000, 1e6);
 }
 
 int main(void)
@@ -135,7 +136,7 @@ int main(void)
         cmocka_unit_test(observations_of_one_flow_meet_near_their_mean),
         cmocka_unit_test(a_loop_is_entered_by_the_cheapest_way),
         cmocka_unit_test(flow_is_conserved_and_connected),
-        cmocka_unit_test(ten_thousand_blocks_are_balanced),
+        cmocka_unit_test(twenty_thousand_blocks_are_balanced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

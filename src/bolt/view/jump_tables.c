@@ -2,6 +2,9 @@
 // as its entries lead into its function, or until the next table that it knows of.
 #include "bolt/view/projection.h"
 
+// Jumps that share a table each have an edge to every case. BOLT itself hardly gets this far.
+enum { MOST_EDGES = 1 << 23 };
+
 static size_t entry_size(bool is_relative)
 {
     return is_relative ? 4 : 8;
@@ -205,15 +208,20 @@ hw_error *hw_decide_jumps(const struct hw_projection *projection,
     cfg->table_count = 0;
     const struct hw_jump_guess *guess = func->guesses;
     bool gave_up = false;
+    size_t edge_count = 0;
     HW_EACH_OF (transfer, code->transfers, code->indirect_jump_count ? code->transfer_count : 0) {
         if (transfer->flow != HW_FLOW_INDIRECT_JUMP)
             continue;
         uint32_t start = hw_block_start(&func->labels, code, transfer);
         bool is_only_block = start == 0 && transfer->offset + transfer->size == code->end;
         *jumps = (struct hw_jump){guess->exit, guess->exit == HW_EXIT_JUMP, &guess->target};
-        if (guess->exit == HW_EXIT_TABLE) {
+        if (guess->exit == HW_EXIT_TABLE && edge_count > MOST_EDGES) {
+            jumps->exit = HW_EXIT_INDIRECT_JUMP;
+            gave_up = true;
+        } else if (guess->exit == HW_EXIT_TABLE) {
             tables[cfg->table_count].address = guess->dispatch.address;
             HW_TRY(follow_table(projection, worker, func, &tables[cfg->table_count++], jumps));
+            edge_count += tables[cfg->table_count - 1].entry_count;
         }
         if (guess->exit != HW_EXIT_INDIRECT_JUMP)
             gave_up |= guess->dispatch.start < start;

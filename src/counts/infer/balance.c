@@ -28,23 +28,30 @@ struct block_flags {
 };
 
 // Flow may leave an endless loop, too: by exit() or a signal, the program did.
-static void find_exits(const struct hw_cfg *cfg, struct block_flags *flags)
+static hw_error *find_exits(const struct hw_cfg *cfg, struct block_flags *flags,
+                            struct hw_arena *scratch)
 {
-    HW_EACH_OF (target, cfg->edges, cfg->edge_count)
-        flags[*target].is_target = true;
-    for (uint32_t i = 0; i < cfg->block_count; i++)
-        flags[i].can_leave = flags[i].reaches_exit =
-            cfg->blocks[i].edge_count == 0 || cfg->blocks[i].exit == HW_EXIT_BRANCH_TAIL_CALL;
-
-    for (bool changed = true; changed;) {
-        changed = false;
-        for (uint32_t i = cfg->block_count; i-- > 0;)
-            HW_EACH_OF (target, cfg->edges + cfg->blocks[i].first_edge, cfg->blocks[i].edge_count)
-                if (!flags[i].reaches_exit && flags[*target].reaches_exit)
-                    flags[i].reaches_exit = changed = true;
+    struct way_in {
+        uint32_t from, next; // the second counts from 1, as `first` does
+    } *ways = HW_NEED(hw_arena_new(scratch, struct way_in, cfg->edge_count));
+    uint32_t *first = HW_NEED(hw_arena_new(scratch, uint32_t, 2 * (size_t)cfg->block_count));
+    uint32_t *stack = first + cfg->block_count, depth = 0;
+    for (uint32_t i = 0, e = 0; i < cfg->block_count; i++) {
+        for (; e < cfg->blocks[i].first_edge + cfg->blocks[i].edge_count; e++) {
+            flags[cfg->edges[e]].is_target = true;
+            ways[e] = (struct way_in){i, first[cfg->edges[e]]};
+            first[cfg->edges[e]] = e + 1;
+        }
+        if (cfg->blocks[i].edge_count == 0 || cfg->blocks[i].exit == HW_EXIT_BRANCH_TAIL_CALL)
+            flags[i].can_leave = flags[stack[depth++] = i].reaches_exit = true;
     }
+    while (depth)
+        for (uint32_t way = first[stack[--depth]]; way; way = ways[way - 1].next)
+            if (!flags[ways[way - 1].from].reaches_exit)
+                flags[stack[depth++] = ways[way - 1].from].reaches_exit = true;
     HW_EACH_OF (flag, flags, cfg->block_count)
         flag->can_leave |= !flag->reaches_exit;
+    return NULL;
 }
 
 // Marks the gotos that have the targets of the first, and returns that one; NULL if there is none.
@@ -170,7 +177,7 @@ hw_error *hw_balance(const struct hw_observations *observed, struct hw_func_coun
     const struct hw_cfg *cfg = counts->cfg;
     struct network network = {cfg, observed,
                               HW_NEED(hw_arena_new(scratch, struct block_flags, cfg->block_count))};
-    find_exits(cfg, network.flags);
+    HW_TRY(find_exits(cfg, network.flags, scratch));
     network.first_goto = find_gotos(cfg, network.flags);
     size_t most_arcs = (network.first_goto ? 5 : 3) * (size_t)cfg->block_count + cfg->edge_count;
     network.arcs = HW_NEED(hw_arena_new(scratch, struct hw_arc, most_arcs));

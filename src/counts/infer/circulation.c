@@ -5,7 +5,7 @@
 //
 // Where thousands of observations contradict each other, the searches grow wide. So there is a
 // budget, linear in the size of the network, and what is left when it is spent goes the shortest
-// way.
+// way. That has a budget too, and the rest goes to and from the root along two trees.
 #include "counts/infer/circulation.h"
 
 #include "base/arena.h"
@@ -26,6 +26,7 @@ static const double ROUNDING = 1e-13; // the relative error of a potential
 enum {
     AT_OBSERVED = 5, // the piece that ends there
     BUDGET_PER_ARC = 100,
+    LEAST_QUICK_BUDGET = 1 << 23,
 };
 
 // One way along an arc. The move with the id 2i raises the flow of arc i, and 2i + 1 lowers it.
@@ -41,7 +42,7 @@ struct node {
     uint32_t first_move, move_count;
     uint32_t reached_by; // the id of a move
     uint32_t search;     // the last one that reached it
-    bool is_settled, is_connected;
+    bool is_settled, is_connected, is_isolated;
 };
 
 struct queued {
@@ -59,8 +60,9 @@ struct solver {
     size_t heap_size, settled_count;
     size_t expanded_count; // the settled nodes wait in line to be expanded
     uint32_t search;
-    int64_t budget;     // of moves to look at; a computed goto has hundreds from one node
-    int64_t least_flow; // of an arc that a quick search may go back along
+    int64_t budget;       // of moves to look at; a computed goto has hundreds from one node
+    int64_t quick_budget; // of those and of the moves that are made, in searches of any kind
+    int64_t least_flow;   // of an arc that a quick search may go back along
 };
 
 static int64_t piece_end(const struct hw_arc *arc, size_t piece)
@@ -203,6 +205,7 @@ static inline uint32_t find_shortage(struct solver *solver, move_length *length)
 {
     for (uint32_t id; (id = next_nearest(solver)) != HW_NONE;) {
         const struct node *node = &solver->nodes[id];
+        solver->quick_budget -= node->move_count;
         HW_EACH_OF (move, solver->moves + node->first_move, node->move_count) {
             double step = length(solver, node, move);
             if (step >= 0)
@@ -220,8 +223,10 @@ static inline uint32_t find_shortage(struct solver *solver, move_length *length)
 
 static void send(struct solver *solver, uint32_t end, int64_t amount)
 {
-    EACH_MOVE_TO (move, solver, end)
+    EACH_MOVE_TO (move, solver, end) {
         set_flow(solver, move / 2, solver->arcs[move / 2].flow + (move % 2 ? -amount : amount));
+        solver->quick_budget--;
+    }
 }
 
 // Moves surplus along the path found, as far as the limits of its moves allow.
@@ -258,11 +263,60 @@ static void drain_quickly(struct solver *solver, uint32_t start)
 {
     start_search(solver, start);
     solver->least_flow = solver->nodes[start].surplus;
-    for (uint32_t end; solver->nodes[start].surplus > 0; supply(solver, start, end, false))
+    for (uint32_t end; solver->nodes[start].surplus > 0 && solver->quick_budget > 0;
+         supply(solver, start, end, false))
         while ((end = find_shortage(solver, plain_cost)) == HW_NONE) {
             start_search(solver, start);
             solver->least_flow = (solver->least_flow + 15) / 16;
         }
+}
+
+static double cost_of_opening_back(const struct solver *solver, const struct node *from,
+                                   const struct move *move)
+{
+    return cost_of_opening(solver, from, &(struct move){.id = move->id ^ 1});
+}
+
+// Finds the cheapest ways from the root to all nodes, or from all to the root.
+static void grow_tree(struct solver *solver, move_length *length)
+{
+    start_search(solver, 0);
+    while (find_shortage(solver, length) != HW_NONE)
+        ;
+}
+
+static void add_flow(struct solver *solver, struct hw_arc *arc, int64_t amount)
+{
+    arc->flow += amount;
+    solver->nodes[arc->from].surplus -= amount;
+    solver->nodes[arc->to].surplus += amount;
+}
+
+// Hands what each node has or lacks to its parent in that tree, as far as no flow gets negative.
+static void sweep_tree(struct solver *solver)
+{
+    for (size_t i = solver->settled_count; i-- > 1;) {
+        const struct node *node = &solver->nodes[solver->settled[i]];
+        struct hw_arc *arc = &solver->arcs[node->reached_by / 2];
+        add_flow(solver, arc,
+                 HW_MAX(node->reached_by % 2 ? node->surplus : -node->surplus, -arc->flow));
+    }
+}
+
+static void drain_along_trees(struct solver *solver, size_t arc_count)
+{
+    move_length *const ways[] = {cost_of_opening_back, cost_of_opening};
+    HW_EACH_OF (way, ways, HW_COUNT(ways)) { // what is off either tree can have no flow
+        grow_tree(solver, *way);
+        HW_EACH_OF (arc, solver->arcs, arc_count)
+            if (solver->nodes[arc->from].search != solver->search ||
+                solver->nodes[arc->to].search != solver->search)
+                add_flow(solver, arc, -arc->flow);
+    }
+    HW_EACH_OF (way, ways, HW_COUNT(ways)) {
+        grow_tree(solver, *way);
+        sweep_tree(solver);
+    }
 }
 
 // Marks all that flow reaches from `start`.
@@ -294,7 +348,7 @@ static void connect_cycles(struct solver *solver, size_t arc_count)
 {
     connect_from(solver, 0);
     HW_EACH_OF (arc, solver->arcs, arc_count) {
-        if (!arc->flow || solver->nodes[arc->from].is_connected)
+        if (!arc->flow || solver->nodes[arc->from].is_connected || solver->quick_budget <= 0)
             continue;
         if (find_route(solver, arc->from, 0) && find_route(solver, 0, arc->from)) {
             send(solver, arc->from, 1);
@@ -302,6 +356,26 @@ static void connect_cycles(struct solver *solver, size_t arc_count)
             send(solver, 0, 1);
         }
         connect_from(solver, arc->from);
+    }
+}
+
+// The same for all such loops at once.
+static void connect_along_trees(struct solver *solver, size_t arc_count, uint32_t node_count)
+{
+    HW_EACH_OF (node, solver->nodes, node_count)
+        node->is_connected = false;
+    connect_from(solver, 0);
+    HW_EACH_OF (arc, solver->arcs, arc_count) {
+        if (arc->flow && !solver->nodes[arc->from].is_connected) {
+            solver->nodes[arc->from].is_isolated = true;
+            connect_from(solver, arc->from);
+        }
+    }
+    for (int sign = -1; sign <= 1; sign += 2) {
+        grow_tree(solver, sign < 0 ? cost_of_opening : cost_of_opening_back);
+        HW_EACH_OF (node, solver->nodes, node_count)
+            node->surplus = sign * node->is_isolated;
+        sweep_tree(solver);
     }
 }
 
@@ -335,19 +409,25 @@ static void add_arcs(struct solver *solver, size_t arc_count, uint32_t node_coun
 hw_error *hw_circulate(struct hw_arc *arcs, size_t arc_count, uint32_t node_count)
 {
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
-    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(arc_count + 1000)};
+    size_t size = HW_MIN(arc_count, 4 * (size_t)node_count); // many jumps may share a large table
+    struct solver solver = {.arcs = arcs, .budget = BUDGET_PER_ARC * (int64_t)(size + 1000)};
     solver.moves = HW_NEED(hw_arena_new(&arena, struct move, 2 * arc_count));
     solver.move_index = HW_NEED(hw_arena_new(&arena, uint32_t, 2 * arc_count));
     solver.nodes = HW_NEED(hw_arena_new(&arena, struct node, node_count));
     solver.heap = HW_NEED(hw_arena_new(&arena, struct queued, 2 * arc_count + 1));
     solver.settled = HW_NEED(hw_arena_new(&arena, uint32_t, node_count));
+    solver.quick_budget = 2 * solver.budget + LEAST_QUICK_BUDGET;
     add_arcs(&solver, arc_count, node_count);
 
     // A stride through the nodes, so that no surplus is swept along a whole chain of blocks.
     for (uint32_t stride = 1; stride <= node_count; stride *= 2)
         for (uint32_t node = stride - 1; node < node_count; node += 2 * stride)
-            while (solver.nodes[node].surplus > 0)
+            while (solver.nodes[node].surplus > 0 && solver.quick_budget > 0)
                 (solver.budget > 0 ? drain_exactly : drain_quickly)(&solver, node);
     connect_cycles(&solver, arc_count);
+    if (solver.quick_budget <= 0) {
+        drain_along_trees(&solver, arc_count);
+        connect_along_trees(&solver, arc_count, node_count);
+    }
     return NULL;
 }

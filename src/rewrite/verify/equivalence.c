@@ -1,7 +1,9 @@
 // When a place, a pointer or an instruction of the output is as good as one of the input.
 #include "rewrite/verify/verifier.h"
 
-// A longer run of jumps is taken for a loop of them.
+#include <stdatomic.h>
+
+// A longer run of counters is taken for a loop of them.
 enum { MAX_HOPS = 1 << 16 };
 #define ENDLESS UINT64_MAX
 
@@ -16,18 +18,61 @@ static bool does_nothing(const struct hw_fetched *at)
     return at->bytes && (at->insn.flow == HW_FLOW_NOP || at->insn.flow == HW_FLOW_JUMP);
 }
 
+// Where a jump or nop of the input, or of the new code, goes on. Anything else stays where it is.
+static uint64_t hop(const struct hw_verifier *verifier, uint64_t address, bool is_new)
+{
+    if (is_new && address < verifier->input_end)
+        return address;
+    struct hw_fetched at = hw_fetch(verifier, is_new ? verifier->out : verifier->in, address);
+    return !does_nothing(&at)            ? address
+           : at.insn.flow == HW_FLOW_NOP ? at.next
+           : at.insn.target == address   ? ENDLESS
+                                         : at.insn.target;
+}
+
+// One address in sixteen has a place in the table of shortcuts.
+static _Atomic uint64_t *shortcut_of(const struct hw_verifier *verifier, uint64_t address)
+{
+    uint64_t hash = address * 0x9e3779b97f4a7c15 >> 40;
+    return hash >> 20 || address >> 32 ? NULL : &verifier->shortcuts[hash % HW_SHORTCUT_COUNT];
+}
+
+// The end of a run of jumps and nops. Many places may lead into one, so a long run is remembered.
+// A loop is found by Brent's method.
+static uint64_t end_of_run(const struct hw_verifier *verifier, uint64_t start, bool is_new)
+{
+    enum { LONG = 32 };
+    uint64_t end = start, mark = start;
+    size_t count = 0;
+    for (uint64_t next; end != ENDLESS && (next = hop(verifier, end, is_new)) != end;) {
+        _Atomic uint64_t *shortcut = ++count > LONG ? shortcut_of(verifier, end) : NULL;
+        uint64_t known = shortcut ? atomic_load_explicit(shortcut, memory_order_relaxed) : 0;
+        if (known && known >> 32 == end)
+            next = (uint64_t)(int32_t)known;
+        end = next == mark ? ENDLESS : next;
+        mark = count & (count - 1) ? mark : end;
+    }
+    for (size_t i = 0; count > LONG && i < count && end == (uint64_t)(int32_t)end; i++) {
+        _Atomic uint64_t *shortcut = start == end ? NULL : shortcut_of(verifier, start);
+        if (shortcut)
+            atomic_store_explicit(shortcut, start << 32 | (uint32_t)end, memory_order_relaxed);
+        start = hop(verifier, start, is_new);
+    }
+    return end;
+}
+
 // The next instruction of the input that does something. Within an inlined call, neither a return
 // nor the mark at the callee's start does.
 static uint64_t skip_jumps(const struct hw_verifier *verifier, uint64_t place)
 {
     uint64_t address = (uint32_t)place, pending = place >> 32;
-    for (int hops = 0; hops < MAX_HOPS && place != ENDLESS;) {
+    for (int hops = 0; hops < MAX_HOPS && place != ENDLESS; hops++) {
+        if ((address = end_of_run(verifier, address, false)) == ENDLESS || !pending)
+            return address;
         struct hw_fetched at = hw_fetch(verifier, verifier->in, address);
-        hops += at.insn.flow == HW_FLOW_JUMP;
-        if (does_nothing(&at) || (pending && at.bytes && verifier->judge->is_landing(&at))) {
-            address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
-        } else if (pending && at.insn.flow == HW_FLOW_RETURN &&
-                   verifier->judge->may_be_inlined(&at)) {
+        if (at.bytes && verifier->judge->is_landing(&at)) {
+            address = at.next;
+        } else if (at.insn.flow == HW_FLOW_RETURN && verifier->judge->may_be_inlined(&at)) {
             address = pending;
             pending = 0;
         } else {
@@ -52,13 +97,9 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
 {
     bool is_within_added = false;
     for (int i = 0; i < MAX_HOPS; i++) {
-        if (address < verifier->input_end)
+        address = end_of_run(verifier, address, true);
+        if (address < verifier->input_end || address == ENDLESS)
             return address;
-        struct hw_fetched at = hw_fetch(verifier, verifier->out, address);
-        if (does_nothing(&at)) {
-            address = at.insn.flow == HW_FLOW_JUMP ? at.insn.target : at.next;
-            continue;
-        }
         const struct hw_copy *copy = likely && address - likely->address < likely->size
                                          ? likely
                                          : hw_copy_at(verifier->claims, address);

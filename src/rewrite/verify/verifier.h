@@ -11,7 +11,10 @@ struct hw_verifier {
     struct hw_address_set renamed; // the functions that are claimed to have a new address
     struct hw_address_set taken;   // the addresses that instructions of the input could take
     bool has_entry_patches;
+    _Atomic uint64_t
+        *shortcuts; // an address, and the end of its run of jumps; all threads add some
 };
+enum { HW_SHORTCUT_COUNT = 1 << 17 };
 
 struct hw_fetched {
     uint64_t address, next;

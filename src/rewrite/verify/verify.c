@@ -20,6 +20,7 @@ hw_error *hw_verify_fault(const struct hw_verifier *verifier, const char *what, 
 static void verifier_free(struct hw_verifier *verifier)
 {
     free(verifier->renamed.bits);
+    free(verifier->shortcuts);
     free(verifier->taken.bits);
 }
 
@@ -48,6 +49,7 @@ static hw_error *survey_input(void *context)
     verifier->renamed.size = verifier->taken.size = verifier->input_end;
     verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
     verifier->taken.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
+    verifier->shortcuts = HW_NEED(calloc(HW_SHORTCUT_COUNT, sizeof *verifier->shortcuts));
     HW_EACH (copy, &verifier->claims->copies) {
         verifier->has_entry_patches |= copy->patch_size > 0;
         if (copy->takes_address)
