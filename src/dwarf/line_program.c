@@ -44,6 +44,11 @@ static bool run_standard(struct hw_line_program *program, uint8_t opcode)
     struct hw_cursor *code = &program->code;
     struct hw_line_row *row = &program->row;
     switch (opcode) {
+    case DW_LNS_copy:
+        return true;
+    case DW_LNS_negate_stmt:
+        row->is_stmt = !row->is_stmt;
+        break;
     case DW_LNS_advance_pc:
         row->address += hw_cursor_uleb(code) * program->insn_size;
         break;
@@ -64,13 +69,12 @@ static bool run_standard(struct hw_line_program *program, uint8_t opcode)
         row->address += hw_cursor_u16(code);
         break;
     default:
-        row->is_stmt ^= opcode == DW_LNS_negate_stmt;
         row->ends_prologue |= opcode == DW_LNS_set_prologue_end;
         row->begins_epilogue |= opcode == DW_LNS_set_epilogue_begin;
         for (unsigned i = 0; i < program->operand_counts[opcode - 1]; i++)
             hw_cursor_uleb(code);
     }
-    return opcode == DW_LNS_copy;
+    return false;
 }
 
 bool hw_line_program_next(struct hw_line_program *program)

@@ -1,13 +1,13 @@
 #include "dwarf/unit_index.h"
 
 #include "base/sort.h"
+#include "dwarf/scan.h"
 
-struct walk {
-    struct hw_unit_index *index;
-    bool wants_definitions;
+// What holds for the children of an entry.
+struct level {
+    uint32_t container; // the innermost, or HW_NONE
+    bool is_container;  // the entry is that one
     bool is_local, is_unique;
-    uint32_t container;
-    unsigned depth;
 };
 
 hw_error *hw_unit_index_open(struct hw_unit_index *index, const struct hw_dwarf *dwarf,
@@ -26,56 +26,60 @@ hw_error *hw_unit_index_open(struct hw_unit_index *index, const struct hw_dwarf 
                                   ?: "");
 }
 
-static bool is_definition(const struct walk *walk, Dwarf_Die *die, int tag)
+static bool is_definition(const struct hw_die_shape *shape, struct level level)
 {
-    if (tag == DW_TAG_subprogram)
-        return hw_has_code(die);
-    return !walk->is_local && (tag == DW_TAG_imported_module ||
-                               (tag == DW_TAG_variable && dwarf_hasattr(die, DW_AT_location)));
+    if (shape->tag == DW_TAG_subprogram)
+        return shape->has_code;
+    return !level.is_local && (shape->tag == DW_TAG_imported_module ||
+                               (shape->tag == DW_TAG_variable && shape->has_location));
 }
 
-static hw_error *walk_children(struct walk walk, Dwarf_Die *parent, uintptr_t end);
-
-// `end` is that of the entry with its children.
-static hw_error *visit(struct walk walk, Dwarf_Die *die, uintptr_t end)
+// Turns `level` into that of the entry's children.
+static hw_error *visit(struct hw_unit_index *index, const struct hw_die_scan *scan,
+                       struct level *level)
 {
-    struct hw_unit_index *index = walk.index;
-    int tag = dwarf_tag(die);
-    if (walk.wants_definitions && is_definition(&walk, die, tag))
-        HW_TRY(hw_vec_push(&index->definitions, *die));
-    if (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block) {
-        walk.is_local = true;
-        walk.is_unique = false;
-        return walk.wants_definitions && !dwarf_hasattr(die, DW_AT_declaration)
-                   ? walk_children(walk, die, end)
-                   : NULL;
-    }
-    if (!hw_is_namespace(tag) && !hw_is_class(tag) && tag != DW_TAG_enumeration_type)
+    int tag = scan->shape->tag;
+    if (is_definition(scan->shape, *level))
+        HW_TRY(hw_vec_push(&index->definitions, scan->die));
+    if (hw_is_call(tag))
+        HW_TRY(hw_vec_push(&index->calls, scan->die.addr));
+    level->is_container =
+        hw_is_namespace(tag) || hw_is_class(tag) || tag == DW_TAG_enumeration_type;
+    level->is_local |= !level->is_container;
+    level->is_unique &= level->is_container && scan->shape->has_name;
+    if (!level->is_container)
         return NULL;
-    walk.is_unique &= dwarf_hasattr(die, DW_AT_name);
-    HW_TRY(hw_vec_push(&index->containers, {{die->addr}, end, walk.container, walk.is_unique}));
-    walk.container = (uint32_t)index->containers.count - 1;
-    return walk_children(walk, die, end);
+    uintptr_t end = scan->shape->has_children ? UINTPTR_MAX : (uintptr_t)scan->die.addr + 1;
+    HW_TRY(hw_vec_push(&index->containers,
+                       {{scan->die.addr}, end, level->container, level->is_unique}));
+    level->container = (uint32_t)index->containers.count - 1;
+    return NULL;
 }
 
-static hw_error *walk_children(struct walk walk, Dwarf_Die *parent, uintptr_t end)
-{
-    Dwarf_Die child, next;
-    int status = ++walk.depth > HW_MAX_DIE_DEPTH ? -1 : dwarf_child(parent, &child);
-    for (; status == 0; child = next) {
-        status = dwarf_siblingof(&child, &next);
-        HW_TRY(visit(walk, &child, status == 0 ? (uintptr_t)next.addr : end));
-    }
-    return status < 0 ? hw_die_damaged(parent, "has damaged children") : NULL;
-}
-
-hw_error *hw_unit_index_walk(struct hw_unit_index *index, bool wants_definitions)
+hw_error *hw_unit_index_walk(struct hw_unit_index *index)
 {
     if (index->is_walked)
         return NULL;
-    index->containers.count = 0;
-    HW_TRY(walk_children((struct walk){index, wants_definitions, false, true, HW_NONE},
-                         &index->root, UINTPTR_MAX));
+    index->containers.count = index->definitions.count = index->calls.count = 0;
+    HW_SCOPED(hw_die_scan_free) struct hw_die_scan scan = {0};
+    HW_TRY(hw_die_scan_begin(&scan, index->tables.own, &index->root));
+    HW_TRY(hw_die_scan_next(&scan));
+    struct level levels[HW_MAX_DIE_DEPTH] = {{HW_NONE, .is_unique = true}};
+    for (size_t depth = scan.shape->has_children; depth && hw_cursor_left(&scan.rest);) {
+        HW_TRY(hw_die_scan_next(&scan));
+        struct level level = levels[depth - 1];
+        if (scan.shape->tag == 0) {
+            if (level.is_container)
+                index->containers.at[level.container].end = (uintptr_t)scan.die.addr;
+            depth--;
+            continue;
+        }
+        HW_TRY(visit(index, &scan, &level));
+        if (scan.shape->has_children && depth == HW_MAX_DIE_DEPTH)
+            return hw_die_damaged(&scan.die, "is nested too deeply");
+        if (scan.shape->has_children)
+            levels[depth++] = level;
+    }
     index->is_walked = true;
     return NULL;
 }
@@ -85,6 +89,7 @@ void hw_unit_index_free(struct hw_unit_index *index)
     hw_file_table_free(&index->files);
     hw_vec_free(&index->containers);
     hw_vec_free(&index->definitions);
+    hw_vec_free(&index->calls);
 }
 
 const struct hw_container *hw_container_at(const struct hw_unit_index *index, const void *address)

@@ -27,15 +27,16 @@ struct hw_unit_index {
     HW_VEC(struct hw_container) containers; // by start
     // Functions with code at any depth, and variables and `using namespace` outside of functions.
     HW_VEC(Dwarf_Die) definitions;
+    HW_VEC(void *) calls; // the addresses of the entries of all call sites
     bool is_walked;
 };
 
-// Fills a zeroed index but for `containers` and `definitions`. `skeleton` is that of a split unit
+// Fills a zeroed index up to its `files`. `skeleton` is that of a split unit
 // in the file `split`, or else both are NULL.
 hw_error *hw_unit_index_open(struct hw_unit_index *index, const struct hw_dwarf *dwarf,
                              Dwarf_Die *root, Dwarf_Die *skeleton, const struct hw_dwarf *split);
 // Fills the rest, unless that has been done.
-hw_error *hw_unit_index_walk(struct hw_unit_index *index, bool wants_definitions);
+hw_error *hw_unit_index_walk(struct hw_unit_index *index);
 void hw_unit_index_free(struct hw_unit_index *index);
 
 // The innermost container that is the entry at `address` or holds it, or NULL.
@@ -49,6 +50,11 @@ static inline bool hw_is_class(int tag)
 static inline bool hw_is_namespace(int tag)
 {
     return tag == DW_TAG_namespace || tag == DW_TAG_module;
+}
+
+static inline bool hw_is_call(int tag)
+{
+    return tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site;
 }
 
 static inline bool hw_has_code(Dwarf_Die *die)

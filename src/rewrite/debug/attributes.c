@@ -84,17 +84,12 @@ static hw_error *is_dynamic(struct hw_unit_copy *copy, Dwarf_Die *type, bool *an
     return known == HW_NONE ? hw_map_set(&copy->is_dynamic, (uintptr_t)type->addr, *answer) : NULL;
 }
 
-static bool is_call(int tag)
-{
-    return tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site;
-}
-
 // The new entry that an attribute has to refer to, or HW_NONE if the old one will do.
 static hw_error *find_target(struct filling *it, unsigned name, Dwarf_Die *old, uint32_t *target)
 {
     struct hw_unit_copy *copy = it->copy;
     bool is_function = dwarf_tag(old) == DW_TAG_subprogram, is_needed = false;
-    if (is_function && is_call(it->tag))
+    if (is_function && hw_is_call(it->tag))
         return hw_need_callee(copy, old, target);
     *target = hw_map_get(&copy->entry_of, (uintptr_t)old->addr);
     if (*target != HW_NONE && copy->entries.at[*target].kind != HW_ENTRY_NAME)

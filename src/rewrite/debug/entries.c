@@ -100,7 +100,7 @@ static hw_error *need_parent(struct hw_unit_copy *copy, Dwarf_Die *die, uint32_t
 {
     struct hw_unit_index *unit;
     HW_TRY(hw_unit_of(copy, die, &unit));
-    HW_TRY(hw_unit_index_walk(unit, false));
+    HW_TRY(hw_unit_index_walk(unit));
     const struct hw_container *container = hw_container_at(unit, die->addr);
     uint32_t index = container ? (uint32_t)(container - unit->containers.at) : HW_NONE;
     return need_container(
@@ -208,7 +208,7 @@ static hw_error *add_at_point(struct hw_unit_copy *copy, struct hw_entry entry, 
 static hw_error *add_tree(struct hw_unit_copy *copy, struct hw_entry entry, unsigned depth)
 {
     int tag = dwarf_tag(&entry.old);
-    bool is_call = tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site;
+    bool is_call = hw_is_call(tag);
     if (entry.kind != HW_ENTRY_CONCRETE)
         return is_call ? NULL : add_with_children(copy, entry, depth);
     if (!is_call && !hw_has_code(&entry.old))
@@ -287,13 +287,15 @@ static hw_error *find_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint64_t
 hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
 {
     uint64_t key = ~(uintptr_t)old->addr, address;
-    if ((*id = hw_map_get(&copy->entry_of, key)) != HW_NONE)
+    if ((*id = hw_map_get(&copy->entry_of, key)) != HW_NONE) {
+        *id = *id ?: HW_NONE; // the root stands for `old` itself
         return NULL;
+    }
     HW_TRY(find_callee(copy, old, &address));
     const struct hw_moved_func *func = hw_moved_func_at(copy->input->moves, address);
     bool is_moved = func && func->input == address;
     if (!is_moved && !(address && hw_is_self_contained(copy)))
-        return NULL;
+        return hw_map_set(&copy->entry_of, key, 0);
     copy->parts.count = 0;
     if (is_moved)
         HW_TRY(hw_vec_push(&copy->parts, {func->output, func->output + 1}));
@@ -325,7 +327,7 @@ static hw_error *claim_funcs(struct hw_unit_copy *copy, Dwarf_Die *die, struct h
 hw_error *hw_add_definitions(struct hw_unit_copy *copy)
 {
     HW_SCOPED(hw_map_free) struct hw_map claimed = {0};
-    HW_TRY(hw_unit_index_walk(copy->home, true));
+    HW_TRY(hw_unit_index_walk(copy->home));
     HW_EACH (die, &copy->home->definitions) {
         bool is_function = dwarf_tag(die) == DW_TAG_subprogram;
         bool is_wanted = !is_function && !dwarf_hasattr_integrate(die, DW_AT_external);

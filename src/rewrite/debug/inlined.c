@@ -36,10 +36,15 @@ static hw_error *survey_entry(struct hw_unit_copy *copy, Dwarf_Die *die)
 hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries)
 {
     const struct hw_moved_func *all = copy->input->moves->funcs.at;
-    HW_EACH (func, &copy->funcs)
+    HW_EACH (func, &copy->funcs) {
         copy->callees[*func - all].entry = 0;
-    HW_TRY(hw_rows_read(&copy->rows, hw_old_line_program(copy)));
-    HW_TRY(wants_entries ? hw_unit_index_walk(copy->home, true) : NULL);
+        if (copy->callees[*func - all].inlined_size)
+            HW_TRY(
+                hw_vec_push(&copy->parts, {(*func)->input, (*func)->input + (*func)->input_size}));
+    }
+    hw_spans_join(&copy->parts);
+    HW_TRY(hw_rows_read(&copy->rows, hw_old_line_program(copy), &copy->parts));
+    HW_TRY(wants_entries ? hw_unit_index_walk(copy->home) : NULL);
     HW_EACH (die, &copy->home->definitions)
         HW_TRY(dwarf_tag(die) == DW_TAG_subprogram ? survey_entry(copy, die) : NULL);
     HW_TRY(hw_rows_find_firsts(&copy->rows));

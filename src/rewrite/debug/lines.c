@@ -36,7 +36,7 @@ hw_error *hw_begin_lines(struct hw_unit_copy *copy)
 {
     struct hw_line_program program = hw_old_line_program(copy);
     copy->lines.version = program.version >= 5 ? 5 : 4;
-    HW_TRY(hw_rows_read(&copy->rows, program));
+    HW_TRY(hw_rows_read(&copy->rows, program, NULL));
     return add_fixed_files(copy);
 }
 

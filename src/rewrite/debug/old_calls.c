@@ -57,31 +57,6 @@ static hw_error *patch_call(struct hw_unit_copy *copy, Dwarf_Die *die)
     return NULL;
 }
 
-// Goes on to the next entry at any depth. Returns 1 at the `end`, and -1 for damage.
-static int next_entry(Dwarf_Die *die, const uint8_t *end)
-{
-    Dwarf_Die next;
-    int status = dwarf_child(die, &next);
-    if (status > 0)
-        status = dwarf_siblingof(die, &next);
-    if (status < 0 || !next.addr)
-        return status;
-    uint8_t *at = next.addr;
-    while (at < end && *at == 0)
-        at++;
-    *die = (Dwarf_Die){at, die->cu};
-    return at >= end;
-}
-
-// All of them have to change. gcc leaves some even in functions that have no code.
-static hw_error *patch_calls(struct hw_unit_copy *copy, Dwarf_Die die, const uint8_t *end)
-{
-    int status;
-    while ((status = next_entry(&die, end)) == 0)
-        HW_TRY(patch_call(copy, &die));
-    return status < 0 ? hw_die_damaged(&die, "is damaged") : NULL;
-}
-
 hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
 {
     const struct hw_dwarf *dwarf = copy->input->dwarf;
@@ -97,5 +72,7 @@ hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
         return NULL;
     hw_put_patch(&copy->writer, start + (tables->version >= 5 ? 8 : 6), 0,
                  (struct hw_link){.die = HW_NONE, HW_DEBUG_ABBREV});
-    return patch_calls(copy, die, dwarf->at[HW_DEBUG_INFO].data + end);
+    HW_EACH (call, &copy->home->calls) // gcc leaves some even in functions that have no code
+        HW_TRY(patch_call(copy, &(Dwarf_Die){*call, die.cu}));
+    return NULL;
 }

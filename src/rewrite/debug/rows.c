@@ -3,31 +3,35 @@
 #include "base/map.h"
 #include "base/sort.h"
 
-bool hw_streak_add(struct hw_line_streak *streak, const struct hw_line_row *row)
+enum { USUAL_ROW_SIZE = 4 }; // in a line program
+
+static bool is_wanted(const hw_span_vec *wanted, uint64_t address)
 {
-    bool repeats = row->line == streak->line && row->file == streak->file;
-    *streak = (struct hw_line_streak){row->file, row->ends_sequence ? 0 : row->line,
-                                      row->discriminator || (repeats && streak->has_discriminator)};
-    return repeats && streak->has_discriminator;
+    size_t rank = wanted ? hw_rank(wanted->at, wanted->count, start, address) : 0;
+    return !wanted || (rank && address < wanted->at[rank - 1].end);
 }
 
-hw_error *hw_rows_read(struct hw_rows *rows, struct hw_line_program program)
+hw_error *hw_rows_read(struct hw_rows *rows, struct hw_line_program program,
+                       const hw_span_vec *wanted)
 {
     struct hw_line_streak streak = {0};
     size_t sequence = 0;
-    bool is_sorted = true;
+    bool is_sorted = true, begins = true, is_discarded = false;
+    HW_TRY(wanted ? NULL : hw_vec_reserve(rows, hw_cursor_left(&program.code) / USUAL_ROW_SIZE));
     for (uint32_t number = 0; hw_line_program_next(&program); number++) {
-        struct hw_line_row row = program.row;
-        row.is_stmt &= !hw_streak_add(&streak, &row);
-        if (!row.ends_sequence) {
-            is_sorted &= rows->count == 0 || hw_vec_last(rows)->row.address <= row.address;
-            HW_TRY(hw_vec_push(rows, {row, number}));
-            continue;
+        const struct hw_line_row *row = &program.row;
+        bool is_skipped = hw_streak_add(&streak, row);
+        is_discarded = begins ? row->address <= 1 : is_discarded;
+        begins = row->ends_sequence;
+        if (row->ends_sequence) {
+            while (rows->count > sequence && hw_vec_last(rows)->row.address >= row->address)
+                rows->count--;
+            sequence = rows->count;
+        } else if (!is_discarded && is_wanted(wanted, row->address)) {
+            is_sorted &= rows->count == 0 || hw_vec_last(rows)->row.address <= row->address;
+            HW_TRY(hw_vec_push(rows, {*row, number}));
+            hw_vec_last(rows)->row.is_stmt = row->is_stmt && !is_skipped;
         }
-        while (rows->count > sequence && (rows->at[sequence].row.address <= 1 || // discarded
-                                          hw_vec_last(rows)->row.address >= row.address))
-            rows->count--;
-        sequence = rows->count;
     }
     if (program.code.failed)
         return hw_fail(HW_ERR_FORMAT, "its line program is missing or damaged");

@@ -23,7 +23,8 @@ struct hw_rows {
 };
 
 // These three are in the order of their calls.
-hw_error *hw_rows_read(struct hw_rows *rows, struct hw_line_program program);
+hw_error *hw_rows_read(struct hw_rows *rows, struct hw_line_program program,
+                       const hw_span_vec *wanted); // sorted, or NULL for all
 // Tells the rows in `spans` that they are in one more scope, inside all earlier ones.
 void hw_rows_enter_scope(struct hw_rows *rows, const hw_span_vec *spans);
 hw_error *hw_rows_find_firsts(struct hw_rows *rows);
@@ -40,4 +41,10 @@ struct hw_line_streak {
 };
 
 // Adds a row. Returns whether gdb skips it: it does once the line has had a discriminator.
-bool hw_streak_add(struct hw_line_streak *streak, const struct hw_line_row *row);
+static inline bool hw_streak_add(struct hw_line_streak *streak, const struct hw_line_row *row)
+{
+    bool repeats = row->line == streak->line && row->file == streak->file;
+    *streak = (struct hw_line_streak){row->file, row->ends_sequence ? 0 : row->line,
+                                      row->discriminator || (repeats && streak->has_discriminator)};
+    return repeats && streak->has_discriminator;
+}
