@@ -80,6 +80,7 @@ static hw_error *begin(struct hw_analyzer *analyzer)
     analyzer->referenced.size = analyzer->image_end;
     analyzer->referenced.bits = HW_NEED(calloc(hw_bit_words(analyzer->image_end), 8));
     analyzer->decoders = HW_NEED(hw_new_workers(analyzer->env, sizeof *analyzer->decoders));
+    analyzer->recent = HW_NEED(hw_new_workers(analyzer->env, sizeof *analyzer->recent));
     return hw_vec_resize(&analyzer->analysis->frozen, hw_bit_words(binary->funcs.count));
 }
 
@@ -116,6 +117,7 @@ static void analyzer_free(struct hw_analyzer *analyzer)
                 analyzer->decoders ? hw_thread_count(analyzer->env) : 0)
         hw_op_decoder_free(decoder);
     free(analyzer->decoders);
+    free(analyzer->recent);
     free(analyzer->referenced.bits);
     free(analyzer->is_holder.bits);
     hw_vec_free(&analyzer->holders);

@@ -91,7 +91,7 @@ static inline const struct hw_op *hw_op_at(const struct hw_body *body, uint64_t 
         return NULL;
     struct hw_op_starts starts = body->starts.at[offset / 32];
     uint32_t bit = 1u << offset % 32;
-    uint32_t index = starts.before + (uint32_t)__builtin_popcount(starts.bits & (bit - 1));
+    uint32_t index = starts.before + hw_popcount(starts.bits & (bit - 1));
     return starts.bits & bit ? &body->ops.at[index] : NULL;
 }
 

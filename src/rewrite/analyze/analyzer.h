@@ -58,12 +58,23 @@ struct hw_findings {
     } last_met; // addresses are often stored in pairs, and one walk does for both
 };
 
+// Walks meet the same instructions again and again, so each thread keeps recent descriptions.
+enum { HW_RECENT_STEPS_BITS = 11 };
+struct hw_recent_steps {
+    struct hw_known_steps {
+        uint64_t address; // the only one that it holds for; 0 if it holds for all
+        uint8_t bytes[16];
+        struct hw_steps steps;
+    } at[1 << HW_RECENT_STEPS_BITS];
+} HW_OWN_CACHE_LINES;
+
 struct hw_analyzer {
     struct hw_analysis *analysis;
     const struct hw_binary *binary;
     const struct hw_backend *backend;
     const struct hw_env *env;
     struct hw_op_decoder *decoders;  // by worker
+    struct hw_recent_steps *recent;  // likewise
     hw_holder_vec holders;           // by address
     struct hw_address_set is_holder; // those, and the words that hold code from the start
     hw_slot_vec slots;               // by address
@@ -90,8 +101,8 @@ hw_error *hw_follow_holders(struct hw_analyzer *analyzer, struct hw_findings *ch
 
 // Finds what becomes of the addresses of code that an instruction takes, loads or gets from a call.
 // If it takes one, the uses of that go to `own_uses`. May run on any thread.
-hw_error *hw_follow(const struct hw_analyzer *analyzer, struct hw_mention start, uint8_t *own_uses,
-                    struct hw_findings *found);
+hw_error *hw_follow(const struct hw_analyzer *analyzer, unsigned worker, struct hw_mention start,
+                    uint8_t *own_uses, struct hw_findings *found);
 
 // Whether a number in position-dependent code is likely to be meant as an address of code.
 bool hw_is_landmark(const struct hw_analyzer *analyzer, uint64_t value);

@@ -10,6 +10,7 @@ struct chunk {
     hw_transfer_vec transfers;
     struct hw_findings *found;
     hw_u64_vec frozen; // addresses
+    unsigned worker;
 };
 
 struct sweep {
@@ -42,7 +43,7 @@ static hw_error *follow(const struct hw_analyzer *analyzer, struct hw_code code,
 {
     struct hw_mention start = {(uint32_t)code.address + op->offset, (uint32_t)ref->target};
     ref->uses = 0;
-    return hw_follow(analyzer, start, &ref->uses, chunk->found);
+    return hw_follow(analyzer, chunk->worker, start, &ref->uses, chunk->found);
 }
 
 static hw_error *mention(hw_mention_vec *mentions, struct hw_code code, const struct hw_op *op,
@@ -118,18 +119,25 @@ static bool splits_insn(const struct hw_analysis *analysis, struct hw_code sourc
     return body && !hw_op_at(body, target);
 }
 
-static hw_error *sweep_func(const struct sweep *sweep, struct hw_op_decoder *decoder, uint32_t id,
-                            struct chunk *chunk)
+static hw_error *sweep_func(const struct sweep *sweep, uint32_t id, struct chunk *chunk)
 {
     const struct hw_analyzer *analyzer = sweep->analyzer;
     const struct hw_func *func = &analyzer->binary->funcs.at[id];
     struct hw_code code = hw_func_code(analyzer->binary, id);
-    HW_TRY(analyzer->backend->decode(decoder, code));
-    if (!decoder->ops.count || hw_op_end(hw_vec_last(&decoder->ops)) != code.size ||
-        func->overlaps || holds_data(analyzer->binary, code))
+    struct hw_op_decoder *decoder = &analyzer->decoders[chunk->worker];
+    uint32_t body = analyzer->analysis->body_of.at[id];
+    const hw_op_vec *ops = body == HW_NONE ? NULL : &analyzer->analysis->bodies.at[body].ops;
+    if (!ops || !ops->count) {
+        HW_TRY(analyzer->backend->decode(decoder, code));
+        ops = &decoder->ops;
+    }
+    if (!ops->count || hw_op_end(hw_vec_last(ops)) != code.size || func->overlaps ||
+        holds_data(analyzer->binary, code))
         HW_TRY(hw_vec_push(&chunk->frozen, code.address));
     bool has_constants = !analyzer->binary->is_pic;
-    HW_EACH (op, &decoder->ops) {
+    HW_EACH (op, ops) {
+        if (op != ops->at && op->offset < hw_op_end(op - 1))
+            continue; // it is the one before, without its prefix
         uint64_t target = hw_op_target(op, code.address);
         if (op->field)
             HW_TRY(add_operand(analyzer, code, op, chunk));
@@ -154,9 +162,9 @@ static hw_error *sweep_chunk(void *context, size_t index, unsigned worker)
 {
     const struct sweep *sweep = context;
     size_t end = HW_MIN((index + 1) * FUNCS_PER_CHUNK, sweep->analyzer->binary->funcs.count);
+    sweep->chunks.at[index].worker = worker;
     for (size_t id = index * FUNCS_PER_CHUNK; id < end; id++)
-        HW_TRY(sweep_func(sweep, &sweep->analyzer->decoders[worker], (uint32_t)id,
-                          &sweep->chunks.at[index]));
+        HW_TRY(sweep_func(sweep, (uint32_t)id, &sweep->chunks.at[index]));
     return NULL;
 }
 

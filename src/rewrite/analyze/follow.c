@@ -2,6 +2,7 @@
 // branch, and into the functions that it is passed to. A compiler sets a value up shortly before
 // its use, and so do people, so a small budget of instructions sees nearly all. Where the address
 // outlives the walk, that leaves a holder, from whose mentions others set out.
+#include "base/map.h"
 #include "rewrite/analyze/values.h"
 
 enum { BUDGET = 96, BUDGET_THROUGH_MEMORY = 256, TURN = 48 }; // instructions
@@ -20,6 +21,7 @@ struct walk {
     struct hw_machine machine;
     const struct hw_analyzer *analyzer;
     const struct hw_convention *convention;
+    struct hw_recent_steps *recent;
     struct hw_code function; // of the start
     bool has_lead_in, knows_arguments;
     bool needs_lead_in;
@@ -35,13 +37,42 @@ static struct hw_code function_at(const struct hw_binary *binary, uint64_t addre
     return func == HW_NONE ? (struct hw_code){0} : hw_func_code(binary, func);
 }
 
-static void describe(const struct walk *walk, struct hw_code code, uint64_t address,
-                     struct hw_steps *steps)
+static bool depends_on_address(const struct hw_steps *steps)
 {
-    size_t at = HW_MIN(address - code.address, code.size);
-    walk->analyzer->backend->describe(
-        walk->analyzer->binary,
-        (struct hw_code){at ? code.bytes + at : code.bytes, address, code.size - at}, steps);
+    bool depends = steps->kind >= HW_OP_CALL;
+    HW_EACH_OF (step, steps->at, steps->count)
+        depends |= step->is_relative;
+    return depends;
+}
+
+// The CFG's decoder only picks the place here, and has no say in what is found there.
+static struct hw_known_steps *place_for(const struct walk *walk, struct hw_code code)
+{
+    struct hw_insn insn;
+    uint64_t key = 0;
+    if (code.size >= sizeof key &&
+        walk->analyzer->binary->arch->decode(code.bytes, code.size, 0, &insn))
+        key = hw_load64(code.bytes) << 8 * (sizeof key - HW_MIN(insn.size, sizeof key));
+    return &walk->recent->at[hw_scatter(key, HW_RECENT_STEPS_BITS)];
+}
+
+// The result is good until the next call.
+static const struct hw_steps *describe(const struct walk *walk, const struct hw_code *function,
+                                       uint64_t address)
+{
+    size_t at = HW_MIN(address - function->address, function->size);
+    struct hw_code code = {at ? function->bytes + at : function->bytes, address,
+                           function->size - at};
+    struct hw_known_steps *known = place_for(walk, code);
+    size_t size = known->steps.size;
+    if (size && size <= code.size && (!known->address || known->address == address) &&
+        memcmp(known->bytes, code.bytes, size) == 0)
+        return &known->steps;
+    walk->analyzer->backend->describe(walk->analyzer->binary, code, &known->steps);
+    known->address = depends_on_address(&known->steps) ? address : 0;
+    if (known->steps.size)
+        memcpy(known->bytes, code.bytes, known->steps.size);
+    return &known->steps;
 }
 
 // Returns the path as it waits for its turn; NULL if one like it has been there.
@@ -59,8 +90,11 @@ static const struct path *add_path(struct walk *walk, const struct path *path, u
     if (walk->path_count >= limit)
         return NULL;
     struct path *added = &walk->paths[walk->path_count++];
-    *added =
-        (struct path){address, caller, caller ? caller->depth + 1 : 0, code_cells, path->state};
+    added->address = address;
+    added->caller = caller;
+    added->depth = caller ? caller->depth + 1 : 0;
+    added->code_cells = code_cells;
+    added->state = path->state;
     return added;
 }
 
@@ -270,12 +304,11 @@ static void run_path(struct walk *walk, struct path path)
 {
     struct hw_code code = function_at(walk->analyzer->binary, path.address);
     for (unsigned count = 1; walk->budget-- > 0; count++) {
-        struct hw_steps steps;
-        describe(walk, code, path.address, &steps);
-        if (!steps.size || !hw_state_step(&walk->machine, &path.state, path.address, &steps))
+        const struct hw_steps *steps = describe(walk, &code, path.address);
+        if (!steps->size || !hw_state_step(&walk->machine, &path.state, path.address, steps))
             break;
-        path.address += steps.size;
-        bool goes_on = steps.kind == HW_OP_PLAIN || transfer(walk, &path, code, &steps);
+        path.address += steps->size;
+        bool goes_on = steps->kind == HW_OP_PLAIN || transfer(walk, &path, code, steps);
         walk->needs_lead_in |= path.state.has_stored && !walk->has_lead_in;
         if (!goes_on || walk->needs_lead_in || (count % 4 == 1 && !is_alive(&path)) ||
             (count % TURN == 0 && add_path(walk, &path, path.address, path.caller, MAX_PATHS)))
@@ -293,17 +326,16 @@ static void lead_in(struct walk *walk, struct hw_state *state)
     walk->knows_arguments = address == walk->function.address;
     struct hw_state settled = *state; // as it was before an epilogue
     while (address < start) {
-        struct hw_steps steps;
-        describe(walk, walk->function, address, &steps);
-        hw_state_step(&walk->machine, state, address, &steps);
-        address += steps.size ?: walk->analyzer->backend->alignment;
-        if (steps.kind == HW_OP_CALL || steps.kind == HW_OP_INDIRECT_CALL)
+        const struct hw_steps *steps = describe(walk, &walk->function, address);
+        hw_state_step(&walk->machine, state, address, steps);
+        address += steps->size ?: walk->analyzer->backend->alignment;
+        if (steps->kind == HW_OP_CALL || steps->kind == HW_OP_INDIRECT_CALL)
             hw_state_skip_call(&walk->machine, state, 0);
-        else if (steps.target >= address && steps.target <= start)
-            address = steps.target;
-        else if (steps.kind == HW_OP_BRANCH)
+        else if (steps->target >= address && steps->target <= start)
+            address = steps->target;
+        else if (steps->kind == HW_OP_BRANCH)
             settled = *state;
-        else if (steps.kind != HW_OP_PLAIN)
+        else if (steps->kind != HW_OP_PLAIN)
             *state = settled;
     }
 }
@@ -370,8 +402,8 @@ static hw_error *add_reach(const struct walk *walk, const struct hw_source *sour
     return NULL;
 }
 
-hw_error *hw_follow(const struct hw_analyzer *analyzer, struct hw_mention start, uint8_t *own_uses,
-                    struct hw_findings *found)
+hw_error *hw_follow(const struct hw_analyzer *analyzer, unsigned worker, struct hw_mention start,
+                    uint8_t *own_uses, struct hw_findings *found)
 {
     enum { NEARBY = 24 };
     if (own_uses && memcmp(&found->last_met.mention, &start, sizeof start) == 0) {
@@ -381,6 +413,7 @@ hw_error *hw_follow(const struct hw_analyzer *analyzer, struct hw_mention start,
     struct walk walk;
     walk.analyzer = analyzer;
     walk.convention = analyzer->backend->convention;
+    walk.recent = &analyzer->recent[worker];
     walk.function = function_at(analyzer->binary, start.site);
     walk.has_lead_in = false;
     run_walk(&walk, start);

@@ -91,12 +91,12 @@ static hw_error *find_crowded(struct round *round)
     return NULL;
 }
 
-static hw_error *follow_starts(void *context, size_t index, HW_UNUSED unsigned worker)
+static hw_error *follow_starts(void *context, size_t index, unsigned worker)
 {
     const struct round *round = context;
     HW_EACH (start, &round->starts.at[index])
         if (!hw_sorted_has(&round->crowded, start->target))
-            HW_TRY(hw_follow(round->analyzer, *start, NULL, &round->chunks[index]));
+            HW_TRY(hw_follow(round->analyzer, worker, *start, NULL, &round->chunks[index]));
     return NULL;
 }
 
