@@ -48,7 +48,8 @@ hw_error *hw_order_blocks(struct hw_func_layout *func)
     const struct hw_cfg *cfg = func->counts->cfg;
     if (cfg->block_count == 0)
         return NULL;
-    HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
+    uint64_t room[1024];
+    HW_SCOPED(hw_arena_free) struct hw_arena arena = {.next = (char *)room, .room = sizeof room};
     struct hw_connected counts;
     HW_TRY(hw_connect(func->counts, &arena, &counts));
     HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};

@@ -363,7 +363,9 @@ static hw_error *concatenate(const struct joiner *joiner, uint32_t *order)
 hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_model *model,
                          uint32_t *order)
 {
-    HW_SCOPED(joiner_free) struct joiner joiner = {.graph = graph, .model = model};
+    uint64_t room[1024]; // enough for most graphs, which so keep off the heap and its lock
+    HW_SCOPED(joiner_free)
+    struct joiner joiner = {graph, model, .arena = {.next = (char *)room, .room = sizeof room}};
     HW_TRY(start_chains(&joiner));
     for (size_t weeded = LARGE_HEAP; joiner.heap.count;) {
         struct join join = heap_pop(&joiner);

@@ -40,7 +40,7 @@ hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *count
     double horizon = hw_btb_horizon(counts);
     HW_EACH (func, &layout->funcs)
         func->horizon = horizon;
-    HW_TRY(hw_parallel_for(env, layout->funcs.count, order_blocks, layout));
+    HW_TRY(hw_parallel_for_many(env, layout->funcs.count, order_blocks, layout));
     keep_main_whole(layout, counts->cfgs->binary);
     hw_stage_done(env, "order blocks");
     HW_TRY(hw_order_funcs(layout, counts->cfgs->binary));

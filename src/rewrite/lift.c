@@ -64,7 +64,7 @@ hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, 
             HW_TRY(hw_vec_push(&ir->funcs, {body}));
         }
     }
-    return hw_parallel_for(env, ir->funcs.count, lift_func, ir);
+    return hw_parallel_for_many(env, ir->funcs.count, lift_func, ir);
 }
 
 const struct hw_ir_func *hw_ir_func_at(const struct hw_ir *ir, uint64_t address)

@@ -40,7 +40,7 @@ hw_error *hw_rewrite_summarize(const struct hw_binary *binary, const struct hw_l
 {
     HW_AUTO(free) struct worker *workers = HW_NEED(hw_new_workers(env, sizeof *workers));
     struct counting counting = {binary, layout, result, workers};
-    HW_TRY(hw_parallel_for(env, layout->funcs.count, count_func, &counting));
+    HW_TRY(hw_parallel_for_many(env, layout->funcs.count, count_func, &counting));
     HW_EACH_OF (worker, workers, hw_thread_count(env)) {
         hw_dyno_merge(&summary->before, &worker->before);
         hw_dyno_merge(&summary->after, &worker->after);

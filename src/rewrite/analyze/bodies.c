@@ -84,8 +84,8 @@ static hw_error *decode_from(const struct hw_analyzer *analyzer, size_t first)
     const struct hw_analysis *analysis = analyzer->analysis;
     if (first == analysis->bodies.count)
         return NULL;
-    return hw_parallel_for(analyzer->env, analysis->bodies.count - first, decode_body,
-                           &(struct batch){analyzer, analysis->bodies.at + first});
+    return hw_parallel_for_many(analyzer->env, analysis->bodies.count - first, decode_body,
+                                &(struct batch){analyzer, analysis->bodies.at + first});
 }
 
 static hw_error *add_body(struct hw_analysis *analysis, uint32_t func,

@@ -140,6 +140,7 @@ static hw_error *choose_blocks(const struct hw_analyzer *analyzer, struct hw_bod
         body->skip = HW_SKIP_IMMOVABLE;
         return NULL;
     }
+    HW_TRY(hw_vec_reserve(&body->hot_blocks, body->layout->hot_count));
     HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count)
         if (!is_anchored(analyzer, body, &blocks[*block]))
             HW_TRY(hw_vec_push(&body->hot_blocks, *block));

@@ -198,7 +198,7 @@ hw_error *hw_assemble(struct hw_ir *ir, const struct hw_env *env, struct hw_addr
     assembly.count = hw_thread_count(env);
     map->binary = ir->analysis->binary;
     HW_TRY(hw_vec_resize(&map->copies, ir->funcs.count));
-    HW_TRY(hw_parallel_for(env, ir->funcs.count, assemble_func, &assembly));
+    HW_TRY(hw_parallel_for_many(env, ir->funcs.count, assemble_func, &assembly));
 
     HW_TRY(hw_vec_append(&map->copy_of, ir->index_of.at, ir->index_of.count));
     return hw_place_copies(ir, env, map, size);

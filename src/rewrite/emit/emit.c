@@ -106,6 +106,7 @@ static hw_error *put_detours(const struct emitter *emitter, const struct hw_body
     const struct hw_backend *backend = emitter->analysis->backend;
     const struct hw_ir_insn jump = {.size = backend->jump_size, .form = HW_IR_JUMP};
     uint8_t *original = input_at(emitter, body->code.address);
+    HW_TRY(hw_vec_reserve(&copy->detours, body->hot_blocks.count));
     HW_EACH (block, &body->hot_blocks) {
         const struct hw_op *op =
             hw_detour_site(emitter->analysis, body, &body->layout->counts->cfg->blocks[*block]);
@@ -161,7 +162,7 @@ hw_error *hw_emit(const struct hw_ir *ir, const struct hw_env *env, struct hw_ad
     HW_EACH (func, &ir->funcs)
         HW_EACH (entry, &func->cases)
             *label_count += hw_map_forward(map, entry->target) != entry->target;
-    HW_TRY(hw_parallel_for(env, ir->funcs.count, emit_func, &emitter));
-    HW_TRY(hw_parallel_for(env, ir->funcs.count, leave_original, &emitter));
+    HW_TRY(hw_parallel_for_many(env, ir->funcs.count, emit_func, &emitter));
+    HW_TRY(hw_parallel_for_many(env, ir->funcs.count, leave_original, &emitter));
     return hw_parallel_for_many(env, ir->analysis->transfers.count, retarget, &emitter);
 }

@@ -112,7 +112,7 @@ hw_error *hw_inline_calls(struct hw_ir *ir, const struct hw_env *env)
         return NULL;
     HW_SCOPED(inliner_free) struct inliner inliner = {ir};
     HW_TRY(hw_vec_resize(&inliner.leaves, ir->funcs.count));
-    HW_TRY(hw_parallel_for(env, ir->funcs.count, find_leaf, &inliner));
+    HW_TRY(hw_parallel_for_many(env, ir->funcs.count, find_leaf, &inliner));
     HW_TRY(set_limit(&inliner));
-    return hw_parallel_for(env, ir->funcs.count, inline_into, &inliner);
+    return hw_parallel_for_many(env, ir->funcs.count, inline_into, &inliner);
 }

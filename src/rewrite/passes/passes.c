@@ -17,6 +17,6 @@ static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned wo
 
 hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env)
 {
-    HW_TRY(hw_parallel_for(env, ir->funcs.count, improve_func, ir));
+    HW_TRY(hw_parallel_for_many(env, ir->funcs.count, improve_func, ir));
     return hw_inline_calls(ir, env);
 }

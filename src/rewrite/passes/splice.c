@@ -2,6 +2,8 @@
 
 hw_error *hw_splice_block(struct hw_splicer *splicer, const struct hw_ir_block *block)
 {
+    if (!splicer->usual.blocks.at)
+        HW_TRY(hw_vec_reserve(&splicer->usual.blocks, splicer->func->blocks.count));
     return hw_vec_push(&(block->part == HW_PART_RARE ? &splicer->rare : &splicer->usual)->blocks,
                        *block);
 }

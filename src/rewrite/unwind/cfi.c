@@ -169,10 +169,12 @@ static hw_error *step(struct machine *machine)
 
 hw_error *hw_cfi_read(struct hw_cfi *cfi, const struct hw_frame *frame)
 {
+    enum { USUAL_ROWS = 32 };
     const struct hw_cie *cie = &frame->cie;
     *cfi = (struct hw_cfi){frame->instructions.data, (uint8_t)cie->code_alignment,
                            .rows = cfi->rows, .remembered = cfi->remembered};
     cfi->rows.count = cfi->remembered.count = 0;
+    HW_TRY(hw_vec_reserve(&cfi->rows, USUAL_ROWS));
     struct machine machine = {.cfi = cfi,
                               .code = {cfi->section, cie->instructions, cie->end},
                               .pc = cie->return_register};

@@ -288,7 +288,7 @@ hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_m
         return NULL;
     HW_SCOPED(frame_writer_free) struct frame_writer writer = {map, image, .source = image->input};
     HW_TRY(hw_vec_resize(&writer.frames, map->copies.count));
-    HW_TRY(hw_parallel_for(env, map->copies.count, translate_cfi, &writer));
+    HW_TRY(hw_parallel_for_many(env, map->copies.count, translate_cfi, &writer));
     HW_TRY(put_except_tables(&writer));
 
     hw_image_retire(image, ".eh_frame", ".hotweld.old_frame");
