@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import profiles
-from harness import HOTWELD, SANITIZED, compile_program, hotweld, perf2bolt, refusal, run
+from harness import EMULATED, HOTWELD, SANITIZED, compile_program, hotweld, perf2bolt, refusal, run
 from profiles import block, document, dump, function, save
 from synthetic import traces_of_all_code
 
@@ -314,7 +314,7 @@ def past_limits():
 
 
 def limit_memory():
-    if not SANITIZED:
+    if not SANITIZED and not EMULATED:
         resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))
 
 

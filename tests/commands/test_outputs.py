@@ -6,6 +6,7 @@ import resource
 import signal
 import stat
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def wait_until_it_opens(process, place):
     """Waits for the process to have a file open whose path starts with `place`."""
     while process.poll() is None:
         with contextlib.suppress(OSError):
-            if Path(f"/proc/{process.pid}/exe").samefile(HOTWELD) and any(
+            if not Path(f"/proc/{process.pid}/exe").samefile(sys.executable) and any(
                     os.readlink(fd).startswith(os.path.realpath(place))
                     for fd in Path(f"/proc/{process.pid}/fd").iterdir()):
                 return

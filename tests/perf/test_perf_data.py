@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import HOTWELD, SANITIZED, SYSTEM, build_id, hotweld, lines, perf2bolt, refusal, run
+from harness import (EMULATED, HOTWELD, SANITIZED, SYSTEM, build_id, hotweld, lines, perf2bolt,
+                     refusal, run)
 from hops import OUTSIDE, Counts, Hops
 from perfdata import (ADDR, BRANCH_ANY, BRANCH_ANY_CALL, BRANCH_CALL_STACK, BRANCH_HW_INDEX,
                       BRANCH_STACK, CALLCHAIN, CPU, ID, IDENTIFIER, MISPREDICTED, PIE_BASE, PLAIN,
@@ -262,7 +263,7 @@ def test_limits(pie):
         (bomb.as_file(), "expands more than 1000 times"),
     ):
         Path("bad.data").write_bytes(data)
-        limit = "" if SANITIZED else "ulimit -v 300000;"  # the sanitizers reserve terabytes
+        limit = "" if SANITIZED or EMULATED else "ulimit -v 300000;"  # those reserve far more
         assert clue in run("sh", "-c", limit + 'exec "$@"', "sh", HOTWELD, "convert", pie, "-p",
                            "bad.data", "-o", "out", "--threads=1", status=1, timeout=20).stderr
 

@@ -31,6 +31,7 @@ JOBS = {
         hotweld optimize --all -p second.data -o fast
         echo ==; hotweld run fast -- app 400000
         hotweld run fast -- grep -c .hotweld.text /bin/app""",
+    "try": "hotweld try -o tried --max-time 0.001 --allow-short -- app 400000",
     "llvm-bolt": """
         ln -s /bin/hotweld llvm-bolt; app 999
         ./llvm-bolt /bin/app -instrument -instrumentation-file=app.fdata -o counting >log 2>&1
@@ -120,6 +121,11 @@ def test_two_rounds_of_recording_and_optimizing(done):
     assert second.splitlines()[0] == result and last.splitlines()[0] == result
     for path in "/bin/app", "/lib/libsteps.so":
         assert re.search(rf"{path}.*again, from its original", second), second
+
+
+def test_try(done):
+    said = output(done["try"])
+    assert re.search(r"-\d+%  /bin/app", said) and "were the same in every run" in said
 
 
 def test_the_name_llvm_bolt_instruments_and_optimizes(done):
