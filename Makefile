@@ -1,6 +1,7 @@
 # A thin front for CMake. The program is build/hotweld.
 CMAKE_FLAGS ?=
-PYTEST_FLAGS ?= -n auto
+# One worker more than cores, as tests also wait for disks and timers.
+PYTEST_FLAGS ?= -n $(shell expr $$(nproc) + 1)
 PREFIX ?= /usr/local
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600

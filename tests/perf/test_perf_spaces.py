@@ -220,6 +220,7 @@ def simulate(pie, seed, rounds):
     rng = random.Random(seed)
     recording, buffers = Recording(), [[] for _ in range(4)]
     biases, expected, written = {1: []}, Counter(), []
+    hops = [pie[n] for n in range(HOP_COUNT)]
     for step in range(6000):
         pid, action = rng.choice(list(biases)), rng.random()
         bias = A + rng.randrange(3) * 0x100000
@@ -237,7 +238,7 @@ def simulate(pie, seed, rounds):
             recording.load(pie, pid, bias)
             biases[pid].append(bias)
         else:
-            own = [pie[n] for n in rng.choices(range(HOP_COUNT), k=2 * rng.randrange(29, 35))]
+            own = rng.choices(hops, k=2 * rng.randrange(29, 35))
             moved = [bias if rng.random() < 0.9 else A for _ in own]
             addresses = [address + by for address, by in zip(own, moved)]
             recording.sample(pid=pid, branches=list(zip(addresses[::2], addresses[1::2])))

@@ -48,7 +48,7 @@ class Counts:
                 self.events += words
                 continue
             split = {"S": 1, "B": 2, "F": 2, "T": 3}[kind]
-            key = tuple(int(word.split(":")[-1], 16) for word in words[:split])
+            key = tuple([int(word.rpartition(":")[2], 16) for word in words[:split]])
             count, *mispredicts = map(int, words[split:])
             if kind == "S":
                 self.samples[key[0]] += count

@@ -24,6 +24,7 @@ MISPREDICTED, PREDICTED = 1, 2
 BUILD_IDS, ARCH, CPUID, COMMAND, EVENT_NAMES, DIRECTORY = 2, 6, 9, 11, 12, 24
 USER = 2
 PIE_BASE = 0x555555400000
+BRANCH = struct.Struct("<3Q")
 
 
 def u64(*values):
@@ -133,7 +134,7 @@ class Recording:
         """`branches` are (source, target) or (source, target, flags), newest first."""
         layout = self.events[event]
         stack = u64(len(branches)) + u64(0) * bool(layout.branch_type & BRANCH_HW_INDEX)
-        stack += b"".join(u64(*(*branch, PREDICTED)[:3]) for branch in branches)
+        stack += b"".join([BRANCH.pack(*(*branch, PREDICTED)[:3]) for branch in branches])
         self.add(9, layout.pack(
             (IDENTIFIER, u64(event + 1)), (IP, u64(ip)), (TID, struct.pack("<II", pid, tid or pid)),
             (TIME, u64(self.tick(time))), (ADDR, u64(address)), (ID, u64(event + 1)),
