@@ -38,17 +38,16 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 install(FILES completion.bash RENAME hotweld
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(DIRECTORY ../docs/ TYPE DOC)
-install(FILES ../examples/collect.c ../examples/CMakeLists.txt
-        DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
-install(FILES ../LICENSE ../NOTICE TYPE DOC)
+install(DIRECTORY ../docs ../examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE ../NOTICE TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The hotweld authors")
   set(CPACK_PACKAGE_DESCRIPTION
-      "Converts, merges, remaps and reports branch profiles for llvm-bolt, records\n\
-them without branch hardware, and lays out a program's code by them.")
+      "Makes programs faster without their source: records which machine code runs,\n\
+and writes copies in which that code lies close together. It also stands in\n\
+for llvm-bolt and its tools, and makes profiles for compilers.")
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION devel)

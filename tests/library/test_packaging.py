@@ -49,6 +49,13 @@ def test_unpacked_deb():
         path.name for path in Path("root").rglob("*")}
 
 
+def test_the_installed_pages_link_to_installed_files(prefix):
+    folder = prefix / "share/doc/hotweld"
+    for page in folder / "README.md", *folder.rglob("*.md"):
+        for name in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / name).exists(), (page, name)
+
+
 def test_manual_has_all_of_the_help(prefix):
     done = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n",
                prefix / "share/man/man1/hotweld.1")
