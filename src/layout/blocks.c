@@ -23,7 +23,7 @@ static const struct hw_chain_model ext_tsp = {
     .keeps_first = true,
 };
 
-static hw_error *add_jumps(struct hw_graph *graph, const struct hw_cfg *cfg,
+static hw_error *add_jumps(struct hw_piece_graph *graph, const struct hw_cfg *cfg,
                            const struct hw_connected *counts, uint32_t from,
                            const uint32_t *piece_of)
 {
@@ -52,7 +52,7 @@ hw_error *hw_order_blocks(struct hw_func_layout *func)
     HW_SCOPED(hw_arena_free) struct hw_arena arena = {.next = (char *)room, .room = sizeof room};
     struct hw_connected counts;
     HW_TRY(hw_connect(func->counts, &arena, &counts));
-    HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
+    HW_SCOPED(hw_graph_free) struct hw_piece_graph graph = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec block_of = {0}, piece_of = {0};
     HW_TRY(hw_vec_reserve(&block_of, cfg->block_count));
     HW_TRY(hw_vec_reserve(&piece_of, cfg->block_count));

@@ -40,7 +40,7 @@ struct join {
 };
 
 struct joiner {
-    const struct hw_graph *graph;
+    const struct hw_piece_graph *graph;
     const struct hw_chain_model *model;
     struct hw_link *links; // the graph's, the heaviest first
     struct hw_piece all;
@@ -307,7 +307,7 @@ static int compare_links(const void *left, const void *right)
 
 static hw_error *start_chains(struct joiner *joiner)
 {
-    const struct hw_graph *graph = joiner->graph;
+    const struct hw_piece_graph *graph = joiner->graph;
     joiner->links = HW_NEED(hw_arena_copy_vec(&joiner->arena, &graph->links));
     hw_sort_short(joiner->links, graph->links.count, compare_links);
     joiner->nodes = HW_NEED(hw_arena_new(&joiner->arena, struct node, graph->pieces.count));
@@ -360,7 +360,7 @@ static hw_error *concatenate(const struct joiner *joiner, uint32_t *order)
     return NULL;
 }
 
-hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_model *model,
+hw_error *hw_graph_order(const struct hw_piece_graph *graph, const struct hw_chain_model *model,
                          uint32_t *order)
 {
     uint64_t room[1024]; // enough for most graphs, which so keep off the heap and its lock
@@ -379,7 +379,7 @@ hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_mod
     return concatenate(&joiner, order);
 }
 
-void hw_graph_free(struct hw_graph *graph)
+void hw_graph_free(struct hw_piece_graph *graph)
 {
     hw_vec_free(&graph->pieces);
     hw_vec_free(&graph->links);

@@ -16,7 +16,7 @@ struct hw_link {
     double count;
 };
 
-struct hw_graph {
+struct hw_piece_graph {
     HW_VEC(struct hw_piece) pieces;
     HW_VEC(struct hw_link) links;
 };
@@ -32,7 +32,7 @@ struct hw_chain_model {
 };
 
 // Fills `order` with the index of each piece.
-hw_error *hw_graph_order(const struct hw_graph *graph, const struct hw_chain_model *model,
+hw_error *hw_graph_order(const struct hw_piece_graph *graph, const struct hw_chain_model *model,
                          uint32_t *order);
 
-void hw_graph_free(struct hw_graph *graph);
+void hw_graph_free(struct hw_piece_graph *graph);

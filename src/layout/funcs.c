@@ -37,24 +37,17 @@ static const struct hw_chain_model cache_directed = {
 };
 
 struct call_graph {
-    struct hw_graph graph; // a piece for each function of the layout
+    struct hw_piece_graph *graph;
     const struct hw_func_layout *funcs;
     uint32_t *piece_of;     // by function of the binary, or HW_NONE
     uint64_t *direct_calls; // by piece
-    struct hw_arena arena;
 };
-
-static void call_graph_free(struct call_graph *calls)
-{
-    hw_graph_free(&calls->graph);
-    hw_arena_free(&calls->arena);
-}
 
 // `offset` is where the call will be in the caller, which is the next piece.
 static hw_error *add_call(struct call_graph *calls, const struct hw_call_count *call,
                           uint64_t offset)
 {
-    uint32_t caller = (uint32_t)calls->graph.pieces.count;
+    uint32_t caller = (uint32_t)calls->graph->pieces.count;
     uint32_t callee = call->callee == HW_NONE ? HW_NONE : calls->piece_of[call->callee];
     if (callee == HW_NONE)
         return NULL;
@@ -65,7 +58,7 @@ static hw_error *add_call(struct call_graph *calls, const struct hw_call_count *
     // What everybody calls cannot be near them all, and would only draw cold callers into hot code.
     if (call->count < calls->funcs[callee].counts->entered / MOST_CALLERS)
         return NULL;
-    return hw_vec_push(&calls->graph.links, {caller, callee, offset, (double)call->count});
+    return hw_vec_push(&calls->graph->links, {caller, callee, offset, (double)call->count});
 }
 
 static hw_error *add_func(struct call_graph *calls, const struct hw_func_layout *func)
@@ -81,16 +74,17 @@ static hw_error *add_func(struct call_graph *calls, const struct hw_func_layout 
         piece.size += block->size;
         piece.heat += (double)counts->blocks[*id].executed * block->size;
     }
-    return hw_vec_push(&calls->graph.pieces, piece);
+    return hw_vec_push(&calls->graph->pieces, piece);
 }
 
-hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binary)
+hw_error *hw_find_calls(struct hw_layout *layout, const struct hw_binary *binary)
 {
     size_t count = layout->funcs.count;
-    HW_SCOPED(call_graph_free) struct call_graph calls = {0};
-    calls.funcs = HW_NEED(hw_arena_copy_vec(&calls.arena, &layout->funcs));
-    calls.direct_calls = HW_NEED(hw_arena_new(&calls.arena, uint64_t, count));
-    calls.piece_of = HW_NEED(hw_arena_new(&calls.arena, uint32_t, binary->funcs.count));
+    HW_SCOPED(hw_arena_free) struct hw_arena arena = {0};
+    layout->calls = HW_NEED(hw_arena_new(&layout->arena, struct hw_piece_graph, 1));
+    struct call_graph calls = {layout->calls, layout->funcs.at,
+                               HW_NEED(hw_arena_new(&arena, uint32_t, binary->funcs.count)),
+                               HW_NEED(hw_arena_new(&arena, uint64_t, count))};
     memset(calls.piece_of, 0xff, binary->funcs.count * sizeof *calls.piece_of);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t func = calls.funcs[i].counts->func;
@@ -99,13 +93,15 @@ hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binar
     }
     HW_EACH_OF (func, calls.funcs, count)
         HW_TRY(add_func(&calls, func));
-
-    uint32_t *order = HW_NEED(hw_arena_new(&calls.arena, uint32_t, count));
-    HW_TRY(hw_graph_order(&calls.graph, &cache_directed, order));
-    for (size_t i = 0; i < count; i++) {
-        struct hw_func_layout *func = &layout->funcs.at[i];
-        *func = calls.funcs[order[i]];
-        func->is_called_indirectly = func->counts->entered > calls.direct_calls[order[i]];
-    }
+    for (size_t i = 0; i < count; i++)
+        layout->funcs.at[i].is_called_indirectly =
+            calls.funcs[i].counts->entered > calls.direct_calls[i];
     return NULL;
+}
+
+hw_error *hw_order_funcs(const struct hw_layout *layout, hw_u32_vec *order)
+{
+    for (uint32_t i = 0; i < layout->funcs.count; i++)
+        HW_TRY(hw_vec_push(order, i));
+    return layout->calls ? hw_graph_order(layout->calls, &cache_directed, order->at) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/sort.h"
+#include "layout/chains.h"
 
 static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts *counts)
 {
@@ -42,9 +43,8 @@ hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *count
         func->horizon = horizon;
     HW_TRY(hw_parallel_for_many(env, layout->funcs.count, order_blocks, layout));
     keep_main_whole(layout, counts->cfgs->binary);
+    HW_TRY(hw_find_calls(layout, counts->cfgs->binary));
     hw_stage_done(env, "order blocks");
-    HW_TRY(hw_order_funcs(layout, counts->cfgs->binary));
-    hw_stage_done(env, "order functions");
     return NULL;
 }
 
@@ -89,22 +89,25 @@ hw_error *hw_layout_shuffle(struct hw_layout *layout, const struct hw_counts *co
     return NULL;
 }
 
-size_t hw_layout_write_symbols(const struct hw_layout *layout, const struct hw_binary *binary,
-                               struct hw_buf *text)
+hw_error *hw_layout_write_symbols(const struct hw_layout *layout, const struct hw_binary *binary,
+                                  struct hw_buf *text, size_t *count)
 {
-    size_t count = 0;
-    HW_EACH (placed, &layout->funcs) {
-        const struct hw_func *func = &binary->funcs.at[placed->counts->func];
+    HW_SCOPED(hw_vec_free) hw_u32_vec order = {0};
+    HW_TRY(hw_order_funcs(layout, &order));
+    HW_EACH (index, &order) {
+        const struct hw_func *func = &binary->funcs.at[layout->funcs.at[*index].counts->func];
         if (func->kind == HW_FUNC_SYMBOL && !strpbrk(func->name, "\r\n")) {
             hw_buf_printf(text, "%s\n", func->name);
-            count++;
+            ++*count;
         }
     }
-    return count;
+    return NULL;
 }
 
 void hw_layout_free(struct hw_layout *layout)
 {
     hw_vec_free(&layout->funcs);
+    if (layout->calls)
+        hw_graph_free(layout->calls);
     hw_arena_free(&layout->arena);
 }

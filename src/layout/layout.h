@@ -22,24 +22,29 @@ static inline bool hw_is_forgotten(const struct hw_func_layout *func, uint64_t c
 
 // A zeroed layout is empty. It borrows the counts that it is made from.
 struct hw_layout {
-    HW_VEC(struct hw_func_layout) funcs; // in their new order
+    HW_VEC(struct hw_func_layout) funcs;
+    struct hw_piece_graph *calls; // between those; NULL if they are in their new order already
     struct hw_arena arena;
 };
 
-// Orders blocks by ext-TSP, and functions by cache-directed sort.
+// Orders blocks by ext-TSP, and finds the calls between functions.
 hw_error *hw_layout_plan(struct hw_layout *layout, const struct hw_counts *counts,
                          const struct hw_env *env);
+
+// Fills `order` with the indices of `funcs`, by cache-directed sort. That takes one thread a while,
+// so it is left for when others have work too.
+hw_error *hw_order_funcs(const struct hw_layout *layout, hw_u32_vec *order);
 
 // Leaves every choice to chance, whatever the counts are. This is for testing the rewriter.
 hw_error *hw_layout_shuffle(struct hw_layout *layout, const struct hw_counts *counts,
                             uint64_t seed);
 
-// Appends the symbols of the functions in their order, one on each line. Returns their number.
-size_t hw_layout_write_symbols(const struct hw_layout *layout, const struct hw_binary *binary,
-                               struct hw_buf *text);
+// Appends the symbols of the functions in their order, one on each line, and counts them.
+hw_error *hw_layout_write_symbols(const struct hw_layout *layout, const struct hw_binary *binary,
+                                  struct hw_buf *text, size_t *count);
 
 void hw_layout_free(struct hw_layout *layout);
 
 // The steps of hw_layout_plan(). The first fills `blocks` and `hot_count`.
 hw_error *hw_order_blocks(struct hw_func_layout *func);
-hw_error *hw_order_funcs(struct hw_layout *layout, const struct hw_binary *binary);
+hw_error *hw_find_calls(struct hw_layout *layout, const struct hw_binary *binary);

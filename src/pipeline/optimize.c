@@ -86,7 +86,8 @@ static hw_error *plan_by_chance(uint64_t seed, struct hw_optimized *result)
 static hw_error *save_order(const char *path, struct hw_optimized *result)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
-    result->ordered = hw_layout_write_symbols(&result->layout, result->target.binary, &text);
+    HW_TRY(
+        hw_layout_write_symbols(&result->layout, result->target.binary, &text, &result->ordered));
     return hw_output_save(path, &text);
 }
 

@@ -39,13 +39,14 @@ static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct
     return hw_put_huge_page_advice(image, ir->analysis->backend);
 }
 
-// The input is copied while it is analysed.
+// While the input is analysed, it is also copied, and its functions are put in order.
 struct analysing {
     const struct hw_binary *binary;
     const struct hw_layout *layout;
     const struct hw_env *env;
     struct hw_analysis *analysis;
     struct hw_image *image;
+    hw_u32_vec *order;
 };
 
 static hw_error *analyse(void *context)
@@ -54,9 +55,10 @@ static hw_error *analyse(void *context)
     return hw_analyze(it->binary, it->layout, it->env, it->analysis);
 }
 
-static hw_error *copy_input(void *context)
+static hw_error *prepare(void *context)
 {
     const struct analysing *it = context;
+    HW_TRY(hw_order_funcs(it->layout, it->order));
     return hw_image_begin(it->image, it->binary->elf);
 }
 
@@ -66,9 +68,11 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
 {
     HW_SCOPED(hw_analysis_free) struct hw_analysis analysis = {0};
     HW_SCOPED(hw_ir_free) struct hw_ir ir = {0};
-    HW_TRY(hw_side_by_side(env, analyse, copy_input,
-                           &(struct analysing){binary, layout, env, &analysis, &build->image}));
-    HW_TRY(hw_lift(&analysis, env, &ir));
+    HW_SCOPED(hw_vec_free) hw_u32_vec order = {0};
+    HW_TRY(hw_side_by_side(
+        env, analyse, prepare,
+        &(struct analysing){binary, layout, env, &analysis, &build->image, &order}));
+    HW_TRY(hw_lift(&analysis, &order, env, &ir));
     if (ir.funcs.count == 0)
         return nothing_moves(&analysis, layout);
     HW_TRY(hw_improve(&ir, env));

@@ -69,7 +69,9 @@ struct hw_ir {
 };
 
 // Takes the hot blocks of each function that moves. Each ends in an explicit transfer.
-hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir);
+// `order` is from hw_order_funcs(), or NULL to keep that of the bodies.
+hw_error *hw_lift(const struct hw_analysis *analysis, const hw_u32_vec *order,
+                  const struct hw_env *env, struct hw_ir *ir);
 void hw_ir_free(struct hw_ir *ir);
 
 // The function that starts at `address`, or NULL.

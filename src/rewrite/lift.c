@@ -52,13 +52,15 @@ static hw_error *lift_func(void *context, size_t index, HW_UNUSED unsigned worke
     return NULL;
 }
 
-hw_error *hw_lift(const struct hw_analysis *analysis, const struct hw_env *env, struct hw_ir *ir)
+hw_error *hw_lift(const struct hw_analysis *analysis, const hw_u32_vec *order,
+                  const struct hw_env *env, struct hw_ir *ir)
 {
     ir->analysis = analysis;
     HW_TRY(hw_vec_resize(&ir->index_of, analysis->binary->funcs.count));
     HW_EACH (index, &ir->index_of)
         *index = HW_NONE;
-    HW_EACH (body, &analysis->bodies) {
+    for (size_t i = 0; i < (order ? order->count : analysis->bodies.count); i++) {
+        const struct hw_body *body = &analysis->bodies.at[order ? order->at[i] : i];
         if (hw_body_moves(body)) {
             ir->index_of.at[body->func] = (uint32_t)ir->funcs.count;
             HW_TRY(hw_vec_push(&ir->funcs, {body}));

@@ -12,12 +12,12 @@ static double fall_through_score(int64_t distance)
 static const struct hw_chain_model model = {fall_through_score, NULL, MOST_PIECES, MOST_PIECES,
                                             true};
 
-static void add_jump(struct hw_graph *graph, uint32_t from, uint32_t to, double count)
+static void add_jump(struct hw_piece_graph *graph, uint32_t from, uint32_t to, double count)
 {
     assert_ok(hw_vec_push(&graph->links, {from, to, graph->pieces.at[from].size, count}));
 }
 
-static void add_pieces(struct hw_graph *graph, size_t count, uint64_t *seed)
+static void add_pieces(struct hw_piece_graph *graph, size_t count, uint64_t *seed)
 {
     while (count--)
         assert_ok(hw_vec_push(&graph->pieces, {1 + next_random(seed) % 50, 1}));
@@ -26,7 +26,7 @@ static void add_pieces(struct hw_graph *graph, size_t count, uint64_t *seed)
 TEST(a_heavy_path_is_found_among_light_links)
 {
     for (uint64_t round = 0, seed = 1; round < 200; round++) {
-        HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
+        HW_SCOPED(hw_graph_free) struct hw_piece_graph graph = {0};
         uint32_t count = 2 + next_random(&seed) % (MOST_PIECES - 1), path[MOST_PIECES] = {0},
                  order[MOST_PIECES];
         add_pieces(&graph, count, &seed);
@@ -47,7 +47,7 @@ TEST(a_heavy_path_is_found_among_light_links)
 // 0 -> 2 is joined first, as the heaviest, but 0 -> 1 -> 2 is worth more.
 TEST(a_chain_is_cut_open_to_take_in_another)
 {
-    HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
+    HW_SCOPED(hw_graph_free) struct hw_piece_graph graph = {0};
     uint32_t order[3];
     add_pieces(&graph, 3, &(uint64_t){1});
     add_jump(&graph, 0, 2, 10);
@@ -60,7 +60,7 @@ TEST(a_chain_is_cut_open_to_take_in_another)
 TEST(any_graph_gives_each_piece_once_and_the_entry_first)
 {
     for (uint64_t round = 0, seed = 2; round < 500; round++) {
-        HW_SCOPED(hw_graph_free) struct hw_graph graph = {0};
+        HW_SCOPED(hw_graph_free) struct hw_piece_graph graph = {0};
         uint32_t count = 1 + next_random(&seed) % MOST_PIECES, order[MOST_PIECES];
         add_pieces(&graph, count, &seed);
         for (uint64_t links = next_random(&seed) % 120; links > 0; links--)

@@ -96,16 +96,22 @@ hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input)
             loaded = HW_MAX(loaded, segment->p_offset + segment->p_filesz);
     HW_TRY(hw_vec_append(&image->segments, input->segments, input->segment_count));
     HW_TRY(hw_vec_push(&image->sections, {""}));
+    size_t unloaded = 0;
     for (uint32_t i = 1; i < input->section_count; i++) {
         const struct hw_section *section = &input->sections[i];
         if (section->header->sh_flags & SHF_ALLOC && section->data)
             loaded = HW_MAX(loaded, section->header->sh_offset + section->size);
+        else if (section->data && section->header->sh_type != SHT_RELA)
+            unloaded += section->size;
         if (!is_dropped(input, section))
             HW_TRY(hw_vec_push(&image->sections, {name_in_output(section->name), *section->header,
                                                   section->data, i}));
     }
     hw_buf_room(&image->file, input->size + input->size / 2 + (4 << 20));
     hw_buf_put(&image->file, input->image, HW_MAX(loaded, sizeof image->header));
+    // More than this follows. Its pages are asked for now, when other threads have work to do.
+    for (size_t at = 0; at < HW_MIN(unloaded, input->size / 2) && !image->file.failed; at += 4096)
+        image->file.data[image->file.size + at] = 0;
     return hw_buf_check(&image->file);
 }
 
