@@ -1,4 +1,4 @@
-// Two ways around Zydis must give what Zydis gives, on every opcode and ModRM byte.
+// The ways around Zydis must give what Zydis gives, on every opcode and ModRM byte.
 #include "unit.h"
 
 #include "arch/x86/x86.h"
@@ -75,11 +75,34 @@ TEST(common_accesses_are_counted_like_the_others)
     }
 }
 
+// With a prefix, no transfer is a plain one.
+TEST(plain_transfers_are_described_like_the_others)
+{
+    uint64_t seed = 1;
+    uint8_t bytes[1 + ROOM] = {IGNORED_PREFIX};
+    const struct hw_binary binary = {0};
+    for (unsigned pair = 0; pair <= UINT16_MAX; pair++) {
+        make_insn(bytes + 1, "", pair, &seed);
+        struct hw_steps plain, prefixed;
+        hw_x86_describe(&binary, (struct hw_code){bytes + 1, 0x1001, ROOM}, &plain);
+        hw_x86_describe(&binary, (struct hw_code){bytes, 0x1000, 1 + ROOM}, &prefixed);
+        assert_int_equal(plain.kind, prefixed.kind);
+        if (plain.kind < HW_OP_CALL)
+            continue;
+        assert_int_equal(plain.size + 1, prefixed.size);
+        assert_int_equal(plain.target, prefixed.target);
+        assert_int_equal(plain.asks_order, prefixed.asks_order);
+        assert_int_equal(plain.reads_flags, prefixed.reads_flags);
+        assert_int_equal(plain.sets_flags, prefixed.sets_flags);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_remembered_form_decodes_like_a_new_one),
         cmocka_unit_test(a_split_stack_check_is_told_from_its_like),
+        cmocka_unit_test(plain_transfers_are_described_like_the_others),
         cmocka_unit_test(common_accesses_are_counted_like_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -170,11 +170,18 @@ static bool leads(const struct walk *walk, const struct hw_state *state, uint64_
 
 static bool is_alive(const struct path *path)
 {
+    if (path->state.has_spilled || path->state.accessed)
+        return true;
+    HW_EACH_OF (value, path->state.registers, HW_GENERAL_COUNT) // mostly enough
+        if (value->object == HW_TABLE || value->object == HW_CODE)
+            return true;
     uint64_t leading = hw_leading_objects(&path->state);
+    if (path->caller && leading)
+        return true;
     HW_EACH_OF (value, path->state.registers, HW_SCRATCH)
         if (value->object == HW_TABLE || hw_may_lead(leading, *value))
             return true;
-    return path->state.has_spilled || path->state.accessed || (path->caller && leading);
+    return false;
 }
 
 // A number that is passed along with an address may be the size of what is there.

@@ -10,7 +10,11 @@ enum { MAX_HOPS = 1 << 16 };
 struct hw_fetched hw_fetch(const struct hw_verifier *verifier, const struct hw_binary *binary,
                            uint64_t address)
 {
-    return verifier->judge->fetch(hw_binary_bytes(binary, address));
+    const struct hw_code *usual = binary == verifier->in ? &verifier->originals : &verifier->copies;
+    uint64_t at = address - usual->address;
+    return verifier->judge->fetch(
+        at < usual->size ? (struct hw_code){usual->bytes + at, address, usual->size - at}
+                         : hw_binary_bytes(binary, address));
 }
 
 static bool does_nothing(const struct hw_fetched *at)

@@ -11,6 +11,7 @@ struct hw_verifier {
     struct hw_address_set renamed; // the functions that are claimed to have a new address
     struct hw_address_set taken;   // the addresses that instructions of the input could take
     bool has_entry_patches;
+    struct hw_code originals, copies; // the sections that most instructions are fetched from
     _Atomic uint64_t
         *shortcuts; // an address, and the end of its run of jumps; all threads add some
 };

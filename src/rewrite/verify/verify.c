@@ -107,6 +107,12 @@ static hw_error *verify_part(void *context, size_t index, HW_UNUSED unsigned wor
     return NULL;
 }
 
+static struct hw_code section_around(const struct hw_binary *binary, uint64_t address)
+{
+    const struct hw_section *section = hw_section_at(binary, address);
+    return hw_binary_bytes(binary, section ? section->address : address);
+}
+
 hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t size,
                     const struct hw_address_map *claims, const struct hw_env *env)
 {
@@ -117,6 +123,10 @@ hw_error *hw_verify(const struct hw_binary *input, const void *output, size_t si
     HW_TRY(hw_side_by_side(env, open_output, survey_input,
                            &(struct opening){&verifier, output, size, env->threads, &out}));
     verifier.out = out;
+    if (claims->copies.count) {
+        verifier.originals = section_around(input, claims->copies.at->original.address);
+        verifier.copies = section_around(out, claims->copies.at->address);
+    }
     HW_TRY(verify_advice(&verifier));
     return hw_parallel_for(env, input->sections.count + input->funcs.count / FUNCS_PER_TASK + 1,
                            verify_part, &verifier);

@@ -219,8 +219,33 @@ static void describe_accesses(const struct insn *insn)
                 ->size = (uint8_t)HW_MIN(operand->size / 8, 64);
 }
 
+// Transfers seldom repeat, so they are the most common to be asked about. These need no Zydis.
+static bool describe_plain_transfer(struct hw_code code, struct hw_steps *steps)
+{
+    enum { EQUAL = 4 };
+    if (code.size < HW_X86_LONG)
+        return false;
+    const uint8_t *at = code.bytes;
+    bool is_long = at[0] == 0x0f && at[1] >> 4 == 8, is_branch = is_long || at[0] >> 4 == 7;
+    bool is_near = (at[0] & 0xfe) == 0xe8;
+    if (!is_branch && !is_near && at[0] != 0xeb)
+        return false;
+    uint8_t size = is_long ? HW_X86_LONG : is_near ? HW_X86_NEAR : HW_X86_SHORT;
+    int32_t distance = size == HW_X86_SHORT ? (int8_t)at[1] : (int32_t)hw_load32(at + size - 4);
+    *steps = (struct hw_steps){size,
+                               is_branch       ? HW_OP_BRANCH
+                               : at[0] == 0xe8 ? HW_OP_CALL
+                                               : HW_OP_JUMP,
+                               .asks_order = is_branch && (at[is_long] & 0xe) != EQUAL,
+                               .reads_flags = is_branch,
+                               .target = code.address + size + (uint64_t)distance};
+    return true;
+}
+
 void hw_x86_describe(const struct hw_binary *binary, struct hw_code code, struct hw_steps *steps)
 {
+    if (describe_plain_transfer(code, steps))
+        return;
     struct insn insn;
     hw_decode_operands(code, 0, &insn.decoded);
     const ZydisDecodedInstruction *decoded = &insn.decoded.insn;
