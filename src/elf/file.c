@@ -203,6 +203,13 @@ hw_error *hw_elf_open(const char *path, struct hw_elf *elf)
     return hw_elf_parse(path, image, size, elf);
 }
 
+void hw_elf_let_go(const struct hw_elf *elf, const void *bytes, size_t size)
+{
+    size_t offset = (uintptr_t)bytes - (uintptr_t)elf->image, lead = offset % (size_t)getpagesize();
+    if (elf->is_mapped && offset < elf->size)
+        madvise((void *)(elf->image + offset - lead), lead + size, MADV_DONTNEED);
+}
+
 void hw_elf_close(struct hw_elf *elf)
 {
     if (elf->is_mapped)

@@ -56,6 +56,8 @@ struct hw_symtab {
 hw_error *hw_elf_open(const char *path, struct hw_elf *elf);
 hw_error *hw_elf_parse(const char *path, const void *image, size_t size, struct hw_elf *elf);
 void hw_elf_close(struct hw_elf *elf);
+// Gives back the memory of these bytes if they are in the mapped file. They can still be read.
+void hw_elf_let_go(const struct hw_elf *elf, const void *bytes, size_t size);
 
 // Each of these gives the first such section, or NULL. Only allocated sections have addresses.
 const struct hw_section *hw_elf_section_named(const struct hw_elf *elf, const char *name);

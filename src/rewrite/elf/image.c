@@ -222,11 +222,22 @@ static void free_contents(struct hw_out_section *section)
     hw_buf_free(&section->patches);
 }
 
-static void put_contents(struct hw_buf *file, struct hw_out_section *section)
+// Debug sections may be most of the input, and should not be in memory twice.
+static void move_bytes(struct hw_image *image, const char *bytes, size_t size)
 {
+    enum { PIECE = 4 << 20 };
+    for (size_t at = 0; at < size; at += PIECE) {
+        hw_buf_put(&image->file, bytes + at, HW_MIN(size - at, PIECE));
+        hw_elf_let_go(image->input, bytes + at, HW_MIN(size - at, PIECE));
+    }
+}
+
+static void put_contents(struct hw_image *image, struct hw_out_section *section)
+{
+    struct hw_buf *file = &image->file;
     Elf64_Shdr *header = &section->header;
     header->sh_offset = file->size;
-    hw_buf_put(file, section->data, section->data ? header->sh_size : 0);
+    move_bytes(image, section->data, section->data ? header->sh_size : 0);
     if (!file->failed)
         hw_patches_apply(file->data + header->sh_offset, header->sh_size, &section->patches);
     hw_buf_put(file, section->added.data, section->added.size);
@@ -243,7 +254,7 @@ hw_error *hw_image_put_sections(struct hw_image *image)
             continue;
         uint64_t alignment = HW_MAX(section->header.sh_addralign, 1) | MAX_ALIGNMENT;
         hw_image_align(image, alignment & -alignment);
-        put_contents(file, section);
+        put_contents(image, section);
     }
     hw_image_align(image, 8);
     Elf64_Ehdr *header = &image->header;
