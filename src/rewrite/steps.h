@@ -48,9 +48,9 @@ struct hw_steps {
 // How functions call each other. The masks have a bit for each general register.
 struct hw_convention {
     uint32_t arguments, results, callee_saved;
-    uint32_t buffers; // the first two arguments
-    uint8_t stack, frame;
-    uint8_t pushed_by_call; // bytes
+    uint32_t buffers;                      // the first two arguments
+    uint8_t second_argument, stack, frame; // the first result is in register 0
+    uint8_t pushed_by_call;                // bytes
 };
 
 static inline struct hw_step *hw_add_step(struct hw_steps *steps, enum hw_step_kind kind,

@@ -17,7 +17,8 @@ BUILDS = {
 def build(kind, *flags):
     """Returns a stripped program, a profile of all its steps, and its symbols."""
     at = symbols(compile_program("full", PROGRAMS / "reads_itself.c", f"-DKIND={kind}", "-w",
-                                 "-fno-toplevel-reorder", *flags, relocations=False))
+                                 "-fno-toplevel-reorder", *["-rdynamic"] * (kind == KINDS["dlsym"]),
+                                 *flags, relocations=False))
     run("strip", "full", "-o", "program")
     steps = ("bystander", "first", "middle", "last")
     Path("profile").write_text("".join(f"S {at[name]:x} 50\n" for name in steps))
@@ -33,7 +34,9 @@ def test_inspected_code_stays_and_the_rest_moves(kind, flags):
     said = hotweld("optimize", "program", "-p", "profile", "-o", "fast").stderr
     assert run("./fast", text=False).stdout == run("./program", text=False).stdout
     assert "are read as data by the program" in said or "-fPIC" in flags
-    assert symbols("fast")[f"__BOLT_FDE_FUNCat{at['bystander']:x}"] != at["bystander"]
+    now = symbols("fast")
+    moved = now.get("bystander") or now[f"__BOLT_FDE_FUNCat{at['bystander']:x}"]
+    assert moved != at["bystander"]
 
 
 @pytest.mark.parametrize("flag", ["-fno-plt", "-static"])

@@ -1,4 +1,5 @@
 // Programs that treat their own code as data, one for each KIND. Each prints what it has found.
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,6 +177,9 @@ OPAQUE uint64_t inspect(void)
     for (int i = 0; i < 100; i++)
         sum = sum * 31 + ((unsigned char *)first)[i];
     return sum;
+#elif KIND == 20               // a hash of a function that is looked up by name
+    const unsigned char *code = dlsym(dlopen(NULL, RTLD_NOW), "middle");
+    return hash(code, code + 24);
 #else                          // a hash of all code
     return hash((const unsigned char *)bystander, etext);
 #endif

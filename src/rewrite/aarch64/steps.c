@@ -7,6 +7,7 @@ const struct hw_convention hw_a64_convention = {.arguments = 0x1ff,
                                                 .results = 0x3,
                                                 .callee_saved = 0xbff80000,
                                                 .buffers = 0x3,
+                                                .second_argument = 1,
                                                 .stack = A64_SP,
                                                 .frame = 29};
 

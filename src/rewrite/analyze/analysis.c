@@ -122,6 +122,7 @@ static void analyzer_free(struct hw_analyzer *analyzer)
     free(analyzer->is_holder.bits);
     hw_vec_free(&analyzer->holders);
     hw_vec_free(&analyzer->slots);
+    hw_map_free(&analyzer->exports);
     hw_vec_free(&analyzer->accessor_slots);
 }
 

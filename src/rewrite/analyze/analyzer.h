@@ -1,6 +1,7 @@
 // The steps of hw_analyze(), in their order, and what they share. Only this folder includes this.
 #pragma once
 
+#include "base/map.h"
 #include "elf/file.h"
 #include "rewrite/analyze/analysis.h"
 
@@ -79,6 +80,8 @@ struct hw_analyzer {
     struct hw_address_set is_holder; // those, and the words that hold code from the start
     hw_slot_vec slots;               // by address
     hw_u64_vec accessor_slots;       // ascending: those for hw_accesses_its_arguments()
+    uint64_t dlsym_slot;             // 0 if there is none
+    struct hw_map exports; // if there is: from the hash of a function's name to its address
     const struct hw_section *got;
     uint64_t image_end;
     uint64_t code_start, code_end;    // around all code

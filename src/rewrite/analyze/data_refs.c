@@ -78,6 +78,18 @@ bool hw_accesses_its_arguments(const char *function)
     return false;
 }
 
+// A program may look its own functions up by name.
+static hw_error *list_exports(struct hw_analyzer *analyzer, const struct hw_symtab *dynsym)
+{
+    HW_EACH_OF (symbol, dynsym->entries, dynsym->count) {
+        const char *name = hw_symtab_name(dynsym, symbol);
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC)
+            HW_TRY(hw_map_set(&analyzer->exports, hw_hash(name, strlen(name)),
+                              (uint32_t)symbol->st_value));
+    }
+    return NULL;
+}
+
 // Functions that are chosen at load time may have no name, but are mostly those of <string.h>.
 static hw_error *note_slot(struct hw_analyzer *analyzer, const Elf64_Rela *reloc,
                            const struct hw_symtab *dynsym)
@@ -90,6 +102,10 @@ static hw_error *note_slot(struct hw_analyzer *analyzer, const Elf64_Rela *reloc
     if (symbol && symbol->st_shndx != SHN_UNDEF &&
         ELF64_R_TYPE(reloc->r_info) == analyzer->backend->reloc_jump_slot)
         return hw_vec_push(&analyzer->slots, {reloc->r_offset, symbol->st_value});
+    if (symbol && !analyzer->dlsym_slot && strcmp(hw_symtab_name(dynsym, symbol), "dlsym") == 0) {
+        analyzer->dlsym_slot = reloc->r_offset;
+        return list_exports(analyzer, dynsym);
+    }
     return accesses ? hw_vec_push(&analyzer->accessor_slots, reloc->r_offset) : NULL;
 }
 

@@ -280,12 +280,36 @@ static void leave(struct walk *walk, struct path *path)
     add_path(walk, path, caller->address, caller->caller, MAX_PATHS);
 }
 
+// The function of the file that a call of dlsym() asks for, or HW_NONE.
+static uint32_t looked_up(const struct walk *walk, const struct hw_state *state)
+{
+    struct hw_value name = state->registers[walk->convention->second_argument];
+    struct hw_code text = hw_binary_bytes(walk->analyzer->binary, name.offset);
+    if (name.object != HW_IMAGE || !text.size)
+        return HW_NONE;
+    return hw_map_get(&walk->analyzer->exports,
+                      hw_hash(text.bytes, strnlen((const char *)text.bytes, text.size)));
+}
+
+// For a walk that starts at a call.
+static void take_result(struct walk *walk, struct hw_state *state, const struct hw_steps *steps)
+{
+    const struct hw_analyzer *analyzer = walk->analyzer;
+    bool looks_up =
+        analyzer->dlsym_slot && hw_slot_behind(analyzer, steps->target) == analyzer->dlsym_slot;
+    uint32_t found = looks_up ? looked_up(walk, state) : HW_NONE;
+    walk->needs_lead_in |= looks_up && !walk->has_lead_in;
+    hw_state_skip_call(&walk->machine, state, resolve(walk, state, steps));
+    if (found != HW_NONE)
+        state->registers[0] = hw_add_source(&walk->machine, (struct hw_source){found});
+}
+
 // Returns whether the path goes on. `code` is its function.
 static bool transfer(struct walk *walk, struct path *path, struct hw_code code,
                      const struct hw_steps *steps)
 {
     if (path->address - steps->size == walk->machine.start.site && steps->target) {
-        hw_state_skip_call(&walk->machine, &path->state, resolve(walk, &path->state, steps));
+        take_result(walk, &path->state, steps);
         if (steps->kind == HW_OP_JUMP)
             leave(walk, path);
         return steps->kind == HW_OP_CALL;

@@ -37,6 +37,8 @@ hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer)
     HW_EACH (ref, &analyzer->analysis->refs)
         if (!hw_is_code_address(analyzer, ref->site))
             mark(set, ref->site);
+    if (analyzer->dlsym_slot)
+        mark(set, analyzer->dlsym_slot);
     return NULL;
 }
 

@@ -38,7 +38,7 @@ static struct hw_source *first_source(struct hw_machine *machine, struct hw_valu
     return &machine->sources[__builtin_ctz(code.offset)];
 }
 
-static struct hw_value add_source(struct hw_machine *machine, struct hw_source source)
+struct hw_value hw_add_source(struct hw_machine *machine, struct hw_source source)
 {
     unsigned at = 0;
     while (at < machine->source_count && (machine->sources[at].address != source.address ||
@@ -133,7 +133,7 @@ static void plant(struct hw_machine *machine, struct hw_state *state, struct hw_
         word = &cell_at(machine, state, place, word->offset)->value;
     }
     struct hw_value code =
-        add_source(machine, (struct hw_source){holder->value, .is_guess = holder->is_guess});
+        hw_add_source(machine, (struct hw_source){holder->value, .is_guess = holder->is_guess});
     note_object(machine, code, object < HW_INITIAL ? HW_UNKNOWN : object);
     *word = either(*word, code);
 }
@@ -178,9 +178,9 @@ static struct hw_value initial_value(struct hw_machine *machine, uint64_t addres
                                    ? hw_ref_at(analyzer->analysis, address)
                                    : NULL;
     if (ref)
-        return add_source(machine, (struct hw_source){ref->target, has_rows ? ref : NULL,
-                                                      .site = has_rows ? 0 : (uint32_t)site,
-                                                      .is_guess = ref->kind == HW_REF_GUESS});
+        return hw_add_source(machine, (struct hw_source){ref->target, has_rows ? ref : NULL,
+                                                         .site = has_rows ? 0 : (uint32_t)site,
+                                                         .is_guess = ref->kind == HW_REF_GUESS});
     uint64_t value = hw_slot_value(analyzer, address);
     if (value)
         return (struct hw_value){site == machine->start.site ? HW_TABLE : HW_IMAGE,
@@ -254,9 +254,9 @@ static struct hw_value take_address(struct hw_machine *machine, uint32_t target,
         return (struct hw_value){is_start ? HW_TABLE : HW_IMAGE, target};
     if (!is_start && hw_func_holding(binary, target) == hw_func_holding(binary, target - 1))
         return (struct hw_value){HW_IMAGE, target};
-    return add_source(machine,
-                      (struct hw_source){target, .site = (uint32_t)address, .is_guess = is_guess,
-                                         .is_operand = true, .is_base = target == address});
+    return hw_add_source(machine,
+                         (struct hw_source){target, .site = (uint32_t)address, .is_guess = is_guess,
+                                            .is_operand = true, .is_base = target == address});
 }
 
 // Of two terms of a sum, the one that is more surely a pointer.

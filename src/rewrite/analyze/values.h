@@ -78,6 +78,7 @@ bool hw_state_step(struct hw_machine *machine, struct hw_state *state, uint64_t 
 // Forgets what a call may change, and puts in what `callee` is known to leave behind.
 void hw_state_skip_call(struct hw_machine *machine, struct hw_state *state, uint64_t callee);
 
+struct hw_value hw_add_source(struct hw_machine *machine, struct hw_source source);
 void hw_note_use(struct hw_machine *machine, struct hw_value value, enum hw_use use);
 void hw_note_reach(struct hw_machine *machine, struct hw_value value, int64_t distance);
 

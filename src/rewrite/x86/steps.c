@@ -9,6 +9,7 @@ const struct hw_convention hw_x86_convention = {.arguments = 0x3c6,
                                                 .results = 0x5,
                                                 .callee_saved = 0xf038,
                                                 .buffers = 0xc0,
+                                                .second_argument = 6,
                                                 .stack = RSP,
                                                 .frame = RBP,
                                                 .pushed_by_call = 8};
