@@ -166,14 +166,6 @@ hw_error *hw_overlay_open(struct hw_overlay *overlay, const char *dir)
     return read_manifest(overlay, path);
 }
 
-const struct hw_overlay_file *hw_overlay_find(const struct hw_overlay *overlay, const char *path)
-{
-    HW_EACH (file, &overlay->files)
-        if (strcmp(file->path, path) == 0)
-            return file;
-    return NULL;
-}
-
 void hw_overlay_close(struct hw_overlay *overlay)
 {
     hw_vec_free(&overlay->files);

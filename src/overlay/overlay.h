@@ -35,9 +35,6 @@ struct hw_overlay {
 hw_error *hw_overlay_open(struct hw_overlay *overlay, const char *dir);
 void hw_overlay_close(struct hw_overlay *overlay);
 
-// The entry for an installed path, or NULL. The file itself is at `dir` followed by `path`.
-const struct hw_overlay_file *hw_overlay_find(const struct hw_overlay *overlay, const char *path);
-
 // Into the tree `dir`, which has its own folder already.
 hw_error *hw_overlay_save_manifest(const struct hw_overlay *overlay, const char *dir);
 

@@ -1,7 +1,6 @@
 #include "pipeline/optimize.h"
 
 #include "base/attributes.h"
-#include "pipeline/steps/earlier.h"
 
 #include <sys/stat.h>
 
@@ -10,19 +9,6 @@ struct hw_load_options hw_options_to_optimize(struct hw_load_options options, co
     options.untranslated = true;
     options.replaced_output = output;
     return options;
-}
-
-static hw_error *open_original(struct hw_target *target, struct hw_sources *sources,
-                               const struct hw_env *env)
-{
-    HW_SCOPED(hw_earlier_close) struct hw_earlier_output earlier = {0};
-    HW_SCOPED(hw_buf_free) struct hw_buf original = {0};
-    HW_TRY(hw_earlier_open(&earlier, sources->binary));
-    if (!earlier.binary)
-        return hw_load_target(target, sources, env);
-    HW_TRY(hw_earlier_find_input(&earlier, NULL, sources->options.symfs, &original));
-    sources->options.given_output = sources->binary;
-    return hw_target_open(target, hw_buf_text(&original), &sources->options, env);
 }
 
 static hw_error *check_orderable(const struct hw_binary *binary)
@@ -140,7 +126,7 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
     sources.options = hw_options_to_optimize(sources.options, request->output);
     struct hw_target *target = &result->target;
     HW_TRY(hw_check_output(&sources, request->output));
-    HW_TRY(open_original(target, &sources, env));
+    HW_TRY(hw_load_original(target, &sources, env));
     HW_TRY(
         hw_output_check_distinct(request->output, target->binary->path)); // if it was searched for
     HW_TRY((request->writes_order ? check_orderable : hw_check_rewritable)(target->binary));

@@ -125,7 +125,7 @@ void hw_perf_command_free(struct hw_perf_command *perf)
 hw_error *hw_perf_record(const struct hw_record_options *options, struct hw_record_outcome *outcome)
 {
     HW_SCOPED(hw_perf_command_free) struct hw_perf_command perf = {0};
-    *outcome = (struct hw_record_outcome){.is_by_perf = true};
+    *outcome = (struct hw_record_outcome){0};
     HW_TRY(hw_perf_command(options, &perf));
     return run(perf.words.at, options->streams, &outcome->wait_status);
 }

@@ -61,11 +61,10 @@ struct hw_record_tally {
 };
 
 struct hw_record_outcome {
-    struct hw_record_tally counts;
-    bool is_by_perf; // then there are no counts
-    bool has_gaps;   // a warning has said what could not be recorded
-    int wait_status; // of the command
-    int exec_errno;  // if the command could not be started
+    struct hw_record_tally counts; // zeros if perf has done the work
+    bool has_gaps;                 // a warning has said what could not be recorded
+    int wait_status;               // of the command
+    int exec_errno;                // if the command could not be started
 };
 
 // Takes over the process's signals while it runs, so the caller must have no other threads.

@@ -187,6 +187,14 @@ hw_error *hw_inputs_read_any_round(struct hw_inputs *inputs, const struct hw_tar
     return (format == HW_FORMAT_PREAGG ? read_text : hw_inputs_read_from)(inputs, target, input);
 }
 
+hw_error *hw_inputs_open_any_round(struct hw_inputs *inputs, const struct hw_target *target,
+                                   const char *path)
+{
+    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
+    HW_TRY(hw_perf_open(path, &input));
+    return hw_inputs_read_any_round(inputs, target, path, input);
+}
+
 hw_error *hw_inputs_retry(struct hw_inputs *inputs, const struct hw_target *target,
                           const char *path, hw_error *error)
 {
@@ -196,7 +204,5 @@ hw_error *hw_inputs_retry(struct hw_inputs *inputs, const struct hw_target *targ
         return error;
     hw_error_free(error);
     hw_perf_forget(HW_TAKE(inputs->last_recording));
-    HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-    HW_TRY(hw_perf_open(path, &input));
-    return hw_inputs_read_any_round(inputs, target, path, input);
+    return hw_inputs_open_any_round(inputs, target, path);
 }

@@ -24,6 +24,8 @@ hw_error *hw_earlier_find_input(const struct hw_earlier_output *earlier, const c
 // has been analysed. `input` is from hw_perf_open().
 hw_error *hw_inputs_read_any_round(struct hw_inputs *inputs, const struct hw_target *target,
                                    const char *path, struct hw_input *input);
+hw_error *hw_inputs_open_any_round(struct hw_inputs *inputs, const struct hw_target *target,
+                                   const char *path);
 
 // Counting one object alone is faster, so most jobs look at the others only if the target did not
 // run. This consumes `error`, the outcome of hw_inputs_read(), and if it says so, reads the file

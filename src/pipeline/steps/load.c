@@ -54,36 +54,40 @@ hw_error *hw_load(struct hw_loaded *loaded, const struct hw_sources *sources,
     return hw_feedback_make(&loaded->feedback, target, &inputs);
 }
 
-static hw_error *load_for_original(struct hw_loaded *loaded, const struct hw_sources *sources,
-                                   const char *original, const struct hw_env *env)
+hw_error *hw_load_original(struct hw_target *target, const struct hw_sources *sources,
+                           const struct hw_env *env)
 {
-    HW_SCOPED(hw_inputs_free) struct hw_inputs inputs = {0};
+    HW_SCOPED(hw_earlier_close) struct hw_earlier_output earlier = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf original = {0};
+    HW_TRY(hw_earlier_open(&earlier, sources->binary));
+    if (!earlier.binary)
+        return hw_load_target(target, sources, env);
+    HW_TRY(hw_earlier_find_input(&earlier, NULL, sources->options.symfs, &original));
     struct hw_load_options options = sources->options;
     options.given_output = sources->binary;
-    options.binary.debug_file = NULL;
-    HW_TRY(hw_target_open(&loaded->target, original, &options, env));
-    HW_EACH (path, &sources->profiles) {
-        HW_AUTO(hw_input_close) struct hw_input *input = NULL;
-        HW_TRY(hw_perf_open(*path, &input));
-        HW_TRY(hw_inputs_read_any_round(&inputs, &loaded->target, *path, input));
-    }
-    return hw_feedback_make(&loaded->feedback, &loaded->target, &inputs);
+    return hw_target_open(target, hw_buf_text(&original), &options, env);
 }
 
 hw_error *hw_load_exactly(struct hw_loaded *loaded, const struct hw_sources *sources,
                           const struct hw_env *env)
 {
     HW_SCOPED(hw_earlier_close) struct hw_earlier_output earlier = {0};
-    HW_SCOPED(hw_buf_free) struct hw_buf original = {0};
     hw_error_free(hw_earlier_open(&earlier, sources->binary));
     if (!earlier.provenance.has_inlined_calls)
         return hw_load(loaded, sources, env);
-    hw_error_free(hw_earlier_find_input(&earlier, NULL, sources->options.symfs, &original));
-    if (original.size)
-        return load_for_original(loaded, sources, hw_buf_text(&original), env);
-    hw_warn(env, "%s has inlined calls, which are counted only if its original, %s, is at hand",
-            sources->binary, earlier.provenance.path);
-    return hw_load(loaded, sources, env);
+    struct hw_sources plain = *sources;
+    plain.options.binary.debug_file = NULL; // it is the output's
+    HW_AUTO(hw_error_free) hw_error *error = hw_load_original(&loaded->target, &plain, env);
+    if (error && !loaded->target.binary) {
+        hw_warn(env, "%s has inlined calls, which are counted only if its original, %s, is at hand",
+                sources->binary, earlier.provenance.path);
+        return hw_load(loaded, sources, env);
+    }
+    HW_TRY(HW_TAKE(error));
+    HW_SCOPED(hw_inputs_free) struct hw_inputs inputs = {0};
+    HW_EACH (path, &sources->profiles)
+        HW_TRY(hw_inputs_open_any_round(&inputs, &loaded->target, *path));
+    return hw_feedback_make(&loaded->feedback, &loaded->target, &inputs);
 }
 
 // Of the options, only those about the profile hold for the old binary too.

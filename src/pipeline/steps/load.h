@@ -37,6 +37,9 @@ hw_error *hw_load_exactly(struct hw_loaded *loaded, const struct hw_sources *sou
 // Opens the binary alone.
 hw_error *hw_load_target(struct hw_target *target, const struct hw_sources *sources,
                          const struct hw_env *env);
+// The same, but an output of ours stands for the file that it was made from.
+hw_error *hw_load_original(struct hw_target *target, const struct hw_sources *sources,
+                           const struct hw_env *env);
 // Fills `feedback` for `target` from profiles of the old binary.
 hw_error *hw_load_remapped(struct hw_feedback *feedback, struct hw_target *target,
                            const struct hw_sources *sources, struct hw_remap_stats *stats);

@@ -252,7 +252,8 @@ static struct hw_value take_address(struct hw_machine *machine, uint32_t target,
     bool is_start = address == machine->start.site && target == machine->start.target;
     if (!hw_is_code_or_end(machine->analyzer, target))
         return (struct hw_value){is_start ? HW_TABLE : HW_IMAGE, target};
-    if (!is_start && hw_func_holding(binary, target) == hw_func_holding(binary, target - 1))
+    if (!machine->has_started ||
+        (!is_start && hw_func_holding(binary, target) == hw_func_holding(binary, target - 1)))
         return (struct hw_value){HW_IMAGE, target};
     return hw_add_source(machine,
                          (struct hw_source){target, .site = (uint32_t)address, .is_guess = is_guess,
