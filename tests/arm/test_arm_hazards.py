@@ -381,6 +381,6 @@ def test_much_hot_code_asks_for_huge_pages(far):
     assert asked == ([] if is_filtered else [symbols("fast")["f"]])
 
 
-@pytest.mark.parametrize("kind", ["a table of ranges", "a function's result", "a list", "the stack"])
+@pytest.mark.parametrize("kind", ["a table of ranges", "a list", "the stack", "dlsym"])
 def test_code_that_is_read_through_memory_stays(kind):
     check_what_moves(KINDS[kind], GCC, "-O2", "-fPIC", "-shared")

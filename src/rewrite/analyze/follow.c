@@ -404,9 +404,10 @@ static hw_error *add_uses(const struct walk *walk, const struct hw_source *sourc
     struct hw_ref use = {walk->machine.start.site, source->address, .uses = uses,
                          source->is_guess ? HW_REF_GUESS : HW_REF_SYMBOL};
     HW_TRY(hw_vec_push(refs, use));
-    const struct hw_ref *row = source->row, *last = hw_vec_last(&walk->analyzer->analysis->refs);
+    const struct hw_ref *row = source->row;
     if (!row || !walk->machine.has_rows || !(uses & INSPECTS))
         return NULL;
+    const struct hw_ref *last = hw_vec_last(&walk->analyzer->analysis->refs);
     for (; row < last && row - source->row < MAX_ROWS && row[1].site - row->site <= MAX_ROW_SIZE;
          row++) {
         use.target = row[1].target;
