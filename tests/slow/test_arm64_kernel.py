@@ -30,7 +30,7 @@ JOBS = {
         echo ==; {RECORD} -o second.data hotweld run fast -- app 400000
         hotweld optimize --all -p second.data -o fast
         echo ==; hotweld run fast -- app 400000
-        hotweld run fast -- grep -c .hotweld.text /bin/app""",
+        hotweld run fast -- grep -c .hotweld.org.text /bin/app""",
     "try": "hotweld try -o tried --max-time 0.001 --allow-short -- app 400000",
     "llvm-bolt": """
         ln -s /bin/hotweld llvm-bolt; app 999
