@@ -271,6 +271,26 @@ static unsigned rank(const struct hw_state *state, struct hw_value value)
     return 1;
 }
 
+// What becomes of an address of code, `base`, when a step adds the others to it.
+static struct hw_value displace(struct hw_machine *machine, const struct hw_step *step,
+                                uint64_t address, struct hw_value base, int64_t constant,
+                                struct hw_value index, bool is_sum)
+{
+    const struct hw_binary *binary = machine->analyzer->binary;
+    // A loop may advance its pointer before it reads, and so seem to look back.
+    int64_t ahead = step->kind == HW_STEP_SUM ? constant : HW_MAX(constant, 0);
+    hw_note_reach(machine, base, ahead + (index.object == HW_NUMBER ? (int32_t)index.offset : 0));
+    if (!is_sum && !(constant && step->kind == HW_STEP_SUM))
+        return base;
+    hw_note_use(machine, base, HW_USE_SUM);
+    // In the large code model, a function finds the GOT from its own start.
+    struct hw_source *source = first_source(machine, base);
+    source->is_doubtful |=
+        is_sum && step->kind == HW_STEP_SUM &&
+        hw_func_holding(binary, source->address) == hw_func_holding(binary, address);
+    return source->is_base ? (struct hw_value){0} : base;
+}
+
 // The address of a step, and in `from` the same without its displacement.
 static struct hw_value address_of(struct hw_machine *machine, const struct hw_state *state,
                                   const struct hw_step *step, uint64_t address, uint32_t *from)
@@ -306,13 +326,7 @@ static struct hw_value address_of(struct hw_machine *machine, const struct hw_st
         return (struct hw_value){HW_UNKNOWN};
     if (base.object != HW_CODE)
         return (struct hw_value){base.object, base.offset + (uint32_t)constant};
-    // A loop may advance its pointer before it reads, and so seem to look back.
-    int64_t ahead = step->kind == HW_STEP_SUM ? (int64_t)constant : HW_MAX((int64_t)constant, 0);
-    hw_note_reach(machine, base, ahead + (index.object == HW_NUMBER ? (int32_t)index.offset : 0));
-    if (!is_sum && !(constant && step->kind == HW_STEP_SUM))
-        return base;
-    hw_note_use(machine, base, HW_USE_SUM);
-    return first_source(machine, base)->is_base ? (struct hw_value){0} : base;
+    return displace(machine, step, address, base, (int64_t)constant, index, is_sum);
 }
 
 static void note_distance(struct hw_machine *machine, struct hw_value from, struct hw_value to)

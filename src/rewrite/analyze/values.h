@@ -48,7 +48,7 @@ struct hw_source {
     uint8_t uses;             // enum hw_use
     bool is_guess;
     bool is_operand;  // the instruction that takes it has a reference of its own
-    bool is_doubtful; // it comes from a word that may hold other things too
+    bool is_doubtful; // those distances may well be into other things
     bool is_base;     // it is that instruction's own address
 };
 
