@@ -372,7 +372,8 @@ static struct hw_value run_step(struct hw_machine *machine, struct hw_state *sta
         relate(machine, state, step, *a, *b);
         return (struct hw_value){HW_UNKNOWN};
     }
-    if (step->kind != HW_STEP_SUM && both.object <= HW_NUMBER && step->base < HW_GENERAL_COUNT)
+    if (step->kind != HW_STEP_SUM && a->object == HW_UNKNOWN && b->object <= HW_NUMBER &&
+        step->base < HW_GENERAL_COUNT)
         *a = new_object(machine);
     bool is_named = step->is_relative || a->object == HW_PAGE;
     uint32_t from;
