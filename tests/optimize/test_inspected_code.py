@@ -61,6 +61,26 @@ def test_what_only_looks_like_a_range(use):
     assert symbols("fast")["middle"] != at["middle"]
 
 
+@pytest.mark.parametrize("between, is_range", [("nop", True), ("call *%rbx", False)])
+def test_callbacks_far_apart_in_a_slot_that_is_used_again(between, is_range):
+    program = assemble("program", f"""
+        .irp name, first, middle, last
+            func \\name; .cfi_startproc; mov $100000, %eax; ret; .cfi_endproc; end \\name
+            .fill 200000, 1, 0xcc
+        .endr
+        func user; sub $24, %rsp
+            lea first(%rip), %rax; mov %rax, (%rsp); lea last(%rip), %rax; mov %rax, 8(%rsp)
+            mov %rsp, %rdi; {between}
+            mov (%rsp), %rsi; mov 8(%rsp), %rdx; sub %rsi, %rdx; movzbl (%rsi), %eax
+            add $24, %rsp; ret
+        end user
+        func bystander; mov $100000, %eax; ret; end bystander""")
+    at = symbols(program)
+    hotweld("optimize", program, "-p", "-", "-o", "fast",
+            input=f"S {at['middle']:x} 9\nS {at['bystander']:x} 9")
+    assert (symbols("fast")["middle"] == at["middle"]) == is_range
+
+
 def test_a_hash_of_all_code_is_refused():
     build(5)
     assert "read as data" in refusal("optimize", "program", "-p", "profile", "-o", "fast")

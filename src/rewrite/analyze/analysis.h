@@ -28,6 +28,7 @@ enum hw_use {
     HW_USE_SUM = 1 << 1,      // other addresses are computed from it
     HW_USE_BOUND = 1 << 2,    // it is subtracted from another, or asked which is greater
     HW_USE_ACCESS = 1 << 3,   // the bytes there are read or written
+    HW_USE_DOUBTFUL = 1 << 4, // those two may well be done to something that has taken its place
 };
 
 // A field of the input that holds the address of code.

@@ -395,7 +395,9 @@ static uint8_t uses_of(const struct hw_machine *machine, const struct hw_source 
     uint8_t uses = 0;
     HW_EACH_OF (other, machine->sources, source->object ? machine->source_count : 0)
         uses |= other->object == source->object ? other->uses : 0;
-    return uses & HW_USE_ACCESS ? uses : source->uses;
+    uses = uses & HW_USE_ACCESS ? uses : source->uses;
+    return uses |
+           (uses & INSPECTS && (source->is_doubtful || source->is_stale) ? HW_USE_DOUBTFUL : 0);
 }
 
 static hw_error *add_uses(const struct walk *walk, const struct hw_source *source, uint8_t uses,

@@ -86,6 +86,17 @@ static void freeze_range(struct hw_analyzer *analyzer, uint64_t start, uint64_t 
     hw_pin_address(analyzer, end);
 }
 
+// Two functions can bound a range only by the order of one source file, or of the sections. Far
+// apart, they are two callbacks unless there is no doubt.
+static bool is_too_wide(const struct hw_binary *binary, const struct hw_ref *low,
+                        const struct hw_ref *high)
+{
+    enum { LARGE_SOURCE_FILE = 256 << 10 };
+    return (low->uses | high->uses) & HW_USE_DOUBTFUL &&
+           high->target - low->target > LARGE_SOURCE_FILE &&
+           hw_section_at(binary, low->target) == hw_section_at(binary, high->target);
+}
+
 // Whether `low` and `high`, which one function takes, are the bounds of a range.
 static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *low,
                        const struct hw_ref *high)
@@ -94,7 +105,8 @@ static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *
         return low->uses != HW_USE_EQUALITY || high->uses != HW_USE_EQUALITY;
     bool is_scanned =
         low->size && high->size && low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM;
-    return (low->uses & HW_USE_BOUND || is_scanned) && high->uses & DELIMITS;
+    return (low->uses & HW_USE_BOUND || is_scanned) && high->uses & DELIMITS &&
+           !is_too_wide(analyzer->binary, low, high);
 }
 
 static bool is_etext(const struct hw_analyzer *analyzer, const struct hw_ref *ref)

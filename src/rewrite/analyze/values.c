@@ -148,10 +148,22 @@ static hw_holder_vec holders_at(const struct hw_machine *machine, uint64_t addre
     return (hw_holder_vec){all->at + first, HW_MIN(end - first, MAX_VALUES)};
 }
 
+// A callee may overwrite what it is lent, and a compiler uses a slot of the stack for many things.
+static void doubt_lent_cells(struct hw_machine *machine, const struct hw_state *state)
+{
+    for (uint32_t bits = machine->analyzer->backend->convention->arguments; bits; bits &= bits - 1)
+        HW_EACH_OF (cell, state->cells, state->cell_count)
+            if (cell->value.object == HW_CODE &&
+                hw_is_field(machine, state, state->registers[__builtin_ctz(bits)], cell))
+                HW_EACH_SOURCE (source, machine, cell->value)
+                    source->is_stale = true;
+}
+
 void hw_state_skip_call(struct hw_machine *machine, struct hw_state *state, uint64_t callee)
 {
     const struct hw_convention *convention = machine->analyzer->backend->convention;
     hw_holder_vec holders = holders_at(machine, callee);
+    doubt_lent_cells(machine, state);
     HW_EACH (holder, &holders) {
         if (holder->route.root == HW_ROOT_ARGUMENT) {
             plant(machine, state, &state->registers[holder->route.reg], holder);

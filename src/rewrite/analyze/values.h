@@ -49,6 +49,7 @@ struct hw_source {
     bool is_guess;
     bool is_operand;  // the instruction that takes it has a reference of its own
     bool is_doubtful; // those distances may well be into other things
+    bool is_stale;    // it may have been overwritten where it was stored
     bool is_base;     // it is that instruction's own address
 };
 
