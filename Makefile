@@ -76,9 +76,10 @@ build/arm64/emulated/hotweld: tests/support/emulated.sh | all arm64
 	sed 's|@BUILD@|$(CURDIR)/build|' $< >$@
 	chmod +x $@
 
-# test-slow has the unit tests and the recorder.
+# test-slow has the unit tests and the recorder. The page's scripts are the same on any CPU.
 test-arm64: build/arm64/emulated/hotweld
-	HOTWELD_BUILD=$(<D) pytest-3 $(PYTEST_FLAGS) $(addprefix --ignore=tests/,library record unit)
+	HOTWELD_BUILD=$(<D) pytest-3 $(PYTEST_FLAGS) \
+		$(addprefix --ignore=tests/,library record unit report/test_report_page.py)
 
 build/arm64/machine:
 	tools/fetch-arm64 $@ linux-image-cloud-arm64 busybox-static

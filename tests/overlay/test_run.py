@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BAD_DATA, BAD_USAGE, HOTWELD, THRESHOLD, hotweld, refusal, run
+from harness import BAD_DATA, BAD_USAGE, EMULATED, HOTWELD, THRESHOLD, hotweld, refusal, run
 from overlays import make_overlay, needs_namespaces, script, start
 
 pytestmark = needs_namespaces
@@ -43,6 +43,7 @@ def test_the_command_cannot_write_through_to_the_overlay():
     assert "Read-only" in hotweld("run", "fast", "sh", "-c", "echo >app", status=2).stderr
 
 
+@pytest.mark.skipif(EMULATED, reason="qemu catches every signal")
 def test_the_command_is_the_process_that_was_started():
     make_overlay(app=ECHOES)
     show = ["grep", "^Sig[BI]", "/proc/self/status"]
@@ -105,6 +106,7 @@ def program(monkeypatch):
 
 
 @needs_root
+@pytest.mark.skipif(EMULATED, reason="qemu has threads, so no user namespace")
 def test_an_ordinary_user_keeps_identity_and_groups(program):
     make_overlay(app=ECHOES)
     os.chown(script("shared", "echo group"), 0, 4343)
@@ -117,6 +119,7 @@ def test_an_ordinary_user_keeps_identity_and_groups(program):
 
 
 @needs_root
+@pytest.mark.skipif(EMULATED, reason="qemu has threads, so no user namespace")
 def test_the_root_of_a_container_can_still_change_its_user(program):
     make_overlay(app=ECHOES)
     said = run("setpriv", "--bounding-set=-sys_admin", program, "run", "fast", "setpriv",

@@ -276,6 +276,7 @@ def test_a_recording_without_samples(pie):
     assert "perf.data has no samples at all: record for longer" in message
 
 
+@pytest.mark.skipif(EMULATED, reason="the preloaded library is the host's")
 def test_a_recording_that_shrinks(pie):
     """A preloaded pread cuts the file once the reading of its records is under way."""
     recorded(pie, samples=5000).save()

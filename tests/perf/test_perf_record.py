@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BAD_USAGE, PROGRAMS, SYSTEM, compile_program, hotweld, lines, perf2bolt,
-                     refusal, run)
+from harness import (BAD_USAGE, EMULATED, PROGRAMS, SYSTEM, compile_program, hotweld, lines,
+                     perf2bolt, refusal, run)
 from perfdata import PLAIN, Event, Recording, record, u64
 
 RECORD = ["perf", "record", "-q", "--no-bpf-event", "-F", "5000", "-o", "perf.data"]
@@ -167,6 +167,7 @@ def test_a_debug_file_stands_for_its_stripped_program():
     assert converted("symbols.dbg") == expected
 
 
+@pytest.mark.skipif(EMULATED, reason="under qemu, posix_spawn reports no error")
 def test_itrace_reads_perf_inject():
     """No hardware trace can be recorded here, so perf has only ordinary samples to pass on."""
     perf_record("-N")

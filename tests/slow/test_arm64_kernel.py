@@ -30,7 +30,8 @@ JOBS = {
         echo ==; {RECORD} -o second.data hotweld run fast -- app 400000
         hotweld optimize --all -p second.data -o fast
         echo ==; hotweld run fast -- app 400000
-        hotweld run fast -- grep -c .hotweld.org.text /bin/app""",
+        mkdir -p /etc; echo user:x:4242:4242::/tmp:/bin/sh >/etc/passwd
+        su user -c 'hotweld run fast -- cmp /bin/app fast/bin/app'""",
     "try": "hotweld try -o tried --max-time 0.001 --allow-short -- app 400000",
     "llvm-bolt": """
         ln -s /bin/hotweld llvm-bolt; app 999
