@@ -30,7 +30,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 if(HOTWELD_SANITIZE)
   # ThreadSanitizer runs few tests, so there the time to compile counts for more than speed.
   string(COMPARE EQUAL ${HOTWELD_SANITIZE} thread only_threads)
-  add_compile_options($<IF:${only_threads},-O0,-O1>
+  add_compile_options($<IF:${only_threads},-O0,-O1> -g1
                       -fsanitize=${HOTWELD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HOTWELD_SANITIZE})

@@ -1,7 +1,6 @@
 # A thin front for CMake. The program is build/hotweld.
 CMAKE_FLAGS ?=
-# One worker more than cores, as tests also wait for disks and timers.
-PYTEST_FLAGS ?= -n $(shell expr $$(nproc) + 1)
+PYTEST_FLAGS ?= -n auto
 PREFIX ?= /usr/local
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 600

@@ -25,8 +25,9 @@ static void say_rewritten(struct cli *cli, const struct hw_binary *binary,
                 result->inlined_calls, result->promoted_calls);
     if (summary->left_count == 0)
         return;
-    cli_say(cli, "left alone %" PRIu32 " functions, with %.1f%% of the profile",
-            summary->left_count, hw_percent(summary->weight - moved->weight, summary->weight));
+    cli_say(cli, "left alone %" PRIu32 " function%s, with %.1f%% of the profile",
+            summary->left_count, summary->left_count == 1 ? "" : "s",
+            hw_percent(summary->weight - moved->weight, summary->weight));
     for (enum hw_skip skip = HW_SKIP_NONE + 1; skip < HW_SKIP_COUNT; skip++)
         cli_say_func_group(cli, binary, &summary->by_skip[skip], summary->weight,
                            hw_skip_reason(skip));

@@ -188,11 +188,16 @@ def test_itrace_on_the_file_of_another_user():
 
 @pytest.mark.parametrize("build_id", ["a1b2", "a1b2c3d4e5f6"])
 def test_build_ids_that_perf_pads(build_id):
-    compile_program("short", PROGRAMS / "plugins.c", f"-Wl,--build-id=0x{build_id}")
+    """perf itself often fails to find the symbols then, so only its addresses are used."""
+    compile_program("short", PROGRAMS / "plugins.c", "-no-pie", f"-Wl,--build-id=0x{build_id}")
     perf_record("-N", command=["./short"])
-    expected = perf_sees()[0]["short"]
+    start, size = (int(word, 16) for word in
+                   re.search(r"(\w+) (\w+) T spin", run("nm", "-S", "short").stdout).groups())
+    offsets = (int(address, 16) - start
+               for address in run("perf", "script", "-F", "ip", "-i", "perf.data").stdout.split())
+    expected = Counter(f"{offset:x}" for offset in offsets if 0 <= offset < size)
     Path("short").rename("renamed")
-    assert converted("renamed") == expected
+    assert expected and converted("renamed") == expected
 
 
 def test_itrace_takes_the_stacks_that_perf_makes(monkeypatch):

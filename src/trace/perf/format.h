@@ -21,7 +21,7 @@ struct hw_perf_span {
 };
 
 struct hw_perf_header {
-    char magic[8] __attribute__((nonstring));
+    char magic[8];
     uint64_t size;
     uint64_t event_size; // of an entry of the table: a perf_event_attr, and the span of its ids
     struct hw_perf_span events, records, unused;

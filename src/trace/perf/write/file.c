@@ -49,15 +49,18 @@ static hw_error *write_at(const struct hw_written_file *file, uint64_t offset, c
 
 static hw_error *write_header(const struct hw_written_file *file, uint64_t features)
 {
-    const struct {
+    struct {
         struct hw_perf_header header;
         struct perf_event_attr attr; // the span of its ids, which is empty, overlaps its unused end
     } start = {
-        {HW_PERF_MAGIC, sizeof start.header, EVENT_SIZE,
-         .events = {sizeof start.header, EVENT_SIZE}, .records = {RECORDS_AT, file->size},
+        {.size = sizeof start.header,
+         EVENT_SIZE,
+         .events = {sizeof start.header, EVENT_SIZE},
+         .records = {RECORDS_AT, file->size},
          .features = {features}},
         file->attr,
     };
+    memcpy(start.header.magic, HW_PERF_MAGIC, sizeof start.header.magic);
     return write_at(file, 0, &start, RECORDS_AT);
 }
 
