@@ -79,27 +79,43 @@ static bool describe_vectors(const struct insn *insn)
     const ZydisDecodedOperand *first = insn->decoded.operands,
                               *last = first + insn->decoded.insn.operand_count_visible - 1;
     switch (insn->decoded.insn.mnemonic) {
-#define WITH_VEX(name)                                                                             \
-    case ZYDIS_MNEMONIC_##name:                                                                    \
-    case ZYDIS_MNEMONIC_V##name
-        WITH_VEX(MOVQ) : put(insn, first, 0, get(insn, last, 0, HW_SCRATCH));
+    case ZYDIS_MNEMONIC_MOVQ:
+    case ZYDIS_MNEMONIC_VMOVQ:
+        put(insn, first, 0, get(insn, last, 0, HW_SCRATCH));
         return true;
-        WITH_VEX(MOVAPS)
-            : WITH_VEX(MOVUPS) : WITH_VEX(MOVDQA) : WITH_VEX(MOVDQU) : pack(insn, last, 0, last, 1);
+    case ZYDIS_MNEMONIC_MOVAPS:
+    case ZYDIS_MNEMONIC_VMOVAPS:
+    case ZYDIS_MNEMONIC_MOVUPS:
+    case ZYDIS_MNEMONIC_VMOVUPS:
+    case ZYDIS_MNEMONIC_MOVDQA:
+    case ZYDIS_MNEMONIC_VMOVDQA:
+    case ZYDIS_MNEMONIC_MOVDQU:
+    case ZYDIS_MNEMONIC_VMOVDQU:
+        pack(insn, last, 0, last, 1);
         return true;
-        WITH_VEX(MOVHPS)
-            : WITH_VEX(MOVLHPS)
-            : WITH_VEX(PUNPCKLQDQ)
-            : if (first->type == ZYDIS_OPERAND_TYPE_MEMORY)
-                  put(insn, first, 0, get(insn, last, 1, HW_SCRATCH));
-        else pack(insn, last - 1, 0, last, 0);
+    case ZYDIS_MNEMONIC_MOVHPS:
+    case ZYDIS_MNEMONIC_VMOVHPS:
+    case ZYDIS_MNEMONIC_MOVLHPS:
+    case ZYDIS_MNEMONIC_VMOVLHPS:
+    case ZYDIS_MNEMONIC_PUNPCKLQDQ:
+    case ZYDIS_MNEMONIC_VPUNPCKLQDQ:
+        if (first->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            put(insn, first, 0, get(insn, last, 1, HW_SCRATCH));
+        else
+            pack(insn, last - 1, 0, last, 0);
         return true;
-        WITH_VEX(MOVHLPS) : put(insn, first, 0, get(insn, last, 1, HW_SCRATCH));
+    case ZYDIS_MNEMONIC_MOVHLPS:
+    case ZYDIS_MNEMONIC_VMOVHLPS:
+        put(insn, first, 0, get(insn, last, 1, HW_SCRATCH));
         return true;
-        WITH_VEX(PINSRQ) : if (last->imm.value.u & 1) pack(insn, last - 2, 0, last - 1, 0);
+    case ZYDIS_MNEMONIC_PINSRQ:
+    case ZYDIS_MNEMONIC_VPINSRQ:
+        if (last->imm.value.u & 1)
+            pack(insn, last - 2, 0, last - 1, 0);
         return last->imm.value.u & 1;
-        WITH_VEX(PEXTRQ)
-            : put(insn, first, 0, get(insn, last - 1, last->imm.value.u & 1, HW_SCRATCH));
+    case ZYDIS_MNEMONIC_PEXTRQ:
+    case ZYDIS_MNEMONIC_VPEXTRQ:
+        put(insn, first, 0, get(insn, last - 1, last->imm.value.u & 1, HW_SCRATCH));
         return true;
     default:
         return false;
