@@ -53,12 +53,17 @@ def test_new_code_gets_long_bursts_unless_a_flag_fixes_them(flags, longest):
     Path("large.s").write_text(
         f".globl main; main: mov $200, %eax; 0: {jumps} dec %eax; jnz 0b; ret\n")
     run("gcc", "large.s", "-z", "noexecstack", "-o", "large")
-    hotweld("record", "--method=emulate", "-o", "out.data", *flags, "--", "./large")
-    stacks = run("perf", "script", "-i", "out.data", "--ns", "-F", "time,brstack").stdout
-    bursts = collections.Counter()
-    for time_stamp, *branches in map(str.split, stacks.splitlines()):
-        bursts[time_stamp] += len(branches)
-    assert max(bursts.values()) == pytest.approx(longest, abs=2)
+
+    def longest_burst():
+        hotweld("record", "--method=emulate", "-o", "out.data", *flags, "--", "./large")
+        stacks = run("perf", "script", "-i", "out.data", "--ns", "-F", "time,brstack").stdout
+        bursts = collections.Counter()
+        for time_stamp, *branches in map(str.split, stacks.splitlines()):
+            bursts[time_stamp] += len(branches)
+        return max(bursts.values())
+
+    # By chance, all later bursts of a run may start in code that the first has seen.
+    assert any(longest_burst() == pytest.approx(longest, abs=2) for _ in range(10))
 
 
 @pytest.mark.parametrize("flags", [[], ["--rate=50"]])
