@@ -59,7 +59,8 @@ struct hw_emulation {
     // this gives a hash of the call that the signal seems to have cut short, or 0.
     uint64_t (*interrupted_call)(pid_t tid);
 
-    // Changes the system call that the thread is entering.
+    // Changes the system call that the thread is entering, also in a 32-bit program. If the call
+    // returns, the thread enters another at once.
     void (*replace_syscall)(pid_t tid, long number, const uint64_t arguments[3]);
 };
 

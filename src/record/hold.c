@@ -187,7 +187,7 @@ struct wait {
 // A server's thread sleeps between requests, and takes several of them to reach the alarm.
 static bool is_worth_waiting(const struct hw_tracer *tracer, struct wait *wait)
 {
-    if (tracer->alarm < 0 || ++wait->looks > MOST_LOOKS)
+    if (++wait->looks > MOST_LOOKS || tracer->alarm < 0)
         return false;
     uint64_t time = hw_event_time(tracer->alarm);
     if (time != wait->time)
@@ -195,6 +195,12 @@ static bool is_worth_waiting(const struct hw_tracer *tracer, struct wait *wait)
     return time <= LONGEST_STAY &&
            (is_awake(tracer->tid) ||
             (may_wait_traced(tracer) && ++wait->looks_asleep < LOOKS_IN_SYSCALL));
+}
+
+// An exec decides on privileges first, and may then take long to free the old memory.
+static bool is_in_privileged_exec(const struct hw_tracer *tracer, const struct wait *wait)
+{
+    return wait->looks <= MOST_LOOKS && hw_lacks_privileges(tracer->status.process);
 }
 
 static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
@@ -213,7 +219,8 @@ static bool await_alarm(struct hw_tracer *tracer, int alarm_signal)
             return true;
         if (stop != NOT_YET)
             resume(tracer, PTRACE_CONT);
-        else if (!is_worth_waiting(tracer, &wait) && !cancel_alarm(tracer, alarm_signal))
+        else if (!is_worth_waiting(tracer, &wait) && !cancel_alarm(tracer, alarm_signal) &&
+                 !is_in_privileged_exec(tracer, &wait))
             return false;
     }
 }

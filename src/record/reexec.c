@@ -5,21 +5,41 @@
 #include <elf.h>
 #include <errno.h>
 #include <limits.h>
+#include <linux/audit.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+// A fresh stack holds the count of arguments, the arguments, the environment and the auxiliary
+// vector, in words of the program's size.
+struct stack {
+    pid_t tid;
+    uint64_t at;
+    size_t word_size;
+};
+
 // 0 if it cannot be read.
-static uint64_t peek(pid_t tid, uint64_t address)
+static uint64_t next_word(struct stack *stack)
 {
     uint64_t word = 0;
-    process_vm_readv(tid, &(struct iovec){&word, sizeof word}, 1,
-                     &(struct iovec){(void *)address, sizeof word}, 1, 0);
+    process_vm_readv(stack->tid, &(struct iovec){&word, stack->word_size}, 1,
+                     &(struct iovec){(void *)stack->at, stack->word_size}, 1, 0);
+    stack->at += stack->word_size;
     return word;
+}
+
+// Returns the address of a list that ends with 0.
+static uint64_t skip_list(struct stack *stack)
+{
+    uint64_t list = stack->at;
+    while (next_word(stack))
+        continue;
+    return list;
 }
 
 // Not so for a script, whose arguments have been rewritten for its interpreter, or after fexecve().
@@ -37,18 +57,17 @@ static bool names_program(pid_t tid, uint64_t address)
            named.st_ino == running.st_ino;
 }
 
-// A fresh stack holds the count of arguments, the arguments, the environment and the auxiliary
-// vector. Returns the address of a name for the program, which is put at `room` if need be.
-static uint64_t find_name(pid_t tid, uint64_t environment, uint64_t room)
+// Reads the auxiliary vector. Returns the address of a name for the program, which is put at `room`
+// if need be.
+static uint64_t find_name(struct stack *stack, uint64_t room)
 {
     static const char self[] = "/proc/self/exe";
-    uint64_t at = environment;
-    while (peek(tid, at))
-        at += 8;
-    for (at += 8; peek(tid, at) != AT_NULL; at += 16)
-        if (peek(tid, at) == AT_EXECFN && names_program(tid, peek(tid, at + 8)))
-            return peek(tid, at + 8);
-    process_vm_writev(tid, &(struct iovec){(void *)self, sizeof self}, 1,
+    for (uint64_t type; (type = next_word(stack)) != AT_NULL;) {
+        uint64_t value = next_word(stack);
+        if (type == AT_EXECFN && names_program(stack->tid, value))
+            return value;
+    }
+    process_vm_writev(stack->tid, &(struct iovec){(void *)self, sizeof self}, 1,
                       &(struct iovec){(void *)room, sizeof self}, 1, 0);
     return room;
 }
@@ -58,7 +77,7 @@ static bool read_syscall(pid_t tid, struct __ptrace_syscall_info *call)
     return ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof *call, call) > 0;
 }
 
-static bool run_to_first_syscall(pid_t tid)
+static bool run_to_syscall(pid_t tid)
 {
     struct __ptrace_syscall_info call = {0};
     for (long passed = 0; call.op != PTRACE_SYSCALL_INFO_ENTRY;) {
@@ -72,17 +91,31 @@ static bool run_to_first_syscall(pid_t tid)
     return true;
 }
 
+bool hw_lacks_privileges(pid_t pid)
+{
+    return geteuid() != 0 && hw_runs_privileged_program(pid);
+}
+
 void hw_reexec_if_privileged(const struct hw_emulation *emulation, pid_t tid)
 {
-    enum { FAR_BELOW = 1 << 15 }; // what the stack does not reach before a system call
+    enum { FAR_BELOW = 1 << 15 };            // what the stack does not reach before a system call
+    enum { EXECVE_32 = 11, PRCTL_32 = 172 }; // on i386 and Arm alike
     struct __ptrace_syscall_info start;
-    if (geteuid() == 0 || !hw_runs_privileged_program(tid) || !read_syscall(tid, &start))
+    if (!hw_lacks_privileges(tid) || !read_syscall(tid, &start))
         return;
-    uint64_t count = peek(tid, start.stack_pointer), arguments = start.stack_pointer + 8;
-    if (!count || count > INT_MAX) // the user may not read the program, or it has 32 bits
+    bool is_wide = start.arch & __AUDIT_ARCH_64BIT;
+    struct stack stack = {tid, start.stack_pointer, is_wide ? 8 : 4};
+    uint64_t count = next_word(&stack);
+    if (count > INT_MAX || !run_to_syscall(tid)) // x32 has short words, but does not say so
         return;
-    uint64_t environment = arguments + 8 * (count + 1);
-    uint64_t name = find_name(tid, environment, start.stack_pointer - FAR_BELOW);
-    if (run_to_first_syscall(tid))
-        emulation->replace_syscall(tid, SYS_execve, (uint64_t[]){name, arguments, environment});
+    if (!count) { // a program that the user may not read hides its stack too, until it is restarted
+        emulation->replace_syscall(tid, is_wide ? SYS_prctl : PRCTL_32,
+                                   (uint64_t[3]){PR_SET_DUMPABLE, true});
+        if (!run_to_syscall(tid))
+            return;
+    }
+    uint64_t arguments = skip_list(&stack), environment = skip_list(&stack);
+    uint64_t name = find_name(&stack, start.stack_pointer - FAR_BELOW);
+    emulation->replace_syscall(tid, is_wide ? SYS_execve : EXECVE_32,
+                               (uint64_t[]){name, arguments, environment});
 }

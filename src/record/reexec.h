@@ -5,5 +5,8 @@
 
 #include "arch/emulator.h"
 
+// Whether a process runs a program that would have lost its privileges by this user's tracing.
+bool hw_lacks_privileges(pid_t pid);
+
 // For a thread at PTRACE_EVENT_EXEC. It is stopped afterwards too, unless it has ended.
 void hw_reexec_if_privileged(const struct hw_emulation *emulation, pid_t tid);

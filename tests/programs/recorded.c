@@ -337,12 +337,17 @@ static void ignores(char **args)
     }
 }
 
-// Computes for a moment, and becomes the program `args[0]`, `args[1]` times.
+// Maps `args[2]` MiB, computes for a moment, and becomes the program `args[0]`, `args[1]` times.
 static void execs(char **args)
 {
+    int file = memfd_create("", MFD_CLOEXEC);
+    CHECK(ftruncate(file, 1 << 20) == 0);
     for (long i = strtol(args[1], NULL, 10); i > 0; i--) {
         int status;
         if (!fork()) {
+            for (long megabytes = strtol(args[2], NULL, 10); megabytes > 0; megabytes--)
+                CHECK(mmap(NULL, 1 << 20, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0) !=
+                      MAP_FAILED);
             repeat(in_child, 200000 + i * 9973 % 300000);
             CHECK(execl(args[0], "name", "privileged", "word", NULL) == 0);
         }

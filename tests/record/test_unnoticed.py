@@ -4,13 +4,12 @@ import random
 import re
 import shutil
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
-from harness import HOTWELD, hotweld, run
-from recording import NOBODY, RECORD, await_state, build, calls, record, started
+from harness import HOTWELD, PROGRAMS, compile_program, hotweld, run
+from recording import NOBODY, RECORD, await_state, build, calls, record, record_as_nobody, started
 
 
 def test_a_running_process_that_blocks_every_signal_is_recorded(program):
@@ -38,26 +37,16 @@ def test_a_killed_recorder_leaves_no_process_stopped(program):
             await_state(job.pid, "RS")
 
 
-@pytest.fixture
-def as_nobody(program):
-    """Runs commands as another user, beside `program`, its set-user-ID copy, and hotweld."""
-    with tempfile.TemporaryDirectory() as folder:
-        if os.geteuid() != 0 or os.statvfs(folder).f_flag & os.ST_NOSUID:
-            pytest.skip("no set-user-ID program can be made")
-        os.chmod(folder, 0o777)
-        for path, name in (HOTWELD, "hotweld"), (program, "program"), (program, "setuid"):
-            shutil.copy(path, Path(folder, name))
-        os.chown(f"{folder}/setuid", NOBODY - 1, NOBODY - 1)
-        os.chmod(f"{folder}/setuid", 0o4755)
-        yield lambda *command: run(*command, cwd=folder, user=NOBODY, group=NOBODY)
+@pytest.mark.parametrize("mode", [0o4755, 0o4111], ids=oct)
+@pytest.mark.parametrize("bits", [64, 32])
+def test_a_set_user_id_program_keeps_its_privileges(program, bits, mode):
+    privileged = program if bits == 64 else compile_program(
+        "narrow", PROGRAMS / "privileged32.c", "-m32", "-static", "-nostdlib")
+    record_as_nobody(program, privileged, mode, "./program", "execs", "./setuid", 60, 0)
 
 
-def test_a_set_user_id_program_keeps_its_privileges(as_nobody):
-    as_nobody("./hotweld", *RECORD, "--rate=5000", "./program", "execs", "./setuid", 150)
-
-
-def test_a_privileged_command_that_cannot_be_recorded_is_named(as_nobody):
-    message = as_nobody("./hotweld", *RECORD, "./setuid", "privileged", "word").stderr
+def test_a_privileged_command_that_cannot_be_recorded_is_named(program):
+    message = record_as_nobody(program, program, 0o4755, "./setuid", "privileged", "word").stderr
     assert "setuid is a privileged program" in message and "--rate" not in message
 
 

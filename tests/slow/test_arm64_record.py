@@ -12,6 +12,7 @@ from recording import entry_counts
 CPUS = ["new", "old"]
 RECORD = "/bin/hotweld record --rate=1000 --burst=2000"
 LONG_BURSTS = "/bin/hotweld record --rate=500 --burst=20000"
+PRIVILEGED = {"setuid": 4755, "unreadable": 4111, "arm": 4111, "thumb": 4111}
 JOBS = {
     "ratio": f"{RECORD} recorded ratio",
     "default": "hotweld record recorded threads",
@@ -27,8 +28,9 @@ JOBS = {
     "pid": f"sleep 0.3 | recorded waits & sleep 0.05; {RECORD} --pid $! && wait $!",
     "leaks": f"sleep 0.4 | asan_recorded listens & sleep 0.2; {RECORD} --pid $! --duration=0.1;"
              "kill -9 $!",
-    "setuid": "chown 65533 /bin/setuid; chmod 4755 /bin/setuid;"
-              f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/setuid 15",
+    **{name: f"chown 65533 /bin/{name}; chmod {mode} /bin/{name};"
+             f"a64_recorded {RECORD} --rate=5000 /bin/recorded execs /bin/{name} 15 0"
+       for name, mode in PRIVILEGED.items()},
 }
 ON_THE_OLD_CPU = ["ratio", "library"]
 
@@ -43,7 +45,11 @@ def root(tmp_path_factory):
                     compiler=GCC)
     for name in "libasan.so.8", "libgcc_s.so.1":
         shutil.copy(run(GCC, f"-print-file-name={name}").stdout.strip(), root / "lib")
-    shutil.copy(root / "bin/recorded", root / "bin/setuid")
+    for name in "setuid", "unreadable":
+        shutil.copy(root / "bin/recorded", root / "bin" / name)
+    for name in "arm", "thumb":
+        compile_program(root / "bin" / name, PROGRAMS / "privileged32.c", "--target=armv7-linux",
+                        f"-m{name}", "-static", "-nostdlib", "-fuse-ld=lld", compiler="clang-22")
     return root
 
 
@@ -110,7 +116,7 @@ def test_a_leak_check_meets_no_tracer(recorded):
 
 
 @pytest.mark.parametrize("job", ["signals", "blocks", "is_interrupted", "on_own_stack", "ignores",
-                                 "pid", "setuid"])
+                                 "pid", *PRIVILEGED])
 def test_the_program_cannot_tell(recorded, job):
     output, _ = recorded(job)
     assert int(re.search(r"(\d+) branches", output)[1]) > 0

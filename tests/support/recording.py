@@ -3,12 +3,15 @@ import collections
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
-from harness import PROGRAMS, compile_program, hotweld, lines, run
+import pytest
+from harness import HOTWELD, PROGRAMS, compile_program, hotweld, lines, run
 
 RECORD = ["record", "--method=emulate", "-o", "out.data", "--rate=2000", "--burst=1000"]
 NOBODY = 65534
@@ -20,6 +23,20 @@ def build(folder, name, *flags):
 
 def record(*command, **options):
     return hotweld(*RECORD, "--", *command, **options)
+
+
+def record_as_nobody(program, privileged, mode, *command):
+    """The command finds two files: ./program, and ./setuid, which is a third user's."""
+    with tempfile.TemporaryDirectory() as folder:
+        if os.geteuid() != 0 or os.statvfs(folder).f_flag & os.ST_NOSUID:
+            pytest.skip("no set-user-ID program can be made")
+        os.chmod(folder, 0o777)
+        for path, name in (HOTWELD, "hotweld"), (program, "program"), (privileged, "setuid"):
+            shutil.copy(path, Path(folder, name))
+        os.chown(f"{folder}/setuid", NOBODY - 1, NOBODY - 1)
+        os.chmod(f"{folder}/setuid", mode)
+        return run("./hotweld", *RECORD, "--rate=5000", *command, cwd=folder, user=NOBODY,
+                   group=NOBODY)
 
 
 @contextlib.contextmanager

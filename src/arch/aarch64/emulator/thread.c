@@ -192,11 +192,21 @@ static void restart_syscall(pid_t tid)
 
 static void replace_syscall(pid_t tid, long number, const uint64_t arguments[3])
 {
+    enum { PC = 15, STATUS, THUMB = 1 << 5 };
     struct user_regs_struct r;
-    if (!get_set(tid, NT_PRSTATUS, &r, sizeof r))
-        return;
-    memcpy(r.regs, arguments, 3 * sizeof *arguments);
-    if (put_set(tid, NT_PRSTATUS, &r, sizeof r))
+    uint32_t narrow[18];
+    bool is_set = false;
+    if (get_set(tid, NT_PRSTATUS, &r, sizeof r)) {
+        memcpy(r.regs, arguments, 3 * sizeof *arguments);
+        r.pc -= sizeof svc;
+        is_set = put_set(tid, NT_PRSTATUS, &r, sizeof r);
+    } else if (get_set(tid, NT_PRSTATUS, narrow, sizeof narrow)) {
+        for (unsigned i = 0; i < 3; i++)
+            narrow[i] = (uint32_t)arguments[i];
+        narrow[PC] -= narrow[STATUS] & THUMB ? 2 : 4;
+        is_set = put_set(tid, NT_PRSTATUS, narrow, sizeof narrow);
+    }
+    if (is_set)
         put_set(tid, NT_ARM_SYSTEM_CALL, &(int){(int)number}, sizeof(int));
 }
 

@@ -63,9 +63,10 @@ static void replace_syscall(pid_t tid, long number, const uint64_t arguments[3])
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) != 0)
         return;
     r.orig_rax = (uint64_t)number;
-    r.rdi = arguments[0];
-    r.rsi = arguments[1];
+    r.rdi = r.rbx = arguments[0];
+    r.rsi = r.rcx = arguments[1];
     r.rdx = arguments[2];
+    r.rip -= 2; // the size of `syscall` and of `int $0x80`
     ptrace(PTRACE_SETREGS, tid, NULL, &r);
 }
 
