@@ -103,6 +103,17 @@ def test_a_large_bss_costs_no_disk_and_goes_through_a_pipe():
     assert piped == Path("fast").read_bytes()
 
 
+@pytest.mark.parametrize("zeros", [1 << 20, 5 << 20])
+def test_a_large_bss_costs_no_randomization_and_may_be_stripped(zeros):
+    Path("zeros.c").write_text(f"char more_zeros[{zeros}];")
+    program = compile_program("program", PROGRAMS / "headers.c", "zeros.c", *BUILDS["cet"])
+    assert {load.alignment for load in shuffle(program).loads} == {PAGE}
+    for strip in STRIPS:
+        assert run(strip, "fast", "-o", strip).stderr == ""
+        assert_loadable(Elf(strip))
+        assert run(f"./{strip}").stdout == "in a note 7 1 1\n"
+
+
 def test_a_marked_plt_is_used_and_its_addends_are_no_labels():
     library = assemble("library", """
         func callee; mov $100000, %eax; ret; end callee

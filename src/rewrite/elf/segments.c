@@ -7,17 +7,18 @@
 //   e_phoff. So its address minus its offset is that of the first segment.
 // - perf takes that difference from .text for all code, and gives the variables in .bss offsets as
 //   if they were in the file. So the new code keeps the difference, after a hole as large as .bss.
-// - Both strips close any hole that the next segment's alignment does not explain. GNU strip also
-//   wants the table at the start of a segment that has a section, and puts it right behind the
-//   segment before. So a small one comes first, as an anchor. eu-strip clears all that is in no
-//   section, so the table has one, of the type that GNU strip ignores.
+// - Both strips close a hole, and GNU strip puts the table right behind the segment before it. So
+//   what lies before the table in the file is a segment too, the filler. It is mapped last, since
+//   .bss has its addresses. A large alignment would also keep the hole, but randomize less.
+// - GNU strip wants the table at the start of a segment that has a section. eu-strip clears all
+//   that is in no section, so the table has one, of the type that GNU strip ignores.
 // - Linux before 6.7 clears only what follows the last segment of a dynamic linker, and fails if
 //   that is a part of a read-only page.
 #include "rewrite/elf/image.h"
 
 #include "program/bat.h"
 
-enum { OWN_SECTION_SIZE = 8, MAX_KEEPING_ALIGNMENT = 2 << 20 };
+enum { OWN_SECTION_SIZE = 8 };
 
 static uint64_t page_size(const struct hw_image *image)
 {
@@ -66,12 +67,20 @@ static uint64_t next_address(const struct hw_image *image, uint64_t bias, uint64
     return hw_align_up((uint64_t)lowest, alignment);
 }
 
-// Adds a PT_LOAD there, with `bias` rounded down to the alignment.
-static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t bias,
-                          uint64_t alignment)
+static hw_error *insert_load(struct hw_image *image, Elf64_Phdr added)
 {
-    bias &= -alignment;
-    uint64_t address = next_address(image, bias, alignment), offset = address - bias;
+    size_t index = (size_t)(last_load(image) - image->segments.at) + 1;
+    HW_TRY(hw_vec_push(&image->segments, {0}));
+    Elf64_Phdr *load = &image->segments.at[index];
+    memmove(load + 1, load, (image->segments.count - index - 1) * sizeof *load);
+    *load = added;
+    return NULL;
+}
+
+// Adds a PT_LOAD of zeros. What the file skips to get to the first is the hole.
+static hw_error *add_load_at(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t offset,
+                             uint64_t address, uint64_t alignment)
+{
     if (image->hole_end == 0) {
         image->hole_start = image->file.size;
         image->hole_end = offset;
@@ -79,13 +88,18 @@ static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size,
             image->file.size = offset;
     }
     hw_buf_fill(&image->file, 0, offset + size - image->file.size);
+    HW_TRY(hw_buf_check(&image->file));
+    return insert_load(
+        image, (Elf64_Phdr){PT_LOAD, flags, offset, address, address, size, size, alignment});
+}
 
-    size_t index = (size_t)(last_load(image) - image->segments.at) + 1;
-    HW_TRY(hw_vec_push(&image->segments, {0}));
-    Elf64_Phdr *load = &image->segments.at[index];
-    memmove(load + 1, load, (image->segments.count - index - 1) * sizeof *load);
-    *load = (Elf64_Phdr){PT_LOAD, flags, offset, address, address, size, size, alignment};
-    return hw_buf_check(&image->file);
+// Adds one at the next address, with `bias` rounded down to the alignment.
+static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t bias,
+                          uint64_t alignment)
+{
+    bias &= -alignment;
+    uint64_t address = next_address(image, bias, alignment);
+    return add_load_at(image, flags, size, address - bias, address, alignment);
 }
 
 // Adds a section for `size` bytes at `offset` of the file, which `load` maps.
@@ -135,21 +149,6 @@ static Elf64_Phdr *spare_segment(const struct hw_image *image)
     return says_nothing ? segment : find_segment(image, PT_NULL, 0);
 }
 
-// The alignment that keeps strip from closing the hole. Each doubling costs a position-independent
-// file one bit of address randomization, which sets a limit.
-static uint64_t keeping_alignment(const struct hw_image *image, const Elf64_Phdr *first)
-{
-    uint64_t page = page_size(image), limit = HW_MAX(MAX_KEEPING_ALIGNMENT, 2 * first->p_align);
-    if (image->header.e_type == ET_EXEC || limit > INT32_MAX)
-        limit = INT32_MAX;
-    for (uint64_t alignment = page; alignment <= limit; alignment *= 2) {
-        uint64_t bias = bias_of(first) & -alignment;
-        if (next_address(image, bias, page) - bias - image->file.size < alignment)
-            return alignment;
-    }
-    return page;
-}
-
 // The old table stays for Linux before 6.12, which looks for a build-id through it in any case.
 static hw_error *keep_old_table(struct hw_image *image)
 {
@@ -164,15 +163,14 @@ static hw_error *move_table(struct hw_image *image, size_t count)
 {
     uint64_t size = count * sizeof(Elf64_Phdr);
     HW_TRY(keep_old_table(image));
-    const Elf64_Phdr first = *find_segment(image, PT_LOAD, 0);
-    uint64_t page = page_size(image), alignment = keeping_alignment(image, &first);
-    HW_TRY(add_load(image, PF_R, page, bias_of(&first) & -alignment, page));
-    Elf64_Phdr *load = last_load(image);
-    load->p_align = alignment;
-    HW_TRY(add_section(image, ".hotweld.anchor", load, load->p_offset, page));
-
-    HW_TRY(add_load(image, PF_R, size + OWN_SECTION_SIZE, bias_of(&first), page));
-    load = last_load(image);
+    uint64_t page = page_size(image), bias = bias_of(find_segment(image, PT_LOAD, 0)) & -page;
+    uint64_t address = next_address(image, bias, page) + page, offset = address - bias;
+    uint64_t start = hw_align_up(image->file.size, page);
+    // GNU strip orders the file by physical address.
+    image->filler =
+        (Elf64_Phdr){PT_LOAD, PF_R, start, 0, address - page, offset - start, offset - start, page};
+    HW_TRY(add_load_at(image, PF_R, size + OWN_SECTION_SIZE, offset, address, page));
+    const Elf64_Phdr *load = last_load(image);
     Elf64_Phdr *self = find_segment(image, PT_PHDR, 0);
     image->header.e_phoff = load->p_offset;
     if (self)
@@ -253,6 +251,14 @@ static void follow_section(struct hw_image *image, uint32_t type, const char *na
                             at->sh_addr, at->sh_size, at->sh_size,   at->sh_addralign};
 }
 
+static hw_error *map_filler(struct hw_image *image, uint64_t address)
+{
+    Elf64_Phdr *filler = &image->filler;
+    filler->p_vaddr = address;
+    HW_TRY(insert_load(image, *filler));
+    return add_section(image, ".hotweld.filler", filler, filler->p_offset, filler->p_filesz);
+}
+
 hw_error *hw_image_end_segments(struct hw_image *image)
 {
     uint64_t start = hw_image_next_address(image), end = hw_align_up(start, page_size(image));
@@ -269,5 +275,7 @@ hw_error *hw_image_end_segments(struct hw_image *image)
     last_load(image)->p_filesz = last_load(image)->p_memsz = end - image->code_address;
     follow_section(image, PT_GNU_EH_FRAME, ".eh_frame_hdr");
     follow_section(image, HW_PT_GNU_SFRAME, ".sframe");
+    if (image->filler.p_type)
+        HW_TRY(map_filler(image, end));
     return hw_buf_check(&image->file);
 }
