@@ -265,6 +265,20 @@ bool hw_elf_dynamic(const struct hw_elf *elf, int64_t tag, uint64_t *value)
     return false;
 }
 
+uint32_t hw_elf_property(const struct hw_elf *elf, uint32_t type)
+{
+    HW_EACH_OF (segment, elf->segments, elf->segment_count) {
+        struct hw_code note = {0};
+        if (segment->p_type == PT_GNU_PROPERTY)
+            note = hw_elf_bytes(elf, segment->p_vaddr);
+        for (size_t at = sizeof(Elf64_Nhdr) + sizeof ELF_NOTE_GNU; at + 12 <= note.size;
+             at += 8 + hw_align_up(hw_load32(note.bytes + at + 4), 8))
+            if (hw_load32(note.bytes + at) == type)
+                return hw_load32(note.bytes + at + 8);
+    }
+    return 0;
+}
+
 bool hw_elf_is_dynamic_linker(const struct hw_elf *elf)
 {
     uint64_t flags = 0;

@@ -72,6 +72,8 @@ enum { HW_DT_X86_64_PLT = 0x70000000 }; // from -z mark-plt; newer than some <el
 
 // Whether .dynamic has that tag. `value` may be NULL.
 bool hw_elf_dynamic(const struct hw_elf *elf, int64_t tag, uint64_t *value);
+// The value of a 32-bit property under PT_GNU_PROPERTY; 0 if there is none.
+uint32_t hw_elf_property(const struct hw_elf *elf, uint32_t type);
 // Whether the file could be another's PT_INTERP: it has an entry point, and needs nothing itself.
 bool hw_elf_is_dynamic_linker(const struct hw_elf *elf);
 

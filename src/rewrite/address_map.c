@@ -55,3 +55,11 @@ uint64_t hw_map_forward(const struct hw_address_map *map, uint64_t input_address
 {
     return hw_copy_forward(hw_copy_of(map, input_address), input_address);
 }
+
+uint32_t hw_detour_at(const struct hw_copy *copy, uint64_t offset)
+{
+    const uint32_t *starts = copy->detours.at;
+    size_t rank =
+        hw_rank_sized(starts, copy->detours.count, sizeof *starts, 0, sizeof *starts, offset);
+    return rank && offset - starts[rank - 1] <= copy->detour_lead ? starts[rank - 1] : HW_NONE;
+}

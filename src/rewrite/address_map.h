@@ -56,7 +56,8 @@ struct hw_copy {
     HW_VEC(struct hw_copied_insn) insns;   // by offset, without gaps
     HW_VEC(struct hw_copied_block) blocks; // by offset
     HW_VEC(struct hw_way_in) ways_in;      // by origin
-    hw_u32_vec detours; // the offsets of the original's instructions that became jumps to the copy
+    hw_u32_vec detours;  // the offsets of the original's instructions that became jumps to the copy
+    uint8_t detour_lead; // the bytes of each that come before the transfer itself
     // If there is an entry patch, these bytes of the original are one jump to the copy, and then
     // traps.
     uint8_t patch_offset, patch_size;
@@ -89,6 +90,9 @@ const struct hw_copy *hw_copy_at(const struct hw_address_map *map, uint64_t outp
 const struct hw_copied_insn *hw_copied_insn_at(const struct hw_copy *copy, uint64_t offset);
 // The FDE of the original.
 const struct hw_fde *hw_original_fde(const struct hw_address_map *map, const struct hw_copy *copy);
+
+// The offset of the detour that has replaced the original's instruction at `offset`, or HW_NONE.
+uint32_t hw_detour_at(const struct hw_copy *copy, uint64_t offset);
 
 // The address of the instruction of the input that `insn` stands for.
 static inline uint64_t hw_copied_input(const struct hw_copy *copy,

@@ -35,6 +35,23 @@ struct hw_range {
     uint64_t start, end;
 };
 
+// For a CPU whose jumps do not reach across the largest programs. See analyze/far.c.
+struct hw_far_jumps {
+    uint8_t size; // of one; its last instruction is the transfer
+
+    // Makes a call or a jump into a far one. False if there is no such way to its target.
+    bool (*lengthen)(const struct hw_binary *binary, struct hw_ir_insn *insn);
+
+    // Makes `jump` into one that may stand in place of the instructions at `address`, if it can.
+    bool (*make_detour)(const struct hw_binary *binary, uint64_t address, struct hw_ir_insn *jump);
+
+    // Whether such a detour has to land on a mark.
+    bool (*needs_landings)(const struct hw_binary *binary);
+
+    // Where the linker's veneer at `address` leads; 0 if there is none.
+    uint64_t (*veneer_target)(const struct hw_binary *binary, uint64_t address);
+};
+
 struct hw_backend {
     const struct hw_arch *arch;
     uint8_t alignment; // of instructions
@@ -77,7 +94,8 @@ struct hw_backend {
     void (*retarget)(uint8_t *bytes, uint64_t site, uint64_t new_target);
 
     // Appends code that the unwinder may jump to, and that goes on to `pad`.
-    void (*put_landing_pad)(struct hw_buf *out, uint64_t address, uint64_t pad);
+    void (*put_landing_pad)(const struct hw_binary *binary, struct hw_buf *out, uint64_t address,
+                            uint64_t pad);
 
     // Appends code that asks for huge pages in `ranges`, keeps the registers that start-up code is
     // given, and goes on to `next`, or for 0 returns. May be NULL.
@@ -106,8 +124,7 @@ struct hw_backend {
     bool (*may_patch)(const struct hw_op *op);
     void (*patch_operand)(uint8_t *field, uint64_t site, uint64_t target);
 
-    // Whether a copy can call the function at `target` from beyond `jump_reach`.
-    bool (*may_call_far)(const struct hw_binary *binary, uint64_t target);
+    const struct hw_far_jumps *far_jumps;
 
     // How many bytes the conditional branch at `bytes` reaches, either way.
     uint32_t (*branch_reach)(const uint8_t *bytes);

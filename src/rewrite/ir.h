@@ -30,10 +30,13 @@ struct hw_ir_insn {
     uint8_t form;      // enum hw_ir_form
     uint8_t condition; // these two are as in struct hw_op
     uint8_t field;
-    uint8_t role : 6;   // enum hw_role
-    bool is_local : 1;  // `target` is an instruction's index, and once assembled, its offset
-    bool is_way_in : 1; // whatever goes to its origin comes here
-    bool is_wide;       // a transfer that keeps the size which reaches farthest
+    uint8_t role : 4;      // enum hw_role
+    bool is_far : 1;       // a call or jump of struct hw_far_jumps; its `field` is the backend's
+    bool is_landing : 1;   // a jump with a mark in front, for a far detour to land on
+    bool is_local : 1;     // `target` is an instruction's index, and once assembled, its offset
+    bool is_way_in : 1;    // whatever goes to its origin comes here
+    bool follows_call : 1; // a jump out of the function's end, if the call there should return
+    bool is_wide : 1;      // a transfer that keeps the size which reaches farthest
     uint8_t recipe;
     uint8_t depth; // these two are as in struct hw_copied_insn
     uint32_t inlined;
@@ -74,8 +77,16 @@ hw_error *hw_lift(const struct hw_analysis *analysis, const hw_u32_vec *order,
                   const struct hw_env *env, struct hw_ir *ir);
 void hw_ir_free(struct hw_ir *ir);
 
+// An instruction of the input, and the jump to what follows it.
+struct hw_ir_insn hw_lift_op(const struct hw_body *body, const struct hw_op *op);
+struct hw_ir_insn hw_jump_past(const struct hw_body *body, const struct hw_op *op);
+
 // The function that starts at `address`, or NULL.
 const struct hw_ir_func *hw_ir_func_at(const struct hw_ir *ir, uint64_t address);
+
+// Makes a call or jump of a copy reach its target, an address of the input. False if it cannot. The
+// analysis has seen to it that those of the lifted blocks can.
+bool hw_fit_transfer(const struct hw_analysis *analysis, struct hw_ir_insn *insn);
 
 // Runs all passes.
 hw_error *hw_improve(struct hw_ir *ir, const struct hw_env *env);

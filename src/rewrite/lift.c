@@ -1,6 +1,6 @@
 #include "rewrite/ir.h"
 
-static struct hw_ir_insn lift_op(const struct hw_body *body, const struct hw_op *op)
+struct hw_ir_insn hw_lift_op(const struct hw_body *body, const struct hw_op *op)
 {
     struct hw_ir_insn insn = {
         .origin = op->offset,
@@ -20,21 +20,29 @@ static struct hw_ir_insn lift_op(const struct hw_body *body, const struct hw_op 
     return insn;
 }
 
+struct hw_ir_insn hw_jump_past(const struct hw_body *body, const struct hw_op *op)
+{
+    bool is_last = hw_op_end(op) >= body->code.size;
+    return (struct hw_ir_insn){
+        .target = body->code.address + hw_op_end(op),
+        .origin = is_last ? op->offset : hw_op_end(op),
+        .form = HW_IR_JUMP,
+        .role = HW_ROLE_JUMP,
+        .follows_call = is_last && (op->kind == HW_OP_CALL || op->kind == HW_OP_INDIRECT_CALL),
+    };
+}
+
 static hw_error *lift_block(struct hw_ir_func *func, uint32_t id)
 {
     const struct hw_body *body = func->body;
     uint32_t first = (uint32_t)func->insns.count;
     const struct hw_op *last = NULL;
     HW_EACH_OP (op, body, &hw_ir_counts(func)->cfg->blocks[id]) {
-        HW_TRY(hw_vec_push(&func->insns, lift_op(body, op)));
+        HW_TRY(hw_vec_push(&func->insns, hw_lift_op(body, op)));
         last = op;
     }
-    uint32_t end = hw_op_end(last);
     if (hw_op_falls_through(last))
-        HW_TRY(hw_vec_push(&func->insns, {.target = body->code.address + end,
-                                          .origin = end < body->code.size ? end : last->offset,
-                                          .form = HW_IR_JUMP,
-                                          .role = HW_ROLE_JUMP}));
+        HW_TRY(hw_vec_push(&func->insns, hw_jump_past(body, last)));
     return hw_vec_push(&func->blocks, {id, first, (uint32_t)func->insns.count - first});
 }
 

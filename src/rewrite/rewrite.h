@@ -23,7 +23,7 @@
     X(LABEL, "hold data, or a label whose address is taken")                                       \
     X(INSPECTED, "are read as data by the program, or found by their bounds")                      \
     X(NO_ROOM, "are called through pointers, and have no room for a jump to a copy")               \
-    X(FAR, "lie too far from the new code for a jump")                                             \
+    X(FAR, "have no way back from the distant new code")                                           \
     X(RELOCATED, "are patched by the dynamic linker")                                              \
     X(UNWIND, "have unwind or exception tables that cannot be moved")
 

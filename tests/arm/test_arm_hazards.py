@@ -337,32 +337,6 @@ def test_a_multiply_add_stays_apart_from_an_access():
     assert "ldr nop madd ldr nop madd ret" in moved
 
 
-@pytest.mark.parametrize("marks", ["", MARKED_FOR_BTI], ids=["plain", "bti"])
-def test_code_that_is_too_far_stays(marks):
-    """`low` is within reach of `f`, but not of the new code, which follows .bss."""
-    program = program_with(marks + """
-        func f
-            str x30, [sp, -16]!
-            cbz x0, 1f
-            bl low
-        1:  ldr x30, [sp], 16
-            cbz x0, 2f
-            b low
-        2:  ret
-        end f
-        .section .ltext, "ax"
-        func low; add x0, x1, 5; add x1, x1, x0; ret; end low
-        .bss; .zero 106 << 20""", APART)
-    assert "too far from the new code for a jump, such as low" in optimize(program)
-    assert ("blr" in [mnemonic for _, mnemonic, _ in listing("fast")]) == (not marks)
-
-
-def test_a_program_whose_code_is_all_too_far_is_refused():
-    program = program_with("func f; ret; end f; .bss; .zero 130 << 20")
-    said = refusal("optimize", program, "-p", profile(program), "-o", "fast")
-    assert "too far" in said and "--function-order" in said
-
-
 @pytest.mark.parametrize("far", [False, True], ids=["near", "far"])
 def test_much_hot_code_asks_for_huge_pages(far):
     source = "func f; .rept 70000; add x1, x1, 1; .endr; mov x0, x1; ret; end f\n"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from arm import make_far
 from counting import instrument
 from harness import ROOT, hotweld, run
 
@@ -35,8 +36,10 @@ def check(root, folder):
     assert sum(map(int, re.findall(r"^Ran (\d+) tests", said, re.M))) > 2000
 
 
-def test_by_a_profile(root):
+@pytest.mark.parametrize("is_far", [False, True], ids=["as shipped", "far"])
+def test_by_a_profile(root, is_far):
     files = [root / "usr/bin/python3.11", root / LIBRARIES / "libc.so.6"]
+    files = [make_far(file, file.name) if is_far else file for file in files]
     for folder in ("counting", "fast"):
         Path(folder).mkdir()
     for file in files:

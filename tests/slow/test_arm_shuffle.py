@@ -1,9 +1,12 @@
 """Many builds of the test programs for AArch64, under random layouts and with counters."""
+import re
+from pathlib import Path
+
 import pytest
 
-from arm import COMPILERS, GCC, GXX, PROTECTED, QEMU, check_program
+from arm import COMPILERS, FAR, GCC, GXX, PROTECTED, QEMU, check_layouts, check_program, for_arm
 from counting import entries, instrument
-from harness import PROGRAMS, run
+from harness import PROGRAMS, compile_program, hotweld, run, symbols
 
 FIXED = ["-fno-pie", "-no-pie"]
 PROTECTION = pytest.mark.parametrize("protection", [[], [PROTECTED]], ids=["plain", "protected"])
@@ -43,6 +46,37 @@ def test_c(compiler, flags, protection):
 def test_exceptions(compiler, flags, protection):
     said = check(compiler, "exceptions.cpp", ["-std=c++14", *flags, *protection])
     assert said.endswith("terminated\n")
+
+
+@PROTECTION
+@pytest.mark.parametrize("compiler, source, flags", [
+    (GCC, "c_features.c", ["-O2", "-static"]),
+    ("clang-22", "c_features.c", ["-Os", "-fuse-ld=lld"]),
+    (GXX, "exceptions.cpp", ["-std=c++14", "-O2", "-freorder-blocks-and-partition"]),
+    ("clang++-22", "exceptions.cpp", ["-std=c++14", "-O0", "-fuse-ld=lld", "-static"]),
+], ids=lambda value: value if isinstance(value, str) else " ".join(value))
+def test_far_from_the_new_code(compiler, source, flags, protection):
+    Path("far.s").write_text(FAR)
+    run(GCC, "-c", "far.s")
+    said = check_program(compiler, PROGRAMS / source,
+                         [*flags, *protection, "far.o", "-fasynchronous-unwind-tables"], [1, 2])
+    assert run(*QEMU, instrument("full")).stdout == said
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+@pytest.mark.parametrize("link", ["-pie", "-static"])
+def test_text_of_over_128_mib(linker, link):
+    """The linker has put veneers between the program and its start files or libraries."""
+    Path("gap.s").write_text(FAR.replace(".bss; .zero 200", ".text; .balign 4; .zero 70"))
+    run(GCC, "-c", "gap.s")
+    program = compile_program("program", "gap.o", PROGRAMS / "exceptions.cpp", "gap.o", "gap.o", link,
+                              "-std=c++14", "-w", f"-fuse-ld={linker}", *for_arm("clang"),
+                              compiler="clang++-22", relocations=False)
+    assert re.search("_veneer|Thunk_", run("nm", program).stdout)
+    expected = check_layouts(program, [1, 2])
+    assert run(*QEMU, instrument(program)).stdout == expected
+    hotweld("optimize", program, "-p", "counts", "-o", "fast")
+    assert run(*QEMU, "fast").stdout == expected and "main.org.0" in symbols("fast")
 
 
 def test_gold():

@@ -20,7 +20,7 @@ START = """
         bl main
         str x0, [sp, -16]!
         mov x0, 1; mov x1, sp; mov x2, 8; mov x8, 64; svc 0
-        mov x0, 0; mov x8, 93; svc 0
+        mov x0, 0; mov x8, 93; svc 0; ret
         .cfi_endproc
     end begin
 """
@@ -30,6 +30,10 @@ MARKED_FOR_BTI = """
     .long 4, 16, 5; .asciz "GNU"; .long 0xc0000000, 4, 3, 0
     .popsection
 """
+MARKED_FOR_GCS = MARKED_FOR_BTI.replace("4, 3, 0", "4, 7, 0")  # the guarded control stack too
+
+# Puts the new code out of the reach of a jump.
+FAR = '\n.bss; .zero 200 << 20; .section .note.GNU-stack, "", %progbits\n'
 
 # A switch with short entries, one with long ones, and calls through pointers in data and in code.
 MACHINE = """
@@ -60,17 +64,29 @@ def for_arm(compiler):
     return ["--target=aarch64-linux-gnu"] * compiler.startswith("clang")
 
 
-def bare_program(source, *flags, out="program", relocations=False, linking=("-static",)):
+def bare_program(source, *flags, out="program", relocations=False, linking=("-static",),
+                 compiler=GCC):
     """Links assembly text that has a `main`, with no library."""
-    return assemble(out, START + source, *linking, "-Wl,-e,begin", *flags, compiler=GCC,
-                    relocations=relocations)
+    return assemble(out, START + source, *linking, "-Wl,-e,begin", *flags, *for_arm(compiler),
+                    compiler=compiler, relocations=relocations)
 
 
-def machine(compiler, *flags, relocations=False):
+def machine(compiler, *flags, relocations=False, extra=""):
     Path("source.c").write_text(MACHINE)
     run(compiler, *for_arm(compiler), "-O2", "-w", "-fwrapv", "-ffreestanding",
         "-fasynchronous-unwind-tables", "-c", "source.c", *flags)
-    return bare_program("", "source.o", relocations=relocations)
+    return bare_program(extra, "source.o", relocations=relocations)
+
+
+def make_far(binary, out):
+    """Gives a copy of any file the effect of FAR."""
+    data = bytearray(Path(binary).read_bytes())
+    table, count = struct.unpack_from("<Q16xH", data, 32)
+    last = [at for at in range(table, table + 56 * count, 56) if data[at:at + 4] == b"\1\0\0\0"][-1]
+    struct.pack_into("<Q", data, last + 40, 200 << 20)
+    Path(out).write_bytes(data)
+    Path(out).chmod(0o755)
+    return Path(out)
 
 
 def result(program, *qemu_flags):
@@ -90,7 +106,7 @@ def taken(steps, indirect=()):
 
 def profile(program, out="exact.preagg"):
     code = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", program).stdout
-    branches = taken(trace(program), {int(at, 16) for at in re.findall(r"(\w+):\tbr\t", code)})
+    branches = taken(trace(program), {int(at, 16) for at in re.findall(r"(\w+):\t(?:br|ret)\t", code)})
     counts = Counter((*branch, after[0]) for branch, after in zip(branches, branches[1:]))
     Path(out).write_text("".join("T %x %x %x %d\n" % (*key, n) for key, n in counts.items()))
     return out

@@ -29,17 +29,6 @@ static uint64_t plt_slot(const struct hw_binary *binary, uint64_t address)
     return is_plain ? a64_operand(page, address + at) + a64_low_offset(load) : 0;
 }
 
-// Any call may destroy x16 on its way. Under BTI the callee has to expect a call by pointer.
-static bool may_call_far(const struct hw_binary *binary, uint64_t target)
-{
-    HW_EACH (segment, &binary->segments)
-        if (segment->p_type == PT_GNU_PROPERTY) {
-            uint32_t first = a64_word(hw_binary_bytes(binary, target), 0);
-            return a64_is_landing(first) && first != A64_BTI_J;
-        }
-    return true;
-}
-
 static uint32_t branch_reach(const uint8_t *bytes)
 {
     return (uint32_t)a64_reach(a64_with_condition(hw_load32(bytes), 0));
@@ -72,7 +61,7 @@ const struct hw_backend hw_backend_aarch64 = {
     .pad = hw_a64_pad,
     .may_patch = may_patch,
     .patch_operand = hw_a64_patch_operand,
-    .may_call_far = may_call_far,
+    .far_jumps = &hw_a64_far_jumps,
     .branch_reach = branch_reach,
     .give_tables = hw_a64_give_tables,
     .legalize = hw_a64_legalize,

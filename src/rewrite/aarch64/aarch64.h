@@ -18,8 +18,15 @@ enum {
 enum {
     HW_A64_AS_USUAL,
     HW_A64_HAZARD, // an `adrp` that must not be among the last two instructions of a page
-    HW_A64_FAR,    // a call through x16
+    HW_A64_RETURN, // a far jump that ends in `ret`
 };
+
+enum { HW_A64_FAR_SIZE = 3 * A64_SIZE };
+
+static inline uint32_t a64_word_at(const struct hw_binary *binary, uint64_t address)
+{
+    return a64_word(hw_binary_bytes(binary, address), 0);
+}
 
 // A bit for each of x0 to x30 that an instruction may read, or may write. Calls count for x30 only.
 struct hw_a64_effects {
@@ -81,11 +88,14 @@ bool hw_a64_make_guard(const struct hw_binary *binary, const struct hw_body *bod
 void hw_a64_encode_guard(const struct hw_move *move, struct a64_writer *writer);
 void hw_a64_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
 void hw_a64_patch_operand(uint8_t *field, uint64_t site, uint64_t target);
-void hw_a64_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
+void hw_a64_encode_far(const struct hw_ir_insn *insn, uint64_t target, struct a64_writer *writer);
+void hw_a64_put_landing_pad(const struct hw_binary *binary, struct hw_buf *out, uint64_t address,
+                            uint64_t pad);
 void hw_a64_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
 void hw_a64_pad(uint8_t *out, size_t size);
 
 extern const struct hw_convention hw_a64_convention;
+extern const struct hw_far_jumps hw_a64_far_jumps;
 extern const struct hw_counting hw_a64_counting;
 struct hw_code hw_a64_runtime(void);

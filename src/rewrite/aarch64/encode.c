@@ -5,7 +5,7 @@ uint8_t hw_a64_transfer_size(const struct hw_ir_insn *insn, HW_UNUSED int64_t di
 {
     if (insn->form == HW_IR_SLOT_CALL || insn->form == HW_IR_SLOT_JUMP)
         return 4 * A64_SIZE;
-    return (insn->form == HW_IR_CALL && insn->recipe == HW_A64_FAR ? 3 : 1) * A64_SIZE;
+    return insn->is_far ? HW_A64_FAR_SIZE : insn->is_landing ? 2 * A64_SIZE : A64_SIZE;
 }
 
 static void put_copy(struct a64_writer *writer, uint32_t word, uint64_t from, uint8_t size)
@@ -63,12 +63,12 @@ void hw_a64_encode(const struct hw_ir_insn *insn, const struct hw_move *move, ui
                          move->destination);
         break;
     default:
-        if (insn->size == A64_SIZE) {
+        if (insn->is_landing)
+            a64_put(&writer, A64_BTI_J);
+        if (insn->is_far)
+            hw_a64_encode_far(insn, move->destination, &writer);
+        else
             a64_put_transfer(&writer, insn->form == HW_IR_CALL ? A64_BL : A64_B, move->destination);
-        } else {
-            a64_put_address(&writer, A64_IP0, move->destination);
-            a64_put(&writer, A64_BLR | A64_IP0 << 5);
-        }
     }
 }
 
@@ -89,15 +89,6 @@ void hw_a64_patch_operand(uint8_t *field, uint64_t site, uint64_t target)
     } while (!a64_is_adrp(hw_load32(page.out)) || a64_rd(hw_load32(page.out)) != reg);
     a64_put_page(&page, reg, target);
     a64_put_low(&add, reg, target);
-}
-
-void hw_a64_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad)
-{
-    uint8_t code[2 * A64_SIZE];
-    struct a64_writer writer = {code, address};
-    a64_put(&writer, A64_BTI_J);
-    a64_put_transfer(&writer, A64_B, pad);
-    hw_buf_put(out, code, sizeof code);
 }
 
 void hw_a64_pad(uint8_t *out, size_t size)

@@ -1,4 +1,4 @@
-// Fits a function to its new place: operands and calls that no longer reach take more instructions,
+// Fits a function to its new place: operands that no longer reach take more instructions,
 // and nothing may make a sequence that the Cortex-A53 gets wrong. Linkers and compilers avoid those
 // by default, so programs rely on it.
 #include "rewrite/aarch64/aarch64.h"
@@ -56,14 +56,12 @@ static void legalize_insn(const struct hw_analysis *analysis, const struct hw_ir
                           struct hw_ir_insn *insn, struct recent *recent)
 {
     uint32_t word = insn->form != HW_IR_COPY ? 0
-                    : insn->inlined ? a64_word(hw_binary_bytes(analysis->binary, insn->inlined), 0)
-                                    : a64_word(func->body->code, insn->origin);
+                    : insn->inlined          ? a64_word_at(analysis->binary, insn->inlined)
+                                             : a64_word(func->body->code, insn->origin);
     if (insn->form == HW_IR_GONE) {
         recent->gone = insn;
         return;
     }
-    if (insn->form == HW_IR_CALL && !hw_is_near(analysis, insn->target))
-        insn->recipe = HW_A64_FAR;
     if (a64_is_adr(word) || a64_is_literal_load(word)) {
         insn->size = (a64_is_adr(word) ? 2 : 3) * A64_SIZE;
         pass(recent, insn, 0);

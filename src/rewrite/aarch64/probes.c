@@ -24,16 +24,14 @@ static hw_error *count(struct hw_probe probe, uint32_t counter, uint64_t next)
     HW_TRY(add(probe, 0, WORD, A64_SIZE, OPEN_FRAME));
     HW_TRY(add(probe, FRAME, HW_RECIPE_COUNT, COUNT_SIZE, counter));
     HW_TRY(add(probe, FRAME, WORD, A64_SIZE, CLOSE_FRAME));
-    return a64_accumulates(a64_word(hw_binary_bytes(probe.binary, next), 0))
-               ? add(probe, 0, WORD, A64_SIZE, A64_NOP)
-               : NULL;
+    return a64_accumulates(a64_word_at(probe.binary, next)) ? add(probe, 0, WORD, A64_SIZE, A64_NOP)
+                                                            : NULL;
 }
 
 static hw_error *note(struct hw_probe probe, uint32_t site)
 {
-    uint64_t value = site <= HW_SITE_EXEC
-                         ? SYSCALL_NUMBER
-                         : a64_rn(a64_word(hw_binary_bytes(probe.binary, site), 0));
+    uint64_t value =
+        site <= HW_SITE_EXEC ? SYSCALL_NUMBER : a64_rn(a64_word_at(probe.binary, site));
     HW_TRY(add(probe, 0, WORD, A64_SIZE, OPEN_FRAME));
     HW_TRY(add(probe, FRAME, ARGUMENTS, ARGUMENTS_SIZE, value << 32 | site));
     HW_TRY(add(probe, FRAME, HW_RECIPE_RUNTIME, 2 * A64_SIZE, 0));

@@ -7,12 +7,15 @@ enum { A64_SIZE = 4, A64_PAGE = 4096 };
 enum { A64_IP0 = 16, A64_IP1 = 17, A64_LINK = 30, A64_SP = 31, A64_ZERO = 31 };
 
 #define A64_NOP 0xd503201fu
+#define A64_BTI 0xd503241fu
 #define A64_BTI_C 0xd503245fu
 #define A64_BTI_J 0xd503249fu
+#define A64_BTI_JC 0xd50324dfu
 #define A64_B 0x14000000u
 #define A64_BL 0x94000000u
 #define A64_BR 0xd61f0000u
 #define A64_BLR 0xd63f0000u
+#define A64_RET_THROUGH 0xd65f0000u
 #define A64_RET 0xd65f03c0u
 
 static inline uint32_t a64_bits(uint32_t word, unsigned low, unsigned width)

@@ -10,6 +10,14 @@ struct hw_body *hw_body_at(const struct hw_analysis *analysis, uint64_t address)
 const struct hw_op *hw_detour_site(const struct hw_analysis *analysis, const struct hw_body *body,
                                    const struct hw_block *block)
 {
+    if (!hw_is_near(analysis, body->code.address)) {
+        const hw_u32_vec *sites = &body->far_detours;
+        size_t rank = hw_rank_sized(sites->at, sites->count, sizeof *sites->at, 0,
+                                    sizeof *sites->at, block->offset + block->size - 1);
+        return rank && sites->at[rank - 1] >= block->offset
+                   ? hw_op_at(body, body->code.address + sites->at[rank - 1])
+                   : NULL;
+    }
     HW_EACH_OP (op, body, block) {
         bool overlaps = op != body->ops.at && hw_op_end(op - 1) > op->offset;
         if (op->size >= analysis->backend->jump_size && op->kind != HW_OP_NOP && !overlaps &&
@@ -17,6 +25,14 @@ const struct hw_op *hw_detour_site(const struct hw_analysis *analysis, const str
             return op;
     }
     return NULL;
+}
+
+uint64_t hw_slot_of_entry(const struct hw_analysis *analysis, uint64_t address)
+{
+    uint32_t func = hw_func_at(analysis->binary, address);
+    return func != HW_NONE && analysis->binary->funcs.at[func].is_plt
+               ? analysis->backend->plt_slot(analysis->binary, address)
+               : 0;
 }
 
 bool hw_is_frozen(const struct hw_analysis *analysis, uint64_t address)
@@ -84,33 +100,6 @@ static hw_error *begin(struct hw_analyzer *analyzer)
     return hw_vec_resize(&analyzer->analysis->frozen, hw_bit_words(binary->funcs.count));
 }
 
-// New segments keep the differences between address and offset of the first segment and of the
-// code, which leaves a gap as large as those differ.
-static uint64_t spread_of_biases(const struct hw_binary *binary)
-{
-    int64_t least = INT64_MAX, most = 0;
-    HW_EACH (segment, &binary->segments) {
-        int64_t bias = (int64_t)(segment->p_vaddr - segment->p_offset);
-        least = segment->p_type == PT_LOAD ? HW_MIN(least, bias) : least;
-        most = segment->p_type == PT_LOAD && segment->p_flags & PF_X ? HW_MAX(most, bias) : most;
-    }
-    return most > least ? (uint64_t)(most - least) : 0;
-}
-
-// The new code follows the whole image. Its size is not known yet, so this takes a generous one.
-static uint64_t find_near_start(const struct hw_analyzer *analyzer, const struct hw_layout *layout)
-{
-    enum { GAPS = 6 << 20, TARGET_COUNTS = 16 << 20, GROWTH = 2, GROWTH_BY_COUNTERS = 8 };
-    uint64_t end = analyzer->image_end + spread_of_biases(analyzer->binary) + GAPS;
-    end += layout->funcs.count && layout->funcs.at->is_whole ? TARGET_COUNTS : 0;
-    uint64_t reach = analyzer->backend->jump_reach;
-    HW_EACH (func, &layout->funcs)
-        HW_EACH_OF (block, func->blocks, func->hot_count)
-            end += (uint64_t)func->counts->cfg->blocks[*block].size *
-                   (func->is_whole ? GROWTH_BY_COUNTERS : GROWTH);
-    return analyzer->backend->may_call_far && end > reach ? end - reach : 0;
-}
-
 static void analyzer_free(struct hw_analyzer *analyzer)
 {
     HW_EACH_OF (decoder, analyzer->decoders,
@@ -133,7 +122,7 @@ hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *lay
     HW_SCOPED(analyzer_free)
     struct hw_analyzer analyzer = {analysis, binary, analysis->backend, env};
     HW_TRY(begin(&analyzer));
-    analysis->near_start = find_near_start(&analyzer, layout);
+    hw_find_near_start(&analyzer, layout);
     HW_TRY(hw_decode_bodies(&analyzer, layout));
     hw_stage_done(env, "decode hot functions");
     HW_TRY(hw_find_data_refs(&analyzer));
@@ -142,7 +131,9 @@ hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *lay
     HW_TRY(hw_find_labels(&analyzer));
     HW_TRY(hw_freeze_inspected_code(&analyzer));
     HW_TRY(hw_pin_addresses(&analyzer));
+    HW_TRY(hw_find_far_detours(&analyzer));
     HW_TRY(hw_check_ways_in(&analyzer));
+    HW_TRY(hw_check_ways_out(&analyzer));
     hw_stage_done(env, "find references");
     return NULL;
 }
@@ -154,10 +145,12 @@ void hw_analysis_free(struct hw_analysis *analysis)
         hw_vec_free(&body->starts);
         hw_vec_free(&body->neighbours);
         hw_vec_free(&body->hot_blocks);
+        hw_vec_free(&body->far_detours);
     }
     hw_vec_free(&analysis->bodies);
     hw_vec_free(&analysis->body_of);
     hw_vec_free(&analysis->refs);
     hw_vec_free(&analysis->transfers);
     hw_vec_free(&analysis->frozen);
+    free(HW_TAKE(analysis->copied.bits));
 }

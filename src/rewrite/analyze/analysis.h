@@ -16,8 +16,9 @@ struct hw_body {
     const struct hw_func_layout *layout; // NULL if it was decoded only to be looked at
     hw_op_vec ops; // by offset; two overlap where a branch skips a prefix, as x86's lock
     HW_VEC(struct hw_op_starts) starts;
-    hw_u32_vec neighbours; // the other functions that it jumps or branches to, ascending
-    hw_u32_vec hot_blocks; // those of the layout that can be copied, in its order
+    hw_u32_vec neighbours;  // the other functions that it jumps or branches to, ascending
+    hw_u32_vec hot_blocks;  // those of the layout that can be copied, in its order
+    hw_u32_vec far_detours; // unless it is near: the offsets at which they may stand, ascending
     enum hw_skip skip;
     bool takes_address; // pointers to it are to lead to its copy
 };
@@ -65,6 +66,7 @@ struct hw_analysis {
     hw_transfer_vec transfers;     // by site
     hw_u64_vec frozen;             // a bit for each function none of whose bytes may change
     uint64_t near_start;           // from here on, a jump and all new code reach each other
+    struct hw_address_set copied;  // unless that is 0: the starts of the blocks that are copied
 };
 
 hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *layout,
@@ -80,6 +82,14 @@ static inline bool hw_is_near(const struct hw_analysis *analysis, uint64_t addre
 {
     return address >= analysis->near_start;
 }
+
+static inline bool hw_is_copied(const struct hw_analysis *analysis, uint64_t block_start)
+{
+    return hw_address_set_has(&analysis->copied, block_start);
+}
+
+// The GOT slot that a call may go through in place of going to `address`, or 0.
+uint64_t hw_slot_of_entry(const struct hw_analysis *analysis, uint64_t address);
 
 // The body that holds `address`, or NULL.
 struct hw_body *hw_body_at(const struct hw_analysis *analysis, uint64_t address);

@@ -89,6 +89,7 @@ struct hw_analyzer {
     bool has_distant_refs; // code adds 64-bit distances to a base, and those cannot be followed
 };
 
+void hw_find_near_start(struct hw_analyzer *analyzer, const struct hw_layout *layout);
 hw_error *hw_decode_bodies(struct hw_analyzer *analyzer, const struct hw_layout *layout);
 hw_error *hw_find_data_refs(struct hw_analyzer *analyzer);
 hw_error *hw_find_code_refs(struct hw_analyzer *analyzer);
@@ -96,7 +97,9 @@ hw_error *hw_search_code(struct hw_analyzer *analyzer);
 hw_error *hw_find_labels(struct hw_analyzer *analyzer);
 hw_error *hw_freeze_inspected_code(struct hw_analyzer *analyzer);
 hw_error *hw_pin_addresses(struct hw_analyzer *analyzer);
+hw_error *hw_find_far_detours(struct hw_analyzer *analyzer);
 hw_error *hw_check_ways_in(struct hw_analyzer *analyzer);
+hw_error *hw_check_ways_out(struct hw_analyzer *analyzer);
 
 // The steps of hw_find_code_refs() before and after it decodes the functions.
 hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer);
@@ -121,6 +124,9 @@ bool hw_accesses_its_arguments(const char *function);
 
 // A step of hw_decode_bodies(), for one function of the layout. It sets `skip` and `hot_blocks`.
 hw_error *hw_check_movable(const struct hw_analyzer *analyzer, struct hw_body *body);
+
+// Whether a block has to run where it is.
+bool hw_is_anchored(const struct hw_body *body, const struct hw_block *block);
 
 static inline bool hw_is_code_address(const struct hw_analyzer *analyzer, uint64_t address)
 {

@@ -59,8 +59,6 @@ static enum hw_skip check_code(const struct hw_analyzer *analyzer, const struct 
         return HW_SKIP_BY_NAME;
     if (is_generated(func))
         return HW_SKIP_GENERATED;
-    if (!hw_is_near(analyzer->analysis, func->address))
-        return HW_SKIP_FAR;
     if (func->overlaps || body->ops.count == 0 || cfg->block_count == 0 ||
         has_stray_zero(analyzer, body))
         return HW_SKIP_UNDECODABLE;
@@ -114,35 +112,24 @@ static hw_error *check_unwinding(const struct hw_analyzer *analyzer, struct hw_b
     return NULL;
 }
 
-// Where the original can go, perhaps through a veneer of the linker's, the copy may not.
-static bool is_out_of_reach(const struct hw_analyzer *analyzer, const struct hw_body *body,
-                            const struct hw_op *op)
-{
-    uint64_t target = hw_op_target(op, body->code.address);
-    return hw_op_is_direct(op) && !hw_is_near(analyzer->analysis, target) &&
-           (op->kind != HW_OP_CALL || !analyzer->backend->may_call_far(analyzer->binary, target));
-}
-
-static bool is_anchored(const struct hw_analyzer *analyzer, const struct hw_body *body,
-                        const struct hw_block *block)
+bool hw_is_anchored(const struct hw_body *body, const struct hw_block *block)
 {
     HW_EACH_OP (op, body, block)
-        if (op->kind == HW_OP_ANCHORED || (op->kind == HW_OP_SYSCALL && !body->layout->is_whole) ||
-            is_out_of_reach(analyzer, body, op))
+        if (op->kind == HW_OP_ANCHORED || (op->kind == HW_OP_SYSCALL && !body->layout->is_whole))
             return true;
     return false;
 }
 
-static hw_error *choose_blocks(const struct hw_analyzer *analyzer, struct hw_body *body)
+static hw_error *choose_blocks(struct hw_body *body)
 {
     const struct hw_block *blocks = body->layout->counts->cfg->blocks;
-    if (is_anchored(analyzer, body, &blocks[0])) {
+    if (hw_is_anchored(body, &blocks[0])) {
         body->skip = HW_SKIP_IMMOVABLE;
         return NULL;
     }
     HW_TRY(hw_vec_reserve(&body->hot_blocks, body->layout->hot_count));
     HW_EACH_OF (block, body->layout->blocks, body->layout->hot_count)
-        if (!is_anchored(analyzer, body, &blocks[*block]))
+        if (!hw_is_anchored(body, &blocks[*block]))
             HW_TRY(hw_vec_push(&body->hot_blocks, *block));
     return NULL;
 }
@@ -152,5 +139,5 @@ hw_error *hw_check_movable(const struct hw_analyzer *analyzer, struct hw_body *b
     body->skip = check_code(analyzer, body);
     if (hw_body_moves(body))
         HW_TRY(check_unwinding(analyzer, body));
-    return hw_body_moves(body) ? choose_blocks(analyzer, body) : NULL;
+    return hw_body_moves(body) ? choose_blocks(body) : NULL;
 }

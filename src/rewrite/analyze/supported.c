@@ -27,8 +27,9 @@ static hw_error *check_headers(const struct hw_binary *binary)
     uint64_t end = binary->header->e_shoff + binary->sections.count * sizeof(Elf64_Shdr);
     bool has_code = false;
     HW_EACH (segment, &binary->segments) {
-        if (segment->p_offset > binary->image_size ||
-            segment->p_filesz > binary->image_size - segment->p_offset)
+        bool is_only_zeros = segment->p_type == PT_LOAD && segment->p_filesz == 0;
+        if (segment->p_offset > (is_only_zeros ? INT32_MAX : binary->image_size) ||
+            (!is_only_zeros && segment->p_filesz > binary->image_size - segment->p_offset))
             return hw_fail(HW_ERR_FORMAT, "%s: a segment lies outside the file", binary->path);
         if (segment->p_type == PT_LOAD && (segment->p_vaddr | segment->p_memsz) > INT32_MAX)
             return hw_fail(HW_ERR_UNSUPPORTED,

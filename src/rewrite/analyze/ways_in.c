@@ -78,7 +78,8 @@ hw_error *hw_check_ways_in(struct hw_analyzer *analyzer)
         if (!hw_bit(called.at, transfer->target) && !hw_is_frozen(analysis, transfer->site))
             hw_bit_set(called.at, transfer->target);
     HW_EACH (body, &analysis->bodies)
-        if (hw_body_moves(body) && !body->takes_address && !hw_bit(called.at, body->code.address))
+        if (hw_body_moves(body) && !body->takes_address && !hw_bit(called.at, body->code.address) &&
+            !body->layout->is_whole) // an entry patch needs less room than a detour
             HW_TRY(check_body(analyzer, body));
     return NULL;
 }

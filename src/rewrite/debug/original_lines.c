@@ -25,6 +25,8 @@ static struct shift shift_at(const struct hw_moves *moves, struct hw_span *clear
     const struct hw_moved_func *func =
         rank && detours->at[rank - 1] == address ? hw_moved_func_at(moves, address) : NULL;
     uint64_t behind = address + moves->detour_size;
+    while (rank < detours->count && detours->at[rank++] == behind) // a far one counts as several
+        behind += moves->detour_size;
     return func && behind < func->input + func->input_size
                ? (struct shift){address, behind, address == func->input}
                : none;

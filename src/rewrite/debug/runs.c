@@ -204,8 +204,9 @@ static hw_error *add_copy(struct hw_moves *moves, const struct hw_copy *copy,
     if (copy->patch_size) // to a debugger, it is one more detour
         HW_TRY(hw_vec_push(&moves->detours, copy->original.address + copy->patch_offset));
     HW_EACH (offset, &copy->detours)
-        if (*offset >= copy->patch_offset + copy->patch_size)
-            HW_TRY(hw_vec_push(&moves->detours, copy->original.address + *offset));
+        for (uint32_t at = 0; at <= copy->detour_lead; at += moves->detour_size)
+            if (*offset >= copy->patch_offset + copy->patch_size)
+                HW_TRY(hw_vec_push(&moves->detours, copy->original.address + *offset + at));
     return NULL;
 }
 

@@ -48,13 +48,14 @@ static hw_error *end_fragment(struct translator *translator, struct hw_bat_fragm
     return hw_vec_push(&translator->bat.fragments, fragment);
 }
 
-// Sets `branches` to the instructions of an original that have become jumps to its copy.
-static hw_error *mark_detours(struct translator *translator, const struct hw_copy *copy)
+// Sets `branches` to the instructions that lie `lead` bytes into the detours of an original.
+static hw_error *mark_detours(struct translator *translator, const struct hw_copy *copy,
+                              uint32_t lead)
 {
     translator->branches.count = 0;
     HW_TRY(hw_vec_resize(&translator->branches, hw_bit_words(copy->original.size)));
     HW_EACH (offset, &copy->detours)
-        hw_bit_set(translator->branches.at, *offset);
+        hw_bit_set(translator->branches.at, *offset + lead);
     return NULL;
 }
 
@@ -62,7 +63,7 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
 {
     const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
     size_t entered = 0;
-    HW_TRY(mark_detours(translator, copy));
+    HW_TRY(mark_detours(translator, copy, 0));
     HW_EACH (insn, &copy->insns) {
         for (; entered < copy->blocks.count && copy->blocks.at[entered].offset == insn->offset;
              entered++)
@@ -112,7 +113,7 @@ static void mark_branches(const struct hw_cfg *cfg, uint64_t *branches)
 static hw_error *add_original(struct translator *translator, const struct hw_copy *copy)
 {
     const struct hw_cfg *cfg = translator->cfgs->by_func[copy->func];
-    HW_TRY(mark_detours(translator, copy));
+    HW_TRY(mark_detours(translator, copy, copy->detour_lead));
     uint64_t *branches = translator->branches.at;
     mark_branches(cfg, branches);
     for (uint32_t block = 0; block < cfg->block_count; block++) {
@@ -120,8 +121,10 @@ static hw_error *add_original(struct translator *translator, const struct hw_cop
                                                          ? cfg->blocks[block + 1].offset
                                                          : copy->original.size;
         HW_TRY(add_block(translator, copy, block, (uint32_t)at));
-        while ((at = hw_bit_next(branches, at + 1, end)) < end)
-            HW_TRY(add_branch(translator, (uint32_t)at, (uint32_t)at));
+        while ((at = hw_bit_next(branches, at + 1, end)) < end) {
+            uint32_t detour = copy->detour_lead ? hw_detour_at(copy, at) : HW_NONE;
+            HW_TRY(add_branch(translator, (uint32_t)at, HW_MIN(detour, (uint32_t)at)));
+        }
     }
     const struct hw_bat *bat = &translator->bat;
     uint32_t parent =

@@ -92,7 +92,7 @@ hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input)
     image->header = *input->header;
     uint64_t loaded = input->header->e_phoff + input->segment_count * sizeof(Elf64_Phdr);
     HW_EACH_OF (segment, input->segments, input->segment_count)
-        if (segment->p_type == PT_LOAD)
+        if (segment->p_type == PT_LOAD && segment->p_filesz)
             loaded = HW_MAX(loaded, segment->p_offset + segment->p_filesz);
     HW_TRY(hw_vec_append(&image->segments, input->segments, input->segment_count));
     HW_TRY(hw_vec_push(&image->sections, {""}));

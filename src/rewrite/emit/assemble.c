@@ -10,6 +10,7 @@ struct hop {
 
 // One worker's scratch space.
 struct assembler {
+    const struct hw_analysis *analysis;
     const struct hw_backend *backend;
     struct hw_ir_func *func;
     hw_u32_vec way_in;  // by op of the original: an instruction, or HW_NONE
@@ -67,6 +68,8 @@ static hw_error *give_least_sizes(struct assembler *assembler)
             insn->size = 0;
         if (!hw_ir_is_transfer(insn))
             continue;
+        if (!insn->is_local && (insn->form == HW_IR_CALL || insn->form == HW_IR_JUMP))
+            hw_fit_transfer(assembler->analysis, insn);
         uint32_t local = (uint32_t)insn->target;
         const uint32_t *to = insn->is_local ? &local : way_in_at(assembler, insn->target);
         bool is_hop = to && *to != HW_NONE && !insn->is_wide;
@@ -174,6 +177,7 @@ static hw_error *assemble_func(void *context, size_t index, unsigned worker)
 {
     const struct assembly *assembly = context;
     struct assembler *assembler = &assembly->assemblers[worker];
+    assembler->analysis = assembly->ir->analysis;
     assembler->backend = assembly->ir->analysis->backend;
     assembler->func = &assembly->ir->funcs.at[index];
     if (assembler->backend->legalize)

@@ -70,7 +70,8 @@ static uint64_t destination_of(const struct emitter *emitter, const struct hw_ir
     }
     if (insn->form == HW_IR_DISPATCH)
         return case_address(emitter, func, insn->target);
-    if (insn->form != HW_IR_CALL && insn->form != HW_IR_BRANCH && insn->form != HW_IR_JUMP)
+    if (insn->is_far ||
+        (insn->form != HW_IR_CALL && insn->form != HW_IR_BRANCH && insn->form != HW_IR_JUMP))
         return insn->target;
     bool is_own = insn->target - copy->original.address < copy->original.size;
     return hw_copy_forward(is_own ? copy : hw_copy_of(emitter->map, insn->target), insn->target);
@@ -121,6 +122,31 @@ static hw_error *put_detours(const struct emitter *emitter, const struct hw_body
     return hw_sort_distinct(&copy->detours);
 }
 
+// These replace several instructions, so the analysis has chosen their places.
+static hw_error *put_far_detours(const struct emitter *emitter, const struct hw_ir_func *func,
+                                 struct hw_copy *copy)
+{
+    const struct hw_backend *backend = emitter->analysis->backend;
+    bool needs_landings = backend->far_jumps->needs_landings(emitter->analysis->binary);
+    copy->detour_lead = backend->far_jumps->size - backend->jump_size;
+    HW_EACH (block, &func->blocks) {
+        HW_EACH_INSN (insn, func, block) {
+            if (!(needs_landings ? insn->is_landing : insn->is_way_in) ||
+                !hw_sorted_has(&func->body->far_detours, insn->origin))
+                continue;
+            uint64_t site = copy->original.address + insn->origin;
+            uint64_t way_in = needs_landings
+                                  ? copy->address + copy->blocks.at[block - func->blocks.at].offset
+                                  : hw_copy_forward(copy, site);
+            struct hw_ir_insn jump = {.form = HW_IR_JUMP};
+            backend->far_jumps->make_detour(emitter->analysis->binary, site, &jump);
+            backend->encode(&jump, &(struct hw_move){.to = site, way_in}, input_at(emitter, site));
+            HW_TRY(hw_vec_push(&copy->detours, insn->origin));
+        }
+    }
+    return hw_sort_distinct(&copy->detours);
+}
+
 static hw_error *emit_func(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     const struct emitter *emitter = context;
@@ -134,7 +160,11 @@ static hw_error *emit_func(void *context, size_t index, HW_UNUSED unsigned worke
 static hw_error *leave_original(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     const struct emitter *emitter = context;
-    return put_detours(emitter, emitter->ir->funcs.at[index].body, &emitter->map->copies.at[index]);
+    const struct hw_ir_func *func = &emitter->ir->funcs.at[index];
+    struct hw_copy *copy = &emitter->map->copies.at[index];
+    return hw_is_near(emitter->analysis, copy->original.address)
+               ? put_detours(emitter, func->body, copy)
+               : put_far_detours(emitter, func, copy);
 }
 
 // Code that stays goes straight to a copy, and so never touches the original of a hot function.
@@ -144,7 +174,7 @@ static hw_error *retarget(void *context, size_t index, HW_UNUSED unsigned worker
     struct hw_transfer transfer = emitter->analysis->transfers.at[index];
     const struct hw_copy *source = hw_copy_of(emitter->map, transfer.site);
     if (hw_is_frozen(emitter->analysis, transfer.site) ||
-        (source && hw_sorted_has(&source->detours, transfer.site - source->original.address)))
+        (source && hw_detour_at(source, transfer.site - source->original.address) != HW_NONE))
         return NULL;
     emitter->analysis->backend->retarget(input_at(emitter, transfer.site), transfer.site,
                                          hw_map_forward(emitter->map, transfer.target));

@@ -4,8 +4,9 @@
 #include "base/map.h"
 #include "rewrite/emit/emit.h"
 
-// Stubs that wait may come between any branch and its target, which the slack allows for.
-enum { MOST_WAITING = 1024, SLACK = 4 * MOST_WAITING + 4 * HW_CACHE_LINE };
+// The bytes of stubs that wait may come between any branch and its target. The slack allows for
+// that.
+enum { MOST_WAITING = 4096, SLACK = MOST_WAITING + 4 * HW_CACHE_LINE };
 
 // Sizes and offsets here are upper bounds.
 struct stubber {
@@ -15,6 +16,7 @@ struct stubber {
     hw_u32_vec first_insns;         // by block of the CFG; HW_NONE unless it is in the copy
     struct hw_ir_func out, waiting; // only their blocks
     struct hw_map by_target;        // of the waiting stubs: the instruction
+    uint32_t jump_size;             // of any but a local one
     uint64_t deadline;              // the offset by which they all have to be placed
 };
 
@@ -28,12 +30,16 @@ static void stubber_free(struct stubber *stubber)
 }
 
 // A branch counts with its stub, and with a jump over stubs.
-static uint32_t most_size(const struct hw_backend *backend, const struct hw_ir_insn *insn)
+static uint32_t most_size(const struct stubber *stubber, const struct hw_ir_insn *insn)
 {
+    const struct hw_backend *backend = stubber->analysis->backend;
     if (!hw_ir_is_transfer(insn))
         return insn->form == HW_IR_GONE ? 0 : insn->size;
-    return backend->transfer_size(insn, INT32_MAX) +
-           (insn->form == HW_IR_BRANCH ? 2 * backend->jump_size : 0);
+    struct hw_ir_insn fitted = *insn;
+    if (insn->form == HW_IR_CALL || (insn->form == HW_IR_JUMP && !insn->is_local))
+        hw_fit_transfer(stubber->analysis, &fitted);
+    return backend->transfer_size(&fitted, INT32_MAX) +
+           (insn->form == HW_IR_BRANCH ? stubber->jump_size + backend->jump_size : 0);
 }
 
 static hw_error *measure(struct stubber *stubber)
@@ -50,7 +56,7 @@ static hw_error *measure(struct stubber *stubber)
         offset += block->loop_length ? HW_CACHE_LINE : 0;
         for (uint32_t i = block->first; i < block->first + block->count; i++) {
             stubber->offsets.at[i] = offset;
-            offset += most_size(stubber->analysis->backend, &func->insns.at[i]);
+            offset += most_size(stubber, &func->insns.at[i]);
         }
     }
     return NULL;
@@ -115,8 +121,9 @@ static hw_error *place_before(struct stubber *stubber, const struct hw_ir_block 
     bool is_run_into =
         next->part == HW_PART_FIRST ? last == HW_IR_GONE || last == HW_IR_NOP : last != HW_IR_JUMP;
     uint64_t end = stubber->offsets.at[next->first + next->count - 1];
-    bool can_wait = end + (is_run_into ? 0 : EARLY) < stubber->deadline &&
-                    stubber->waiting.blocks.count < MOST_WAITING / (is_run_into ? 1 : 2);
+    bool can_wait =
+        end + (is_run_into ? 0 : EARLY) < stubber->deadline &&
+        stubber->waiting.blocks.count * stubber->jump_size < MOST_WAITING / (is_run_into ? 1 : 2);
     if (can_wait || first.role == HW_ROLE_GUARDED) // that has to follow its guard
         return NULL;
     first.target = next->first;
@@ -126,9 +133,28 @@ static hw_error *place_before(struct stubber *stubber, const struct hw_ir_block 
     return place_stubs(stubber);
 }
 
+// A far detour cannot land just anywhere, so each gets a stub that starts with a mark.
+static hw_error *add_landings(struct stubber *stubber)
+{
+    struct hw_ir_func *func = stubber->func;
+    HW_EACH (block, &func->blocks) {
+        for (uint32_t i = block->first; i < block->first + block->count; i++) {
+            struct hw_ir_insn way = {i, func->insns.at[i].origin, .is_local = true};
+            if (!func->insns.at[i].is_way_in ||
+                !hw_sorted_has(&func->body->far_detours, way.origin))
+                continue;
+            HW_TRY(add_jump(stubber, &stubber->out, block->source, way));
+            hw_vec_last(&func->insns)->is_landing = true;
+        }
+    }
+    return NULL;
+}
+
 hw_error *hw_add_stubs(const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
     HW_SCOPED(stubber_free) struct stubber stubber = {analysis, func, .deadline = UINT64_MAX};
+    const struct hw_backend *backend = analysis->backend;
+    stubber.jump_size = analysis->near_start ? backend->far_jumps->size : backend->jump_size;
     HW_TRY(measure(&stubber));
     HW_EACH (block, &func->blocks) {
         if (stubber.waiting.blocks.count)
@@ -139,6 +165,8 @@ hw_error *hw_add_stubs(const struct hw_analysis *analysis, struct hw_ir_func *fu
                 HW_TRY(route_branch(&stubber, block->source, i));
     }
     HW_TRY(place_stubs(&stubber));
+    if (func->body->far_detours.count && backend->far_jumps->needs_landings(analysis->binary))
+        HW_TRY(add_landings(&stubber));
     func->blocks.count = 0;
     return hw_vec_append(&func->blocks, stubber.out.blocks.at, stubber.out.blocks.count);
 }

@@ -61,7 +61,7 @@ void hw_find_entry_patch(const struct hw_instrumenter *it, const struct hw_body 
     uint32_t end = start + it->analysis.backend->jump_size;
     while (end < body->code.size && !hw_op_at(body, body->code.address + end))
         end++;
-    if (!is_jumped_into(body, start, end) &&
+    if (hw_is_near(&it->analysis, body->code.address) && !is_jumped_into(body, start, end) &&
         (end <= body->code.size || is_padded(it->binary, body, end))) {
         probed->patch_offset = (uint8_t)start;
         probed->patch_size = (uint8_t)(end - start);

@@ -51,19 +51,28 @@ static bool leaves_at_once(const struct hw_analysis *analysis, const struct hw_b
     return detour;
 }
 
+static bool has_own_table(const struct hw_ir_func *func, const struct hw_block *block)
+{
+    HW_EACH_OF (insn, func->insns.at, func->cases.count ? func->insns.count : 0)
+        if (insn->form == HW_IR_DISPATCH && insn->origin - block->offset < block->size)
+            return true;
+    return false;
+}
+
 // A jump that was not understood is mostly a tail call. The sign of a table is code that nothing
 // else leads to.
-static bool may_jump_to_original(const struct hw_analysis *analysis, const struct hw_body *body,
+static bool may_jump_to_original(const struct hw_analysis *analysis, const struct hw_ir_func *func,
                                  struct known *known)
 {
+    const struct hw_body *body = func->body;
     const struct hw_cfg *cfg = body->layout->counts->cfg;
     bool has_unknown_jump = false;
     HW_EACH_OF (block, cfg->blocks, cfg->block_count) {
         has_unknown_jump |= block->exit == HW_EXIT_INDIRECT_JUMP;
+        bool has_old_table = block->exit == HW_EXIT_TABLE && !has_own_table(func, block);
         HW_EACH_OF (to, cfg->edges + block->first_edge, block->edge_count) {
             hw_bit_set(known->reached.at, *to);
-            if (block->exit == HW_EXIT_TABLE && *to &&
-                !leaves_at_once(analysis, body, &cfg->blocks[*to]) &&
+            if (has_old_table && *to && !leaves_at_once(analysis, body, &cfg->blocks[*to]) &&
                 !hw_sorted_has(&known->labels, body->code.address + cfg->blocks[*to].offset))
                 return true;
         }
@@ -78,14 +87,18 @@ static bool may_jump_to_original(const struct hw_analysis *analysis, const struc
     return false;
 }
 
-static enum hw_leak leak_of(const struct hw_analysis *analysis, const struct hw_body *body,
+static enum hw_leak leak_of(const struct hw_analysis *analysis, const struct hw_ir_func *func,
                             const struct hw_probed_func *probed, struct known *known)
 {
+    const struct hw_body *body = func->body;
     if (body->hot_blocks.count < body->layout->counts->cfg->block_count)
         return HW_LEAK_ANCHORED;
-    if (may_jump_to_original(analysis, body, known))
+    if (may_jump_to_original(analysis, func, known))
         return HW_LEAK_JUMP;
-    return !probed->patch_size && hw_sorted_has(&known->pointers, body->code.address)
+    // Code without counters cannot be made to call a far copy.
+    bool is_missed = !hw_is_near(analysis, body->code.address) &&
+                     !leaves_at_once(analysis, body, body->layout->counts->cfg->blocks);
+    return is_missed || (!probed->patch_size && hw_sorted_has(&known->pointers, body->code.address))
                ? HW_LEAK_NO_PATCH
                : HW_LEAK_NONE;
 }
@@ -104,7 +117,8 @@ hw_error *hw_measure_exactness(const struct hw_instrumenter *it, struct hw_exact
             continue;
         known.reached.count = 0;
         HW_TRY(hw_vec_resize(&known.reached, hw_bit_words(body->layout->counts->cfg->block_count)));
-        hw_func_group_add(&exactness->by_leak[leak_of(&it->analysis, body, probed, &known)],
+        const struct hw_ir_func *func = &it->ir.funcs.at[probed - it->probed.at];
+        hw_func_group_add(&exactness->by_leak[leak_of(&it->analysis, func, probed, &known)],
                           body->func, body->code.size);
         exactness->indirect_sites += probed++->indirect_sites;
     }

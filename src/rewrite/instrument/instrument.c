@@ -141,9 +141,6 @@ static hw_error *put_code(struct hw_instrumenter *it)
 static hw_error *move_code(struct hw_instrumenter *it, const struct hw_layout *layout)
 {
     HW_TRY(hw_analyze(it->binary, layout, it->env, &it->analysis));
-    HW_EACH (body, &it->analysis.bodies)
-        if (body->skip == HW_SKIP_NO_ROOM) // an entry patch needs less room than a detour
-            body->skip = HW_SKIP_NONE;
     HW_TRY(hw_lift(&it->analysis, NULL, it->env, &it->ir));
     if (it->ir.funcs.count == 0)
         return hw_fail(HW_ERR_UNSUPPORTED, "%s has no function that can be counted",

@@ -58,8 +58,10 @@ static hw_error *probe_op(struct prober *prober, const struct hw_op *op)
 static hw_error *add_branch(struct prober *prober, const struct hw_op *op, struct hw_ir_insn skip)
 {
     const struct hw_backend *backend = prober->it->analysis.backend;
-    struct hw_ir_insn jump = {skip.target, skip.origin,          backend->jump_size,
-                              HW_IR_JUMP,  .role = HW_ROLE_JUMP, .is_wide = true};
+    struct hw_ir_insn jump = {skip.target, skip.origin, .form = HW_IR_JUMP, .role = HW_ROLE_JUMP,
+                              .is_wide = true};
+    hw_fit_transfer(&prober->it->analysis, &jump);
+    jump.size = backend->transfer_size(&jump, INT32_MAX);
     skip.size = backend->transfer_size(&skip, 0);
     skip.form = HW_IR_MADE;
     skip.recipe = HW_RECIPE_SKIP;
@@ -114,13 +116,13 @@ static hw_error *add_block(struct prober *prober, const struct hw_ir_func *func,
         lifted == hw_vec_last(&func->blocks) ? UINT64_MAX : hw_ir_block_address(func, lifted + 1);
     HW_EACH_OF (insn, func->insns.at + lifted->first, lifted->count) {
         size_t way_in = prober->out.insns.count;
-        if (!insn->is_way_in) {
+        if (insn->role == HW_ROLE_JUMP) {
             HW_TRY(add_fall_through(prober, block, *insn, next));
             continue;
         }
         bool is_pad = block->is_landing_pad && block->offset && insn->origin == block->offset;
         HW_TRY((is_pad ? add_to_pad : add_insn)(prober, *insn));
-        prober->out.insns.at[way_in].is_way_in = true;
+        prober->out.insns.at[way_in].is_way_in = insn->is_way_in;
     }
     return hw_vec_push(&prober->out.blocks,
                        {lifted->source, first, (uint32_t)prober->out.insns.count - first});
@@ -139,7 +141,10 @@ static hw_error *add_arrival_block(struct prober *prober)
 static hw_error *probe_func(void *context, size_t index, HW_UNUSED unsigned worker)
 {
     const struct hw_instrumenter *it = context;
-    struct hw_ir_func *func = &it->ir.funcs.at[index], lifted = *func;
+    struct hw_ir_func *func = &it->ir.funcs.at[index];
+    if (!hw_is_near(&it->analysis, func->body->code.address)) // its cases have no detours
+        HW_TRY(it->analysis.backend->give_tables(&it->analysis, func));
+    struct hw_ir_func lifted = *func;
     HW_SCOPED(prober_free)
     struct prober prober = {
         it, func->body, hw_ir_counts(func)->cfg, {func->body}, &it->probed.at[index]};
@@ -150,6 +155,7 @@ static hw_error *probe_func(void *context, size_t index, HW_UNUSED unsigned work
     hw_find_entry_patch(it, func->body, prober.probed);
     if (prober.probed->patch_size)
         HW_TRY(add_arrival_block(&prober));
+    prober.out.cases = lifted.cases;
     *func = prober.out;
     prober.out = lifted;
     return NULL;

@@ -78,6 +78,10 @@ static hw_error *put_labels(struct hw_instrumenter *it)
         if (ref->kind == HW_REF_LABEL)
             HW_TRY(hw_vec_push(&labels, {(uint32_t)hw_map_forward(&it->build.map, ref->target),
                                          (uint32_t)ref->target}));
+    HW_EACH (func, &it->ir.funcs)
+        HW_EACH (entry, &func->cases)
+            HW_TRY(hw_vec_push(
+                &labels, {(uint32_t)hw_map_forward(&it->build.map, entry->target), entry->target}));
     return put_sorted(&it->build.image, &labels, &it->descriptor.labels);
 }
 

@@ -209,6 +209,17 @@ static bool does_anything(const struct hw_ir_func *code)
     return false;
 }
 
+// The callee jumps to the places that its leaf has to call.
+static bool may_resume(const struct hw_analysis *analysis, const struct hw_ir_func *code)
+{
+    HW_EACH (insn, &code->insns) {
+        struct hw_ir_insn call = *insn;
+        if (call.form == HW_IR_CALL && !hw_fit_transfer(analysis, &call))
+            return false;
+    }
+    return true;
+}
+
 hw_error *hw_find_leaf(const struct hw_analysis *analysis, const struct hw_ir_func *func,
                        struct hw_leaf *leaf)
 {
@@ -224,6 +235,6 @@ hw_error *hw_find_leaf(const struct hw_analysis *analysis, const struct hw_ir_fu
     for (size_t i = 0; i < cutter.count; i++)
         HW_TRY(add_block(&cutter, i));
     HW_TRY(link_blocks(&cutter));
-    leaf->saving = does_anything(&leaf->code) ? saving : 0;
+    leaf->saving = does_anything(&leaf->code) && may_resume(analysis, &leaf->code) ? saving : 0;
     return NULL;
 }

@@ -5,7 +5,8 @@ static hw_error *give_tables(const struct hw_analysis *analysis, struct hw_ir_fu
     return analysis->backend->give_tables ? analysis->backend->give_tables(analysis, func) : NULL;
 }
 
-static hw_pass *const passes[] = {give_tables, hw_bypass_plt, hw_straighten, hw_mark_loops};
+static hw_pass *const passes[] = {give_tables, hw_bypass_veneers, hw_bypass_plt, hw_straighten,
+                                  hw_mark_loops};
 
 static hw_error *improve_func(void *context, size_t index, HW_UNUSED unsigned worker)
 {

@@ -16,15 +16,11 @@ static bool is_entry_faster(const struct hw_analysis *analysis, const struct hw_
 
 hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *func)
 {
-    const struct hw_binary *binary = analysis->binary;
     HW_EACH (insn, &func->insns) {
         if ((insn->form != HW_IR_CALL && insn->form != HW_IR_JUMP) ||
             insn->target - func->body->code.address < func->body->code.size)
             continue;
-        uint32_t callee = hw_func_at(binary, insn->target);
-        if (callee == HW_NONE || !binary->funcs.at[callee].is_plt)
-            continue;
-        uint64_t slot = analysis->backend->plt_slot(binary, insn->target);
+        uint64_t slot = hw_slot_of_entry(analysis, insn->target);
         if (slot && !is_entry_faster(analysis, func, insn)) {
             insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
             insn->target = slot;

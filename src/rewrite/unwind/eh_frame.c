@@ -124,7 +124,8 @@ static hw_error *move_landing_pads(const struct hw_address_map *map, struct hw_i
         HW_TRY(hw_map_add(&stub_of, pad, &stub));
         if (stub == table->stubs.size) {
             hw_backend_of(map->binary->arch)
-                ->put_landing_pad(&image->file, hw_image_next_address(image), site->landing_pad);
+                ->put_landing_pad(map->binary, &image->file, hw_image_next_address(image),
+                                  site->landing_pad);
             if (origin >=
                 copy->original.size) // in another part of the function, with the same frame
                 origin = hw_copied_insn_at(copy, site->end - 1 - copy->address)->origin;

@@ -1,6 +1,8 @@
+#include "elf/file.h"
 #include "rewrite/verify/verifier.h"
 
-enum { SIZE = 4, PAGE = 4096, IP0 = 16, IP1 = 17, NEARBY = 16 * SIZE };
+enum { SIZE = 4, PAGE = 4096, IP0 = 16, IP1 = 17, LINK = 30, NEARBY = 16 * SIZE };
+enum { BTI = 1, GUARDED_STACK = 4 };
 
 static uint32_t word_at(struct hw_code code, size_t offset)
 {
@@ -167,12 +169,30 @@ static bool bypasses_plt(const struct hw_verifier *verifier, uint64_t plt, struc
            word_at(out, out.size - SIZE) == (transfer | IP1 << 5);
 }
 
+static uint32_t protections(const struct hw_verifier *verifier)
+{
+    return hw_elf_property(verifier->out->elf, GNU_PROPERTY_AARCH64_FEATURE_1_AND);
+}
+
+// Whether the `br`, `blr` or `ret` that is `word` may go to `target`, unless that is its return.
+static bool may_land(const struct hw_verifier *verifier, uint32_t word, uint64_t target)
+{
+    uint32_t mark = word_of(verifier->out, target), kind = word >> 21 & 3;
+    if (kind == 2)
+        return !(protections(verifier) & GUARDED_STACK);
+    bool takes_calls = (mark & ~0x80u) == 0xd503245f || (mark & ~0x40u) == 0xd503233f,
+         takes_jumps = (mark & ~0x40u) == 0xd503249f;
+    return !(protections(verifier) & BTI) || (takes_jumps && kind == 0) ||
+           (takes_calls && (kind == 1 || register_at(word, 5) >> 1 == IP0 >> 1));
+}
+
 static bool transfers_alike(const struct hw_verifier *verifier, const struct hw_fetched *in,
                             struct hw_code out)
 {
     bool is_call = in->insn.flow == HW_FLOW_CALL;
-    if (is_call && out.size == 3 * SIZE && word_at(out, 8) == (0xd63f0000 | IP0 << 5))
-        return hw_leads_alike(verifier, in->insn.target, address_built(out, 0, IP0));
+    if (is_call && out.size == 3 * SIZE && word_at(out, 8) == (0xd63f0000 | LINK << 5))
+        return hw_leads_alike(verifier, in->insn.target, address_built(out, 0, LINK)) &&
+               may_land(verifier, word_at(out, 8), address_built(out, 0, LINK));
     return out.size == 4 * SIZE &&
            bypasses_plt(verifier, in->insn.target, out, is_call ? 0xd63f0000 : 0xd61f0000);
 }
@@ -241,11 +261,73 @@ static uint64_t expands(const struct hw_verifier *verifier, struct hw_code func,
                : 0;
 }
 
-static uint64_t far_jump_target(const struct hw_binary *binary, uint64_t address)
+// A mark and `b`, or else an address and `br` or `ret`.
+static uint64_t long_jump_target(struct hw_code code)
 {
-    return word_of(binary, address) == (0xd61f0000 | IP0 << 5)
-               ? address_built(hw_binary_bytes(binary, address - 2 * SIZE), 0, IP0)
-               : 0;
+    uint32_t last = word_at(code, code.size - SIZE);
+    if (code.size == 2 * SIZE && word_at(code, 0) == 0xd503249f && last >> 26 == 5)
+        return fetch((struct hw_code){code.bytes + SIZE, code.address + SIZE, SIZE}).insn.target;
+    if (code.size != 3 * SIZE ||
+        ((last & 0xfffffc1f) != 0xd61f0000 && (last & 0xfffffc1f) != 0xd65f0000))
+        return 0;
+    uint64_t target = address_built(code, 0, register_at(last, 5));
+    return target == UINT64_MAX ? 0 : target;
+}
+
+// This knows only the usual ways to read a register.
+static bool reads(uint32_t word, unsigned reg)
+{
+    bool in_rd = register_at(word, 0) == reg, in_rn = register_at(word, 5) == reg;
+    bool is_general_store = !(word >> 26 & 1) && !(word >> 22 & (word >> 28 & 1 ? 3 : 1));
+    if ((word & 0x1c000000) == 0x10000000) // with a constant; movk
+        return (word & 0x1f800000) == 0x12800000 ? in_rd && (word >> 29 & 3) == 3
+                                                 : in_rn && (word & 0x1f000000) != 0x10000000;
+    if ((word & 0x0e000000) == 0x0a000000) // with registers
+        return in_rn || (!(word >> 28 & 1) && register_at(word, 16) == reg);
+    if (is_access(word) && (word & 0x3b000000) != 0x18000000)
+        return in_rn || (is_general_store && word >> 29 & 1 && in_rd);
+    return (word & 0x7c000000) == 0x34000000 ? in_rd : word >> 25 == 0x6b && in_rn;
+}
+
+static bool is_overwritten(const struct hw_verifier *verifier, uint64_t address, unsigned reg,
+                           unsigned steps)
+{
+    for (; steps; steps--) {
+        struct hw_fetched at = hw_fetch(verifier, verifier->in, address);
+        uint32_t word = word_of(verifier->in, address);
+        if (reads(word, reg))
+            return false;
+        if (at.insn.flow == HW_FLOW_CALL || at.insn.flow == HW_FLOW_INDIRECT_CALL
+                ? reg == LINK
+                : (word & 0x1c000000) != 0x14000000 &&
+                      (register_at(word, 0) == reg ||
+                       ((word & 0x3e400000) == 0x28400000 && register_at(word, 10) == reg))) // ldp
+            return true;
+        if (at.insn.flow == HW_FLOW_BRANCH)
+            return is_overwritten(verifier, at.next, reg, steps / 2) &&
+                   is_overwritten(verifier, at.insn.target, reg, steps / 2);
+        if (word >> 25 == 0x6b)
+            return false;
+        address = hw_flow_is_direct(at.insn.flow) ? at.insn.target : address + SIZE;
+    }
+    return false;
+}
+
+static bool jumps_safely(const struct hw_verifier *verifier, struct hw_code code, uint64_t in)
+{
+    enum { STEPS = 64 };
+    uint32_t last = word_at(code, 8);
+    return code.size == 2 * SIZE || (may_land(verifier, last, long_jump_target(code)) &&
+                                     is_overwritten(verifier, in, register_at(last, 5), STEPS));
+}
+
+static uint64_t veneer_target(const struct hw_binary *binary, uint64_t address)
+{
+    struct hw_code code = hw_binary_bytes(binary, address);
+    if (code.size >= 4 * SIZE && hw_load64(code.bytes) == 0xd61f020058000050 && !binary->is_pic)
+        return hw_load64(code.bytes + 8); // ldr x16, .+8; br x16
+    code.size = HW_MIN(code.size, 3 * SIZE);
+    return register_at(word_at(code, 0), 0) == IP0 ? long_jump_target(code) : 0;
 }
 
 // The callee must not change the stack pointer, nor need its return address.
@@ -326,5 +408,7 @@ const struct hw_judge hw_judge_aarch64 = {
     .guarded_target = guarded_target,
     .stack_pointer = 31,
     .expands = expands,
-    .far_jump_target = far_jump_target,
+    .long_jump_target = long_jump_target,
+    .jumps_safely = jumps_safely,
+    .veneer_target = veneer_target,
 };

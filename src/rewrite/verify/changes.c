@@ -52,6 +52,32 @@ static uint64_t patch_end(const struct hw_verifier *verifier, uint64_t address)
                : 0;
 }
 
+// The same for a far detour.
+static uint64_t far_detour_end(const struct hw_verifier *verifier, uint64_t address)
+{
+    const struct hw_judge *judge = verifier->judge;
+    const struct hw_copy *copy = judge->jumps_safely ? hw_copy_of(verifier->claims, address) : NULL;
+    uint32_t offset =
+        copy && copy->detour_lead ? hw_detour_at(copy, address - copy->original.address) : HW_NONE;
+    if (offset == HW_NONE)
+        return 0;
+    uint64_t start = copy->original.address + offset;
+    struct hw_fetched in = {.next = start};
+    do {
+        if (in.insn.flow != HW_FLOW_NEXT && in.insn.flow != HW_FLOW_TRAP)
+            return 0;
+        in = hw_fetch(verifier, verifier->in, in.next);
+        if (!in.bytes || judge->is_landing(&in))
+            return 0;
+    } while (in.address < start + copy->detour_lead);
+    struct hw_code jump = hw_output_code(verifier, start, in.next - start);
+    uint64_t target = judge->long_jump_target(jump);
+    return target >= verifier->input_end && hw_leads_alike(verifier, start, target) &&
+                   judge->jumps_safely(verifier, jump, start)
+               ? in.next
+               : 0;
+}
+
 hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
 {
     struct hw_code code = hw_func_code(verifier->in, func);
@@ -63,7 +89,8 @@ hw_error *hw_verify_original(const struct hw_verifier *verifier, uint32_t func)
         size_t changed = at + common_prefix(code.bytes + at, now + at, code.size - at);
         if (changed == code.size)
             break;
-        uint64_t past_patch = patch_end(verifier, code.address + changed);
+        uint64_t past_patch = patch_end(verifier, code.address + changed)
+                                  ?: far_detour_end(verifier, code.address + changed);
         if (past_patch) {
             at = past_patch - code.address;
             continue;

@@ -48,6 +48,16 @@ static bool expands(const struct hw_verifier *verifier, const struct hw_copy *co
     return in.next && goes_on_alike(verifier, copy, insn, &in, &out);
 }
 
+// After a call, the register with its return address is free: that is no longer the input's anyway.
+static bool jumps_safely(const struct hw_verifier *verifier, struct hw_code jump,
+                         const struct hw_fetched *origin, uint64_t target)
+{
+    bool follows_call = origin->next == target && (origin->insn.flow == HW_FLOW_CALL ||
+                                                   origin->insn.flow == HW_FLOW_INDIRECT_CALL);
+    return verifier->judge->jumps_safely(verifier, jump, target) ||
+           (follows_call && verifier->judge->jumps_safely(verifier, jump, origin->address));
+}
+
 // Jumps, padding and counters are judged through the instructions that lead to them.
 static bool stands_for_origin(const struct hw_verifier *verifier, const struct hw_copy *copy,
                               struct hw_code code, const struct hw_copied_insn *insn)
@@ -63,6 +73,9 @@ static bool stands_for_origin(const struct hw_verifier *verifier, const struct h
         return only_counts(verifier, copy, code, insn);
     if (!out.bytes || insn->depth)
         return false;
+    uint64_t far = hw_long_jump_target(verifier, copy, insn);
+    if (far)
+        return jumps_safely(verifier, hw_output_code(verifier, out.address, insn->size), &in, far);
     if (out.next != out.address + insn->size)
         return expands(verifier, copy, insn, in, out);
     if (insn->role != HW_ROLE_PLAIN &&
@@ -126,7 +139,8 @@ static uint64_t landing_pad(const struct hw_verifier *verifier, uint64_t address
     if (!mark.bytes || !verifier->judge->is_landing(&mark))
         return 0;
     struct hw_fetched jump = hw_fetch(verifier, verifier->out, mark.next);
-    return jump.insn.flow == HW_FLOW_JUMP ? jump.insn.target : 0;
+    return jump.insn.flow == HW_FLOW_JUMP ? jump.insn.target
+                                          : hw_veneer_target(verifier, verifier->out, mark.next);
 }
 
 static bool unwinds_alike(const struct hw_verifier *verifier, const struct hw_copy *copy,
@@ -155,6 +169,24 @@ static bool unwinds_alike(const struct hw_verifier *verifier, const struct hw_co
                : !a && !b;
 }
 
+// A far detour covers several instructions. They have to unwind alike, and none but the first may
+// be a target.
+static hw_error *verify_far_detours(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                                    const struct hw_cfi *cfi)
+{
+    for (uint32_t at = 0; at < copy->original.size;) {
+        struct hw_fetched in = fetch_within(verifier, copy->original, at);
+        uint64_t target = in.insn.target - copy->original.address;
+        uint32_t detour = hw_detour_at(copy, at), entered = hw_detour_at(copy, target);
+        if ((hw_flow_is_direct(in.insn.flow) && entered != HW_NONE && entered != target) ||
+            (detour != HW_NONE && cfi->rows.count &&
+             !hw_cfi_rows_agree(cfi, hw_cfi_row_at(cfi, detour), cfi, hw_cfi_row_at(cfi, at))))
+            return hw_verify_fault(verifier, "the detour", in.address);
+        at += in.bytes ? (uint32_t)(in.next - in.address) : 4;
+    }
+    return NULL;
+}
+
 hw_error *hw_verify_copy(const struct hw_verifier *verifier, const struct hw_copy *copy)
 {
     struct hw_code original = copy->original, code = hw_binary_bytes(verifier->out, copy->address);
@@ -169,5 +201,5 @@ hw_error *hw_verify_copy(const struct hw_verifier *verifier, const struct hw_cop
         if (!unwinds_alike(verifier, copy, insn, &in, &out))
             return hw_verify_fault(verifier, "unwinding", original.address + insn->origin);
     }
-    return NULL;
+    return copy->detour_lead ? verify_far_detours(verifier, copy, &in.cfi) : NULL;
 }

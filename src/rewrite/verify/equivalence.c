@@ -71,7 +71,14 @@ static uint64_t skip_jumps(const struct hw_verifier *verifier, uint64_t place)
 {
     uint64_t address = (uint32_t)place, pending = place >> 32;
     for (int hops = 0; hops < MAX_HOPS && place != ENDLESS; hops++) {
-        if ((address = end_of_run(verifier, address, false)) == ENDLESS || !pending)
+        if ((address = end_of_run(verifier, address, false)) == ENDLESS)
+            return address;
+        uint64_t far = hw_veneer_target(verifier, verifier->in, address);
+        if (far) {
+            address = far;
+            continue;
+        }
+        if (!pending)
             return address;
         struct hw_fetched at = hw_fetch(verifier, verifier->in, address);
         if (at.bytes && verifier->judge->is_landing(&at)) {
@@ -94,6 +101,16 @@ uint64_t hw_pending_return(const struct hw_verifier *verifier, const struct hw_c
                : 0;
 }
 
+uint64_t hw_long_jump_target(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                             const struct hw_copied_insn *insn)
+{
+    return verifier->judge->long_jump_target && !insn->inlined &&
+                   (insn->role == HW_ROLE_JUMP || insn->role == HW_ROLE_TRANSFER)
+               ? verifier->judge->long_jump_target(
+                     hw_output_code(verifier, copy->address + insn->offset, insn->size))
+               : 0;
+}
+
 // The place in the input that going to `address` of the output amounts to; 0 if there is none.
 // `likely` may be NULL, and only saves a search.
 static uint64_t input_address(const struct hw_verifier *verifier, uint64_t address,
@@ -112,6 +129,11 @@ static uint64_t input_address(const struct hw_verifier *verifier, uint64_t addre
         if (!insn || copy->address + insn->offset != address || (insn->depth && !is_within_added) ||
             insn->role == HW_ROLE_GUARDED)
             return 0;
+        uint64_t far = hw_long_jump_target(verifier, copy, insn);
+        if (far) {
+            address = far;
+            continue;
+        }
         if (insn->role != HW_ROLE_ADDED)
             return hw_within_call(hw_copied_input(copy, insn),
                                   hw_pending_return(verifier, copy, insn));

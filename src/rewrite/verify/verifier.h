@@ -63,20 +63,45 @@ struct hw_judge {
                                struct hw_code guard, const struct hw_fetched *branch);
     uint32_t stack_pointer; // its number in DWARF
 
-    // These two are NULL for a CPU on which one instruction reaches everything.
+    // The rest is NULL for a CPU on which one instruction reaches everything.
 
     // If the several instructions of `out` do what `in` of the function `func` does, and perhaps
     // those after it: the address at which the input goes on. Else 0.
     uint64_t (*expands)(const struct hw_verifier *verifier, struct hw_code func,
                         const struct hw_fetched *in, struct hw_code out);
 
-    // The target of the indirect jump at `address`, if the instructions before it fix one; else 0.
-    uint64_t (*far_jump_target)(const struct hw_binary *binary, uint64_t address);
+    // If `code` is a jump of several instructions, as the rewriter makes them: its target. Else 0.
+    uint64_t (*long_jump_target)(struct hw_code code);
+
+    // Whether that jump may land where it does, and changes nothing that the input needs at `in`.
+    bool (*jumps_safely)(const struct hw_verifier *verifier, struct hw_code code, uint64_t in);
+
+    // The target of a jump at `address` that changes only what the ABI lets a linker's; else 0.
+    uint64_t (*veneer_target)(const struct hw_binary *binary, uint64_t address);
 };
 extern const struct hw_judge hw_judge_x86_64, hw_judge_aarch64;
 
 struct hw_fetched hw_fetch(const struct hw_verifier *verifier, const struct hw_binary *binary,
                            uint64_t address);
+
+static inline uint64_t hw_veneer_target(const struct hw_verifier *verifier,
+                                        const struct hw_binary *binary, uint64_t address)
+{
+    return verifier->judge->veneer_target ? verifier->judge->veneer_target(binary, address) : 0;
+}
+
+// The `size` bytes of the output at `address`, or fewer.
+static inline struct hw_code hw_output_code(const struct hw_verifier *verifier, uint64_t address,
+                                            size_t size)
+{
+    struct hw_code code = hw_binary_bytes(verifier->out, address);
+    code.size = HW_MIN(code.size, size);
+    return code;
+}
+
+// Where an instruction of a copy leads if it is a jump that has become several; else 0.
+uint64_t hw_long_jump_target(const struct hw_verifier *verifier, const struct hw_copy *copy,
+                             const struct hw_copied_insn *insn);
 
 // A place in the input. Within a call that is inlined in the output, the upper half has the address
 // that the call returns to.

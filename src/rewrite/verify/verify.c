@@ -77,12 +77,12 @@ static hw_error *verify_advice(const struct hw_verifier *verifier)
     uint64_t furthest = 0, start = hw_start_of(verifier->in->elf);
     do {
         at = hw_fetch(verifier, verifier->out, at.next);
+        uint64_t far = hw_veneer_target(verifier, verifier->out, at.address);
+        if (far)
+            at.insn = (struct hw_insn){far, .flow = HW_FLOW_JUMP};
         if (at.insn.flow == HW_FLOW_BRANCH)
             furthest = HW_MAX(furthest, at.insn.target - advice->address);
     } while (at.bytes && (at.insn.flow == HW_FLOW_NEXT || at.insn.flow == HW_FLOW_BRANCH));
-    if (at.insn.flow == HW_FLOW_INDIRECT_JUMP && verifier->judge->far_jump_target)
-        at.insn = (struct hw_insn){verifier->judge->far_jump_target(verifier->out, at.address),
-                                   .flow = HW_FLOW_JUMP};
     bool goes_on = start ? at.insn.flow == HW_FLOW_JUMP && at.insn.target == start
                          : at.insn.flow == HW_FLOW_RETURN;
     return goes_on && furthest <= at.address - advice->address &&

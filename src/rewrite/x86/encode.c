@@ -67,7 +67,8 @@ void hw_x86_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target)
         memcpy(bytes + field, &distance, sizeof distance);
 }
 
-void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad)
+void hw_x86_put_landing_pad(HW_UNUSED const struct hw_binary *binary, struct hw_buf *out,
+                            uint64_t address, uint64_t pad)
 {
     static const uint8_t endbr64_jmp[] = {0xf3, 0x0f, 0x1e, 0xfa, 0xe9};
     hw_buf_put(out, endbr64_jmp, sizeof endbr64_jmp);

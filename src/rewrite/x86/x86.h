@@ -16,7 +16,8 @@ uint8_t hw_x86_transfer_size(const struct hw_ir_insn *insn, int64_t distance);
 void hw_x86_encode(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_encode_probe(const struct hw_ir_insn *insn, const struct hw_move *move, uint8_t *out);
 void hw_x86_retarget(uint8_t *bytes, uint64_t site, uint64_t new_target);
-void hw_x86_put_landing_pad(struct hw_buf *out, uint64_t address, uint64_t pad);
+void hw_x86_put_landing_pad(const struct hw_binary *binary, struct hw_buf *out, uint64_t address,
+                            uint64_t pad);
 void hw_x86_put_advice(struct hw_buf *out, uint64_t address, const struct hw_range *ranges,
                        size_t count, uint64_t next);
 enum hw_frame_use hw_x86_frame_use(struct hw_code code);
