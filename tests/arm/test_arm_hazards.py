@@ -102,7 +102,7 @@ def test_near_operands():
             ldr d0, constants; prfm pldl1keep, constants; fmov x2, d0; add x1, x1, x2
         1:  mov x0, x1; ret
         end f
-        .balign 8; constants: .quad 0x1234fedcba98
+        nop; .balign 8; constants: .quad 0x1234fedcba98
         .bss; .zero 4 << 20""")
     optimize(program)
     assert "f.org.0" in symbols("fast")
