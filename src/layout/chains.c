@@ -118,20 +118,22 @@ struct shifts {
 
 static inline struct shifts shifts_of(const struct joiner *joiner, const struct join *join)
 {
-    uint64_t sizes[PARTS] = {join->cut, joiner->chains[join->x].sum.size - join->cut,
-                             joiner->chains[join->y].sum.size};
-    struct shifts shifts;
-    uint64_t start = 0;
-    HW_EACH_OF (part, arrangements[join->arrangement], PARTS) {
-        shifts.of[*part] = *part == X2 ? start - join->cut : start;
-        start += sizes[*part];
+    uint64_t x1 = join->cut, x2 = joiner->chains[join->x].sum.size - x1,
+             y = joiner->chains[join->y].sum.size;
+    switch (arrangements[join->arrangement][0]) {
+    case X1:
+        return (struct shifts){{[X1] = 0, [Y] = x1, [X2] = y}};
+    case X2:
+        return (struct shifts){{[X2] = -x1, [X1] = x2, [Y] = x1 + x2}};
+    default:
+        return (struct shifts){{[Y] = 0, [X2] = y - x1, [X1] = y + x2}};
     }
-    return shifts;
 }
 
 static enum part part_of(const struct node *node, const struct join *join)
 {
-    return node->chain != join->x ? Y : node->offset < join->cut ? X1 : X2;
+    unsigned is_y = node->chain != join->x; // no branch: it could not be predicted
+    return is_y * Y + (!is_y & (node->offset >= join->cut)) * X2;
 }
 
 static inline double link_score(const struct joiner *joiner, const struct hw_link *link,

@@ -26,9 +26,9 @@ enum hw_step_kind {
 struct hw_step {
     uint8_t kind; // enum hw_step_kind
     uint8_t reg, base, index;
-    int64_t constant;
     uint8_t size;
     bool is_relative; // the constant comes from the program counter, and so is an address
+    int64_t constant;
 };
 
 struct hw_steps {
@@ -59,7 +59,7 @@ static inline struct hw_step *hw_add_step(struct hw_steps *steps, enum hw_step_k
 {
     assert(steps->count < HW_COUNT(steps->at));
     steps->at[steps->count] =
-        (struct hw_step){kind, (uint8_t)reg, (uint8_t)base, (uint8_t)index, constant, 8};
+        (struct hw_step){kind, (uint8_t)reg, (uint8_t)base, (uint8_t)index, 8, false, constant};
     return &steps->at[steps->count++];
 }
 

@@ -60,7 +60,7 @@ struct hw_findings {
 };
 
 // Walks meet the same instructions again and again, so each thread keeps recent descriptions.
-enum { HW_RECENT_STEPS_BITS = 11 };
+enum { HW_RECENT_STEPS_BITS = 12 };
 struct hw_recent_steps {
     struct hw_known_steps {
         uint64_t address; // the only one that it holds for; 0 if it holds for all

@@ -45,13 +45,15 @@ static bool depends_on_address(const struct hw_steps *steps)
     return depends;
 }
 
-// The CFG's decoder only picks the place here, and has no say in what is found there.
+// The CFG's decoder only picks the place here, and has no say in what is found there. Direct
+// transfers seldom repeat, and share one place.
 static struct hw_known_steps *place_for(const struct walk *walk, struct hw_code code)
 {
     struct hw_insn insn;
     uint64_t key = 0;
     if (code.size >= sizeof key &&
-        walk->analyzer->binary->arch->decode(code.bytes, code.size, 0, &insn))
+        walk->analyzer->binary->arch->decode(code.bytes, code.size, 0, &insn) &&
+        !hw_flow_is_direct(insn.flow))
         key = hw_load64(code.bytes) << 8 * (sizeof key - HW_MIN(insn.size, sizeof key));
     return &walk->recent->at[hw_scatter(key, HW_RECENT_STEPS_BITS)];
 }

@@ -108,7 +108,7 @@ static void set_cfa(struct machine *machine, uint8_t opcode)
 static hw_error *advance(struct machine *machine, uint32_t distance)
 {
     if (distance)
-        HW_TRY(hw_vec_push(&machine->cfi->rows, machine->row));
+        HW_TRY(hw_vec_append(&machine->cfi->rows, &machine->row, 1));
     machine->row.offset = (uint32_t)small(
         machine, (int64_t)machine->row.offset + (int64_t)distance * machine->cfi->code_alignment);
     return NULL;

@@ -1,4 +1,5 @@
 // When a place, a pointer or an instruction of the output is as good as one of the input.
+#include "base/map.h"
 #include "rewrite/verify/verifier.h"
 
 #include <stdatomic.h>
@@ -191,6 +192,21 @@ static uint64_t slot_behind(const struct hw_verifier *verifier, uint64_t address
                                                                                    : 0;
 }
 
+// hw_leads_alike() for the targets of calls, which are the same few over and over.
+static bool calls_alike(const struct hw_verifier *verifier, uint64_t in, uint64_t out)
+{
+    if (!in || (in | out) >> 32)
+        return hw_leads_alike(verifier, in, out);
+    uint64_t pair = in << 32 | out;
+    _Atomic uint64_t *recent = &verifier->callees[hw_scatter(pair, HW_CALLEE_BITS)];
+    if (atomic_load_explicit(recent, memory_order_relaxed) == pair)
+        return true;
+    if (!hw_leads_alike(verifier, in, out))
+        return false;
+    atomic_store_explicit(recent, pair, memory_order_relaxed);
+    return true;
+}
+
 bool hw_runs_alike(const struct hw_verifier *verifier, const struct hw_fetched *in,
                    const struct hw_fetched *out)
 {
@@ -201,7 +217,7 @@ bool hw_runs_alike(const struct hw_verifier *verifier, const struct hw_fetched *
     if (!hw_flow_is_direct(in->insn.flow))
         return verifier->judge->computes_alike(verifier, in, out);
     if (out->insn.flow == in->insn.flow)
-        return hw_leads_alike(verifier, in->insn.target, out->insn.target);
+        return calls_alike(verifier, in->insn.target, out->insn.target);
     return out->insn.flow ==
                (in->insn.flow == HW_FLOW_CALL ? HW_FLOW_INDIRECT_CALL : HW_FLOW_INDIRECT_JUMP) &&
            out->insn.flags & HW_INSN_REFERS &&

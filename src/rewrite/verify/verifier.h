@@ -13,9 +13,10 @@ struct hw_verifier {
     bool has_entry_patches;
     struct hw_code originals, copies; // the sections that most instructions are fetched from
     _Atomic uint64_t
-        *shortcuts; // an address, and the end of its run of jumps; all threads add some
+        *shortcuts;            // an address, and the end of its run of jumps; all threads add some
+    _Atomic uint64_t *callees; // likewise: recent targets of calls in both files that lead alike
 };
-enum { HW_SHORTCUT_COUNT = 1 << 17 };
+enum { HW_SHORTCUT_COUNT = 1 << 17, HW_CALLEE_BITS = 14 };
 
 struct hw_fetched {
     uint64_t address, next;

@@ -21,6 +21,7 @@ static void verifier_free(struct hw_verifier *verifier)
 {
     free(verifier->renamed.bits);
     free(verifier->shortcuts);
+    free(verifier->callees);
     free(verifier->taken.bits);
 }
 
@@ -50,6 +51,7 @@ static hw_error *survey_input(void *context)
     verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
     verifier->taken.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
     verifier->shortcuts = HW_NEED(calloc(HW_SHORTCUT_COUNT, sizeof *verifier->shortcuts));
+    verifier->callees = HW_NEED(calloc(1 << HW_CALLEE_BITS, sizeof *verifier->callees));
     HW_EACH (copy, &verifier->claims->copies) {
         verifier->has_entry_patches |= copy->patch_size > 0;
         if (copy->takes_address)
