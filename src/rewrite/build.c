@@ -39,7 +39,7 @@ static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct
     return hw_put_huge_page_advice(image, ir->analysis->backend);
 }
 
-// While the input is analysed, it is also copied, and its functions are put in order.
+// While the input is analysed, it is also copied, unless it has been.
 struct analysing {
     const struct hw_binary *binary;
     const struct hw_layout *layout;
@@ -52,14 +52,13 @@ struct analysing {
 static hw_error *analyse(void *context)
 {
     const struct analysing *it = context;
-    return hw_analyze(it->binary, it->layout, it->env, it->analysis);
+    return hw_analyze(it->binary, it->layout, it->env, it->analysis, it->order);
 }
 
-static hw_error *prepare(void *context)
+static hw_error *copy_input(void *context)
 {
     const struct analysing *it = context;
-    HW_TRY(hw_order_funcs(it->layout, it->order));
-    return hw_image_begin(it->image, it->binary->elf);
+    return it->image->input ? NULL : hw_image_begin(it->image, it->binary->elf);
 }
 
 static hw_error *move_code(struct hw_build *build, const struct hw_binary *binary,
@@ -70,7 +69,7 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     HW_SCOPED(hw_ir_free) struct hw_ir ir = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec order = {0};
     HW_TRY(hw_side_by_side(
-        env, analyse, prepare,
+        env, analyse, copy_input,
         &(struct analysing){binary, layout, env, &analysis, &build->image, &order}));
     HW_TRY(hw_lift(&analysis, &order, env, &ir));
     if (ir.funcs.count == 0)
@@ -87,13 +86,27 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     return NULL;
 }
 
-// The translation table is made side by side with all others.
+// Much of this takes one thread, so it goes in pairs.
 struct describing {
     struct hw_build *build;
     const struct hw_cfgs *cfgs;
     const struct hw_env *env;
+    struct hw_output *output;
+    struct hw_moves *moves;
     struct hw_buf *bat;
 };
+
+static hw_error *write_draft(void *context)
+{
+    const struct describing *it = context;
+    return hw_image_draft(&it->build->image, it->output);
+}
+
+static hw_error *find_moves(void *context)
+{
+    const struct describing *it = context;
+    return hw_moves_from_map(it->moves, &it->build->map, it->cfgs);
+}
 
 static hw_error *put_tables(void *context)
 {
@@ -104,7 +117,7 @@ static hw_error *put_tables(void *context)
     HW_TRY(hw_put_provenance(image, map));
     HW_TRY(hw_add_usdt_sites(image, map));
     HW_TRY(hw_reserve_exports(image, map));
-    return hw_add_debug_info(image, map, it->cfgs, it->env);
+    return hw_add_debug_info(image, map, it->moves, it->env);
 }
 
 static hw_error *make_bat(void *context)
@@ -114,12 +127,15 @@ static hw_error *make_bat(void *context)
 }
 
 static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
-                               const struct hw_env *env)
+                               const struct hw_env *env, struct hw_output *output)
 {
     struct hw_image *image = &build->image;
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
-    HW_TRY(
-        hw_side_by_side(env, put_tables, make_bat, &(struct describing){build, cfgs, env, &bat}));
+    HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
+    struct describing describing = {build, cfgs, env, output, &moves, &bat};
+    HW_TRY(hw_side_by_side(env, write_draft, find_moves, &describing));
+    HW_TRY(hw_side_by_side(env, put_tables, make_bat, &describing));
+    hw_moves_free(&moves);
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     hw_stage_done(env, "emit tables and debug information");
@@ -132,7 +148,7 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
 }
 
 hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                        const struct hw_env *env, struct hw_build *build,
+                        const struct hw_env *env, struct hw_output *output, struct hw_build *build,
                         struct hw_rewritten *result)
 {
     HW_TRY(move_code(build, cfgs->binary, layout, env, result));
@@ -140,7 +156,7 @@ hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layo
         result->hot_size += copy->size;
         result->new_addresses += copy->takes_address;
     }
-    return describe_code(build, cfgs, env);
+    return describe_code(build, cfgs, env, output);
 }
 
 void hw_build_free(struct hw_build *build)
