@@ -84,7 +84,8 @@ static hw_error *add_load_at(struct hw_image *image, uint32_t flags, uint64_t si
     if (image->hole_end == 0) {
         image->hole_start = image->file.size;
         image->hole_end = offset;
-        if (hw_buf_room(&image->file, offset - image->file.size + image->input->size / 2))
+        uint64_t hole = offset - image->file.size; // to grow again might mean copying it
+        if (hw_buf_room(&image->file, hole + HW_MAX(hole, image->input->size / 2)))
             image->file.size = offset;
     }
     hw_buf_fill(&image->file, 0, offset + size - image->file.size);
