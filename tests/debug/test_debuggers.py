@@ -150,3 +150,27 @@ def test_a_program_that_counts():
     expected = hits(debuggee("-O0"), places), crash_in_gdb("before")
     hotweld("instrument", "before", "-o", "counts", "--counts", Path("fdata").absolute())
     assert (hits("counts", places), crash_in_gdb("counts")) == expected
+
+
+@pytest.mark.parametrize("compiler, flags", [("gcc", ["-O0"]), ("clang-22", ["-Oz"])], ids=str)
+def test_a_body_that_begins_with_a_loop_whose_head_has_moved(compiler, flags):
+    source = Path("machine.c")
+    source.write_text("""volatile int sink;
+        __attribute__((noipa, noinline)) void note(int n) { sink = n; }
+        __attribute__((noipa, noinline)) int run(volatile int *left) {
+        again:
+            if (--*left % 8 == 0) {
+                if (*left <= 0) return sink;
+                note(1);
+            }
+            note(2);
+            note(3);
+            goto again;
+        }
+        int main(void) { for (int i = 0; i < 3; i++) run(&(int){40}); }""")
+    places = every_line(source)[5:10]
+    program = compile_program("before", source, "-g", "-w", *flags, compiler=compiler)
+    expected = hits(program, places)
+    assert expected["machine.c:9"] == 117
+    assert hits(weld(program, seed=4), places) == expected
+    assert "= 40" in gdb("welded", "break run", "run", "print *left")

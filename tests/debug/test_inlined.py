@@ -85,3 +85,66 @@ def test_a_separate_debug_file_has_them():
     hotweld("optimize", "bare", "--debug-file", "before", "-p", "counts", "-o", "welded")
     assert hits("welded", ["fetch", "tick"]) == {"fetch": 40, "tick": 40}
     assert "inlined into frame" in gdb("welded", "break fetch", "run", "info frame")
+
+
+def inline_all(main, callees, *flags, compiler="gcc"):
+    """Builds and optimizes two files, and returns all their lines."""
+    Path("main.c").write_text(main.replace("LARGE", '__asm__ volatile(".fill 5000, 8, 0x841f0f")'))
+    Path("leaves.c").write_text(callees)
+    compile_program("before", "main.c", "leaves.c", "-g", *flags, compiler=compiler)
+    said = hotweld("optimize", "before", "-p", count("before"), "-o", "welded").stderr
+    assert re.search("inlined [1-9]", said), said
+    return every_line(Path("main.c")) + every_line(Path("leaves.c"))
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+def test_lines_that_have_no_instruction_left(compiler):
+    places = inline_all("""void tick(void), tock(int), pass_on(int);
+        __attribute__((noinline)) int work(int round) {
+            tock(round);
+            tick();
+            tick();
+            pass_on(round);
+            return round;
+        }
+        int (*volatile worker)(int) = work;
+        int main(void) {
+            LARGE;
+            for (int round = 0; round < 40; round++) worker(round);
+        }
+        """, """volatile int sink;
+        void tick(void) { sink++; }
+        __attribute__((noinline)) void tock(int n) {
+            if (n > 99)
+                sink = n;
+        }
+        void pass_on(int n) {
+            if (n > 99)
+                sink--;
+            tock(n);
+        }
+        """, compiler=compiler)
+    expected = hits("before", places)
+    assert [expected[f"main.c:{line}"] for line in (3, 4, 5, 6)] == [40] * 4
+    assert hits("welded", places) == expected
+
+
+def test_an_argument_that_was_passed_on_has_its_value_on_entry():
+    inline_all("""long look(long passed, long changed, long *cell);
+        long *volatile cell = &(long){0};
+        __attribute__((noinline)) long work(long first, long second) {
+            return look(second, first + 1, cell) + 1;
+        }
+        int main(int argc, char **argv) {
+            LARGE;
+            for (long round = 0; round < 40; round++) {
+                cell = (long *[]){cell, 0}[(argc > 1) & (round == 13)];
+                __asm__ volatile(".fill 64, 1, 0xf8");
+                work(round, 7);
+            }
+        }""", "long look(long passed, long changed, long *cell) {\n"
+              "return *(volatile long *)cell + passed * changed; }", "-fno-ipa-cp")
+    before, after = (re.search(r"#0 +look \((.*), cell", core_in_gdb(name))[1]
+                     for name in ("before", "welded"))
+    assert before == "passed=passed@entry=7, changed=changed@entry=14"
+    assert after == "passed=passed@entry=7, changed=14"

@@ -222,6 +222,14 @@ static hw_error *put_address(struct copy *copy, struct hw_register_offset base, 
     return NULL;
 }
 
+uint32_t hw_register_in(struct hw_cursor expression)
+{
+    uint8_t opcode = hw_cursor_u8(&expression);
+    return opcode >= DW_OP_reg0 && opcode <= DW_OP_reg31 && !hw_cursor_left(&expression)
+               ? (uint32_t)(opcode - DW_OP_reg0)
+               : HW_NONE;
+}
+
 static hw_error *put_argument(struct copy *copy, uint8_t opcode)
 {
     struct hw_expression_copier *copier = copy->copier;
@@ -229,10 +237,7 @@ static hw_error *put_argument(struct copy *copy, uint8_t opcode)
     if (opcode == DW_OP_GNU_parameter_ref) {
         find_old(copy, 'w', read_reference(copy, 'w'), &argument.parameter);
     } else {
-        struct hw_cursor place = hw_cursor_take(&copy->old, hw_cursor_uleb(&copy->old));
-        uint8_t first = hw_cursor_u8(&place);
-        if (first >= DW_OP_reg0 && first <= DW_OP_reg31 && !hw_cursor_left(&place))
-            argument.number = first - DW_OP_reg0;
+        argument.number = hw_register_in(hw_cursor_take(&copy->old, hw_cursor_uleb(&copy->old)));
     }
     size_t before = copy->out->bytes.size;
     HW_TRY(copier->lost_frame->put_argument(copier->context, argument, copy->out));

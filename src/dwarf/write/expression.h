@@ -16,6 +16,9 @@ struct hw_argument {
     Dwarf_Die parameter;
 };
 
+// The number of the register that is all of `expression`, or HW_NONE.
+uint32_t hw_register_in(struct hw_cursor expression);
+
 // For code that was inlined after it was compiled, and has not touched the stack. It has neither a
 // frame nor an entry any more, so what they told is taken from the caller.
 struct hw_lost_frame {

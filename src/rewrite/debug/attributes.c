@@ -175,14 +175,47 @@ static hw_error *copy_expression(struct filling *it, struct hw_cursor old, bool 
     return NULL;
 }
 
+static bool is_reference(Dwarf_Die *variable)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    return dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
+           dwarf_peel_type(&type, &type) == 0 &&
+           (dwarf_tag(&type) == DW_TAG_reference_type ||
+            dwarf_tag(&type) == DW_TAG_rvalue_reference_type);
+}
+
+// For `name@entry`, gdb asks where an inlined function's parameter was on entry to the real frame.
+// That has an answer if the caller has passed on what it was given. What a reference refers to may
+// have changed in between. `place` is the parameter's on entry to the callee.
+static void put_entry_value(struct filling *it, struct hw_new_list list, struct hw_cursor place)
+{
+    const struct hw_inlined_site *site = it->entry.site;
+    Dwarf_Die owner;
+    struct hw_argument argument = {hw_register_in(place)};
+    if (it->tag != DW_TAG_formal_parameter || argument.number == HW_NONE)
+        return;
+    struct hw_cursor value = hw_passed_value(site, argument, &owner);
+    uint8_t opcode = hw_cursor_u8(&value);
+    uint32_t given = hw_register_in(hw_cursor_take(&value, hw_cursor_uleb(&value)));
+    if ((opcode != DW_OP_entry_value && opcode != DW_OP_GNU_entry_value) || given == HW_NONE ||
+        hw_cursor_left(&value) || is_reference(&it->entry.old))
+        return;
+    uint64_t entry = hw_moved_func_at(it->copy->input->moves, site->last_byte)->output;
+    char location = (char)(DW_OP_reg0 + given);
+    hw_list_put(it->writer, list, (struct hw_span){entry, entry},
+                &(struct hw_linked){.bytes = {.data = &location, .size = 1}});
+}
+
 // gdb would take a register for the parameter's on entry to the caller, unless it is in a list.
-static hw_error *put_inlined_parameter(struct filling *it)
+static hw_error *put_inlined_parameter(struct filling *it, struct hw_cursor old)
 {
     struct hw_unit_copy *copy = it->copy;
     copy->parts.count = 0;
     HW_TRY(hw_moves_forward(it->entry.site->moves, (struct hw_span){0, UINT64_MAX}, HW_STATE,
                             &copy->parts));
     struct hw_new_list list = hw_list_begin(it->writer, true);
+    put_entry_value(it, list, old);
     HW_EACH (part, &copy->parts)
         hw_list_put(it->writer, list, *part, &copy->expression);
     hw_list_end(it->writer, list);
@@ -213,7 +246,7 @@ static hw_error *put_block(struct filling *it, Dwarf_Attribute *attribute)
     if (!holds)
         return NULL;
     if (it->entry.site && it->tag == DW_TAG_formal_parameter && attribute->code == DW_AT_location)
-        return put_inlined_parameter(it);
+        return put_inlined_parameter(it, hw_cursor_over(block.data, block.length));
     const struct hw_linked *expression = &it->copy->expression;
     struct hw_linked *out = hw_put_attribute(it->writer, attribute->code, DW_FORM_exprloc);
     hw_buf_uleb(&out->bytes, expression->bytes.size);
@@ -228,7 +261,12 @@ static hw_error *put_location_list(struct filling *it, Dwarf_Attribute *attribut
     const struct hw_moves *moves = hw_entry_moves(copy, &it->entry);
     struct hw_list old = hw_list_of(&it->unit->tables, attribute);
     struct hw_new_list list = hw_list_begin(it->writer, true);
+    bool wants_entry = it->entry.site;
     while (it->entry.kind == HW_ENTRY_CONCRETE && hw_list_next(&old)) {
+        if (wants_entry && old.span.start == moves->funcs.at->input) {
+            put_entry_value(it, list, old.expression);
+            wants_entry = false;
+        }
         copy->parts.count = 0;
         if (old.span.start < old.span.end) {
             HW_TRY(hw_moves_forward(moves, old.span, HW_STATE, &copy->parts));
@@ -405,10 +443,10 @@ static hw_error *put_inlined_call(struct filling *it)
     }
     put_integer(it, DW_AT_entry_pc, DW_FORM_addr, it->entry.site->moves->funcs.at->output,
                 sizeof(uint64_t));
-    size_t next = hw_rows_from(&copy->rows, it->entry.site->last_byte + 1);
-    if (next == 0)
+    const struct hw_source_row *source = hw_row_at(&copy->rows, it->entry.site->last_byte);
+    if (!source)
         return NULL;
-    const struct hw_line_row *call = &copy->rows.at[next - 1].row;
+    const struct hw_line_row *call = &source->row;
     HW_TRY(hw_file_number(copy, copy->home, call->file, &number));
     if (number != HW_NONE)
         put_unsigned(it, DW_AT_call_file, number);

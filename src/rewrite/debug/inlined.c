@@ -141,7 +141,7 @@ static bool passes(Dwarf_Die *parameter, struct hw_argument argument)
     Dwarf_Die formal;
     if (argument.number != HW_NONE)
         return dwarf_formblock(dwarf_attr(parameter, DW_AT_location, &at), &place) == 0 &&
-               place.length == 1 && *place.data == DW_OP_reg0 + argument.number;
+               hw_register_in(hw_cursor_over(place.data, place.length)) == argument.number;
     return dwarf_formref_die(dwarf_attr(parameter, DW_AT_call_parameter, &at)
                                  ?: dwarf_attr(parameter, DW_AT_abstract_origin, &at),
                              &formal) &&

@@ -69,6 +69,7 @@ struct source {
     struct hw_unit_copy *copy;
     const struct hw_unit_index *unit;
     const struct hw_rows *rows;
+    const struct hw_moves *moves;
     const struct hw_moved_func *func;
     const struct hw_source_row *current; // it holds at the end of the new code so far
     bool was_interrupted;                // by the rows of other code
@@ -109,11 +110,23 @@ static const struct hw_source_row *naming_row(const struct source *source, struc
     return before && !is_same_line(before, after ?: &group.at[group.count - 1]) ? before : NULL;
 }
 
+static const struct hw_source_row *first_of(const struct source *source,
+                                            const struct hw_source_row *old)
+{
+    return old->first == HW_NONE ? NULL : &source->rows->at[old->first];
+}
+
 static bool stays_in_copy(const struct source *source, const struct hw_source_row *old)
 {
-    const struct hw_source_row *first =
-        old->first == HW_NONE ? NULL : &source->rows->at[old->first];
+    const struct hw_source_row *first = first_of(source, old);
     return first && first->is_copied && !first->stands_alone;
+}
+
+// Whether a statement here would take the breakpoint from the first one, which is yet to come.
+static bool would_hide_first(const struct source *source, const struct hw_source_row *old)
+{
+    const struct hw_source_row *first = first_of(source, old);
+    return first && !first->is_copied && hw_next_run_at(source->moves, first->row.address, NULL);
 }
 
 static bool stays_in_original(const struct source *source, const struct hw_source_row *old)
@@ -145,6 +158,7 @@ static hw_error *put_group(const struct source *source, struct group group, uint
     HW_EACH_OF (old, group.at, group.count)
         old->is_copied = true;
     const struct hw_source_row *naming = naming_row(source, group, stays_in_copy);
+    naming = naming && would_hide_first(source, naming) ? NULL : naming;
     if (source->copy->borrowed == address) {
         naming = &group.at[group.count - 1]; // or gdb would name it after the dropped statement
         HW_EACH_OF (old, group.at, group.count)
@@ -169,8 +183,22 @@ static hw_error *put_groups(struct source *source, const struct hw_run *run, siz
     return NULL;
 }
 
+// The scope of the instruction that dropped code stands before, or HW_NONE for inlined code.
+static uint32_t host_scope(const struct source *source, const struct hw_run *run,
+                           const struct hw_run *end)
+{
+    while (run < end && run->output_size == 0)
+        run++;
+    if (run == end || run->is_inlined)
+        return HW_NONE;
+    const struct hw_source_row *host =
+        run->is_tail ? source->current : hw_row_at(source->rows, run->input);
+    return host ? host->scope : HW_NONE;
+}
+
 // Of dropped code, only the places of breakpoints are kept.
-static hw_error *put_dropped(struct source *source, const struct hw_run *run, bool precedes_inlined)
+static hw_error *put_dropped(struct source *source, const struct hw_run *run,
+                             const struct hw_run *end)
 {
     const struct hw_rows *rows = source->rows;
     for (size_t i = hw_rows_from(rows, run->input);
@@ -179,7 +207,7 @@ static hw_error *put_dropped(struct source *source, const struct hw_run *run, bo
         if (!old->row.is_stmt || old->first != i || old->is_forgotten)
             continue;
         old->is_copied = source->was_interrupted = true;
-        old->stands_alone = precedes_inlined;
+        old->stands_alone = host_scope(source, run, end) != old->scope;
         source->copy->borrowed = run->output;
         HW_TRY(put_row(source, old->row, run->output, true));
     }
@@ -189,7 +217,7 @@ static hw_error *put_dropped(struct source *source, const struct hw_run *run, bo
 static hw_error *put_run(struct source *source, const struct hw_run *run, const struct hw_run *end)
 {
     if (run->output_size == 0)
-        return put_dropped(source, run, run + 1 < end && run[1].is_inlined);
+        return put_dropped(source, run, end);
     if (run->is_tail)
         return NULL;
     const struct hw_rows *rows = source->rows;
@@ -213,6 +241,8 @@ struct inlining {
     const struct hw_inlined_call *next_call, *calls_end;
     struct source source; // without rows if its code is to have the line of the call
     const struct hw_run *next_run, *end;
+    const struct hw_run *dropped; // the caller's last run, if it is that
+    struct hw_span forgotten;     // calls whose statements are yet to be put
 };
 
 static hw_error *begin_call(struct hw_unit_copy *copy, struct inlining *inlining)
@@ -222,18 +252,51 @@ static hw_error *begin_call(struct hw_unit_copy *copy, struct inlining *inlining
     inlining->source = (struct source){0};
     if (!site || !site->rows->count || (site->scope && !site->callee.addr))
         return NULL;
-    inlining->source = (struct source){copy, site->unit, &copy->inlined_rows, callee->funcs.at};
+    inlining->source =
+        (struct source){copy, site->unit, &copy->inlined_rows, callee, callee->funcs.at};
     inlining->next_run = callee->runs.at;
     inlining->end = callee->runs.at + callee->runs.count;
     return hw_rows_cut(&copy->inlined_rows, site->rows, (struct hw_span){0, UINT64_MAX});
+}
+
+// gdb forgets a statement where one of another file begins. So a call that has found no instruction
+// of the caller's to stand before stands again at the next one.
+static void note_forgotten(const struct source *caller, struct inlining *inlining)
+{
+    const struct source *callee = &inlining->source;
+    const struct hw_run *call = inlining->dropped;
+    if (!call || !callee->rows || callee->rows->count == 0)
+        return;
+    const struct hw_source_row *row = hw_row_at(caller->rows, call->input + call->input_size);
+    if (!row || (callee->unit == caller->unit && callee->rows->at->row.file == row->row.file))
+        return;
+    if (inlining->forgotten.end + 1 != call->input) // the last byte of a call is not dropped
+        inlining->forgotten.start = call->input;
+    inlining->forgotten.end = call->input + call->input_size;
+}
+
+static hw_error *put_own(struct source *caller, struct inlining *inlining, const struct hw_run *run,
+                         const struct hw_run *end)
+{
+    struct hw_span calls = inlining->forgotten;
+    inlining->dropped = run->output_size ? NULL : run;
+    if (calls.start < calls.end && hw_run_is_copied(run) && run->input != calls.end) {
+        const struct hw_run again[] = {{calls.start, run->output, calls.end - calls.start}, *run};
+        inlining->forgotten = (struct hw_span){0};
+        HW_TRY(put_dropped(caller, again, again + HW_COUNT(again)));
+    }
+    return put_run(caller, run, end);
 }
 
 static hw_error *put_inlined(struct source *caller, struct inlining *inlining,
                              const struct hw_run *run)
 {
     if (inlining->next_call != inlining->calls_end &&
-        inlining->next_call->callee.funcs.at->output <= run->output)
+        inlining->next_call->callee.funcs.at->output <= run->output) {
         HW_TRY(begin_call(caller->copy, inlining));
+        note_forgotten(caller, inlining);
+    }
+    inlining->dropped = NULL;
     if (!inlining->source.rows)
         return put_run(caller, run, run + 1);
     inlining->source.was_interrupted |= !caller->was_interrupted;
@@ -244,18 +307,60 @@ static hw_error *put_inlined(struct source *caller, struct inlining *inlining,
     return NULL;
 }
 
+// The first row after the prologue: the one that says so, or else the second. May be NULL.
+static const struct hw_line_row *body_row(const struct source *source)
+{
+    const struct hw_moved_func *func = source->func;
+    const struct hw_rows *rows = source->rows;
+    const struct hw_line_row *second = NULL;
+    for (size_t i = hw_rows_from(rows, func->input);
+         i < rows->count && rows->at[i].row.address - func->input < func->input_size; i++) {
+        const struct hw_line_row *row = &rows->at[i].row;
+        if (row->ends_prologue)
+            return row;
+        if (!second && row->address > func->input)
+            second = row;
+    }
+    return second;
+}
+
+// A body may begin with the head of a loop, which can be anywhere in the copy. But debuggers take
+// all before that place for prologue, and move its breakpoints there. Returns the run at which the
+// prologue has to end instead, if possible the jump that leaves it, or NULL.
+static const struct hw_run *early_body(uint64_t body, const struct hw_run *run,
+                                       const struct hw_run *end)
+{
+    const struct hw_run *last = NULL, *tail = NULL;
+    for (; run < end && (!hw_run_is_copied(run) || run->input <= body); run++) {
+        if (body - run->input < run->input_size)
+            return NULL;
+        if (hw_run_is_copied(run) && !run->is_inlined)
+            last = run, tail = NULL;
+        else if (run->is_tail && !tail)
+            tail = run;
+    }
+    bool is_padding = tail && run < end && tail->input == run->input;
+    return tail && !is_padding ? tail : last;
+}
+
 static hw_error *put_func(struct hw_unit_copy *copy, const struct hw_moved_func *func)
 {
     const struct hw_moves *moves = copy->input->moves;
-    struct source source = {copy, copy->home, &copy->rows, func};
+    struct source source = {copy, copy->home, &copy->rows, moves, func};
     struct inlining inlining = {0};
     if (func->call_count)
         inlining = (struct inlining){moves->calls.at + func->first_call,
                                      moves->calls.at + func->first_call + func->call_count};
     copy->streak = (struct hw_line_streak){0};
     const struct hw_run *run = moves->runs.at + func->first_run, *end = run + func->run_count;
-    for (; run < end; run++)
-        HW_TRY(run->is_inlined ? put_inlined(&source, &inlining, run) : put_run(&source, run, end));
+    const struct hw_line_row *body = body_row(&source);
+    for (const struct hw_run *early = body ? early_body(body->address, run, end) : NULL; run < end;
+         run++) {
+        source.was_interrupted |= run == early;
+        HW_TRY(run == early ? put_row(&source, *body, run->output, false) : NULL);
+        HW_TRY(run->is_inlined ? put_inlined(&source, &inlining, run)
+                               : put_own(&source, &inlining, run, end));
+    }
     hw_line_writer_end(&copy->lines, func->output + func->output_size);
     return NULL;
 }

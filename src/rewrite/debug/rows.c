@@ -43,6 +43,12 @@ size_t hw_rows_from(const struct hw_rows *rows, uint64_t address)
     return hw_lower_bound(rows->at, rows->count, row.address, address);
 }
 
+const struct hw_source_row *hw_row_at(const struct hw_rows *rows, uint64_t address)
+{
+    size_t next = hw_rows_from(rows, address + 1);
+    return next ? &rows->at[next - 1] : NULL;
+}
+
 void hw_rows_enter_scope(struct hw_rows *rows, const hw_span_vec *spans)
 {
     rows->scope_count++;

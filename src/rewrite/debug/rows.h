@@ -33,6 +33,8 @@ hw_error *hw_rows_find_firsts(struct hw_rows *rows);
 hw_error *hw_rows_cut(struct hw_rows *part, const struct hw_rows *rows, struct hw_span span);
 // The index of the first row at or above `address`, or their count.
 size_t hw_rows_from(const struct hw_rows *rows, uint64_t address);
+// The last row at or below `address`, or NULL.
+const struct hw_source_row *hw_row_at(const struct hw_rows *rows, uint64_t address);
 
 // The rows of one line that follow each other.
 struct hw_line_streak {

@@ -107,6 +107,26 @@ static hw_error *begin_inlined_call(struct reducer *it, const struct hw_copied_i
         {callee->address, it->copy->address + insn->offset, callee->size, .is_inlined = true});
 }
 
+// A block of a callee may have no code left, if it was a return or a jump. Those that follow
+// `block` stand before its last instruction, because what follows them need not be the callee's any
+// more.
+static hw_error *drop_successors(struct reducer *it, const struct hw_block *block, uint32_t output)
+{
+    const struct hw_copy *copy = it->copy;
+    const struct hw_copied_block *part =
+        copy->blocks.at + hw_rank(copy->blocks.at, copy->blocks.count, offset, output);
+    for (; part < hw_vec_last(&copy->blocks) && part->part == HW_PART_MORE; part++) {
+        uint32_t id = part->offset == part[1].offset
+                          ? hw_block_starting_at(it->cfg, part->input - func_of(it)->input)
+                          : HW_NONE;
+        if (id != HW_NONE &&
+            hw_edge_between(it->cfg, (uint32_t)(block - it->cfg->blocks), id) != HW_NONE)
+            HW_TRY(add_run(
+                it, (struct hw_run){it->cfg->blocks[id].offset, output, it->cfg->blocks[id].size}));
+    }
+    return NULL;
+}
+
 // Takes what is left of one block of a callee, and moves `*next` past it.
 static hw_error *add_inlined_block(struct reducer *it, const struct hw_copied_insn **next,
                                    const struct hw_copied_insn *end)
@@ -118,9 +138,9 @@ static hw_error *add_inlined_block(struct reducer *it, const struct hw_copied_in
         HW_TRY(begin_inlined_call(it, first, callee));
     struct reducer inner = {&hw_vec_last(&it->moves->calls)->callee, it->cfgs, it->copy,
                             it->cfgs->by_func[id]};
+    const struct hw_block *block =
+        &inner.cfg->blocks[hw_block_at(inner.cfg, first->inlined - callee->address)];
     if (first->role != HW_ROLE_JUMP) {
-        const struct hw_block *block =
-            &inner.cfg->blocks[hw_block_at(inner.cfg, first->inlined - callee->address)];
         inner.reached = block->offset;
         inner.end = block->offset + block->size;
     }
@@ -130,30 +150,42 @@ static hw_error *add_inlined_block(struct reducer *it, const struct hw_copied_in
             (last[1].inlined > last->inlined && last[1].inlined < callee->address + inner.end)))
         last++;
     HW_TRY(add_for_call(it, first, last));
-    for (; *next <= last; ++*next)
+    for (; *next <= last; ++*next) {
+        HW_TRY(*next == last && inner.end ? drop_successors(&inner, block, last->offset) : NULL);
         HW_TRY(add_insn(&inner, *next, (uint32_t)((*next)->inlined - callee->address),
                         *next == last ? inner.end : 0));
+    }
     return NULL;
 }
 
-// A breakpoint on an inlined call stands before the instruction before, if execution has to come
-// that way: gdb forgets a statement where one of another file begins.
-static uint32_t inlined_call_after(const struct reducer *it, const struct hw_copied_insn *insn)
+// How far the dropped code reaches that stands before an instruction which is not its block's last.
+// An inlined call does: gdb forgets a statement where one of another file begins. So does a jump
+// that has traded its target with the branch.
+static uint32_t dropped_after(const struct reducer *it, const struct hw_copied_insn *insn)
 {
-    return insn->role == HW_ROLE_PLAIN && is_inlined(insn + 1) &&
-                   !hw_sorted_has(&it->copy->detours, insn[1].origin)
+    if (insn->role == HW_ROLE_TRANSFER && insn[1].role == HW_ROLE_JUMP && !insn[1].inlined)
+        return it->end;
+    return insn->role == HW_ROLE_PLAIN && is_inlined(insn + 1)
                ? original_end(it, insn[1].origin) - 1
                : 0;
 }
 
-// The instructions from `insn` to `end` include the padding before the next block.
-static hw_error *add_block(struct reducer *it, const struct hw_block *block,
+// Whether a block that ends in a branch and a jump now runs on into the jump's target.
+static bool runs_into(const struct hw_cfg *cfg, const struct hw_block *block, uint32_t next)
+{
+    return block && block->exit == HW_EXIT_BRANCH_JUMP && block->edge_count == 2 &&
+           cfg->edges[block->first_edge + 1] == next;
+}
+
+// The instructions from `insn` to `end` include the padding before the block `next`.
+static hw_error *add_block(struct reducer *it, const struct hw_block *block, uint32_t next,
                            const struct hw_copied_insn *insn, const struct hw_copied_insn *end)
 {
     it->reached = block ? block->offset : 0;
     it->end = block ? block->offset + block->size : 0;
     it->call = HW_NONE;
     func_of(it)->has_tail_call |= block && block->exit == HW_EXIT_TAIL_CALL;
+    uint32_t dropped_end = runs_into(it->cfg, block, next) ? block->last_offset : it->end;
     const struct hw_copied_insn *padding = end;
     while (padding > insn && padding[-1].role == HW_ROLE_ADDED)
         padding--;
@@ -172,9 +204,33 @@ static hw_error *add_block(struct reducer *it, const struct hw_block *block,
                  insn[1].origin == insn->origin)
             it->lead += insn->size;
         else
-            HW_TRY(add_insn(it, insn, insn->origin,
-                            has_more ? inlined_call_after(it, insn) : it->end));
+            HW_TRY(
+                add_insn(it, insn, insn->origin, has_more ? dropped_after(it, insn) : dropped_end));
         insn++;
+    }
+    return NULL;
+}
+
+// To a debugger, a jump is no detour if it leads past the place where its instruction now stands.
+static hw_error *add_detours(struct hw_moves *moves, const struct hw_copy *copy)
+{
+    hw_u64_vec *detours = &moves->detours;
+    if (copy->patch_size) // it counts as one
+        HW_TRY(hw_vec_push(detours, copy->original.address + copy->patch_offset));
+    HW_EACH (offset, &copy->detours)
+        for (uint32_t at = 0; at <= copy->detour_lead; at += moves->detour_size)
+            if (*offset >= copy->patch_offset + copy->patch_size)
+                HW_TRY(hw_vec_push(detours, copy->original.address + *offset + at));
+    const struct hw_moved_func *func = hw_vec_last(&moves->funcs);
+    HW_EACH_OF (run, moves->runs.at + func->first_run, func->run_count) {
+        size_t rank = run->output_size
+                          ? 0
+                          : hw_rank_sized(detours->at, detours->count, sizeof(uint64_t), 0,
+                                          sizeof(uint64_t), run->input + run->input_size - 1);
+        if (rank && detours->at[rank - 1] >= run->input &&
+            hw_copy_forward(copy, detours->at[rank - 1]) > run->output)
+            memmove(detours->at + rank - 1, detours->at + rank,
+                    (detours->count-- - rank) * sizeof *detours->at);
     }
     return NULL;
 }
@@ -190,24 +246,19 @@ static hw_error *add_copy(struct hw_moves *moves, const struct hw_copy *copy,
     const struct hw_copied_insn *end = copy->insns.at;
     HW_EACH (block, &copy->blocks) {
         const struct hw_copied_insn *first = end;
-        if (block != hw_vec_last(&copy->blocks) && block[1].part == HW_PART_MORE)
+        bool is_last = block == hw_vec_last(&copy->blocks);
+        if (!is_last && block[1].part == HW_PART_MORE)
             continue;
-        uint32_t next = block == hw_vec_last(&copy->blocks) ? copy->size : block[1].offset;
+        uint32_t next = is_last ? copy->size : block[1].offset;
         while (end < copy->insns.at + copy->insns.count && end->offset < next)
             end++;
-        bool is_patch_target = copy->patch_size && block == hw_vec_last(&copy->blocks);
-        HW_TRY(add_block(
-            &it,
-            block->part == HW_PART_RARE || is_patch_target ? NULL : &it.cfg->blocks[block->block],
-            first, end));
+        bool is_added = block->part == HW_PART_RARE || (is_last && copy->patch_size);
+        HW_TRY(add_block(&it, is_added ? NULL : &it.cfg->blocks[block->block],
+                         is_last ? HW_NONE : block[1].block, first, end));
+        // What no instruction of the block runs as often as stands where it leads.
+        HW_TRY(is_last ? NULL : drop_until(&it, it.end, next));
     }
-    if (copy->patch_size) // to a debugger, it is one more detour
-        HW_TRY(hw_vec_push(&moves->detours, copy->original.address + copy->patch_offset));
-    HW_EACH (offset, &copy->detours)
-        for (uint32_t at = 0; at <= copy->detour_lead; at += moves->detour_size)
-            if (*offset >= copy->patch_offset + copy->patch_size)
-                HW_TRY(hw_vec_push(&moves->detours, copy->original.address + *offset + at));
-    return NULL;
+    return add_detours(moves, copy);
 }
 
 hw_error *hw_moves_from_map(struct hw_moves *moves, const struct hw_address_map *map,
