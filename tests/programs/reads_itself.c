@@ -37,7 +37,7 @@ struct range {
     const void *start, *end;
 } ranges[] = {{"one", first, middle}, {"two", middle, last}};
 int range_count = 2;
-#elif KIND == 7
+#elif KIND == 7 || KIND == 21
 static const void *volatile range_start, *volatile range_end;
 
 __attribute__((constructor)) static void remember(void)
@@ -180,6 +180,10 @@ OPAQUE uint64_t inspect(void)
 #elif KIND == 20               // a hash of a function that is looked up by name
     const unsigned char *code = dlsym(dlopen(NULL, RTLD_NOW), "middle");
     return hash(code, code + 24);
+#elif KIND == 21               // a hash of a range whose variables are named in many places
+#define FIVE(statement) statement statement statement statement statement
+    FIVE(FIVE(if (!range_start || !range_end) abort();))
+    return hash(range_start, range_end);
 #else                          // a hash of all code
     return hash((const unsigned char *)bystander, etext);
 #endif

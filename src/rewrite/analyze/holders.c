@@ -5,7 +5,9 @@
 
 enum { MAX_ROUNDS = 4, MAX_ROW_SIZE = 64 };
 
-// What a program fills and then names more often than this is for its callbacks.
+// What a program fills and then names more often than this meets all kinds of other addresses, so
+// it bounds no wide range. If it only has a route to code, it is a runtime's state or an allocator,
+// and that code is a callback.
 enum { MAX_MENTIONS = 16 };
 
 uint64_t hw_slot_behind(const struct hw_analyzer *analyzer, uint64_t address)
@@ -93,12 +95,33 @@ static hw_error *find_crowded(struct round *round)
     return NULL;
 }
 
+// Whether a mention gives an address of code itself, and not just a route to one.
+static bool gives_code(const struct hw_analyzer *analyzer, uint64_t target)
+{
+    const hw_holder_vec *holders = &analyzer->holders;
+    uint64_t slot = hw_is_code_address(analyzer, target) ? hw_slot_behind(analyzer, target) : target;
+    uint64_t address = hw_slot_value(analyzer, slot) ?: target;
+    uint64_t end = address + (hw_is_code_address(analyzer, address) ? 1 : MAX_ROW_SIZE);
+    for (size_t at = hw_lower_bound(holders->at, holders->count, address, address);
+         at < holders->count && holders->at[at].address < end; at++)
+        if (holders->at[at].route.length == 0 &&
+            (holders->at[at].address == address || holders->at[at].base == address))
+            return true;
+    return false;
+}
+
 static hw_error *follow_starts(void *context, size_t index, unsigned worker)
 {
     const struct round *round = context;
-    HW_EACH (start, &round->starts.at[index])
-        if (!hw_sorted_has(&round->crowded, start->target))
-            HW_TRY(hw_follow(round->analyzer, worker, *start, NULL, &round->chunks[index]));
+    struct hw_findings *found = &round->chunks[index];
+    HW_EACH (start, &round->starts.at[index]) {
+        bool is_crowded = hw_sorted_has(&round->crowded, start->target);
+        size_t at = found->refs.count;
+        if (!is_crowded || gives_code(round->analyzer, start->target))
+            HW_TRY(hw_follow(round->analyzer, worker, *start, NULL, found));
+        for (; is_crowded && at < found->refs.count; at++)
+            found->refs.at[at].uses |= HW_USE_DOUBTFUL;
+    }
     return NULL;
 }
 
