@@ -29,7 +29,11 @@ double hw_unseen_in_traces(const struct hw_traces *traces)
             count += (double)traces->traces.at[next].count;
         tally(&sum, is_branch ? count : 0);
     }
-    return sum.total ? sum.once / sum.total : 0;
+    // A burst repeats its own branches, and says nothing of the phases that no burst has met. What
+    // has not turned up in n trials has a chance of 1 in 2n + 2 (Jeffreys).
+    const struct hw_read_stats *read = &traces->stats;
+    double unmet = read->bursts && !read->records ? 0.5 / ((double)read->bursts + 1) : 0;
+    return sum.total ? fmax(sum.once / sum.total, unmet) : 0;
 }
 
 double hw_unseen_in_counts(const struct hw_counts *counts)

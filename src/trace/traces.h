@@ -51,6 +51,7 @@ enum hw_drop {
 struct hw_read_stats {
     uint64_t samples;        // in recordings, dropped ones included
     uint64_t branch_entries; // in the samples that were kept
+    uint64_t bursts;         // the separate moments at which those were taken
     uint64_t dropped[HW_DROP_COUNT];
     uint64_t records; // in pre-aggregated text
 };

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import (BAD_USAGE, PROGRAMS, assemble, compile_program, hotweld, perf2bolt, refusal,
                      run, symbols)
+from perfdata import Recording
 from reporting import loop_program, report, verdict
 from synthetic import disassemble
 
@@ -299,3 +300,15 @@ def test_bad_usage(loop):
     before = profile.read_bytes()
     refusal("report", binary, "-p", profile, "--html", profile, status=BAD_USAGE)
     assert profile.read_bytes() == before
+
+
+@pytest.mark.parametrize("bursts, level", [(2, "problem"), (15, "note"), (40, None)])
+def test_a_few_bursts_are_thin_however_often_they_repeat_themselves(loop, bursts, level):
+    at = symbols(loop[0])
+    recording = Recording()
+    recording.load(loop[0])
+    for i in range(400):
+        recording.sample(branches=[(at["outer"] + 8, at["outer"] + 1)] * 8,
+                         time=2000 + i * bursts // 400)
+    recording.save()
+    assert verdict(report(loop[0], "perf.data")).get("density", {}).get("level") == level

@@ -237,5 +237,6 @@ hw_error *hw_recording_extract(const struct hw_recording *recording, const struc
            kept.samples - kept.samples_with_branches - kept.samples_passed_over);
     hw_add(&traces->stats.dropped[HW_DROP_OTHER_EVENT], kept.samples_passed_over);
     hw_add(&traces->stats.branch_entries, kept.branch_entries);
+    hw_add(&traces->stats.bursts, kept.bursts);
     return extract_traces(&extraction, kept.branch_entries);
 }

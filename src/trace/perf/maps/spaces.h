@@ -16,6 +16,7 @@ struct hw_region {
 
 struct hw_figures {
     uint64_t samples, samples_with_branches, samples_passed_over, branch_entries;
+    uint64_t bursts; // runs of samples that have one time
 };
 
 static inline void hw_figures_add(struct hw_figures *sum, const struct hw_figures *more)
@@ -24,6 +25,7 @@ static inline void hw_figures_add(struct hw_figures *sum, const struct hw_figure
     sum->samples_with_branches += more->samples_with_branches;
     sum->samples_passed_over += more->samples_passed_over;
     sum->branch_entries += more->branch_entries;
+    sum->bursts += more->bursts;
 }
 
 struct hw_space {

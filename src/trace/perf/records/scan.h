@@ -32,6 +32,7 @@ struct hw_scanner {
     uint64_t rounds;              // how often the recorder has emptied all its buffers
 
     uint64_t order, latest_time;
+    uint64_t burst_time; // of the last sample that was resolved
     struct hw_mapped {
         uint32_t pid;
         uint32_t object; // HW_NONE if it is anonymous
