@@ -20,7 +20,7 @@ __attribute__((used)) static void check(char **stack)
 }
 
 #ifdef __arm__
-__asm__(".globl _start; _start: mov r0, sp; b check");
+__asm__(".globl _start; .type _start, %function; _start: mov r0, sp; b check");
 #else
 __asm__(".globl _start; _start: push %esp; call check");
 #endif

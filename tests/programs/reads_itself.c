@@ -184,7 +184,7 @@ OPAQUE uint64_t inspect(void)
 #define FIVE(statement) statement statement statement statement statement
     FIVE(FIVE(if (!range_start || !range_end) abort();))
     return hash(range_start, range_end);
-#else                          // a hash of all code
+#else // a hash of all code
     return hash((const unsigned char *)bystander, etext);
 #endif
 }

@@ -99,7 +99,8 @@ static hw_error *find_crowded(struct round *round)
 static bool gives_code(const struct hw_analyzer *analyzer, uint64_t target)
 {
     const hw_holder_vec *holders = &analyzer->holders;
-    uint64_t slot = hw_is_code_address(analyzer, target) ? hw_slot_behind(analyzer, target) : target;
+    uint64_t slot =
+        hw_is_code_address(analyzer, target) ? hw_slot_behind(analyzer, target) : target;
     uint64_t address = hw_slot_value(analyzer, slot) ?: target;
     uint64_t end = address + (hw_is_code_address(analyzer, address) ? 1 : MAX_ROW_SIZE);
     for (size_t at = hw_lower_bound(holders->at, holders->count, address, address);

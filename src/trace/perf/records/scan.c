@@ -333,8 +333,9 @@ hw_error *hw_scan_resolve(struct hw_scanner *scanner, struct hw_batch *batch)
         bool has_time = sample->moment.time && recording->aux_kind != HW_AUX_ARM_SPE;
         bool starts_burst = !has_time || sample->moment.time != scanner->burst_time;
         scanner->burst_time = sample->moment.time;
-        hw_figures_add(&run, &(struct hw_figures){1, sample->entry_count > 0, sample->is_passed_over,
-                                                  sample->entry_count, starts_burst});
+        hw_figures_add(&run,
+                       &(struct hw_figures){1, sample->entry_count > 0, sample->is_passed_over,
+                                            sample->entry_count, starts_burst});
         recording->totals.orphans += !(space && space->is_whole) && !(sample->ip >> 63);
         sample->space = space && space->region_count ? space : NULL;
     }
