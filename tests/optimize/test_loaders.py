@@ -123,6 +123,12 @@ def test_a_large_bss_costs_no_randomization_and_may_be_stripped(zeros):
         assert run(f"./{strip}").stdout == "in a note 7 1 1\n"
 
 
+def test_a_fixed_program_needs_no_addresses_for_the_hole():
+    program = assemble("program", "func f; ret; end f; .bss; .zero 20000000")
+    new = shuffle(program)
+    assert new.phoff > PAGE and sum(load.size for load in new.loads) < 20100000
+
+
 def test_a_marked_plt_is_used_and_its_addends_are_no_labels():
     library = assemble("library", """
         func callee; mov $100000, %eax; ret; end callee

@@ -10,6 +10,7 @@ BUILDS = {
     "pie": ("gcc", []),
     "fixed": ("gcc", ["-no-pie"]),
     "lld": ("gcc", ["-fuse-ld=lld", "-B/usr/lib/llvm-22/bin"]),
+    "large-bss": ("gcc", ["-Wl,-z,ibt", "zeros.c"]),
     "static": ("gcc", ["-static"]),
     "static-pie": ("gcc", ["-static-pie"]),
     "musl": ("musl-gcc", []),
@@ -52,6 +53,7 @@ def optimize_into_root(source, path):
 def test_all_start_and_find_their_headers():
     for library in (GLIBC, MUSL, "/lib/x86_64-linux-gnu/libc.so.6"):
         optimize_into_root(library, library)
+    Path("zeros.c").write_text("char more_zeros[5 << 20];")
     for name, (compiler, flags) in BUILDS.items():
         program = compile_program(name, PROGRAMS / "headers.c", *flags, compiler=compiler)
         out = optimize_into_root(program, f"/bin/{name}")

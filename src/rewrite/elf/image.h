@@ -29,7 +29,7 @@ struct hw_image {
     uint64_t shift_start, shift;
     // As large as .bss, so these bytes of `file` are never touched. On the disk they are zeros.
     uint64_t hole_start, hole_end;
-    Elf64_Phdr filler; // maps the hole, if the program headers follow it
+    Elf64_Phdr filler; // a PT_LOAD for the hole, if it needs one
     // The segment for code and unwind tables starts here, and grows with the file.
     uint64_t code_offset, code_address, code_alignment;
     uint64_t data_offset, data_address;

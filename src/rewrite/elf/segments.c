@@ -7,9 +7,10 @@
 //   e_phoff. So its address minus its offset is that of the first segment.
 // - perf takes that difference from .text for all code, and gives the variables in .bss offsets as
 //   if they were in the file. So the new code keeps the difference, after a hole as large as .bss.
-// - Both strips close a hole, and GNU strip puts the table right behind the segment before it. So
-//   what lies before the table in the file is a segment too, the filler. It is mapped last, since
-//   .bss has its addresses. A large alignment would also keep the hole, but randomize less.
+// - Both strips close any hole that the next segment's alignment does not explain, and GNU strip
+//   puts the table right behind the segment before it. So a small one comes first, as an anchor. In
+//   a position-independent file its alignment would cost address randomization. There the hole is a
+//   segment itself, the filler, which is mapped last because .bss has its addresses.
 // - GNU strip wants the table at the start of a segment that has a section. eu-strip clears all
 //   that is in no section, so the table has one, of the type that GNU strip ignores.
 // - Linux before 6.7 clears only what follows the last segment of a dynamic linker, and fails if
@@ -78,9 +79,10 @@ static hw_error *insert_load(struct hw_image *image, Elf64_Phdr added)
 }
 
 // Adds a PT_LOAD of zeros. What the file skips to get to the first is the hole.
-static hw_error *add_load_at(struct hw_image *image, uint32_t flags, uint64_t size, uint64_t offset,
-                             uint64_t address, uint64_t alignment)
+static hw_error *add_load_at(struct hw_image *image, uint32_t flags, uint64_t size,
+                             uint64_t address, uint64_t bias, uint64_t alignment)
 {
+    uint64_t offset = address - bias;
     if (image->hole_end == 0) {
         image->hole_start = image->file.size;
         image->hole_end = offset;
@@ -99,8 +101,7 @@ static hw_error *add_load(struct hw_image *image, uint32_t flags, uint64_t size,
                           uint64_t alignment)
 {
     bias &= -alignment;
-    uint64_t address = next_address(image, bias, alignment);
-    return add_load_at(image, flags, size, address - bias, address, alignment);
+    return add_load_at(image, flags, size, next_address(image, bias, alignment), bias, alignment);
 }
 
 // Adds a section for `size` bytes at `offset` of the file, which `load` maps.
@@ -150,6 +151,43 @@ static Elf64_Phdr *spare_segment(const struct hw_image *image)
     return says_nothing ? segment : find_segment(image, PT_NULL, 0);
 }
 
+// The alignment that keeps strip from closing the hole.
+static uint64_t keeping_alignment(const struct hw_image *image, const Elf64_Phdr *first)
+{
+    uint64_t page = page_size(image);
+    for (uint64_t alignment = page; alignment <= INT32_MAX; alignment *= 2) {
+        uint64_t bias = bias_of(first) & -alignment;
+        if (next_address(image, bias, page) - bias - image->file.size < alignment)
+            return alignment;
+    }
+    return page;
+}
+
+static hw_error *add_anchor(struct hw_image *image, const Elf64_Phdr *first)
+{
+    uint64_t page = page_size(image), alignment = keeping_alignment(image, first);
+    HW_TRY(add_load(image, PF_R, page, bias_of(first) & -alignment, page));
+    Elf64_Phdr *load = last_load(image);
+    load->p_align = alignment;
+    return add_section(image, ".hotweld.anchor", load, load->p_offset, page);
+}
+
+// GNU strip orders the file by physical address, so the filler has one just below the table's.
+static void plan_filler(struct hw_image *image, const Elf64_Phdr *table)
+{
+    uint64_t page = page_size(image), start = hw_align_up(image->hole_start, page);
+    uint64_t size = table->p_offset - start;
+    image->filler = (Elf64_Phdr){PT_LOAD, PF_R, start, 0, table->p_paddr - page, size, size, page};
+}
+
+static hw_error *map_filler(struct hw_image *image, uint64_t address)
+{
+    Elf64_Phdr *filler = &image->filler;
+    filler->p_vaddr = address;
+    HW_TRY(insert_load(image, *filler));
+    return add_section(image, ".hotweld.filler", filler, filler->p_offset, filler->p_filesz);
+}
+
 // The old table stays for Linux before 6.12, which looks for a build-id through it in any case.
 static hw_error *keep_old_table(struct hw_image *image)
 {
@@ -164,14 +202,16 @@ static hw_error *move_table(struct hw_image *image, size_t count)
 {
     uint64_t size = count * sizeof(Elf64_Phdr);
     HW_TRY(keep_old_table(image));
-    uint64_t page = page_size(image), bias = bias_of(find_segment(image, PT_LOAD, 0)) & -page;
-    uint64_t address = next_address(image, bias, page) + page, offset = address - bias;
-    uint64_t start = hw_align_up(image->file.size, page);
-    // GNU strip orders the file by physical address.
-    image->filler =
-        (Elf64_Phdr){PT_LOAD, PF_R, start, 0, address - page, offset - start, offset - start, page};
-    HW_TRY(add_load_at(image, PF_R, size + OWN_SECTION_SIZE, offset, address, page));
+    const Elf64_Phdr first = *find_segment(image, PT_LOAD, 0);
+    uint64_t page = page_size(image), bias = bias_of(&first) & -page;
+    bool is_fixed = image->header.e_type == ET_EXEC;
+    if (is_fixed)
+        HW_TRY(add_anchor(image, &first));
+    uint64_t address = next_address(image, bias, page) + (is_fixed ? 0 : page);
+    HW_TRY(add_load_at(image, PF_R, size + OWN_SECTION_SIZE, address, bias, page));
     const Elf64_Phdr *load = last_load(image);
+    if (!is_fixed)
+        plan_filler(image, load);
     Elf64_Phdr *self = find_segment(image, PT_PHDR, 0);
     image->header.e_phoff = load->p_offset;
     if (self)
@@ -250,14 +290,6 @@ static void follow_section(struct hw_image *image, uint32_t type, const char *na
     const Elf64_Shdr *at = &section->header;
     *segment = (Elf64_Phdr){type,        PF_R,        at->sh_offset, at->sh_addr,
                             at->sh_addr, at->sh_size, at->sh_size,   at->sh_addralign};
-}
-
-static hw_error *map_filler(struct hw_image *image, uint64_t address)
-{
-    Elf64_Phdr *filler = &image->filler;
-    filler->p_vaddr = address;
-    HW_TRY(insert_load(image, *filler));
-    return add_section(image, ".hotweld.filler", filler, filler->p_offset, filler->p_filesz);
 }
 
 hw_error *hw_image_end_segments(struct hw_image *image)
