@@ -129,6 +129,17 @@ def test_a_fixed_program_needs_no_addresses_for_the_hole():
     assert new.phoff > PAGE and sum(load.size for load in new.loads) < 20100000
 
 
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
+def test_text_that_is_shifted_for_huge_pages_may_be_stripped(kind):
+    program = assemble("program", "func f; .fill 60000, 5, 0xb8; ret; end f; .data; .quad 1",
+                       kind, *BUILDS["lld"])
+    new = shuffle(program)
+    assert new.sections[RENAMED[".text"]].offset > Elf(program).sections[".text"].offset
+    for strip in STRIPS:
+        assert run(strip, "fast", "-o", strip).stderr == ""
+        assert_loadable(Elf(strip))
+
+
 def test_a_marked_plt_is_used_and_its_addends_are_no_labels():
     library = assemble("library", """
         func callee; mov $100000, %eax; ret; end callee

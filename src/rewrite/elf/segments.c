@@ -151,13 +151,13 @@ static Elf64_Phdr *spare_segment(const struct hw_image *image)
     return says_nothing ? segment : find_segment(image, PT_NULL, 0);
 }
 
-// The alignment that keeps strip from closing the hole.
+// The alignment that keeps strip from closing the hole. It closes the gap of shift_text() too.
 static uint64_t keeping_alignment(const struct hw_image *image, const Elf64_Phdr *first)
 {
     uint64_t page = page_size(image);
     for (uint64_t alignment = page; alignment <= INT32_MAX; alignment *= 2) {
         uint64_t bias = bias_of(first) & -alignment;
-        if (next_address(image, bias, page) - bias - image->file.size < alignment)
+        if (next_address(image, bias, page) - bias - image->file.size + image->shift < alignment)
             return alignment;
     }
     return page;
@@ -180,10 +180,12 @@ static void plan_filler(struct hw_image *image, const Elf64_Phdr *table)
     image->filler = (Elf64_Phdr){PT_LOAD, PF_R, start, 0, table->p_paddr - page, size, size, page};
 }
 
+// After shift_text() the file has a large alignment anyway, which can make up for that gap.
 static hw_error *map_filler(struct hw_image *image, uint64_t address)
 {
     Elf64_Phdr *filler = &image->filler;
-    filler->p_vaddr = address;
+    filler->p_align = image->shift ? image->code_alignment : filler->p_align;
+    filler->p_vaddr = address + (filler->p_offset - address) % filler->p_align;
     HW_TRY(insert_load(image, *filler));
     return add_section(image, ".hotweld.filler", filler, filler->p_offset, filler->p_filesz);
 }
