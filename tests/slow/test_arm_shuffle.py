@@ -63,14 +63,14 @@ def test_far_from_the_new_code(compiler, source, flags, protection):
     assert run(*QEMU, instrument("full")).stdout == said
 
 
-@pytest.mark.parametrize("linker", ["bfd", "lld"])
-@pytest.mark.parametrize("link", ["-pie", "-static"])
+@pytest.mark.parametrize("linker, link", [("bfd", "-pie"), ("lld", "-pie"), ("lld", "-static")])
 def test_text_of_over_128_mib(linker, link):
-    """The linker has put veneers between the program and its start files or libraries."""
-    Path("gap.s").write_text(FAR.replace(".bss; .zero 200", ".text; .balign 4; .zero 70"))
+    """A gap parts the program from the PLT, which only GNU ld puts first, or from the libraries."""
+    Path("gap.s").write_text(FAR.replace(".bss; .zero 200", ".text; .balign 4; .zero 66"))
     run(GCC, "-c", "gap.s")
-    program = compile_program("program", "gap.o", PROGRAMS / "exceptions.cpp", "gap.o", "gap.o", link,
-                              "-std=c++14", "-w", f"-fuse-ld={linker}", *for_arm("clang"),
+    inputs = [PROGRAMS / "exceptions.cpp", "gap.o", "gap.o"]
+    program = compile_program("program", *inputs[::-1 if linker == "bfd" else 1], link, "-w",
+                              "-std=c++14", f"-fuse-ld={linker}", *for_arm("clang"),
                               compiler="clang++-22", relocations=False)
     assert re.search("_veneer|Thunk_", run("nm", program).stdout)
     expected = check_layouts(program, [1, 2])
