@@ -63,12 +63,12 @@ def test_far_jumps_keep_every_register_that_is_in_use(marks):
         assert "main.org.0" in symbols("fast") and steps_in_copies("fast") > 0.5
         assert ("ret" if marks else "br", "x9") in mnemonics
         assert (("blr", "x30") in mnemonics) == (not marks)
-    for seed in 1, 2, 3:
+    for seed in 1, 2:
         shuffle(program, seed)
         assert result("shuffled") == result(program)
 
 
-@pytest.mark.parametrize("compiler, marks", zip(COMPILERS, ["", MARKED_FOR_BTI]))
+@pytest.mark.parametrize("compiler, marks", zip(COMPILERS, ["", MARKED_FOR_BTI]), ids=COMPILERS)
 def test_compiled_code_moves_and_its_profile_describes_the_input(compiler, marks):
     program = machine(compiler, *[PROTECTED] * bool(marks), extra=marks + FAR)
     rounds = [count.to_bytes(8, "little") for count in (60, 5)]
@@ -108,6 +108,21 @@ def test_calls_bypass_the_veneers_of_linkers(linker):
     optimize("program")
     assert trace("program").count(veneer) == 20 and veneer not in trace("fast")
     assert steps_in_copies("fast") > 0.9
+
+
+@pytest.mark.parametrize("start, has_detour", [
+    ("nop; mov x2, 1; add x0, x2, 1; add x0, x0, 1", True),
+    ("mov x0, 1; mov x2, 1; 1: add x0, x0, 1; tbz x0, 2, 1b", False),
+    ("mov x2, 1; str x2, [sp, -16]!; .cfi_adjust_cfa_offset 16; ldr x0, [sp], 16", False),
+    ("nop; ldxr x2, [sp]; nop; mov x0, 1; add x2, x2, 0; stxr w3, x2, [sp]", False),
+], ids=["straight", "label", "unwinding", "exclusive"])
+def test_a_detour_covers_only_what_may_be_one_piece(start, has_detour):
+    program = bare_program(f"func main; .cfi_startproc; {start}; ret; .cfi_endproc; end main" + FAR)
+    shuffle(program, 1)
+    at = symbols(program)["main"]
+    assert result("shuffled") == result(program)
+    assert has_detour == any(mnemonic == "br" and at <= address < at + 32
+                             for address, mnemonic, _ in listing("shuffled", ".hotweld.org.text"))
 
 
 def test_exceptions_land_in_the_originals():

@@ -88,24 +88,19 @@ static bool is_entered(const hw_op_vec *ops, struct hw_code code, uint32_t first
     return false;
 }
 
-static bool is_exclusive(uint32_t word)
-{
-    return (word & 0x3fa00000) == 0x08000000 || (word & 0xbfa00000) == 0x88200000;
-}
-
 // An exclusive load and its store are sure to succeed in the end only if they lie close together.
 // One block is copied in one piece, and a longer sequence stays where it is. If its parts lie
 // scattered, so does the whole function. Returns its last op.
 static size_t keep_together(hw_op_vec *ops, struct hw_code code, size_t first)
 {
-    enum { MOST = 128 / A64_SIZE };
+    enum { MOST = A64_EXCLUSIVE_SPAN / A64_SIZE };
     size_t last = first;
     bool is_load = a64_bits(a64_word(code, first * A64_SIZE), 22, 1), is_straight = true;
     for (size_t i = first + 1; is_load && last == first && i < HW_MIN(first + MOST, ops->count);
          i++) {
         uint32_t word = a64_word(code, i * A64_SIZE);
         is_straight &= !a64_is_transfer(word);
-        last = is_exclusive(word) && !a64_bits(word, 22, 1) ? i : last;
+        last = a64_is_exclusive(word) && !a64_bits(word, 22, 1) ? i : last;
     }
     bool is_scattered =
         last == first || is_entered(ops, code, ops->at[first].offset, ops->at[last].offset);
@@ -192,7 +187,7 @@ hw_error *hw_a64_decode_ops(struct hw_op_decoder *decoder, struct hw_code code)
             find_pair(ops, code, ops->at[i].offset);
         else if (a64_is_adr(word) && ops->at[i].kind == HW_OP_ADDRESS)
             forget_base(&ops->at[i], code);
-        else if (is_exclusive(word) && i >= sequence_end)
+        else if (a64_is_exclusive(word) && i >= sequence_end)
             sequence_end = keep_together(ops, code, i) + 1;
     }
     HW_EACH (op, ops)

@@ -87,13 +87,24 @@ static bool lengthen(const struct hw_binary *binary, struct hw_ir_insn *insn)
            (!(protections(binary) & GUARDS_RETURNS) && go_through(insn, registers, HW_A64_RETURN));
 }
 
+static bool follows_exclusive_load(const struct hw_binary *binary, uint64_t address)
+{
+    for (uint64_t back = A64_SIZE; back < A64_EXCLUSIVE_SPAN; back += A64_SIZE) {
+        uint32_t word = a64_word_at(binary, address - back);
+        if (a64_is_exclusive(word) || a64_is_transfer(word))
+            return a64_is_exclusive(word) && a64_bits(word, 22, 1);
+    }
+    return false;
+}
+
 // Tracers patch nops.
 static bool make_detour(const struct hw_binary *binary, uint64_t address, struct hw_ir_insn *jump)
 {
     for (uint64_t at = address; at < address + HW_A64_FAR_SIZE; at += A64_SIZE)
         if (a64_word_at(binary, at) == A64_NOP || a64_is_landing(a64_word_at(binary, at)))
             return false;
-    return go_through(jump, free_at(binary, address), HW_A64_AS_USUAL);
+    return go_through(jump, free_at(binary, address), HW_A64_AS_USUAL) &&
+           !follows_exclusive_load(binary, address);
 }
 
 // lld gives position-dependent code the second form.

@@ -3,7 +3,7 @@
 
 #include "arch/arch.h"
 
-enum { A64_SIZE = 4, A64_PAGE = 4096 };
+enum { A64_SIZE = 4, A64_PAGE = 4096, A64_EXCLUSIVE_SPAN = 128 };
 enum { A64_IP0 = 16, A64_IP1 = 17, A64_LINK = 30, A64_SP = 31, A64_ZERO = 31 };
 
 #define A64_NOP 0xd503201fu
@@ -92,6 +92,12 @@ static inline bool a64_is_move(uint32_t word)
 static inline bool a64_is_access(uint32_t word)
 {
     return (word & 0x0a000000) == 0x08000000;
+}
+
+// The load or the store of an exclusive sequence.
+static inline bool a64_is_exclusive(uint32_t word)
+{
+    return (word & 0x3fa00000) == 0x08000000 || (word & 0xbfa00000) == 0x88200000;
 }
 
 // A load or store at [xN, #imm12].

@@ -89,6 +89,9 @@ static inline bool hw_is_copied(const struct hw_analysis *analysis, uint64_t blo
     return hw_address_set_has(&analysis->copied, block_start);
 }
 
+// Unless all is near: where the veneer at `target` leads, if that is copied. Else `target`.
+uint64_t hw_past_veneer(const struct hw_analysis *analysis, uint64_t target);
+
 // The GOT slot that a call may go through in place of going to `address`, or 0.
 uint64_t hw_slot_of_entry(const struct hw_analysis *analysis, uint64_t address);
 

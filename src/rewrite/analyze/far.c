@@ -265,9 +265,18 @@ hw_error *hw_check_ways_out(struct hw_analyzer *analyzer)
     return NULL;
 }
 
+uint64_t hw_past_veneer(const struct hw_analysis *analysis, uint64_t target)
+{
+    uint64_t callee = analysis->backend->far_jumps->veneer_target(analysis->binary, target);
+    return hw_is_copied(analysis, callee) ? callee : target;
+}
+
 bool hw_fit_transfer(const struct hw_analysis *analysis, struct hw_ir_insn *insn)
 {
     if (hw_is_near(analysis, insn->target) || hw_is_copied(analysis, insn->target))
+        return true;
+    insn->target = hw_past_veneer(analysis, insn->target);
+    if (hw_is_copied(analysis, insn->target))
         return true;
     uint64_t slot = insn->role == HW_ROLE_JUMP ? 0 : hw_slot_of_entry(analysis, insn->target);
     if (!slot)
