@@ -144,17 +144,31 @@ void cli_say_saved(void *cli, const struct hw_feedback *feedback,
         say_written(cli, feedback, outputs->yaml_path, HW_FORMAT_YAML);
 }
 
+static void say_much_left(struct cli *cli, const struct hw_rewrite_summary *summary)
+{
+    enum { LEAST_PERCENT = 10 };
+    for (enum hw_skip skip = HW_SKIP_NONE + 1; skip < HW_SKIP_COUNT; skip++) {
+        double percent = hw_percent(summary->by_skip[skip].weight, summary->weight);
+        if (percent >= LEAST_PERCENT)
+            cli_say(cli, "%38s%.0f%% of it stays, in functions that %s", "", percent,
+                    hw_skip_reason(skip));
+    }
+}
+
 static void say_outcome(struct cli *cli, const struct hw_file_outcome *file)
 {
     if (file->refusal) {
-        cli_say(cli, "%5.1f%%  %-26s  %s: %s", file->percent, "left as it is", file->path,
-                file->refusal->message);
+        const char *why = file->refusal->message;
+        bool names_it = hw_starts_with(why, file->path);
+        cli_say(cli, "%5.1f%%  %-26s  %s%s%s", file->percent, "left as it is",
+                names_it ? "" : file->path, names_it ? "" : ": ", why);
         return;
     }
     uint64_t before = file->summary.before.of[HW_DYNO_TAKEN];
     cli_say(cli, "%5.1f%%  %10s  %+13.0f%%  %s%s", file->percent, hw_byte_size(file->hot_size).text,
             before ? hw_percent(file->summary.after.of[HW_DYNO_TAKEN], before) - 100 : 0,
             file->path, file->was_optimized ? " (again, from its original)" : "");
+    say_much_left(cli, &file->summary);
 }
 
 void cli_say_optimized_all(struct cli *cli, const struct hw_optimized_all *result, const char *dir)

@@ -56,6 +56,12 @@ def test_a_file_that_is_gone_or_refused_is_a_line_and_the_rest_go_on(app):
     assert mirrored("fast", "libsteps.so").exists() and not mirrored("fast", "app").exists()
 
 
+def test_a_file_of_which_much_stays_says_why(app):
+    assert "of it stays" not in optimize("first.data")
+    lines = optimize("first.data", "--skip-funcs", "step.*").splitlines()
+    assert any(line.endswith("in functions that were excluded by name") for line in lines), lines
+
+
 def test_a_failure_leaves_the_old_directory(app):
     optimize("first.data")
     before = contents("fast")

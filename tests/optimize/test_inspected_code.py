@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, assemble, compile_program, hotweld, refusal, run, symbols
+from harness import PROGRAMS, assemble, compile_program, hotweld, refusal, run, seeds, symbols
 from inspecting import KINDS
 
 BUILDS = {
@@ -59,6 +59,45 @@ def test_what_only_looks_like_a_range(use):
     hotweld("optimize", program, "-p", "-", "-o", "fast",
             input="".join(f"S {at[name]:x} 9\n" for name in ("first", "middle", "last")))
     assert symbols("fast")["middle"] != at["middle"]
+
+
+@pytest.mark.parametrize("kind", range(1, 6), ids=[
+    "calls that a JIT compiler writes", "keys of a table", "a search for its own mapping",
+    "handlers that are listed at run time", "__builtin_setjmp"])
+def test_harmless_uses_of_addresses_keep_nothing_from_moving(kind):
+    at = symbols(compile_program("program", PROGRAMS / "names_itself.c", f"-DKIND={kind}", "-O2",
+                                 "-fno-toplevel-reorder", "-fno-ipa-cp", relocations=False))
+    hotweld("optimize", "program", "-p", "-", "-o", "fast",
+            input="".join(f"S {at[name]:x} 9\n" for name in ("before", "subject", "after")))
+    now = symbols("fast")
+    assert all(now[name] != at[name] for name in ("before", "subject", "after"))
+    for seed in seeds(4):
+        hotweld("optimize", "program", "--shuffle", seed, "-o", "shuffled")
+        assert run("./shuffled").stdout == run("./program").stdout
+
+
+def test_a_label_that_cannot_follow_its_table_keeps_the_interpreter_in_place():
+    program = assemble("program", """
+        func subject; mov $1f, %eax; mov %rax, (%rsi); jmp *(%rdi)
+        1: mov $100000, %eax; jmp *8(%rdi); 2: ret; 3: ret; 4: ret; end subject
+        func bystander; mov $100000, %eax; ret; end bystander
+        .data; .balign 8; .quad 1b, 2b, 3b, 4b""", relocations=False)
+    at = symbols(program)
+    hotweld("optimize", program, "-p", "-", "-o", "fast",
+            input=f"S {at['subject']:x} 9\nS {at['bystander']:x} 9")
+    assert symbols("fast")["subject"] == at["subject"]
+
+
+def test_the_end_of_a_string_is_no_pointer():
+    program = assemble("program", """
+        func subject; mov $100000, %eax; ret; end subject
+        func user; mov text + 8, %rax; movzbl (%rax), %eax; ret; end user
+        .data; .balign 8; text: .ascii "a string"; .quad subject""",
+                       "-Wl,-Ttext=0x414140", relocations=False)
+    at = symbols(program)
+    assert at["subject"].to_bytes(3, "little") == b"AAA"
+    hotweld("optimize", program, "-p", "-", "-o", "fast", input=f"S {at['subject']:x} 9")
+    assert symbols("fast")["subject"] != at["subject"]
 
 
 @pytest.mark.parametrize("between, is_range", [("nop", True), ("call *%rbx", False)])

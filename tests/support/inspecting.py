@@ -6,7 +6,8 @@ KINDS = {"a hash of a range": 1, "a copy": 2, "a hook": 3, "a look at the bytes"
          "a call of memcpy": 9, "a short size": 10, "a field of a variable": 11,
          "the heap": 12, "a list": 13, "the stack": 14, "an argument by value": 15,
          "rows on the stack": 16, "past the end": 17, "a write past the end": 18,
-         "a loop past the end": 19, "dlsym": 20, "busy variables": 21}
+         "a loop past the end": 19, "dlsym": 20, "busy variables": 21,
+         "a caller between two functions": 22, "a caller near the start": 23}
 
 
 def check_what_moves(kind, compiler, *flags):

@@ -17,6 +17,11 @@ static unsigned unless_zero(unsigned reg)
     return reg == A64_ZERO ? NONE : reg;
 }
 
+static unsigned index_of(uint32_t word, bool is_scaled)
+{
+    return is_scaled ? HW_SOME_NUMBER : unless_zero(a64_rm(word));
+}
+
 // One register of a load or store of `size` bytes.
 static void add_access(struct hw_steps *steps, uint32_t word, bool is_load, unsigned data,
                        unsigned size, struct hw_step at)
@@ -67,7 +72,7 @@ static void describe_access(struct hw_steps *steps, uint32_t word, uint64_t addr
         if (a64_bits(word, 10, 1))
             hw_add_step(steps, HW_STEP_SUM, base, base, NONE, offset);
     } else if ((word & 0x3b200c00) == 0x38200800) { // with an index
-        at.index = (uint8_t)unless_zero(a64_rm(word));
+        at.index = (uint8_t)index_of(word, a64_bits(word, 12, 1) && size > 1);
         add_access(steps, word, is_load, data, size, at);
     } else if ((word & 0x3a000000) == 0x28000000) {
         describe_pair(steps, word);
@@ -106,7 +111,7 @@ static void describe_sum(struct hw_steps *steps, struct hw_code code, bool has_c
         hw_add_step(steps, compares ? HW_STEP_COMPARE : HW_STEP_SUBTRACT, NONE, base,
                     unless_zero(a64_rm(word)), 0);
     else if (!has_constant)
-        hw_add_step(steps, HW_STEP_SUM, reg, base, unless_zero(a64_rm(word)), 0);
+        hw_add_step(steps, HW_STEP_SUM, reg, base, index_of(word, a64_bits(word, 10, 3)), 0);
     else if (!compares)
         hw_add_step(steps, HW_STEP_SUM, reg, base, NONE, subtracts ? -constant : constant);
 }

@@ -21,6 +21,7 @@ struct hw_body {
     hw_u32_vec far_detours; // unless it is near: the offsets at which they may stand, ascending
     enum hw_skip skip;
     bool takes_address; // pointers to it are to lead to its copy
+    bool is_threaded;   // an interpreter that jumps through a table of its labels
 };
 
 // What code does with an address, beyond storing it or going there.

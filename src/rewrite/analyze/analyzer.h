@@ -122,6 +122,12 @@ uint64_t hw_slot_value(const struct hw_analyzer *analyzer, uint64_t address);
 // Whether a function is known to read or write where its first two arguments point.
 bool hw_accesses_its_arguments(const char *function);
 
+// Whether an instruction starts at `address`, and nothing runs on into it.
+bool hw_follows_jump(const struct hw_body *body, uint64_t address);
+
+// The last three letters of a string make a number as large as an address of code.
+bool hw_ends_text(const struct hw_binary *binary, uint64_t site);
+
 // A step of hw_decode_bodies(), for one function of the layout. It sets `skip` and `hot_blocks`.
 hw_error *hw_check_movable(const struct hw_analyzer *analyzer, struct hw_body *body);
 

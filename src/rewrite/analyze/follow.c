@@ -391,6 +391,16 @@ static void run_walk(struct walk *walk, struct hw_mention start)
         run_path(walk, walk->paths[i]);
 }
 
+// A bound is held against one place. An address that is held against several, by itself and as it
+// is, is the one that is sought: programs find their own segment among the mappings that way.
+static bool is_sought(const struct hw_machine *machine, const struct hw_source *source)
+{
+    HW_EACH_OF (other, machine->sources, machine->source_count)
+        if (other != source && other->uses & HW_USE_BOUND)
+            return false;
+    return source->has_rivals && !source->row && !(source->uses & (HW_USE_SUM | HW_USE_ACCESS));
+}
+
 // What is done to one row of a table is done to the others.
 static uint8_t uses_of(const struct hw_machine *machine, const struct hw_source *source)
 {
@@ -398,6 +408,8 @@ static uint8_t uses_of(const struct hw_machine *machine, const struct hw_source 
     HW_EACH_OF (other, machine->sources, source->object ? machine->source_count : 0)
         uses |= other->object == source->object ? other->uses : 0;
     uses = uses & HW_USE_ACCESS ? uses : source->uses;
+    if (uses & HW_USE_BOUND && is_sought(machine, source))
+        uses = HW_USE_SUM;
     return uses |
            (uses & INSPECTS && (source->is_doubtful || source->is_stale) ? HW_USE_DOUBTFUL : 0);
 }

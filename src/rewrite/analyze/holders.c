@@ -37,7 +37,8 @@ hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer)
     set->size = analyzer->image_end;
     set->bits = HW_NEED(calloc(hw_bit_words(set->size), sizeof *set->bits));
     HW_EACH (ref, &analyzer->analysis->refs)
-        if (!hw_is_code_address(analyzer, ref->site))
+        if (!hw_is_code_address(analyzer, ref->site) &&
+            !(ref->kind == HW_REF_GUESS && hw_ends_text(analyzer->binary, ref->site)))
             mark(set, ref->site);
     if (analyzer->dlsym_slot)
         mark(set, analyzer->dlsym_slot);

@@ -21,8 +21,7 @@ static bool is_own_base(const struct hw_analyzer *analyzer, const struct hw_ref 
            ref->site - ref->target < analyzer->binary->arch->max_insn_size && ref->site < ref->base;
 }
 
-// The last three letters of a string make a number as large as an address of code.
-static bool ends_text(const struct hw_binary *binary, uint64_t site)
+bool hw_ends_text(const struct hw_binary *binary, uint64_t site)
 {
     enum { BEFORE = 2, LETTERS = BEFORE + 3 };
     struct hw_code text = hw_binary_bytes(binary, site - BEFORE);
@@ -40,7 +39,7 @@ static bool is_believable(const struct hw_analyzer *analyzer, const struct hw_re
     if (hw_is_code_address(analyzer, ref->site))
         return ref->uses & (INSPECTS | DELIMITS);
     const struct hw_body *body = hw_body_at(analyzer->analysis, ref->target);
-    return body && hw_op_at(body, ref->target) && !ends_text(analyzer->binary, ref->site);
+    return body && hw_op_at(body, ref->target) && !hw_ends_text(analyzer->binary, ref->site);
 }
 
 // Whether a reference can only mean the end of what comes before its target.
@@ -58,6 +57,19 @@ static bool may_bound_range(const struct hw_analyzer *analyzer, const struct hw_
         hw_func_holding(binary, ref->target) == hw_func_holding(binary, ref->target - 1))
         return false;
     return ref->uses & (INSPECTS | DELIMITS) || is_end(analyzer, ref);
+}
+
+// Whether a function takes one of its labels only to go there later, as by a computed goto or
+// __builtin_setjmp(). That works wherever the label is. A label that code runs on into may instead
+// be a place that a signal handler or a callee looks for.
+static bool is_goto_label(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    const struct hw_body *body = hw_body_at(analyzer->analysis, ref->target);
+    bool is_only_a_use = ref->size == 0;
+    return body && ref->target != body->code.address && hw_op_at(body, ref->target) &&
+           !(ref->uses & ~HW_USE_EQUALITY) &&
+           (is_only_a_use || hw_body_at(analyzer->analysis, ref->site) == body) &&
+           (body->is_threaded || hw_follows_jump(body, ref->target));
 }
 
 static void check_ref(struct hw_analyzer *analyzer, const struct hw_ref *ref)
@@ -192,7 +204,7 @@ static hw_error *check_refs(struct hw_analyzer *analyzer)
         if (source != previous && bounds.count)
             HW_TRY(end_function(analyzer, &bounds));
         previous = source;
-        if (!is_believable(analyzer, ref))
+        if (!is_believable(analyzer, ref) || is_goto_label(analyzer, ref))
             continue;
         check_ref(analyzer, ref);
         if (source != HW_NONE && may_bound_range(analyzer, ref))

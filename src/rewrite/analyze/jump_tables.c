@@ -150,8 +150,7 @@ static hw_error *read_traced_tables(struct hw_analyzer *analyzer, size_t known,
     return NULL;
 }
 
-// Whether nothing runs on into `address`.
-static bool follows_jump(const struct hw_body *body, uint64_t address)
+bool hw_follows_jump(const struct hw_body *body, uint64_t address)
 {
     const struct hw_op *op = hw_op_at(body, address);
     while (op && op != body->ops.at)
@@ -169,41 +168,77 @@ static bool jumps_indirectly(const struct hw_body *body)
 }
 
 // A direct-threaded interpreter stores the addresses of its handlers in the program that it runs,
-// so no jump can be traced to their table. The table is known by its looks instead: a run of labels
-// of one function that jumps indirectly, to most of which nothing but a jump can lead. Returns the
-// number of references that it has looked at.
+// so no jump can be traced to their table. The table is known by its looks instead: labels of one
+// function that jumps indirectly, to most of which nothing but a jump can lead.
+static bool check_threaded(struct hw_body *owner, size_t labels, size_t after_jumps)
+{
+    if (labels < CONVINCING_LENGTH || 2 * after_jumps <= labels || !jumps_indirectly(owner))
+        return false;
+    owner->is_threaded = true;
+    return true;
+}
+
+// Returns the number of references that it has looked at.
 static size_t mark_threaded_entries(struct hw_analyzer *analyzer, size_t known, size_t first)
 {
     const struct hw_ref *refs = analyzer->analysis->refs.at;
-    const struct hw_body *owner = hw_body_at(analyzer->analysis, refs[first].target);
+    struct hw_body *owner = hw_body_at(analyzer->analysis, refs[first].target);
     size_t count = 0, handlers = 0;
     for (const struct hw_ref *ref = &refs[first]; owner && first + count < known; ref++, count++) {
         const struct hw_body *body = related_body_at(analyzer, owner, ref->target);
         if (!body || ref->size != 8 || ref->site != refs[first].site + 8 * count ||
             !hw_op_at(body, ref->target))
             break;
-        handlers += follows_jump(body, ref->target);
+        handlers += hw_follows_jump(body, ref->target);
     }
-    if (count >= CONVINCING_LENGTH && 2 * handlers > count && jumps_indirectly(owner))
+    if (check_threaded(owner, count, handlers))
         mark_entries(analyzer, owner, first, count);
     return HW_MAX(count, 1);
 }
 
-// A compiler folds `table[3]` to the label itself, which then has to change with the entry.
+// An interpreter may fill that table only when it runs, as R's does.
+static hw_error *list_stored_labels(const struct hw_analyzer *analyzer, hw_u64_vec *labels)
+{
+    HW_SCOPED(hw_vec_free) hw_u64_vec stored = {0};
+    HW_EACH (holder, &analyzer->holders) {
+        const struct hw_body *body = hw_body_at(analyzer->analysis, holder->value);
+        if (body && holder->value != body->code.address && hw_op_at(body, holder->value) &&
+            holder->route.key == 0 && !holder->is_guess)
+            HW_TRY(hw_vec_push(&stored, holder->value));
+    }
+    HW_TRY(hw_sort_distinct(&stored));
+    for (size_t first = 0, end = 0; first < stored.count; first = end) {
+        struct hw_body *owner = hw_body_at(analyzer->analysis, stored.at[first]);
+        size_t handlers = 0;
+        for (; end < stored.count && hw_op_at(owner, stored.at[end]); end++)
+            handlers += hw_follows_jump(owner, stored.at[end]);
+        if (check_threaded(owner, end - first, handlers))
+            HW_TRY(hw_vec_append(labels, stored.at + first, end - first));
+    }
+    return NULL;
+}
+
+// A compiler folds `table[3]` to the label itself, which then has to change with the entry. Where
+// it cannot, the function stays.
 static hw_error *mark_folded_entries(struct hw_analyzer *analyzer)
 {
     HW_SCOPED(hw_vec_free) hw_u64_vec labels = {0};
     HW_EACH (ref, &analyzer->analysis->refs)
         if (ref->kind == HW_REF_LABEL && ref->size == 8)
             HW_TRY(hw_vec_push(&labels, ref->target));
+    HW_TRY(list_stored_labels(analyzer, &labels));
     HW_TRY(hw_sort_distinct(&labels));
     HW_EACH (ref, &analyzer->analysis->refs) {
-        if (ref->kind != HW_REF_POINTER || ref->uses & ~HW_USE_EQUALITY ||
+        if (ref->kind == HW_REF_LABEL || ref->size == 0 ||
             !hw_is_code_address(analyzer, ref->site) || !hw_sorted_has(&labels, ref->target))
             continue;
         const struct hw_body *source = hw_body_at(analyzer->analysis, ref->site);
-        if (source && related_body_at(analyzer, source, ref->target))
+        if (!source || !related_body_at(analyzer, source, ref->target))
+            continue;
+        if (ref->kind == HW_REF_POINTER && !(ref->uses & ~HW_USE_EQUALITY))
             ref->kind = HW_REF_LABEL;
+        else
+            hw_freeze_at(analyzer, ref->target, HW_SKIP_LABEL);
     }
     return NULL;
 }

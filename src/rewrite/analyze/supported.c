@@ -71,8 +71,8 @@ hw_error *hw_check_rewritable(const struct hw_binary *binary)
                        binary->path);
     if (binary->is_rewritten)
         return hw_fail(HW_ERR_UNSUPPORTED,
-                       "%s is already optimized; convert a profile of it to fdata or YAML, and "
-                       "optimize the original with that",
+                       "%s is already optimized; if you have its original, convert a profile to "
+                       "fdata or YAML, and optimize the original with that",
                        binary->path);
     HW_TRY(hw_check_runtime(binary));
     return check_headers(binary);

@@ -350,22 +350,37 @@ static void note_distance(struct hw_machine *machine, struct hw_value from, stru
         hw_note_reach(machine, from, (int64_t)(end - first_source(machine, from)->address));
 }
 
-// Unless both are code, a short difference is one of numbers, and a word with several values is
-// only asked which callback it has.
+static void note_rival(struct hw_machine *machine, struct hw_value code, struct hw_value rival)
+{
+    HW_EACH_SOURCE (source, machine, code) {
+        if (source->rival.object == HW_UNKNOWN)
+            source->rival = rival;
+        source->has_rivals |= source->rival.object != rival.object;
+    }
+}
+
+// A short difference is one of numbers unless both are code, and a word with several values is only
+// asked which callback it has. What is compared with a number is the key of a hash table. The
+// distance from a pointer to code is mostly for a call that a JIT compiler writes, and so can at
+// most end a range.
 static void relate(struct hw_machine *machine, struct hw_state *state, const struct hw_step *step,
                    struct hw_value a, struct hw_value b)
 {
-    struct hw_value both = either(a, b);
+    struct hw_value both = either(a, b), other = a.object == HW_CODE ? b : a;
     bool are_code = a.object == HW_CODE && b.object == HW_CODE && a.offset != b.offset;
     if (both.object != HW_CODE || (step->size < 8 && !are_code))
         return;
-    if (step->kind == HW_STEP_SUBTRACT || (are_code && both.offset & state->accessed))
-        hw_note_use(machine, both, HW_USE_BOUND);
+    if (step->kind == HW_STEP_SUBTRACT && other.object != HW_IMAGE && b.object != HW_CODE)
+        hw_note_use(machine, both, HW_USE_SUM | HW_USE_EQUALITY);
+    else if (step->kind == HW_STEP_SUBTRACT || (are_code && both.offset & state->accessed))
+        hw_note_use(machine, both, HW_USE_BOUND | (are_code ? 0 : HW_USE_SUM));
     else if (are_code || __builtin_popcount(both.offset) == 1)
         hw_note_use(machine, both, HW_USE_EQUALITY);
     note_distance(machine, a, b);
     note_distance(machine, b, a);
-    state->compared = both.offset;
+    if (other.object >= HW_INITIAL)
+        note_rival(machine, both, other);
+    state->compared = other.object > HW_NUMBER ? both.offset : 0;
 }
 
 // Returns the value for the step's register, if it sets one.
