@@ -1,5 +1,5 @@
-// Programs that do more with addresses of code than call them, but none of which minds a move. There
-// is one for each KIND, and `subject` is the function in question.
+// Programs that do more with addresses of code than call them, but none of which minds a move.
+// There is one for each KIND, and `subject` is the function in question.
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,7 +47,7 @@ halve:
 stop:
     return x + (code[-1] == &&stop);
 }
-#else           // a catch by __builtin_setjmp
+#else // a catch by __builtin_setjmp
 static void *catcher[5];
 
 APART void throw_if_odd(long x)

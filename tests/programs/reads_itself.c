@@ -184,12 +184,12 @@ OPAQUE uint64_t inspect(void)
 #define FIVE(statement) statement statement statement statement statement
     FIVE(FIVE(if (!range_start || !range_end) abort();))
     return hash(range_start, range_end);
-#elif KIND == 22               // a look whether its caller lies between two functions
+#elif KIND == 22 // a look whether its caller lies between two functions
     const char *caller = __builtin_return_address(0);
     return caller >= (const char *)first && caller < (const char *)last;
-#elif KIND == 23               // the same for the start of one
+#elif KIND == 23 // the same for the start of one
     return (uintptr_t)__builtin_return_address(0) - (uintptr_t)middle < 40;
-#else                          // a hash of all code
+#else            // a hash of all code
     return hash((const unsigned char *)bystander, etext);
 #endif
 }

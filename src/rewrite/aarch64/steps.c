@@ -40,7 +40,8 @@ static void describe_pair(struct hw_steps *steps, uint32_t word)
 {
     unsigned size = 4u << (a64_bits(word, 26, 1) ? word >> 30 : word >> 31), base = a64_rn(word);
     int64_t offset = a64_signed_bits(word, 15, 7) * size;
-    struct hw_step at = {.base = HW_SCRATCH, NONE, a64_bits(word, 23, 2) == 1 ? 0 : offset};
+    struct hw_step at = {
+        .base = HW_SCRATCH, .index = NONE, .constant = a64_bits(word, 23, 2) == 1 ? 0 : offset};
     hw_add_copy(steps, HW_SCRATCH, base); // the first load may replace it
     add_access(steps, word, a64_bits(word, 22, 1), a64_rd(word), size, at);
     at.constant += size;

@@ -172,7 +172,7 @@ static bool leads(const struct walk *walk, const struct hw_state *state, uint64_
 
 static bool is_alive(const struct path *path)
 {
-    if (path->state.has_spilled || path->state.accessed)
+    if (path->state.has_spilled || path->state.accessed || path->state.compared)
         return true;
     HW_EACH_OF (value, path->state.registers, HW_GENERAL_COUNT) // mostly enough
         if (value->object == HW_TABLE || value->object == HW_CODE)

@@ -33,9 +33,9 @@ static struct hw_step *add_access(const struct insn *insn, enum hw_step_kind kin
 {
     bool is_relative = memory->mem.base == ZYDIS_REGISTER_RIP;
     unsigned index = memory->mem.scale > 1 ? HW_SOME_NUMBER : number_of(memory->mem.index);
-    struct hw_step *step = hw_add_step(
-        insn->steps, kind, reg, number_of(memory->mem.base), index,
-        memory->mem.disp.value + 8 * (int64_t)word + (is_relative ? (int64_t)insn->next : 0));
+    struct hw_step *step = hw_add_step(insn->steps, kind, reg, number_of(memory->mem.base), index,
+                                       memory->mem.disp.value + 8 * (int64_t)word +
+                                           (is_relative ? (int64_t)insn->next : 0));
     step->is_relative = is_relative;
     return step;
 }
