@@ -63,8 +63,8 @@ double hw_btb_horizon(const struct hw_counts *counts)
 }
 
 // A loop finds its branches again in every round but the first.
-bool hw_btb_forgets(double horizon, const struct hw_func_counts *func, uint64_t count)
+bool hw_is_forgotten(const struct hw_func_layout *func, uint64_t count)
 {
-    double visits = (double)HW_MAX(HW_MIN(count, func->entered), 1);
-    return horizon > 0 && visits * exp(-visits / horizon) > BREAK_EVEN * (double)count;
+    double visits = (double)HW_MAX(HW_MIN(count, func->counts->entered), 1);
+    return func->horizon > 0 && visits * exp(-visits / func->horizon) > BREAK_EVEN * (double)count;
 }

@@ -6,11 +6,11 @@
 // a full misprediction. So the best form for a branch depends on whether it is remembered.
 #pragma once
 
-#include "counts/counts.h"
+#include "layout/layout.h"
 
 // The count of a branch that is taken once, on average, in the time for which the BTB keeps it.
 // 0 if there is room for all.
 double hw_btb_horizon(const struct hw_counts *counts);
 
 // Whether a branch of `func` that is taken `count` times is forgotten often enough to matter.
-bool hw_btb_forgets(double horizon, const struct hw_func_counts *func, uint64_t count);
+bool hw_is_forgotten(const struct hw_func_layout *func, uint64_t count);

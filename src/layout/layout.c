@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/sort.h"
+#include "layout/btb.h"
 #include "layout/chains.h"
 
 static hw_error *add_func(struct hw_layout *layout, const struct hw_func_counts *counts)

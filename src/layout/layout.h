@@ -2,7 +2,7 @@
 // no binary.
 #pragma once
 
-#include "layout/btb.h"
+#include "counts/counts.h"
 
 struct hw_func_layout {
     const struct hw_func_counts *counts;
@@ -13,12 +13,6 @@ struct hw_func_layout {
     bool is_shuffled; // its counts mean nothing, and passes are to do all that they can
     bool is_whole;    // every block is wanted, also one with a system call
 };
-
-// Whether the CPU will often have forgotten a branch of the function that is taken `count` times.
-static inline bool hw_is_forgotten(const struct hw_func_layout *func, uint64_t count)
-{
-    return hw_btb_forgets(func->horizon, func->counts, count);
-}
 
 // A zeroed layout is empty. It borrows the counts that it is made from.
 struct hw_layout {

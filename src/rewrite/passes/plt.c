@@ -1,5 +1,6 @@
 // A call of a PLT entry goes through the entry's GOT slot instead, which saves a jump and a cache
 // line. The slot is read at the same moment as before, so lazy binding works as it did.
+#include "layout/btb.h"
 #include "rewrite/passes/passes.h"
 
 // An indirect call that the CPU has forgotten is a misprediction. The entry's own jump serves all

@@ -1,4 +1,5 @@
 // Fits the end of each block to the block that now follows it: inverts branches, and drops jumps.
+#include "layout/btb.h"
 #include "rewrite/passes/passes.h"
 
 // How often `block` goes on to `target`.
