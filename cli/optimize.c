@@ -124,6 +124,7 @@ static hw_error *run(struct cli *cli)
         CLI_TEXT("function-order", "FILE", &order, "instead, write the order of the hot functions for a linker"),
         CLI_OLD_BINARY_FLAGS(&request.sources),
         CLI_TEXT("skip-funcs", "RE,...", &request.sources.options.cfg.skip_funcs, "leave these functions alone"),
+        CLI_SWITCH("no-huge-pages", &request.sources.options.keeps_small_pages, "keep all address randomization, and gain a little less"),
         CLI_NUMBER("shuffle", "SEED", &request.seed, NULL), // for tests: a random layout, from a SEED above 0
         {0},
     };

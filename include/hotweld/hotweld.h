@@ -266,7 +266,9 @@ struct hotweld_outcome {
 
 enum hotweld_optimize_flags {
     /** Write the order of the hot functions for a linker, in place of a binary. */
-    HOTWELD_OPTIMIZE_FUNCTION_ORDER = 1 << 0
+    HOTWELD_OPTIMIZE_FUNCTION_ORDER = 1 << 0,
+    /** Keep all address randomization, of which huge pages take nine bits. */
+    HOTWELD_OPTIMIZE_NO_HUGE_PAGES = 1 << 1
 };
 
 struct hotweld_optimize_opts {

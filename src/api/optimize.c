@@ -14,7 +14,7 @@ static hw_error *begin(struct call *call, const struct hotweld_optimize_opts *op
                        uint64_t known_flags, const char *const *profiles, size_t count)
 {
     struct hotweld_optimize_opts *own = &call->opts;
-    HW_TRY(hw_opts_copy(own, opts, known_flags));
+    HW_TRY(hw_opts_copy(own, opts, known_flags | HOTWELD_OPTIMIZE_NO_HUGE_PAGES));
     call->env = (struct hw_env){hw_choose_threads(own->threads), own->user, own->warn};
     call->sources = (struct hw_sources){
         .profiles = {(const char **)profiles, count},
@@ -22,7 +22,8 @@ static hw_error *begin(struct call *call, const struct hotweld_optimize_opts *op
         .options = {.binary.debug_file = own->debug_file,
                     .cfg.skip_funcs = own->skip_funcs,
                     .perf.pid = own->pid,
-                    .symfs = own->symfs},
+                    .symfs = own->symfs,
+                    .keeps_small_pages = own->flags & HOTWELD_OPTIMIZE_NO_HUGE_PAGES},
     };
     return count ? NULL : hw_fail(HW_ERR_USAGE, "there is no profile to optimize by");
 }
@@ -49,7 +50,8 @@ hw_error *hotweld_optimize(const char *binary, const char *const *profiles, size
     struct call call;
     HW_TRY(begin(&call, opts, HOTWELD_OPTIMIZE_FUNCTION_ORDER, profiles, count));
     call.sources.binary = binary;
-    const struct hw_optimize_request request = {call.sources, path, call.opts.flags != 0};
+    const struct hw_optimize_request request = {call.sources, path,
+                                                call.opts.flags & HOTWELD_OPTIMIZE_FUNCTION_ORDER};
     HW_SCOPED(hw_optimized_free) struct hw_optimized result = {0};
     HW_TRY(hw_optimize(&request, &call.env, &result));
     tell(&call.opts, &(struct hw_file_outcome){binary, 100, .summary = result.summary,

@@ -18,6 +18,7 @@ struct hw_func_layout {
 struct hw_layout {
     HW_VEC(struct hw_func_layout) funcs;
     struct hw_piece_graph *calls; // between those; NULL if they are in their new order already
+    bool keeps_small_pages;       // however much hot code there is
     struct hw_arena arena;
 };
 

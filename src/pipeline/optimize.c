@@ -117,10 +117,17 @@ static hw_error *close_output(void *context)
     return NULL;
 }
 
+static hw_error *rewrite(const struct hw_target *target, struct hw_output *output,
+                         struct hw_optimized *result)
+{
+    result->layout.keeps_small_pages = target->options.keeps_small_pages;
+    return hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten);
+}
+
 hw_error *hw_optimize_rewrite(const struct hw_target *target, struct hw_output *output,
                               struct hw_optimized *result)
 {
-    HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
+    HW_TRY(rewrite(target, output, result));
     return summarize(&(struct ending){target, result});
 }
 
@@ -129,7 +136,7 @@ hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
 {
     HW_AUTO(hw_output_close) struct hw_output *output = NULL;
     HW_TRY(hw_output_open(path, S_IRUSR | S_IWUSR, &output));
-    HW_TRY(hw_rewrite(&target->cfgs, &result->layout, target->env, output, &result->rewritten));
+    HW_TRY(rewrite(target, output, result));
     HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
     if (result->rewritten.debug_file.contents.size)
         HW_TRY(hw_debug_file_save(&result->rewritten.debug_file, path, NULL));

@@ -22,15 +22,16 @@ static hw_error *nothing_moves(const struct hw_analysis *analysis, const struct 
                       error);
 }
 
-static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_env *env,
-                          struct hw_rewritten *result)
+static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct hw_layout *layout,
+                          const struct hw_env *env, struct hw_rewritten *result)
 {
     const struct hw_binary *binary = ir->analysis->binary;
     struct hw_image *image = &build->image;
     uint64_t size;
     HW_TRY(hw_assemble(ir, env, &build->map, &size));
-    HW_TRY(hw_image_place(image,
-                          (struct hw_placement){hw_huge_alignment(ir->analysis->backend, size)}));
+    uint64_t alignment =
+        layout->keeps_small_pages ? 0 : hw_huge_alignment(ir->analysis->backend, size);
+    HW_TRY(hw_image_place(image, (struct hw_placement){alignment}));
     hw_buf_fill(&image->file, (char)binary->arch->trap_byte, size);
     HW_TRY(hw_buf_check(&image->file));
     HW_TRY(hw_emit(ir, env, &build->map, image, &result->table_entries));
@@ -79,7 +80,7 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
         result->inlined_calls += func->inlined_calls;
         result->promoted_calls += func->promoted_calls;
     }
-    HW_TRY(put_code(build, &ir, env, result));
+    HW_TRY(put_code(build, &ir, layout, env, result));
     HW_EACH_OF (body, analysis.bodies.at, layout->funcs.count)
         HW_TRY(hw_vec_push(&result->skips, body->skip));
     hw_stage_done(env, "emit code");

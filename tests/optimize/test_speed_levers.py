@@ -60,6 +60,16 @@ def test_much_hot_code_asks_for_huge_pages(library, flags):
     assert ("hg" in run("./fast", "argument").stdout.split()) == may_ask
 
 
+def test_huge_pages_can_be_declined():
+    Path("large.c").write_text(LARGE + MAIN)
+    program = compile_program("input", "large.c", compiler="clang-22")
+    hotweld("optimize", program, "-p", "-", "-o", "fast", "--no-huge-pages",
+            input=f"S {symbols(program)['large']:x} 9")
+    assert symbols("fast")["large"] != symbols(program)["large"]
+    assert "hg" not in run("./fast", "argument").stdout.split()
+    assert set(re.findall(r"LOAD .* (0x\w+)\n", run("readelf", "-lW", "fast").stdout)) == {"0x1000"}
+
+
 def test_little_hot_code_stays_on_small_pages():
     program = assemble("program", "func small; mov $100000, %eax; ret; end small")
     optimize(program, f"S {symbols(program)['small']:x} 9")

@@ -230,6 +230,7 @@ static void optimize(void)
 
     const char *const profiles[] = {"input", "out.fdata"}, *const recording = "perf.data";
     struct hotweld_optimize_opts opts = {sizeof opts, .outcome = print_outcome, .user = stdout};
+    opts.flags = HOTWELD_OPTIMIZE_NO_HUGE_PAGES;
     OK(hotweld_optimize("program", profiles, 2, &opts, "from-files"));
     OK(hotweld_optimize_all(&recording, 1, &opts, "fast"));
     FAILS(hotweld_optimize("program", profiles, 0, NULL, "never"), USAGE, "no profile");

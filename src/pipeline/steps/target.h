@@ -13,10 +13,11 @@ struct hw_load_options {
     // Earlier outputs that may have run, or NULL: the one that was named in place of the binary,
     // and the file or overlay that the job is about to replace.
     const char *given_output, *replaced_output;
-    bool untranslated;    // describe a rewritten binary as it runs, not the one it was made from
-    bool shares_profiles; // fdata and YAML may also be of other binaries, whose functions are no
-                          // sign of age
-    bool allow_empty;     // a profile that misses the binary altogether is no error
+    bool untranslated;      // describe a rewritten binary as it runs, not the one it was made from
+    bool shares_profiles;   // fdata and YAML may also be of other binaries, whose functions are no
+                            // sign of age
+    bool keeps_small_pages; // an optimized file is to ask for no huge ones
+    bool allow_empty;       // a profile that misses the binary altogether is no error
 };
 
 // The options for the reader of recordings, with what the others imply.
