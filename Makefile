@@ -88,7 +88,7 @@ build/arm64/debian13:
 	tools/fetch-arm64 --release trixie $@ linux-image-arm64-16k libstdc++-14-dev perl-base
 	ln -s usr/lib $@/lib
 
-test-slow: all deb-arm64 build/arm64/machine build/arm64/debian13
+test-slow: deb deb-arm64 build/arm64/machine build/arm64/debian13
 	tools/install-packages --slow
 	cmake --build build/arm64 --target unit-tests
 	pytest-3 $(PYTEST_FLAGS) tests/slow

@@ -13,9 +13,9 @@ static void say_exactness(struct cli *cli, const struct hw_binary *binary,
             " functions; exactly in %.2f%% of the code",
             exactness->counters, exactness->indirect_sites, counted->func_count,
             hw_percent(exact->weight, exactness->weight));
+    uint32_t leaky = counted->func_count - exact->func_count;
     if (exact->weight < counted->weight)
-        cli_say(cli, "may lose counts in %" PRIu32 " functions",
-                counted->func_count - exact->func_count);
+        cli_say(cli, "may lose counts in %" PRIu32 " function%s", leaky, leaky == 1 ? "" : "s");
     for (enum hw_leak leak = HW_LEAK_NONE + 1; leak < HW_LEAK_COUNT; leak++)
         cli_say_func_group(cli, binary, &exactness->by_leak[leak], exactness->weight,
                            hw_leak_reason(leak));

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from guides import blocks
 from harness import BUILD, PROGRAMS, ROOT, SANITIZED, compile_program, run
 from overlays import needs_namespaces, script
 
@@ -20,8 +21,7 @@ HASTE = {
 
 
 def commands_of(guide):
-    page = (ROOT / "docs" / f"{guide}.md").read_text()
-    commands = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.M | re.S))
+    commands = "".join(blocks(guide, "sh"))
     assert "hotweld" in commands
     for slow, quick in HASTE.items():
         commands = re.sub(slow, quick, commands)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from harness import PROGRAMS, compile_program, hotweld, run
+from kernel import boot
 
 GLIBC, MUSL = "/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"
 BUILDS = {
@@ -35,14 +36,6 @@ INIT = r"""
 """
 
 
-def fetch_kernel():
-    """Unpacks the package without installing it."""
-    needs = run("apt-cache", "depends", "linux-image-cloud-amd64").stdout
-    run("apt-get", "download", re.search(r"Depends: (\S+)", needs)[1], timeout=600)
-    run("dpkg-deb", "-x", next(Path().glob("*.deb")), "kernel")
-    return next(Path("kernel/boot").glob("vmlinuz-*"))
-
-
 def optimize_into_root(source, path):
     out = Path(f"root{path}")
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +55,5 @@ def test_all_start_and_find_their_headers():
     Path("init.c").write_text(INIT)
     compile_program("root/init", "init.c", "-static")
     run("sh", "-c", "cd root && find . | cpio -o -H newc >../initrd")
-    said = run("qemu-system-x86_64", "-nographic", "-no-reboot", "-nic", "none", "-m", 256,
-               "-kernel", fetch_kernel(), "-initrd", "initrd",
-               "-append", "console=ttyS0 quiet panic=-1", input="", timeout=600).stdout
+    said = boot("", "-m", 256, "-initrd", "initrd")
     assert len(re.findall(r"/bin/\S+: in a note 7 1 1", said)) == 3 * len(BUILDS), said
