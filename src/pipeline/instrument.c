@@ -1,6 +1,7 @@
 #include "pipeline/instrument.h"
 
 #include "base/attributes.h"
+#include "rewrite/debug/debug_file.h"
 
 hw_error *hw_instrument(const struct hw_instrument_request *request, const struct hw_env *env,
                         struct hw_instrumented *result)
@@ -17,6 +18,7 @@ hw_error *hw_instrument(const struct hw_instrument_request *request, const struc
     HW_TRY(hw_output_open(request->output, HW_OWNER_ONLY, &output));
     HW_TRY(hw_add_counters(&target->cfgs, &request->file, env, output, &result->exactness));
     HW_TRY(hw_output_take_attributes(output, target->binary->path, env));
+    HW_TRY(hw_copy_split_package(target->binary->path, output));
     return hw_output_commit(output);
 }
 

@@ -140,6 +140,7 @@ hw_error *hw_optimize_save(const struct hw_target *target, const char *path,
     HW_TRY(hw_output_take_attributes(output, target->binary->path, target->env));
     if (result->rewritten.debug_file.contents.size)
         HW_TRY(hw_debug_file_save(&result->rewritten.debug_file, path, NULL));
+    HW_TRY(hw_copy_split_package(target->binary->path, output));
     HW_TRY(hw_output_commit(output));
     return hw_side_by_side(target->env, close_output, summarize,
                            &(struct ending){target, result, HW_TAKE(output)});

@@ -1,6 +1,5 @@
 """DWARF that is compressed, packaged, indexed or damaged."""
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -23,10 +22,7 @@ def test_a_package_of_split_units():
     program = debuggee("-gdwarf-4", "-gsplit-dwarf")
     run("llvm-dwp-22", "-e", program, "-o", "before.dwp")
     next(Path().glob("*.dwo")).unlink()
-    said = hotweld("optimize", program, "-p", count(program), "-o", "welded").stderr
-    assert "before.dwp beside the output" in said
-    shutil.copy("before.dwp", "welded.dwp")
-    assert crash_in_gdb("welded") == crash_in_gdb(program)
+    assert crash_in_gdb(weld(program)) == crash_in_gdb(program)
 
 
 @pytest.mark.parametrize("compiler, flags, index", [

@@ -193,6 +193,15 @@ hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *ou
     return hw_buf_check(&file->contents);
 }
 
+// Those may read it who may read `source`.
+static hw_error *save(const char *path, const void *data, size_t size, const struct hw_elf *source)
+{
+    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
+    HW_TRY(hw_output_open(path, source->mode & S_IROTH ? 0666 : HW_OWNER_ONLY, &output));
+    HW_TRY(hw_output_write(output, data, size));
+    return hw_output_commit(output);
+}
+
 hw_error *hw_debug_file_save(struct hw_debug_file *file, const char *binary, const char *path)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf beside = {0};
@@ -201,10 +210,23 @@ hw_error *hw_debug_file_save(struct hw_debug_file *file, const char *binary, con
     HW_TRY(hw_buf_check(&beside));
     HW_TRY(hw_output_check_distinct(file->path, file->source.path));
     HW_TRY(hw_output_check_distinct(file->path, binary));
-    HW_AUTO(hw_output_close) struct hw_output *output = NULL;
-    HW_TRY(hw_output_open(file->path, file->source.mode & S_IROTH ? 0666 : HW_OWNER_ONLY, &output));
-    HW_TRY(hw_output_write(output, file->contents.data, file->contents.size));
-    return hw_output_commit(output);
+    return save(file->path, file->contents.data, file->contents.size, &file->source);
+}
+
+hw_error *hw_copy_split_package(const char *input, const struct hw_output *output)
+{
+    HW_SCOPED(hw_buf_free) struct hw_buf from = {0};
+    HW_SCOPED(hw_buf_free) struct hw_buf to = {0};
+    hw_buf_printf(&from, "%s.dwp", input);
+    hw_buf_printf(&to, "%s.dwp", output->name);
+    HW_TRY(hw_buf_check(&from) ?: hw_buf_check(&to));
+    HW_SCOPED(hw_elf_close) struct hw_elf package = {0};
+    HW_AUTO(hw_error_free)
+    hw_error *needless = hw_debug_file_open(hw_buf_text(&from), &package)
+                             ?: hw_output_check_distinct(hw_buf_text(&to), package.path);
+    return needless || !output->temporary
+               ? NULL
+               : save(hw_buf_text(&to), package.image, package.size, &package);
 }
 
 void hw_debug_file_free(struct hw_debug_file *file)

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/env.h"
+#include "base/output.h"
 #include "elf/file.h"
 
 // A zeroed one is empty.
@@ -24,3 +25,6 @@ hw_error *hw_debug_file_make(struct hw_debug_file *file, const struct hw_elf *ou
 // it who may read the source.
 hw_error *hw_debug_file_save(struct hw_debug_file *file, const char *binary, const char *path);
 void hw_debug_file_free(struct hw_debug_file *file);
+
+// Debuggers find a package of split units by the program's name. Gives `output` that of `input`.
+hw_error *hw_copy_split_package(const char *input, const struct hw_output *output);

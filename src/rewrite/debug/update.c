@@ -300,9 +300,6 @@ static hw_error *copy_units(struct update *update, const struct hw_elf *source)
     hw_error *no_package = hw_dwarf_open(&update->package, hw_buf_text(&package), update->env);
     if (no_package)
         hw_dwarf_close(&update->package);
-    else
-        hw_warn(update->env, "debuggers will need %s beside the output, under its name and .dwp",
-                update->package.path);
     HW_TRY(index_names(update, source));
     HW_TRY(list_jobs(update));
     HW_TRY(list_callees(update));
