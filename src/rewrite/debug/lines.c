@@ -214,6 +214,21 @@ static hw_error *put_dropped(struct source *source, const struct hw_run *run,
     return NULL;
 }
 
+// gdb skips rows of line 0, so that the line before them holds. In the copy, that is another.
+static hw_error *put_line_before(const struct source *source, const struct hw_run *run)
+{
+    const struct hw_source_row *old = hw_row_at(source->rows, run->input);
+    if (!old || old->row.line)
+        return NULL;
+    while (old > source->rows->at && old->row.line == 0)
+        old--;
+    struct hw_line_row row = old->row;
+    row.ends_prologue = row.begins_epilogue = false;
+    return row.address >= source->func->input && row.address < run->input
+               ? put_row(source, row, run->output, source->copy->borrowed == run->output)
+               : NULL;
+}
+
 static hw_error *put_run(struct source *source, const struct hw_run *run, const struct hw_run *end)
 {
     if (run->output_size == 0)
@@ -225,8 +240,9 @@ static hw_error *put_run(struct source *source, const struct hw_run *run, const 
     const struct hw_source_row *around =
         next > 0 && rows->at[next - 1].row.address >= source->func->input ? &rows->at[next - 1]
                                                                           : NULL;
-    if ((next == rows->count || rows->at[next].row.address != run->input) &&
-        (around != source->current || source->was_interrupted)) {
+    bool goes_on = around == source->current && !source->was_interrupted;
+    HW_TRY(goes_on ? NULL : put_line_before(source, run));
+    if (!goes_on && (next == rows->count || rows->at[next].row.address != run->input)) {
         struct hw_line_row row = around ? around->row : (struct hw_line_row){.file = 1};
         row.ends_prologue = row.begins_epilogue = false;
         HW_TRY(put_row(source, row, run->output, source->copy->borrowed == run->output));
