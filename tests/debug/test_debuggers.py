@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from debuggers import (C, CRASH, CXX, core_in_gdb, count, crash_in_gdb, crash_in_lldb, debuggee,
-                       every_line, gdb, hits, hits_in_lldb, marked_lines, stacks, weld)
+                       every_line, frames, gdb, hits, hits_in_lldb, marked_lines, stacks, weld)
 from elffile import Elf
 from harness import compile_program, hotweld, run, symbols
 
@@ -174,3 +174,48 @@ def test_a_body_that_begins_with_a_loop_whose_head_has_moved(compiler, flags):
     assert expected["machine.c:9"] == 117
     assert hits(weld(program, seed=4), places) == expected
     assert "= 40" in gdb("welded", "break run", "run", "print *left")
+
+
+def test_values_from_the_caller_in_a_cold_part():
+    """`middle` has a hot tail call and a cold crash. `leaf` loses its last parameter."""
+    Path("cold.c").write_text("""volatile long sink;
+        long *volatile nowhere;
+        __attribute__((noipa)) void clobber(long a, long b) { sink += a + b; }
+        static __attribute__((noinline)) void leaf(long n, long unused) { clobber(n, 1); sink++; }
+        __attribute__((noipa)) void middle(long round, long crashes) {
+            clobber(round, 2);
+            if (crashes) sink = *nowhere;
+            clobber(3, 4);
+        }
+        __attribute__((noipa)) void outer(long round, long crashes) { middle(round, crashes); }
+        int main(int argc, char **argv) {
+            for (long round = 0; round < 20; round++) {
+                leaf(round, round + 50);
+                outer(round, (argc > 1) & (round == 13));
+            }
+        }""")
+    compile_program("before", "cold.c", "-g")
+    commands = ["tbreak leaf", "run", "bt", "continue", "bt", "info symbol $pc"]
+    before, after = (gdb(name, *commands, arguments=["1"]) for name in ("before", weld("before")))
+    assert re.search(r"unused=50.*middle \(round=round@entry=13.*outer", before, re.S), before
+    assert "in section .hotweld.org.text" in after
+    assert frames(after) == frames(before)
+
+
+def test_a_block_that_has_no_line_keeps_the_line_before_it():
+    Path("zero.c").write_text("""volatile int sink, *volatile nowhere;
+        __attribute__((noinline)) void crash(volatile int n) { *nowhere = n; }
+        int main(int argc, char **argv) {
+            if (argc > 1) {
+                sink = 1;
+                crash(1);
+            } else {
+                sink = sink + 2;
+                crash(2);
+            }
+            return sink;
+        }""")
+    compile_program("before", "zero.c", "-g", "-Os", compiler="clang-22")
+    expected = frames(gdb("before", "run", "bt"))
+    assert expected[1].endswith("zero.c:8")
+    assert frames(gdb(weld("before", seed=1), "run", "bt")) == expected

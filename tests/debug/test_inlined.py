@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from debuggers import (core_in_gdb, count, crash_in_lldb, every_line, gdb, hits, stacks,
-                       without_addresses)
+from debuggers import core_in_gdb, count, crash_in_lldb, every_line, frames, gdb, hits, stacks
 from harness import PROGRAMS, compile_program, hotweld, run
 
 CALLERS, CALLEES = PROGRAMS / "callers.c", PROGRAMS / "callees.c"
@@ -48,8 +47,8 @@ def test_lldb_and_symbolizers():
 def test_the_ways_out_of_inlined_code():
     build("gcc")
     commands = ["break puts", "break printf", "break unusual", "run", "bt", "continue", "bt"]
-    before, after = (without_addresses(gdb(name, *commands)) for name in ("before", "welded"))
-    assert re.findall(r"(?m)^#.*", after) == re.findall(r"(?m)^#.*", before) != []
+    before, after = (frames(gdb(name, *commands)) for name in ("before", "welded"))
+    assert after == before != []
 
 
 @pytest.mark.parametrize("compiler, flags", [

@@ -47,6 +47,10 @@ def gdb(program, *commands, arguments=(), debug_folder="/nowhere"):
     return done.stdout
 
 
+def frames(text):
+    return re.findall(r"(?m)^#.*", without_addresses(text))
+
+
 def without_addresses(text):
     return re.sub(r"0x[0-9a-f]{6,}( in )?", "", text)
 

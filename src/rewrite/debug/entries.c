@@ -281,9 +281,24 @@ static hw_error *find_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint64_t
     return NULL;
 }
 
+// The call leads to each of the unit's `parts`.
+static hw_error *add_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
+{
+    HW_TRY(need_holder(copy));
+    struct hw_entry entry = {*old, HW_ENTRY_CALLEE, copy->holder};
+    set_code(copy, &entry, &copy->parts);
+    return add_entry(copy, entry, DW_TAG_dwarf_procedure, id);
+}
+
+hw_error *hw_add_dead_end(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
+{
+    copy->parts.count = 0;
+    return add_callee(copy, old, id);
+}
+
 // gdb takes a parameter's value from the caller only if the call is known to lead to the frame's
 // function, which may be the copy or the original. With two ways through a tail call, though, it
-// would show the frames of neither.
+// would show the frames of neither. So the original counts only if its way can be closed.
 hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
 {
     uint64_t key = ~(uintptr_t)old->addr, address;
@@ -299,12 +314,9 @@ hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id
     copy->parts.count = 0;
     if (is_moved)
         HW_TRY(hw_vec_push(&copy->parts, {func->output, func->output + 1}));
-    if (!is_moved || !func->has_tail_call)
+    if (!is_moved || !func->has_tail_call || copy->patches_all_calls)
         HW_TRY(hw_vec_push(&copy->parts, {address, address + 1}));
-    HW_TRY(need_holder(copy));
-    struct hw_entry entry = {*old, HW_ENTRY_CALLEE, copy->holder};
-    set_code(copy, &entry, &copy->parts);
-    HW_TRY(add_entry(copy, entry, DW_TAG_dwarf_procedure, id));
+    HW_TRY(add_callee(copy, old, id));
     return hw_map_set(&copy->entry_of, key, *id);
 }
 

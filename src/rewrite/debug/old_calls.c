@@ -9,10 +9,10 @@ static bool names_callee(uint64_t tag, uint64_t name)
            (tag == DW_TAG_GNU_call_site && name == DW_AT_abstract_origin);
 }
 
-// Leaves `table` empty if no abbreviation changes.
-static void widen_abbreviations(struct hw_cursor old, struct hw_buf *table)
+// Leaves `table` empty if no abbreviation changes. Returns whether those of all calls have.
+static bool widen_abbreviations(struct hw_cursor old, struct hw_buf *table)
 {
-    bool has_changed = false;
+    bool has_changed = false, is_whole = true;
     size_t done = old.offset;
     while (hw_cursor_uleb(&old)) {
         uint64_t tag = hw_cursor_uleb(&old);
@@ -23,6 +23,7 @@ static void widen_abbreviations(struct hw_cursor old, struct hw_buf *table)
             form = hw_cursor_uleb(&old);
             if (form == DW_FORM_implicit_const)
                 hw_cursor_sleb(&old);
+            is_whole &= form == DW_FORM_ref4 || !names_callee(tag, name);
             if (form != DW_FORM_ref4 || !names_callee(tag, name))
                 continue;
             hw_buf_put(table, old.data + done, form_at - done);
@@ -35,6 +36,15 @@ static void widen_abbreviations(struct hw_cursor old, struct hw_buf *table)
         hw_buf_put(table, old.data + done, old.offset - done);
     else
         table->size = 0;
+    return is_whole && table->size;
+}
+
+// gdb has to find just one way through a tail call, which is the copy's if there is one.
+static bool is_to_close(const struct hw_unit_copy *copy, Dwarf_Die *call)
+{
+    return copy->patches_all_calls &&
+           hw_map_get(&copy->entry_of, (uintptr_t)call->addr) != HW_NONE &&
+           (dwarf_hasattr(call, DW_AT_call_tail_call) || dwarf_hasattr(call, DW_AT_GNU_tail_call));
 }
 
 static hw_error *patch_call(struct hw_unit_copy *copy, Dwarf_Die *die)
@@ -50,7 +60,7 @@ static hw_error *patch_call(struct hw_unit_copy *copy, Dwarf_Die *die)
         return hw_die_damaged(die, "names a callee that is not there");
     uint32_t entry = HW_NONE;
     if (dwarf_tag(&callee) == DW_TAG_subprogram)
-        HW_TRY(hw_need_callee(copy, &callee, &entry));
+        HW_TRY((is_to_close(copy, die) ? hw_add_dead_end : hw_need_callee)(copy, &callee, &entry));
     hw_put_patch(&copy->writer, origin.valp - copy->input->dwarf->at[HW_DEBUG_INFO].data,
                  entry == HW_NONE ? dwarf_dieoffset(&callee) : 0,
                  (struct hw_link){.die = entry, entry == HW_NONE ? HW_DEBUG_COUNT : HW_DEBUG_INFO});
@@ -67,7 +77,8 @@ hw_error *hw_patch_old_calls(struct hw_unit_copy *copy)
         dwarf_nextcu(dwarf_cu_getdwarf(die.cu), start, &end, NULL, &abbreviations, NULL, NULL) != 0)
         return NULL;
     struct hw_buf *table = &copy->writer.parts[HW_DEBUG_ABBREV].bytes;
-    widen_abbreviations(hw_dwarf_cursor(dwarf, HW_DEBUG_ABBREV, abbreviations), table);
+    copy->patches_all_calls =
+        widen_abbreviations(hw_dwarf_cursor(dwarf, HW_DEBUG_ABBREV, abbreviations), table);
     if (table->size == 0)
         return NULL;
     hw_put_patch(&copy->writer, start + (tables->version >= 5 ? 8 : 6), 0,

@@ -89,6 +89,7 @@ struct hw_unit_copy {
     HW_VEC(struct hw_entry) entries;
     struct hw_map entry_of; // by the address of the old entry
     uint32_t holder;        // or 0
+    bool patches_all_calls; // of the old unit; the same is then expected of other units
 
     struct hw_line_writer lines;
     struct hw_rows rows, inlined_rows; // of the old unit, and scratch
@@ -141,6 +142,8 @@ hw_error *hw_need_entry(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id)
 hw_error *hw_need_stray(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
 hw_error *hw_need_callee(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
 hw_error *hw_need_origin(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
+// A callee with the name of `old`, and no address.
+hw_error *hw_add_dead_end(struct hw_unit_copy *copy, Dwarf_Die *old, uint32_t *id);
 
 // inlined.c. The first fills the unit's `callees`, in a pass of its own.
 hw_error *hw_survey_callees(struct hw_unit_copy *copy, bool wants_entries);
