@@ -125,6 +125,15 @@ def test_a_detour_covers_only_what_may_be_one_piece(start, has_detour):
                              for address, mnemonic, _ in listing("shuffled", ".hotweld.org.text"))
 
 
+def test_a_jump_that_is_written_as_a_number_may_lead_into_a_block():
+    program = bare_program("""
+        func f; .cfi_startproc; mov x2, 1; 1: mov x3, 2; mov x0, x3; ret; .cfi_endproc; end f
+        func main; .cfi_startproc; b 2f; .cfi_endproc; end main
+        2: .word 0x14000000 | ((1b - .) >> 2 & 0x3ffffff)""" + FAR)
+    shuffle(program, 1)
+    assert "f.org.0" in symbols("shuffled") and result("shuffled") == 2
+
+
 def test_exceptions_land_in_the_originals():
     Path("far.s").write_text(FAR)
     program = compile_program("program", PROGRAMS / "exceptions.cpp", "far.s", "-std=c++14", "-w",

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from arm import (GCC, MARKED_FOR_BTI, QEMU, arrivals, bare_program, listing, optimize, profile,
-                 result, shuffle, taken, trace)
-from harness import hotweld, refusal, run, symbols
+from arm import (GCC, MARKED_FOR_BTI, QEMU, arrivals, bare_program, listing, optimize, result,
+                 shuffle, taken, trace)
+from harness import hotweld, run, symbols
 from inspecting import KINDS, check_what_moves
 
 # Calls f(x0, x1) for x0 from ROUNDS down to 1, with its last result in x1.

@@ -82,7 +82,8 @@ def make_far(binary, out):
     """Gives a copy of any file the effect of FAR."""
     data = bytearray(Path(binary).read_bytes())
     table, count = struct.unpack_from("<Q16xH", data, 32)
-    last = [at for at in range(table, table + 56 * count, 56) if data[at:at + 4] == b"\1\0\0\0"][-1]
+    last = max(at for at in range(table, table + 56 * count, 56)
+               if struct.unpack_from("<I", data, at) == (1,))  # PT_LOAD
     struct.pack_into("<Q", data, last + 40, 200 << 20)
     Path(out).write_bytes(data)
     Path(out).chmod(0o755)
@@ -106,7 +107,7 @@ def taken(steps, indirect=()):
 
 def profile(program, out="exact.preagg"):
     code = run("aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", program).stdout
-    branches = taken(trace(program), {int(at, 16) for at in re.findall(r"(\w+):\t(?:br|ret)\t", code)})
+    branches = taken(trace(program), {int(at, 16) for at in re.findall(r"(\w+):\tbr\t", code)})
     counts = Counter((*branch, after[0]) for branch, after in zip(branches, branches[1:]))
     Path(out).write_text("".join("T %x %x %x %d\n" % (*key, n) for key, n in counts.items()))
     return out

@@ -63,14 +63,21 @@ static bool jumps_indirectly(const struct hw_body *body)
     return false;
 }
 
+struct siting {
+    const struct hw_analyzer *analyzer;
+    struct hw_address_set targets; // whatever bytes of code may branch to
+};
+
 // Nothing may lead into a detour, and all of it has to unwind as its start does.
-static bool has_room(const struct hw_analyzer *analyzer, const struct hw_body *body,
+static bool has_room(const struct siting *siting, const struct hw_body *body,
                      const struct hw_cfi *cfi, const struct hw_op *first)
 {
+    const struct hw_analyzer *analyzer = siting->analyzer;
     const struct hw_far_jumps *far = analyzer->backend->far_jumps;
     for (const struct hw_op *op = first; hw_op_end(op) < first->offset + far->size; op++)
         if (hw_op_is_transfer(op) || op[1].kind == HW_OP_ADDRESS ||
             hw_address_set_has(&analyzer->referenced, body->code.address + op[1].offset) ||
+            hw_address_set_has(&siting->targets, body->code.address + op[1].offset) ||
             (cfi->rows.count && hw_cfi_row_at(cfi, op->offset) != hw_cfi_row_at(cfi, op[1].offset)))
             return false;
     return far->make_detour(analyzer->binary, body->code.address + first->offset,
@@ -79,7 +86,8 @@ static bool has_room(const struct hw_analyzer *analyzer, const struct hw_body *b
 
 static hw_error *find_detours(void *context, size_t index, HW_UNUSED unsigned worker)
 {
-    const struct hw_analyzer *analyzer = context;
+    const struct siting *siting = context;
+    const struct hw_analyzer *analyzer = siting->analyzer;
     const struct hw_binary *binary = analyzer->binary;
     struct hw_body *body = &analyzer->analysis->bodies.at[index];
     if (!hw_body_moves(body) || hw_is_near(analyzer->analysis, body->code.address))
@@ -94,18 +102,48 @@ static hw_error *find_detours(void *context, size_t index, HW_UNUSED unsigned wo
     HW_EACH_OF (block, cfg_of(body)->blocks, jumps_indirectly(body) ? 1 : cfg_of(body)->block_count)
         HW_EACH_OP (op, body, block)
             if (op->offset + size <= block->offset + block->size &&
-                has_room(analyzer, body, &cfi, op)) {
+                has_room(siting, body, &cfi, op)) {
                 HW_TRY(hw_vec_push(&body->far_detours, op->offset));
                 break;
             }
     return NULL;
 }
 
+// The CFGs know of the branches in functions, but not of those that are marked as data.
+static hw_error *find_targets(struct siting *siting)
+{
+    const struct hw_binary *binary = siting->analyzer->binary;
+    HW_SCOPED(hw_vec_free) hw_u64_vec sources = {0};
+    HW_EACH (body, &siting->analyzer->analysis->bodies)
+        HW_EACH (op, &body->ops)
+            hw_bit_set(siting->targets.bits, body->code.address + op->offset);
+    HW_EACH (section, &binary->sections)
+        if (hw_section_is_code(section))
+            HW_TRY(binary->arch->find_branches(
+                (struct hw_code){section->data, section->address, section->size}, &siting->targets,
+                &sources));
+    HW_EACH (body, &siting->analyzer->analysis->bodies)
+        HW_EACH (op, &body->ops)
+            hw_bit_clear(siting->targets.bits, body->code.address + op->offset);
+    HW_EACH (source, &sources) {
+        struct hw_code code = hw_binary_bytes(binary, *source);
+        struct hw_insn insn;
+        if (binary->arch->decode(code.bytes, code.size, *source, &insn) &&
+            insn.target < siting->targets.size)
+            hw_bit_set(siting->targets.bits, insn.target);
+    }
+    return NULL;
+}
+
 hw_error *hw_find_far_detours(struct hw_analyzer *analyzer)
 {
-    const struct hw_analysis *analysis = analyzer->analysis;
-    return hw_parallel_for_many(analyzer->env, analysis->near_start ? analysis->bodies.count : 0,
-                                find_detours, analyzer);
+    if (!analyzer->analysis->near_start)
+        return NULL;
+    HW_AUTO(free) uint64_t *bits = HW_NEED(calloc(hw_bit_words(analyzer->code_end), 8));
+    struct siting siting = {analyzer, {.size = analyzer->code_end, .bits = bits}};
+    HW_TRY(find_targets(&siting));
+    return hw_parallel_for_many(analyzer->env, analyzer->analysis->bodies.count, find_detours,
+                                &siting);
 }
 
 struct reach {
@@ -140,7 +178,7 @@ static hw_error *copy_too(struct reach *reach, struct hw_body *body, uint32_t bl
 
 static void bar(struct reach *reach, uint64_t block_start)
 {
-    reach->analysis->copied.bits[block_start / 64] &= ~((uint64_t)1 << block_start % 64);
+    hw_bit_clear(reach->analysis->copied.bits, block_start);
     hw_bit_set(reach->barred.bits, block_start);
     reach->has_changed = true;
 }
