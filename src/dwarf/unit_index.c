@@ -84,6 +84,16 @@ hw_error *hw_unit_index_walk(struct hw_unit_index *index)
     return NULL;
 }
 
+struct hw_unit_index hw_unit_index_take(struct hw_unit_index *index, Dwarf_Die *root)
+{
+    struct hw_unit_index taken = *index;
+    *index = (struct hw_unit_index){0};
+    taken.root = *root;
+    HW_EACH (die, &taken.definitions)
+        *die = (Dwarf_Die){die->addr, root->cu};
+    return taken;
+}
+
 void hw_unit_index_free(struct hw_unit_index *index)
 {
     hw_file_table_free(&index->files);

@@ -37,6 +37,8 @@ hw_error *hw_unit_index_open(struct hw_unit_index *index, const struct hw_dwarf 
                              Dwarf_Die *root, Dwarf_Die *skeleton, const struct hw_dwarf *split);
 // Fills the rest, unless that has been done.
 hw_error *hw_unit_index_walk(struct hw_unit_index *index);
+// Moves it, for use with the reader that `root` is of, and leaves it zeroed.
+struct hw_unit_index hw_unit_index_take(struct hw_unit_index *index, Dwarf_Die *root);
 void hw_unit_index_free(struct hw_unit_index *index);
 
 // The innermost container that is the entry at `address` or holds it, or NULL.

@@ -9,6 +9,7 @@ struct job {
     hw_moved_func_vec funcs;
     struct hw_linked parts[HW_PART_COUNT];
     uint64_t starts[HW_DEBUG_COUNT];
+    struct hw_unit_index surveyed; // if walked, it saves the copy another walk
     hw_error *damage;
     bool is_split, has_lines;
 };
@@ -56,6 +57,7 @@ static void update_free(struct update *update)
     HW_EACH (job, &update->jobs) {
         clear_parts(job);
         hw_vec_free(&job->funcs);
+        hw_unit_index_free(&job->surveyed);
         hw_error_free(job->damage);
     }
     HW_EACH_OF (section, update->sections, HW_DEBUG_COUNT)
@@ -143,10 +145,15 @@ static hw_error *try_unit(struct update *update, struct job *job, struct worker 
     if (extent == SPLIT_ENTRIES) {
         HW_TRY(hw_split_unit_open(&split, &unit, &update->package, update->input.program));
         HW_TRY(hw_unit_index_open(&home, &update->dwarf, &split.root, &unit, &split.dwarf));
+    } else if (job->surveyed.is_walked) {
+        home = hw_unit_index_take(&job->surveyed, &unit);
     } else {
         HW_TRY(hw_unit_index_open(&home, &update->dwarf, &unit, NULL, NULL));
     }
-    return task(&copy, extent != LINES);
+    HW_TRY(task(&copy, extent != LINES));
+    if (extent == ENTRIES && task == hw_survey_callees)
+        job->surveyed = hw_unit_index_take(&home, &unit);
+    return NULL;
 }
 
 // Leaves the first damage in the job.
