@@ -141,8 +141,9 @@ def test_an_argument_that_was_passed_on_has_its_value_on_entry():
                 __asm__ volatile(".fill 64, 1, 0xf8");
                 work(round, 7);
             }
-        }""", "long look(long passed, long changed, long *cell) {\n"
-              "return *(volatile long *)cell + passed * changed; }", "-fno-ipa-cp")
+        }""", """long look(long passed, long changed, long *cell) {
+            return *(volatile long *)cell + passed * changed;
+        }""", "-fno-ipa-cp")
     before, after = (re.search(r"#0 +look \((.*), cell", core_in_gdb(name))[1]
                      for name in ("before", "welded"))
     assert before == "passed=passed@entry=7, changed=changed@entry=14"

@@ -175,31 +175,12 @@ static hw_error *copy_expression(struct filling *it, struct hw_cursor old, bool 
     return NULL;
 }
 
-static bool is_reference(Dwarf_Die *variable)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Die type;
-    return dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
-           dwarf_peel_type(&type, &type) == 0 &&
-           (dwarf_tag(&type) == DW_TAG_reference_type ||
-            dwarf_tag(&type) == DW_TAG_rvalue_reference_type);
-}
-
 // For `name@entry`, gdb asks where an inlined function's parameter was on entry to the real frame.
-// That has an answer if the caller has passed on what it was given. What a reference refers to may
-// have changed in between. `place` is the parameter's on entry to the callee.
 static void put_entry_value(struct filling *it, struct hw_new_list list, struct hw_cursor place)
 {
     const struct hw_inlined_site *site = it->entry.site;
-    Dwarf_Die owner;
-    struct hw_argument argument = {hw_register_in(place)};
-    if (it->tag != DW_TAG_formal_parameter || argument.number == HW_NONE)
-        return;
-    struct hw_cursor value = hw_passed_value(site, argument, &owner);
-    uint8_t opcode = hw_cursor_u8(&value);
-    uint32_t given = hw_register_in(hw_cursor_take(&value, hw_cursor_uleb(&value)));
-    if ((opcode != DW_OP_entry_value && opcode != DW_OP_GNU_entry_value) || given == HW_NONE ||
-        hw_cursor_left(&value) || is_reference(&it->entry.old))
+    uint32_t given = hw_passed_on(site, &it->entry.old, place);
+    if (given == HW_NONE)
         return;
     uint64_t entry = hw_moved_func_at(it->copy->input->moves, site->last_byte)->output;
     char location = (char)(DW_OP_reg0 + given);

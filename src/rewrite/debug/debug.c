@@ -50,7 +50,8 @@ hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map 
 }
 
 // Valgrind finds lines and inlined frames only within the one section of that name, which cannot
-// span both. gdb places the symbols of .gnu_debugdata by the names of their sections.
+// span both: it takes the variables in between for code, and aborts. gdb places the symbols of
+// .gnu_debugdata by the names of their sections.
 void hw_name_copies_text(struct hw_image *image)
 {
     struct hw_out_section *text = hw_image_section(image, ".text");

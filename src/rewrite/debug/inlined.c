@@ -167,6 +167,32 @@ struct hw_cursor hw_passed_value(const struct hw_inlined_site *site, struct hw_a
     return (struct hw_cursor){0};
 }
 
+static bool is_reference(Dwarf_Die *variable)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    return dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type) &&
+           dwarf_peel_type(&type, &type) == 0 &&
+           (dwarf_tag(&type) == DW_TAG_reference_type ||
+            dwarf_tag(&type) == DW_TAG_rvalue_reference_type);
+}
+
+// What a reference refers to may have changed in between.
+uint32_t hw_passed_on(const struct hw_inlined_site *site, Dwarf_Die *parameter,
+                      struct hw_cursor place)
+{
+    Dwarf_Die owner;
+    struct hw_argument argument = {hw_register_in(place)};
+    if (argument.number == HW_NONE || dwarf_tag(parameter) != DW_TAG_formal_parameter)
+        return HW_NONE;
+    struct hw_cursor value = hw_passed_value(site, argument, &owner);
+    uint8_t opcode = hw_cursor_u8(&value);
+    if (opcode != DW_OP_entry_value && opcode != DW_OP_GNU_entry_value)
+        return HW_NONE;
+    uint32_t given = hw_register_in(hw_cursor_take(&value, hw_cursor_uleb(&value)));
+    return hw_cursor_left(&value) || is_reference(parameter) ? HW_NONE : given;
+}
+
 const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
                                          const struct hw_inlined_call *call)
 {

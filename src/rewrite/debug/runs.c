@@ -107,9 +107,8 @@ static hw_error *begin_inlined_call(struct reducer *it, const struct hw_copied_i
         {callee->address, it->copy->address + insn->offset, callee->size, .is_inlined = true});
 }
 
-// A block of a callee may have no code left, if it was a return or a jump. Those that follow
-// `block` stand before its last instruction, because what follows them need not be the callee's any
-// more.
+// A callee's block has no code left if it was a return or a jump. Such successors of `block` stand
+// before its last instruction, because the next may be the caller's.
 static hw_error *drop_successors(struct reducer *it, const struct hw_block *block, uint32_t output)
 {
     const struct hw_copy *copy = it->copy;

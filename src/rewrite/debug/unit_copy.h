@@ -153,6 +153,9 @@ void hw_sites_take_call(struct hw_unit_copy *copy, uint64_t last_byte, Dwarf_Die
 // The caller's expression for an argument, and the entry that has it. Empty if there is none.
 struct hw_cursor hw_passed_value(const struct hw_inlined_site *site, struct hw_argument argument,
                                  Dwarf_Die *owner);
+// The register in which the caller was given what it passes at `place`, or HW_NONE.
+uint32_t hw_passed_on(const struct hw_inlined_site *site, Dwarf_Die *parameter,
+                      struct hw_cursor place);
 // NULL if nothing is known of its callee.
 const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
                                          const struct hw_inlined_call *call);
