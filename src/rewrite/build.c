@@ -94,6 +94,7 @@ struct describing {
     const struct hw_env *env;
     struct hw_output *output;
     struct hw_moves *moves;
+    struct hw_hashes *hashes;
     struct hw_buf *bat;
 };
 
@@ -103,10 +104,11 @@ static hw_error *write_draft(void *context)
     return hw_image_draft(&it->build->image, it->output);
 }
 
-static hw_error *find_moves(void *context)
+static hw_error *study_copies(void *context)
 {
     const struct describing *it = context;
-    return hw_moves_from_map(it->moves, &it->build->map, it->cfgs);
+    HW_TRY(hw_moves_from_map(it->moves, &it->build->map, it->cfgs));
+    return hw_hash_originals(it->cfgs, &it->build->map, it->env, it->hashes);
 }
 
 static hw_error *put_tables(void *context)
@@ -124,7 +126,7 @@ static hw_error *put_tables(void *context)
 static hw_error *make_bat(void *context)
 {
     const struct describing *it = context;
-    return hw_make_bat(it->cfgs, &it->build->map, it->env, it->bat);
+    return hw_make_bat(it->cfgs, &it->build->map, it->hashes, it->bat);
 }
 
 static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
@@ -133,10 +135,12 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
     struct hw_image *image = &build->image;
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
     HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
-    struct describing describing = {build, cfgs, env, output, &moves, &bat};
-    HW_TRY(hw_side_by_side(env, write_draft, find_moves, &describing));
+    HW_SCOPED(hw_hashes_free) struct hw_hashes hashes = {0};
+    struct describing describing = {build, cfgs, env, output, &moves, &hashes, &bat};
+    HW_TRY(hw_side_by_side(env, write_draft, study_copies, &describing));
     HW_TRY(hw_side_by_side(env, put_tables, make_bat, &describing));
     hw_moves_free(&moves);
+    hw_hashes_free(&hashes);
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     hw_stage_done(env, "emit tables and debug information");
