@@ -91,8 +91,8 @@ def compare_hits(programs: list[Path], arguments: list[str]) -> None:
 def compare_steps(programs: list[Path], arguments: list[str], start: str, count: int) -> None:
     before, after = (json.loads(in_gdb(STEP, [start, count], program, arguments))
                      for program in programs)
-    matcher = difflib.SequenceMatcher(None, *([stop[0] for stop in stops]
-                                              for stops in (before, after)), autojunk=False)
+    matcher = difflib.SequenceMatcher(None, [line for line, _ in before],
+                                      [line for line, _ in after], autojunk=False)
     changes: Counter[str] = Counter()
     for kind, first, end, new_first, new_end in matcher.get_opcodes()[:-1]:  # the last is cut off
         if kind != "equal":

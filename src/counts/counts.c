@@ -12,23 +12,6 @@ hw_error *hw_func_counts_init(struct hw_func_counts *counts, const struct hw_cfg
     return NULL;
 }
 
-struct zeroing {
-    struct hw_counts *counts;
-    const uint32_t *funcs;
-    struct zeroer {
-        struct hw_arena arena;
-    } HW_OWN_CACHE_LINES *workers;
-};
-
-static hw_error *zero_func(void *context, size_t index, unsigned worker)
-{
-    const struct zeroing *it = context;
-    it->counts->index_of[it->funcs[index]] = (uint32_t)index;
-    return hw_func_counts_init(&it->counts->funcs.at[index],
-                               it->counts->cfgs->by_func[it->funcs[index]],
-                               &it->workers[worker].arena);
-}
-
 hw_error *hw_counts_init(struct hw_counts *counts, struct hw_cfgs *cfgs, const uint32_t *funcs,
                          size_t func_count, const struct hw_env *env)
 {
@@ -43,12 +26,11 @@ hw_error *hw_counts_init(struct hw_counts *counts, struct hw_cfgs *cfgs, const u
     counts->cfgs = cfgs;
     counts->index_of = HW_NEED(hw_arena_new(arena, uint32_t, cfgs->binary->funcs.count));
     HW_TRY(hw_vec_resize(&counts->funcs, distinct.count));
-    HW_AUTO(free) struct zeroer *workers = HW_NEED(hw_new_workers(env, sizeof *workers));
-    hw_error *error = hw_parallel_for_many(env, distinct.count, zero_func,
-                                           &(struct zeroing){counts, distinct.at, workers});
-    HW_EACH_OF (worker, workers, hw_thread_count(env))
-        hw_arena_adopt(arena, &worker->arena);
-    return error;
+    for (uint32_t i = 0; i < distinct.count; i++) {
+        HW_TRY(hw_func_counts_init(&counts->funcs.at[i], cfgs->by_func[distinct.at[i]], arena));
+        counts->index_of[distinct.at[i]] = i;
+    }
+    return NULL;
 }
 
 struct hw_func_counts *hw_counts_of(const struct hw_counts *counts, uint32_t func)

@@ -69,25 +69,6 @@ static hw_error *plan_by_chance(uint64_t seed, struct hw_optimized *result)
     return hw_layout_shuffle(&result->layout, zeros, seed);
 }
 
-struct beginning {
-    const struct hw_sources *sources;
-    struct hw_optimized *result;
-    uint64_t seed;
-};
-
-static hw_error *plan(void *context)
-{
-    const struct beginning *it = context;
-    return it->seed ? plan_by_chance(it->seed, it->result)
-                    : plan_by_profile(it->sources, it->result);
-}
-
-static hw_error *begin_rewrite(void *context)
-{
-    struct hw_optimized *result = ((struct beginning *)context)->result;
-    return hw_rewrite_begin(result->target.binary, &result->rewritten);
-}
-
 static hw_error *save_order(const char *path, struct hw_optimized *result)
 {
     HW_SCOPED(hw_buf_free) struct hw_buf text = {0};
@@ -157,11 +138,10 @@ hw_error *hw_optimize(const struct hw_optimize_request *request, const struct hw
     HW_TRY(
         hw_output_check_distinct(request->output, target->binary->path)); // if it was searched for
     HW_TRY((request->writes_order ? check_orderable : hw_check_rewritable)(target->binary));
-    struct beginning beginning = {&sources, result, request->seed};
-    if (request->writes_order)
-        return plan(&beginning) ?: save_order(request->output, result);
-    HW_TRY(hw_side_by_side(env, plan, begin_rewrite, &beginning));
-    return hw_optimize_save(target, request->output, result);
+    HW_TRY(request->seed ? plan_by_chance(request->seed, result)
+                         : plan_by_profile(&sources, result));
+    return request->writes_order ? save_order(request->output, result)
+                                 : hw_optimize_save(target, request->output, result);
 }
 
 hw_error *hw_copy_binary(const char *path, const char *output_path, const struct hw_env *env)

@@ -40,7 +40,7 @@ static hw_error *put_code(struct hw_build *build, struct hw_ir *ir, const struct
     return hw_put_huge_page_advice(image, ir->analysis->backend);
 }
 
-// While the input is analysed, it is also copied, unless it has been.
+// While the input is analysed, it is also copied, and its functions are put in order.
 struct analysing {
     const struct hw_binary *binary;
     const struct hw_layout *layout;
@@ -53,13 +53,14 @@ struct analysing {
 static hw_error *analyse(void *context)
 {
     const struct analysing *it = context;
-    return hw_analyze(it->binary, it->layout, it->env, it->analysis, it->order);
+    return hw_analyze(it->binary, it->layout, it->env, it->analysis);
 }
 
-static hw_error *copy_input(void *context)
+static hw_error *prepare(void *context)
 {
     const struct analysing *it = context;
-    return it->image->input ? NULL : hw_image_begin(it->image, it->binary->elf);
+    HW_TRY(hw_order_funcs(it->layout, it->order));
+    return hw_image_begin(it->image, it->binary->elf);
 }
 
 static hw_error *move_code(struct hw_build *build, const struct hw_binary *binary,
@@ -70,7 +71,7 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     HW_SCOPED(hw_ir_free) struct hw_ir ir = {0};
     HW_SCOPED(hw_vec_free) hw_u32_vec order = {0};
     HW_TRY(hw_side_by_side(
-        env, analyse, copy_input,
+        env, analyse, prepare,
         &(struct analysing){binary, layout, env, &analysis, &build->image, &order}));
     HW_TRY(hw_lift(&analysis, &order, env, &ir));
     if (ir.funcs.count == 0)
@@ -87,29 +88,13 @@ static hw_error *move_code(struct hw_build *build, const struct hw_binary *binar
     return NULL;
 }
 
-// Much of this takes one thread, so it goes in pairs.
+// The translation table is made side by side with all others.
 struct describing {
     struct hw_build *build;
     const struct hw_cfgs *cfgs;
     const struct hw_env *env;
-    struct hw_output *output;
-    struct hw_moves *moves;
-    struct hw_hashes *hashes;
     struct hw_buf *bat;
 };
-
-static hw_error *write_draft(void *context)
-{
-    const struct describing *it = context;
-    return hw_image_draft(&it->build->image, it->output);
-}
-
-static hw_error *study_copies(void *context)
-{
-    const struct describing *it = context;
-    HW_TRY(hw_moves_from_map(it->moves, &it->build->map, it->cfgs));
-    return hw_hash_originals(it->cfgs, &it->build->map, it->env, it->hashes);
-}
 
 static hw_error *put_tables(void *context)
 {
@@ -120,27 +105,22 @@ static hw_error *put_tables(void *context)
     HW_TRY(hw_put_provenance(image, map));
     HW_TRY(hw_add_usdt_sites(image, map));
     HW_TRY(hw_reserve_exports(image, map));
-    return hw_add_debug_info(image, map, it->moves, it->env);
+    return hw_add_debug_info(image, map, it->cfgs, it->env);
 }
 
 static hw_error *make_bat(void *context)
 {
     const struct describing *it = context;
-    return hw_make_bat(it->cfgs, &it->build->map, it->hashes, it->bat);
+    return hw_make_bat(it->cfgs, &it->build->map, it->env, it->bat);
 }
 
 static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfgs,
-                               const struct hw_env *env, struct hw_output *output)
+                               const struct hw_env *env)
 {
     struct hw_image *image = &build->image;
     HW_SCOPED(hw_buf_free) struct hw_buf bat = {0};
-    HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
-    HW_SCOPED(hw_hashes_free) struct hw_hashes hashes = {0};
-    struct describing describing = {build, cfgs, env, output, &moves, &hashes, &bat};
-    HW_TRY(hw_side_by_side(env, write_draft, study_copies, &describing));
-    HW_TRY(hw_side_by_side(env, put_tables, make_bat, &describing));
-    hw_moves_free(&moves);
-    hw_hashes_free(&hashes);
+    HW_TRY(
+        hw_side_by_side(env, put_tables, make_bat, &(struct describing){build, cfgs, env, &bat}));
     HW_TRY(hw_image_add_unloaded(image, HW_BAT_SECTION,
                                  (Elf64_Shdr){.sh_type = SHT_NOTE, .sh_addralign = 4}, &bat));
     hw_stage_done(env, "emit tables and debug information");
@@ -153,7 +133,7 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
 }
 
 hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                        const struct hw_env *env, struct hw_output *output, struct hw_build *build,
+                        const struct hw_env *env, struct hw_build *build,
                         struct hw_rewritten *result)
 {
     HW_TRY(move_code(build, cfgs->binary, layout, env, result));
@@ -161,7 +141,7 @@ hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layo
         result->hot_size += copy->size;
         result->new_addresses += copy->takes_address;
     }
-    return describe_code(build, cfgs, env, output);
+    return describe_code(build, cfgs, env);
 }
 
 void hw_build_free(struct hw_build *build)

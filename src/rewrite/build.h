@@ -11,9 +11,8 @@ struct hw_build {
     struct hw_address_map map;
 };
 
-// A draft may go to `output`, which hw_write_build() completes.
 hw_error *hw_build_file(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
-                        const struct hw_env *env, struct hw_output *output, struct hw_build *build,
+                        const struct hw_env *env, struct hw_build *build,
                         struct hw_rewritten *result);
 // Verifies the file, and writes it for the caller to commit.
 hw_error *hw_write_build(const struct hw_build *build, const struct hw_env *env,

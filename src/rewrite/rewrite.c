@@ -59,19 +59,13 @@ static hw_error *make_debug_file(const struct hw_build *build, const struct hw_e
     return NULL;
 }
 
-hw_error *hw_rewrite_begin(const struct hw_binary *binary, struct hw_rewritten *result)
-{
-    return hw_image_begin(&result->begun, binary->elf);
-}
-
 hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
                      const struct hw_env *env, struct hw_output *output,
                      struct hw_rewritten *result)
 {
-    HW_SCOPED(hw_build_free) struct hw_build build = {result->begun};
-    result->begun = (struct hw_image){0};
+    HW_SCOPED(hw_build_free) struct hw_build build = {0};
     HW_TRY(hw_debug_file_plan(&result->debug_file, cfgs->binary));
-    HW_TRY(hw_build_file(cfgs, layout, env, output, &build, result));
+    HW_TRY(hw_build_file(cfgs, layout, env, &build, result));
     HW_TRY(hw_write_build(&build, env, output));
     if (result->debug_file.source.image && output->temporary)
         HW_TRY(make_debug_file(&build, env, &result->debug_file));
@@ -83,7 +77,6 @@ hw_error *hw_rewrite(const struct hw_cfgs *cfgs, const struct hw_layout *layout,
 void hw_rewritten_free(struct hw_rewritten *result)
 {
     hw_vec_free(&result->skips);
-    hw_image_free(&result->begun);
     hw_address_map_free(&result->map);
     hw_debug_file_free(&result->debug_file);
 }

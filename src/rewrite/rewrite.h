@@ -11,7 +11,6 @@
 #include "report/analysis/dyno.h"
 #include "rewrite/address_map.h"
 #include "rewrite/debug/debug_file.h"
-#include "rewrite/elf/image.h"
 
 // Why a function is left alone.
 #define HW_SKIPS(X)                                                                                \
@@ -47,14 +46,10 @@ struct hw_rewritten {
     uint32_t inlined_calls, promoted_calls;
     uint32_t table_entries;          // that now lead to a copy
     struct hw_debug_file debug_file; // for the caller to save, if it has contents
-    struct hw_image begun;           // by hw_rewrite_begin()
 };
 
 // Fails, with the reason, for a binary that must not be rewritten.
 hw_error *hw_check_rewritable(const struct hw_binary *binary);
-
-// Copies the input, which needs no layout and so may be done while that is planned. Optional.
-hw_error *hw_rewrite_begin(const struct hw_binary *binary, struct hw_rewritten *result);
 
 // Builds the new file, verifies it, and writes it to `output`, for the caller to commit. `cfgs` are
 // those of the layout, and their binary has passed hw_check_rewritable().

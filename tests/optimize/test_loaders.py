@@ -103,15 +103,6 @@ def test_a_large_bss_costs_no_disk_and_goes_through_a_pipe():
     assert piped == Path("fast").read_bytes()
 
 
-def test_what_changes_after_the_first_pieces_are_written_reaches_the_file():
-    Path("large.c").write_text("const char table[13 << 20] = {1}; char more[5 << 20] = {2};"
-                               "int pick(int i) { return i ? table[i] : more[0]; }")
-    library = compile_program("large.so", "large.c", "-shared", "-fPIC")
-    piped = hotweld("optimize", library, "--shuffle", 1, "-o", "-", text=False).stdout
-    hotweld("optimize", library, "--shuffle", 1, "-o", "fast")
-    assert piped == Path("fast").read_bytes()
-
-
 @pytest.mark.parametrize("zeros", [1 << 20, 5 << 20])
 def test_a_large_bss_costs_no_randomization_and_may_be_stripped(zeros):
     Path("zeros.c").write_text(f"char more_zeros[{zeros}];")

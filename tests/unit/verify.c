@@ -37,8 +37,7 @@ static int set_up(void **state)
     assert_ok(hw_cfgs_init(&it.cfgs, it.binary, NULL));
     assert_ok(hw_counts_init(&it.counts, &it.cfgs, funcs, FUNCS, &it.env));
     assert_ok(hw_layout_shuffle(&it.layout, &it.counts, 1));
-    assert_ok(hw_build_file(&it.cfgs, &it.layout, &it.env, &(struct hw_output){0}, &it.build,
-                            &it.result));
+    assert_ok(hw_build_file(&it.cfgs, &it.layout, &it.env, &it.build, &it.result));
     assert_ok(verify(&it.build));
     *state = &it;
     return 0;

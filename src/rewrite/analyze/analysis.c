@@ -115,32 +115,8 @@ static void analyzer_free(struct hw_analyzer *analyzer)
     hw_vec_free(&analyzer->accessor_slots);
 }
 
-struct ending {
-    struct hw_analyzer *analyzer;
-    const struct hw_layout *layout;
-    hw_u32_vec *order;
-};
-
-static hw_error *conclude(void *context)
-{
-    struct hw_analyzer *analyzer = ((struct ending *)context)->analyzer;
-    HW_TRY(hw_search_code(analyzer));
-    HW_TRY(hw_find_labels(analyzer));
-    HW_TRY(hw_freeze_inspected_code(analyzer));
-    HW_TRY(hw_pin_addresses(analyzer));
-    HW_TRY(hw_find_far_detours(analyzer));
-    HW_TRY(hw_check_ways_in(analyzer));
-    return hw_check_ways_out(analyzer);
-}
-
-static hw_error *order_funcs(void *context)
-{
-    const struct ending *it = context;
-    return it->order ? hw_order_funcs(it->layout, it->order) : NULL;
-}
-
 hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_analysis *analysis, hw_u32_vec *order)
+                     const struct hw_env *env, struct hw_analysis *analysis)
 {
     *analysis = (struct hw_analysis){binary, hw_backend_of(binary->arch)};
     HW_SCOPED(analyzer_free)
@@ -151,7 +127,13 @@ hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *lay
     hw_stage_done(env, "decode hot functions");
     HW_TRY(hw_find_data_refs(&analyzer));
     HW_TRY(hw_find_code_refs(&analyzer));
-    HW_TRY(hw_side_by_side(env, conclude, order_funcs, &(struct ending){&analyzer, layout, order}));
+    HW_TRY(hw_search_code(&analyzer));
+    HW_TRY(hw_find_labels(&analyzer));
+    HW_TRY(hw_freeze_inspected_code(&analyzer));
+    HW_TRY(hw_pin_addresses(&analyzer));
+    HW_TRY(hw_find_far_detours(&analyzer));
+    HW_TRY(hw_check_ways_in(&analyzer));
+    HW_TRY(hw_check_ways_out(&analyzer));
     hw_stage_done(env, "find references");
     return NULL;
 }

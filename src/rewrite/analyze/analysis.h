@@ -70,9 +70,8 @@ struct hw_analysis {
     struct hw_address_set copied;  // unless that is 0: the starts of the blocks that are copied
 };
 
-// The last steps take one thread. Unless `order` is NULL, another meanwhile runs hw_order_funcs().
 hw_error *hw_analyze(const struct hw_binary *binary, const struct hw_layout *layout,
-                     const struct hw_env *env, struct hw_analysis *analysis, hw_u32_vec *order);
+                     const struct hw_env *env, struct hw_analysis *analysis);
 void hw_analysis_free(struct hw_analysis *analysis);
 
 static inline bool hw_body_moves(const struct hw_body *body)

@@ -38,15 +38,17 @@ static hw_error *prepare_debug_file(struct hw_image *image, const struct hw_move
 }
 
 hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map *map,
-                            struct hw_moves *moves, const struct hw_env *env)
+                            const struct hw_cfgs *cfgs, const struct hw_env *env)
 {
     const struct hw_elf *input = image->input;
+    HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
+    HW_TRY(hw_moves_from_map(&moves, map, cfgs));
     hw_image_drop(image, HW_DEBUG_LINK); // it leads to a description without the copies
-    HW_TRY(hw_update_sframe(image, moves, env));
-    HW_TRY(hw_update_probes(image, map->binary, moves, env));
+    HW_TRY(hw_update_sframe(image, &moves, env));
+    HW_TRY(hw_update_probes(image, map->binary, &moves, env));
     if (hw_has_dwarf(input) || hw_elf_section_named(input, ".debug_frame"))
-        HW_TRY(hw_update_dwarf(image, input, input->path, moves, env));
-    return hw_has_dwarf(input) ? NULL : prepare_debug_file(image, moves);
+        HW_TRY(hw_update_dwarf(image, input, input->path, &moves, env));
+    return hw_has_dwarf(input) ? NULL : prepare_debug_file(image, &moves);
 }
 
 // Valgrind finds lines and inlined frames only within the one section of that name, which cannot

@@ -10,7 +10,7 @@ hw_error *hw_debug_file_plan(struct hw_debug_file *file, const struct hw_binary 
 
 // Call this before the segments are closed.
 hw_error *hw_add_debug_info(struct hw_image *image, const struct hw_address_map *map,
-                            struct hw_moves *moves, const struct hw_env *env);
+                            const struct hw_cfgs *cfgs, const struct hw_env *env);
 
 // Gives the name .text to the copies. It comes last, because all else knows the sections by their
 // first names.

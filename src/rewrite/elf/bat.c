@@ -1,11 +1,12 @@
 // Writes the table that translates a profile of the output back to the input. To BAT, the copy is
 // the function and the original is its cold fragment, in which every offset stands for itself.
 #include "program/bat.h"
+#include "bolt/hash.h"
 #include "rewrite/elf/tables.h"
 
 struct translator {
     const struct hw_cfgs *cfgs;
-    const struct hw_hashes *hashes;
+    struct hw_hashes hashes;
     struct hw_bat bat;
     HW_VEC(struct hw_bat_entry) entries; // of the fragment at hand
     hw_u64_vec branches;                 // scratch: a set of offsets in an original
@@ -16,17 +17,18 @@ static void translator_free(struct translator *translator)
     hw_bat_free(&translator->bat);
     hw_vec_free(&translator->entries);
     hw_vec_free(&translator->branches);
+    hw_hashes_free(&translator->hashes);
 }
 
 static hw_error *add_block(struct translator *translator, const struct hw_copy *copy,
                            uint32_t block, uint32_t output_offset)
 {
     uint32_t input_offset = translator->cfgs->by_func[copy->func]->blocks[block].offset;
-    const struct hw_bolt_cfg *bolt = translator->hashes->view.by_func[copy->func];
+    const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];
     uint32_t number = bolt->is_true ? block : hw_block_at(&bolt->cfg, input_offset);
     return hw_vec_push(&translator->entries,
                        {output_offset, input_offset, number,
-                        translator->hashes->by_func[copy->func].blocks[block]});
+                        translator->hashes.by_func[copy->func].blocks[block]});
 }
 
 // The first instruction of a block has the block's entry alone.
@@ -81,13 +83,13 @@ static hw_error *add_copy(struct translator *translator, const struct hw_copy *c
                   hw_bit(translator->branches.at, insn->origin)))
             HW_TRY(add_branch(translator, insn->offset, insn->origin));
     }
-    const struct hw_bolt_cfg *bolt = translator->hashes->view.by_func[copy->func];
+    const struct hw_bolt_cfg *bolt = translator->hashes.view.by_func[copy->func];
     return end_fragment(
         translator,
         (struct hw_bat_fragment){
             .address = copy->address,
             .parent = HW_NONE,
-            .hash = translator->hashes->by_func[copy->func].function,
+            .hash = translator->hashes.by_func[copy->func].function,
             .block_count = bolt->cfg.block_count,
             .secondary_count = bolt->entry_count,
             .secondaries = HW_NEED(hw_arena_copy(&translator->bat.arena, bolt->entries,
@@ -130,26 +132,20 @@ static hw_error *add_original(struct translator *translator, const struct hw_cop
     return end_fragment(translator, (struct hw_bat_fragment){copy->original.address, parent});
 }
 
-hw_error *hw_hash_originals(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
-                            const struct hw_env *env, struct hw_hashes *hashes)
+hw_error *hw_make_bat(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
+                      const struct hw_env *env, struct hw_buf *section)
 {
+    HW_SCOPED(translator_free) struct translator translator = {cfgs};
     HW_SCOPED(hw_vec_free) hw_u32_vec funcs = {0};
     HW_EACH (copy, &map->copies)
         HW_TRY(hw_vec_push(&funcs, copy->func));
     HW_TRY(hw_sort_numbers(&funcs));
-    return hw_hashes_compute(hashes, cfgs, funcs.at, funcs.count, env);
-}
-
-hw_error *hw_make_bat(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
-                      const struct hw_hashes *hashes, struct hw_buf *section)
-{
-    HW_SCOPED(translator_free) struct translator translator = {.cfgs = cfgs, .hashes = hashes};
+    HW_TRY(hw_hashes_compute(&translator.hashes, cfgs, funcs.at, funcs.count, env));
     HW_EACH (copy, &map->copies)
         HW_TRY(add_copy(&translator, copy));
     translator.bat.hot_count = translator.bat.fragments.count;
-    HW_EACH (index, &map->copy_of)
-        if (*index != HW_NONE)
-            HW_TRY(add_original(&translator, &map->copies.at[*index]));
+    HW_EACH (func, &funcs)
+        HW_TRY(add_original(&translator, &map->copies.at[map->copy_of.at[*func]]));
     hw_bat_write(&translator.bat, section);
     return NULL;
 }

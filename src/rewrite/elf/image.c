@@ -5,7 +5,6 @@
 #include "program/probes.h"
 
 enum { NEW_BUILD_ID_SIZE = 20, MAX_ALIGNMENT = 4096 };
-enum { WRITTEN_PIECE = 4 << 20 }; // whole huge pages in a write become such in the cache
 
 hw_error *hw_image_add_loaded(struct hw_image *image, const char *name, uint64_t flags,
                               uint64_t start, uint64_t alignment)
@@ -278,58 +277,36 @@ hw_error *hw_image_finish(struct hw_image *image)
     return renew_build_id(image);
 }
 
-static hw_error *seek(struct hw_output *output, uint64_t offset)
-{
-    return lseek(output->fd, (off_t)offset, SEEK_SET) < 0
-               ? hw_fail_errno("cannot write %s", output->name)
-               : NULL;
-}
-
-static hw_error *write_hole(const struct hw_image *image, struct hw_output *output)
+static hw_error *write_hole(struct hw_output *output, uint64_t size)
 {
     static const char zeros[4096];
     if (output->temporary)
-        return seek(output, image->hole_end);
-    for (uint64_t at = image->hole_start; at < image->hole_end; at += sizeof zeros)
-        HW_TRY(hw_output_write(output, zeros, HW_MIN(image->hole_end - at, sizeof zeros)));
+        return lseek(output->fd, (off_t)size, SEEK_CUR) < 0
+                   ? hw_fail_errno("cannot write %s", output->name)
+                   : NULL;
+    for (; size > 0; size -= HW_MIN(size, sizeof zeros))
+        HW_TRY(hw_output_write(output, zeros, HW_MIN(size, sizeof zeros)));
     return NULL;
 }
 
-static bool is_drafted(const struct hw_image *image, uint64_t at)
-{
-    return at / WRITTEN_PIECE < image->drafted.count &&
-           image->drafted.at[at / WRITTEN_PIECE] == hw_hash(image->file.data + at, WRITTEN_PIECE);
-}
-
-// The disk starts on each piece at once.
-static hw_error *write_range(const struct hw_image *image, uint64_t at, uint64_t end,
+// The disk starts on each piece at once. Whole huge pages in a write become such in the cache.
+static hw_error *write_range(const struct hw_buf *file, uint64_t at, uint64_t end,
                              struct hw_output *output)
 {
+    enum { PIECE = 8 << 20 };
     for (uint64_t next; at < end; at = next) {
-        next = HW_MIN(hw_align_up(at + 1, WRITTEN_PIECE), end);
-        HW_TRY(is_drafted(image, at) ? seek(output, next)
-                                     : hw_output_write(output, image->file.data + at, next - at));
+        next = HW_MIN(hw_align_up(at + 1, PIECE), end);
+        HW_TRY(hw_output_write(output, file->data + at, next - at));
         hw_output_write_behind(output);
     }
     return NULL;
 }
 
-hw_error *hw_image_draft(struct hw_image *image, struct hw_output *output)
-{
-    if (!output->temporary)
-        return NULL;
-    for (uint64_t at = 0; at + WRITTEN_PIECE <= image->hole_start; at += WRITTEN_PIECE) {
-        HW_TRY(write_range(image, at, at + WRITTEN_PIECE, output));
-        HW_TRY(hw_vec_push(&image->drafted, hw_hash(image->file.data + at, WRITTEN_PIECE)));
-    }
-    return seek(output, 0);
-}
-
 hw_error *hw_image_write(const struct hw_image *image, struct hw_output *output)
 {
-    HW_TRY(write_range(image, 0, image->hole_start, output));
-    HW_TRY(write_hole(image, output));
-    return write_range(image, image->hole_end, image->file.size, output);
+    HW_TRY(write_range(&image->file, 0, image->hole_start, output));
+    HW_TRY(write_hole(output, image->hole_end - image->hole_start));
+    return write_range(&image->file, image->hole_end, image->file.size, output);
 }
 
 void hw_image_free(struct hw_image *image)
@@ -339,6 +316,5 @@ void hw_image_free(struct hw_image *image)
         free_contents(section);
     hw_vec_free(&image->sections);
     hw_vec_free(&image->index_of);
-    hw_vec_free(&image->drafted);
     hw_buf_free(&image->file);
 }

@@ -33,7 +33,6 @@ struct hw_image {
     // The segment for code and unwind tables starts here, and grows with the file.
     uint64_t code_offset, code_address, code_alignment;
     uint64_t data_offset, data_address;
-    hw_u64_vec drafted; // a hash of each piece at the start of `file`, as it is in the output
 };
 
 struct hw_placement {
@@ -47,9 +46,6 @@ struct hw_placement {
 hw_error *hw_image_begin(struct hw_image *image, const struct hw_elf *input);
 // Chooses the addresses of the new segments. What is appended to `file` from now on is loaded.
 hw_error *hw_image_place(struct hw_image *image, struct hw_placement placement);
-// Gives the disk an early start on the input's part, of which little changes from now on. This may
-// be left out.
-hw_error *hw_image_draft(struct hw_image *image, struct hw_output *output);
 // Declares the bytes from the address `start` to the end of the file as a section. strip keeps
 // nothing else.
 hw_error *hw_image_add_loaded(struct hw_image *image, const char *name, uint64_t flags,

@@ -1,7 +1,6 @@
 // The tables that describe the new code. Each is derived from the address map.
 #pragma once
 
-#include "bolt/hash.h"
 #include "rewrite/address_map.h"
 #include "rewrite/elf/image.h"
 
@@ -9,13 +8,9 @@
 hw_error *hw_put_unwind_tables(struct hw_image *image, const struct hw_address_map *map,
                                const struct hw_env *env);
 
-// Fills zeroed `hashes`, for hw_make_bat().
-hw_error *hw_hash_originals(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
-                            const struct hw_env *env, struct hw_hashes *hashes);
-
 // The contents of the section that translates a profile of the output back to the input.
 hw_error *hw_make_bat(const struct hw_cfgs *cfgs, const struct hw_address_map *map,
-                      const struct hw_hashes *hashes, struct hw_buf *section);
+                      const struct hw_env *env, struct hw_buf *section);
 
 // Appends the section that names the input, and leads from the new code back to it.
 hw_error *hw_put_provenance(struct hw_image *image, const struct hw_address_map *map);

@@ -140,7 +140,7 @@ static hw_error *put_code(struct hw_instrumenter *it)
 
 static hw_error *move_code(struct hw_instrumenter *it, const struct hw_layout *layout)
 {
-    HW_TRY(hw_analyze(it->binary, layout, it->env, &it->analysis, NULL));
+    HW_TRY(hw_analyze(it->binary, layout, it->env, &it->analysis));
     HW_TRY(hw_lift(&it->analysis, NULL, it->env, &it->ir));
     if (it->ir.funcs.count == 0)
         return hw_fail(HW_ERR_UNSUPPORTED, "%s has no function that can be counted",
@@ -158,11 +158,8 @@ static hw_error *describe_code(struct hw_build *build, const struct hw_cfgs *cfg
 {
     HW_TRY(hw_put_unwind_tables(&build->image, &build->map, env));
     HW_TRY(hw_add_usdt_sites(&build->image, &build->map));
-    if (hw_has_dwarf(cfgs->binary->elf)) {
-        HW_SCOPED(hw_moves_free) struct hw_moves moves = {0};
-        HW_TRY(hw_moves_from_map(&moves, &build->map, cfgs));
-        HW_TRY(hw_add_debug_info(&build->image, &build->map, &moves, env));
-    }
+    if (hw_has_dwarf(cfgs->binary->elf))
+        HW_TRY(hw_add_debug_info(&build->image, &build->map, cfgs, env));
     HW_TRY(hw_image_close_segments(&build->image));
     HW_TRY(hw_add_symbols(&build->image, &build->map));
     hw_name_copies_text(&build->image);
