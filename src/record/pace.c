@@ -12,6 +12,7 @@ enum {
     OUTLIER = 3,
     MOST_CPU_PER_USER = 4, // the kernel's time may be that of other threads
     MOST_OWED = 16,
+    FEW_BURSTS = 24, // with fewer, whole phases of even a small program may be missed
 };
 
 void hw_pace_init(struct hw_pace *pace, uint64_t period, bool is_fixed)
@@ -62,6 +63,7 @@ void hw_pace_note_burst(struct hw_pace *pace, uint64_t held, bool is_sparse)
     double cost = HW_MIN((double)(held + HW_STOP_COST), OUTLIER * pace->mean_cost);
     pace->bursts++;
     pace->mean_cost += (cost - pace->mean_cost) / (double)HW_MIN(pace->bursts, MEMORY);
+    is_sparse |= pace->bursts < FEW_BURSTS;
     pace->interval = (int64_t)(pace->mean_cost / (is_sparse ? SPARSE_SLOWDOWN : USUAL_SLOWDOWN));
     pthread_mutex_unlock(&pace->lock);
 }

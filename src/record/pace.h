@@ -1,7 +1,8 @@
 // Which ticks lead to a burst, when the user has named no rate.
 //
 // Bursts come as often as their cost allows, so the slow-down is about the same whatever the
-// program and the machine. It is twice as large while the recording is sparse (coverage.h).
+// program and the machine. It is twice as large while the recording is sparse: at its start, and
+// for as long as coverage.h says.
 #pragma once
 
 #include "base/util.h"

@@ -51,6 +51,15 @@ TEST(a_recording_gets_more_for_as_long_as_it_is_sparse)
     assert_in_range(run(&program, 400), 48, 52);
 }
 
+TEST(a_short_recording_gets_more_too)
+{
+    struct program program = {2 * MILLISECOND};
+    hw_pace_init(&pace, PERIOD, false);
+    assert_in_range(run(&program, 40), 90, 110);
+    run(&program, 20);
+    assert_in_range(run(&program, 400), 48, 52);
+}
+
 TEST(time_in_the_kernel_pays_for_more_bursts_up_to_a_limit)
 {
     struct program program = {4 * MILLISECOND};
