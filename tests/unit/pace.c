@@ -138,6 +138,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_slow_down_does_not_depend_on_the_cost_of_a_burst),
         cmocka_unit_test(a_recording_gets_more_for_as_long_as_it_is_sparse),
+        cmocka_unit_test(a_short_recording_gets_more_too),
         cmocka_unit_test(time_in_the_kernel_pays_for_more_bursts_up_to_a_limit),
         cmocka_unit_test(a_phase_with_cheap_bursts_gets_hardly_more_of_them),
         cmocka_unit_test(threads_that_tick_in_turns_get_equal_shares),
