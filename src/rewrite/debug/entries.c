@@ -357,3 +357,36 @@ hw_error *hw_add_definitions(struct hw_unit_copy *copy)
                 copy, (struct hw_entry){site->callee, HW_ENTRY_INLINED, site->scope, site}, 0));
     return NULL;
 }
+
+static bool is_argument(const struct hw_unit_copy *copy, uint32_t id)
+{
+    uint32_t tag = copy->writer.dies.at[id].tag;
+    return tag == DW_TAG_call_site_parameter || tag == DW_TAG_GNU_call_site_parameter;
+}
+
+static hw_error *fill_unfilled(struct hw_unit_copy *copy, bool with_arguments)
+{
+    for (bool has_filled = true; has_filled;) {
+        has_filled = false;
+        for (uint32_t id = 0; id < copy->entries.count; id++) {
+            if (copy->entries.at[id].kind == HW_ENTRY_NAME || copy->entries.at[id].is_filled ||
+                (!with_arguments && is_argument(copy, id)))
+                continue;
+            copy->entries.at[id].is_filled = has_filled = true;
+            HW_TRY(hw_fill_entry(copy, id));
+        }
+    }
+    return NULL;
+}
+
+// The arguments of calls wait, to refer to the same entries as the parameters that stand for them.
+// A container may turn out to be needed whole, long after it was added for its name.
+hw_error *hw_fill_entries(struct hw_unit_copy *copy)
+{
+    HW_TRY(fill_unfilled(copy, false));
+    HW_TRY(fill_unfilled(copy, true));
+    for (uint32_t id = 0; id < copy->entries.count; id++)
+        if (copy->entries.at[id].kind == HW_ENTRY_NAME)
+            HW_TRY(hw_fill_entry(copy, id));
+    return NULL;
+}

@@ -135,6 +135,8 @@ hw_error *hw_replace_old_lines(struct hw_unit_copy *copy, const hw_u32_vec *demo
 // entries.c
 hw_error *hw_add_root(struct hw_unit_copy *copy);
 hw_error *hw_add_definitions(struct hw_unit_copy *copy);
+// Gives all entries their attributes, also those that are added meanwhile.
+hw_error *hw_fill_entries(struct hw_unit_copy *copy);
 hw_error *hw_unit_of(struct hw_unit_copy *copy, Dwarf_Die *die, struct hw_unit_index **unit);
 // Each of these gives the new entry that stands for `old`, and adds one if need be. A stray is a
 // variable or a parameter without its function. A callee is HW_NONE if `old` itself will do.
@@ -163,5 +165,5 @@ const struct hw_inlined_site *hw_site_of(const struct hw_unit_copy *copy,
 // old_calls.c
 hw_error *hw_patch_old_calls(struct hw_unit_copy *copy);
 
-// attributes.c: fills all entries, also those that are added meanwhile.
-hw_error *hw_fill_entries(struct hw_unit_copy *copy);
+// attributes.c. It may add entries that the attributes refer to.
+hw_error *hw_fill_entry(struct hw_unit_copy *copy, uint32_t id);
