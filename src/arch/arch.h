@@ -76,6 +76,13 @@ static inline bool hw_address_set_has(const struct hw_address_set *set, uint64_t
     return address - set->start < set->size && hw_bit(set->bits, address - set->start);
 }
 
+// Ignores an address that the set has no room for.
+static inline void hw_address_set_add(const struct hw_address_set *set, uint64_t address)
+{
+    if (address - set->start < set->size)
+        hw_bit_set(set->bits, address - set->start);
+}
+
 struct hw_arch {
     const char *name;
     uint16_t machine; // ELF's EM_ number

@@ -84,6 +84,9 @@ struct hw_ir_insn hw_jump_past(const struct hw_body *body, const struct hw_op *o
 // The function that starts at `address`, or NULL.
 const struct hw_ir_func *hw_ir_func_at(const struct hw_ir *ir, uint64_t address);
 
+// Makes a call or jump to a PLT entry go through that entry's GOT slot. False for any other.
+bool hw_go_through_slot(const struct hw_analysis *analysis, struct hw_ir_insn *insn);
+
 // Makes a call or jump of a copy reach its target, an address of the input. False if it cannot. The
 // analysis has seen to it that those of the lifted blocks can.
 bool hw_fit_transfer(const struct hw_analysis *analysis, struct hw_ir_insn *insn);

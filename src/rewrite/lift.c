@@ -20,6 +20,20 @@ struct hw_ir_insn hw_lift_op(const struct hw_body *body, const struct hw_op *op)
     return insn;
 }
 
+bool hw_go_through_slot(const struct hw_analysis *analysis, struct hw_ir_insn *insn)
+{
+    const struct hw_binary *binary = analysis->binary;
+    uint32_t func = hw_func_at(binary, insn->target);
+    uint64_t slot = func != HW_NONE && binary->funcs.at[func].is_plt
+                        ? analysis->backend->plt_slot(binary, insn->target)
+                        : 0;
+    if (slot) {
+        insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
+        insn->target = slot;
+    }
+    return slot;
+}
+
 struct hw_ir_insn hw_jump_past(const struct hw_body *body, const struct hw_op *op)
 {
     bool is_last = hw_op_end(op) >= body->code.size;

@@ -103,12 +103,6 @@ static hw_error *follow_constant(const struct search *search, size_t offset, uin
     return report(search, search->code.address + offset, *value);
 }
 
-static void mark(struct hw_address_set *set, uint64_t address)
-{
-    if (address - set->start < set->size)
-        hw_bit_set(set->bits, address - set->start);
-}
-
 hw_error *hw_a64_search_operands(const struct hw_binary *binary, struct hw_code code,
                                  struct hw_address_set *referenced,
                                  const struct hw_address_set *wanted, hw_lookalike_vec *found)
@@ -120,11 +114,11 @@ hw_error *hw_a64_search_operands(const struct hw_binary *binary, struct hw_code 
         uint32_t word = hw_load32(code.bytes + at);
         uint64_t address = code.address + at, target;
         if (hw_a64_pages_step(&pages, word, address, &target)) {
-            mark(referenced, target);
+            hw_address_set_add(referenced, target);
             HW_TRY(report(&search, address + HW_A64_PAIR, target));
         }
         if (a64_is_adr(word) || a64_is_literal_load(word)) {
-            mark(referenced, a64_operand(word, address));
+            hw_address_set_add(referenced, a64_operand(word, address));
             HW_TRY(report(&search, address, a64_operand(word, address)));
         }
         if (hw_a64_forms_page(word, address))

@@ -35,12 +35,16 @@ static void search_words(struct hw_analyzer *analyzer, const struct hw_section *
                          const struct hw_address_set *candidates)
 {
     bool marks = hw_section_is_code(section) && !analyzer->binary->has_relocs;
-    for (size_t at = 0; at + 4 <= section->size; at++) {
-        uint64_t value = hw_load32(section->data + at);
+    const struct hw_address_set referenced = analyzer->referenced;
+    const struct hw_code words = {section->data, section->address, section->size};
+    for (size_t at = 0; at + 4 <= words.size; at++) {
+        uint64_t value = hw_load32(words.bytes + at);
+        if (value - referenced.start >= referenced.size)
+            continue;
         if (marks)
-            hw_mark_referenced(analyzer, value);
+            hw_address_set_add(&referenced, value);
         if (hw_address_set_has(candidates, value) &&
-            !is_explained(analyzer, section->address + at, value))
+            !is_explained(analyzer, words.address + at, value))
             hw_pin_address(analyzer, value);
     }
 }

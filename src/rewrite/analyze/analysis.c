@@ -27,14 +27,6 @@ const struct hw_op *hw_detour_site(const struct hw_analysis *analysis, const str
     return NULL;
 }
 
-uint64_t hw_slot_of_entry(const struct hw_analysis *analysis, uint64_t address)
-{
-    uint32_t func = hw_func_at(analysis->binary, address);
-    return func != HW_NONE && analysis->binary->funcs.at[func].is_plt
-               ? analysis->backend->plt_slot(analysis->binary, address)
-               : 0;
-}
-
 bool hw_is_frozen(const struct hw_analysis *analysis, uint64_t address)
 {
     uint32_t func = hw_func_holding(analysis->binary, address);
@@ -83,9 +75,13 @@ struct hw_ref *hw_ref_at(const struct hw_analysis *analysis, uint64_t site)
 static hw_error *begin(struct hw_analyzer *analyzer)
 {
     const struct hw_binary *binary = analyzer->binary;
-    HW_EACH (segment, &binary->segments)
-        if (segment->p_type == PT_LOAD)
+    uint64_t image_start = UINT64_MAX;
+    HW_EACH (segment, &binary->segments) {
+        if (segment->p_type == PT_LOAD) {
+            image_start = HW_MIN(image_start, segment->p_vaddr);
             analyzer->image_end = HW_MAX(analyzer->image_end, segment->p_vaddr + segment->p_memsz);
+        }
+    }
     analyzer->code_start = UINT64_MAX;
     HW_EACH (section, &binary->sections) {
         if (hw_section_is_code(section)) {
@@ -93,8 +89,9 @@ static hw_error *begin(struct hw_analyzer *analyzer)
             analyzer->code_end = HW_MAX(analyzer->code_end, section->address + section->size);
         }
     }
-    analyzer->referenced.size = analyzer->image_end;
-    analyzer->referenced.bits = HW_NEED(calloc(hw_bit_words(analyzer->image_end), 8));
+    analyzer->referenced.start = HW_MIN(image_start, analyzer->image_end);
+    analyzer->referenced.size = analyzer->image_end - analyzer->referenced.start;
+    analyzer->referenced.bits = HW_NEED(calloc(hw_bit_words(analyzer->referenced.size), 8));
     analyzer->decoders = HW_NEED(hw_new_workers(analyzer->env, sizeof *analyzer->decoders));
     analyzer->recent = HW_NEED(hw_new_workers(analyzer->env, sizeof *analyzer->recent));
     return hw_vec_resize(&analyzer->analysis->frozen, hw_bit_words(binary->funcs.count));

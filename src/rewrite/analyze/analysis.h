@@ -92,9 +92,6 @@ static inline bool hw_is_copied(const struct hw_analysis *analysis, uint64_t blo
 // Unless all is near: where the veneer at `target` leads, if that is copied. Else `target`.
 uint64_t hw_past_veneer(const struct hw_analysis *analysis, uint64_t target);
 
-// The GOT slot that a call may go through in place of going to `address`, or 0.
-uint64_t hw_slot_of_entry(const struct hw_analysis *analysis, uint64_t address);
-
 // The body that holds `address`, or NULL.
 struct hw_body *hw_body_at(const struct hw_analysis *analysis, uint64_t address);
 

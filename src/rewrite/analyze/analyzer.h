@@ -122,6 +122,9 @@ uint64_t hw_slot_value(const struct hw_analyzer *analyzer, uint64_t address);
 // Whether a function is known to read or write where its first two arguments point.
 bool hw_accesses_its_arguments(const char *function);
 
+// Whether a function has a jump that may lead to any of its labels.
+bool hw_jumps_indirectly(const struct hw_body *body);
+
 // Whether an instruction starts at `address`, and nothing runs on into it.
 bool hw_follows_jump(const struct hw_body *body, uint64_t address);
 
@@ -148,12 +151,6 @@ static inline bool hw_is_code_or_end(const struct hw_analyzer *analyzer, uint64_
 static inline bool hw_is_in_got(const struct hw_analyzer *analyzer, uint64_t address)
 {
     return analyzer->got && address - analyzer->got->address < analyzer->got->size;
-}
-
-static inline void hw_mark_referenced(struct hw_analyzer *analyzer, uint64_t address)
-{
-    if (address < analyzer->referenced.size)
-        hw_bit_set(analyzer->referenced.bits, address);
 }
 
 // Whether a section has the program's own data or code. Unwind tables point at every function, and

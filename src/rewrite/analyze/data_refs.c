@@ -5,7 +5,7 @@
 static hw_error *add_ref(struct hw_analyzer *analyzer, struct hw_ref ref)
 {
     if (ref.kind != HW_REF_GUESS)
-        hw_mark_referenced(analyzer, ref.target);
+        hw_address_set_add(&analyzer->referenced, ref.target);
     if (hw_is_code_or_end(analyzer, ref.target))
         return hw_vec_push(&analyzer->analysis->refs, ref);
     return hw_is_in_got(analyzer, ref.site) ? hw_vec_push(&analyzer->slots, {ref.site, ref.target})

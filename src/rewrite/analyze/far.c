@@ -53,16 +53,6 @@ void hw_find_near_start(struct hw_analyzer *analyzer, const struct hw_layout *la
         analyzer->analysis->near_start = start + most_size - reach;
 }
 
-// The targets of such a jump are never known for certain, so the middle of any block may be one.
-// That is not so for the first, which only the function's callers lead to.
-static bool jumps_indirectly(const struct hw_body *body)
-{
-    HW_EACH (op, &body->ops)
-        if (op->kind == HW_OP_INDIRECT_JUMP)
-            return true;
-    return false;
-}
-
 struct siting {
     const struct hw_analyzer *analyzer;
     struct hw_address_set targets; // whatever bytes of code may branch to
@@ -99,7 +89,9 @@ static hw_error *find_detours(void *context, size_t index, HW_UNUSED unsigned wo
         HW_TRY(hw_frame_read(binary->elf, &binary->fdes.at[fde], &frame));
         HW_TRY(hw_cfi_read(&cfi, &frame));
     }
-    HW_EACH_OF (block, cfg_of(body)->blocks, jumps_indirectly(body) ? 1 : cfg_of(body)->block_count)
+    // An indirect jump may lead into the middle of any block but the first, where callers arrive.
+    uint32_t count = hw_jumps_indirectly(body) ? 1 : cfg_of(body)->block_count;
+    HW_EACH_OF (block, cfg_of(body)->blocks, count)
         HW_EACH_OP (op, body, block)
             if (op->offset + size <= block->offset + block->size &&
                 has_room(siting, body, &cfi, op)) {
@@ -242,7 +234,7 @@ static hw_error *choose_blocks(struct reach *reach, struct hw_body *body, int64_
     }
     HW_EACH (block, &body->hot_blocks)
         hw_bit_set(reach->analysis->copied.bits, start_of(body, *block));
-    if (!hw_is_near(reach->analysis, body->code.address) && jumps_indirectly(body))
+    if (!hw_is_near(reach->analysis, body->code.address) && hw_jumps_indirectly(body))
         for (uint32_t block = 0; block < cfg_of(body)->block_count; block++)
             HW_TRY(copy_too(reach, body, block));
     return NULL;
@@ -316,10 +308,6 @@ bool hw_fit_transfer(const struct hw_analysis *analysis, struct hw_ir_insn *insn
     insn->target = hw_past_veneer(analysis, insn->target);
     if (hw_is_copied(analysis, insn->target))
         return true;
-    uint64_t slot = insn->role == HW_ROLE_JUMP ? 0 : hw_slot_of_entry(analysis, insn->target);
-    if (!slot)
-        return analysis->backend->far_jumps->lengthen(analysis->binary, insn);
-    insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
-    insn->target = slot;
-    return true;
+    return (insn->role != HW_ROLE_JUMP && hw_go_through_slot(analysis, insn)) ||
+           analysis->backend->far_jumps->lengthen(analysis->binary, insn);
 }

@@ -25,12 +25,6 @@ uint64_t hw_slot_value(const struct hw_analyzer *analyzer, uint64_t address)
     return slot->address == address ? slot->value : 0;
 }
 
-static void mark(struct hw_address_set *set, uint64_t address)
-{
-    if (address < set->size)
-        hw_bit_set(set->bits, address);
-}
-
 hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer)
 {
     struct hw_address_set *set = &analyzer->is_holder;
@@ -39,9 +33,9 @@ hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer)
     HW_EACH (ref, &analyzer->analysis->refs)
         if (!hw_is_code_address(analyzer, ref->site) &&
             !(ref->kind == HW_REF_GUESS && hw_ends_text(analyzer->binary, ref->site)))
-            mark(set, ref->site);
+            hw_address_set_add(set, ref->site);
     if (analyzer->dlsym_slot)
-        mark(set, analyzer->dlsym_slot);
+        hw_address_set_add(set, analyzer->dlsym_slot);
     return NULL;
 }
 
@@ -65,7 +59,10 @@ static void round_free(struct round *round)
 
 static bool is_near_holder(const struct round *round, uint64_t address)
 {
-    for (uint64_t offset = 0; address % 8 == 0 && offset < MAX_ROW_SIZE; offset += 8)
+    size_t end = HW_MIN(address + MAX_ROW_SIZE, round->is_new.size);
+    if (address % 8 || hw_bit_next(round->is_new.bits, address, end) == end) // as for most
+        return false;
+    for (uint64_t offset = 0; offset < MAX_ROW_SIZE; offset += 8)
         if (hw_address_set_has(&round->is_new, address + offset))
             return true;
     return false;
@@ -135,11 +132,11 @@ static void mark_stand_ins(struct round *round)
         if (hw_is_code_address(round->analyzer, slot->value)
                 ? hw_address_set_has(&round->is_new, slot->value)
                 : is_near_holder(round, slot->value))
-            mark(&round->is_new, slot->address);
+            hw_address_set_add(&round->is_new, slot->address);
     HW_EACH (func, &binary->funcs)
         if (func->is_plt &&
             hw_address_set_has(&round->is_new, hw_slot_behind(round->analyzer, func->address)))
-            mark(&round->is_new, func->address);
+            hw_address_set_add(&round->is_new, func->address);
 }
 
 // Adds the holders that the last round has found. The sort keeps the older of two in front.
@@ -158,9 +155,9 @@ static hw_error *gather(struct hw_analyzer *analyzer, struct round *round)
         if (holder->is_followed)
             continue;
         holder->is_followed = true;
-        mark(&analyzer->is_holder, holder->address);
-        mark(&round->is_new, holder->address);
-        mark(&round->is_new, holder->base ?: holder->address);
+        hw_address_set_add(&analyzer->is_holder, holder->address);
+        hw_address_set_add(&round->is_new, holder->address);
+        hw_address_set_add(&round->is_new, holder->base ?: holder->address);
     }
     return NULL;
 }

@@ -159,7 +159,7 @@ bool hw_follows_jump(const struct hw_body *body, uint64_t address)
     return false;
 }
 
-static bool jumps_indirectly(const struct hw_body *body)
+bool hw_jumps_indirectly(const struct hw_body *body)
 {
     HW_EACH (op, &body->ops)
         if (op->kind == HW_OP_INDIRECT_JUMP && !op->field)
@@ -172,7 +172,7 @@ static bool jumps_indirectly(const struct hw_body *body)
 // function that jumps indirectly, to most of which nothing but a jump can lead.
 static bool check_threaded(struct hw_body *owner, size_t labels, size_t after_jumps)
 {
-    if (labels < CONVINCING_LENGTH || 2 * after_jumps <= labels || !jumps_indirectly(owner))
+    if (labels < CONVINCING_LENGTH || 2 * after_jumps <= labels || !hw_jumps_indirectly(owner))
         return false;
     owner->is_threaded = true;
     return true;

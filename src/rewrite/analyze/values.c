@@ -350,12 +350,12 @@ static void note_distance(struct hw_machine *machine, struct hw_value from, stru
         hw_note_reach(machine, from, (int64_t)(end - first_source(machine, from)->address));
 }
 
-static void note_rival(struct hw_machine *machine, struct hw_value code, struct hw_value rival)
+static void note_rival(struct hw_machine *machine, struct hw_value code, uint32_t rival)
 {
     HW_EACH_SOURCE (source, machine, code) {
-        if (source->rival.object == HW_UNKNOWN)
+        if (source->rival == HW_UNKNOWN)
             source->rival = rival;
-        source->has_rivals |= source->rival.object != rival.object;
+        source->has_rivals |= source->rival != rival;
     }
 }
 
@@ -379,7 +379,7 @@ static void relate(struct hw_machine *machine, struct hw_state *state, const str
     note_distance(machine, a, b);
     note_distance(machine, b, a);
     if (other.object >= HW_INITIAL)
-        note_rival(machine, both, other);
+        note_rival(machine, both, other.object);
     state->compared = other.object > HW_NUMBER ? both.offset : 0;
 }
 

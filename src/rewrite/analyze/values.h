@@ -45,7 +45,7 @@ struct hw_source {
     uint32_t object;          // the last that it was seen in
     uint32_t site;            // the instruction that names it or its slot, or 0
     int32_t lowest, highest;  // the distances from it that may be accessed, if it is
-    struct hw_value rival;    // the first pointer that it is compared with
+    uint32_t rival;           // the object of the first pointer that it is compared with
     uint8_t uses;             // enum hw_use
     bool has_rivals;          // it is compared with others too
     bool is_guess;

@@ -21,11 +21,9 @@ hw_error *hw_bypass_plt(const struct hw_analysis *analysis, struct hw_ir_func *f
         if ((insn->form != HW_IR_CALL && insn->form != HW_IR_JUMP) ||
             insn->target - func->body->code.address < func->body->code.size)
             continue;
-        uint64_t slot = hw_slot_of_entry(analysis, insn->target);
-        if (slot && !is_entry_faster(analysis, func, insn)) {
-            insn->form = insn->form == HW_IR_CALL ? HW_IR_SLOT_CALL : HW_IR_SLOT_JUMP;
-            insn->target = slot;
-        }
+        struct hw_ir_insn direct = *insn;
+        if (hw_go_through_slot(analysis, &direct) && !is_entry_faster(analysis, func, insn))
+            *insn = direct;
     }
     return NULL;
 }

@@ -212,6 +212,17 @@ static hw_error *check_packed_relocs(const struct pair *pair)
     return NULL;
 }
 
+// Position-dependent code and data may hold an address at any alignment.
+static hw_error *check_words(const struct pair *pair)
+{
+    const struct hw_address_set renamed = pair->verifier->renamed;
+    const struct hw_code in = pair->in;
+    for (size_t at = 0; at + 4 <= in.size; at++)
+        if (hw_address_set_has(&renamed, hw_load32(in.bytes + at)))
+            HW_TRY(check_pointer(pair, at, hw_load32(in.bytes + at)));
+    return NULL;
+}
+
 // Pointers stay equal only if all that lead to a renamed function have changed.
 static hw_error *verify_pointers(const struct pair *pair, const struct hw_section *section)
 {
@@ -226,9 +237,7 @@ static hw_error *verify_pointers(const struct pair *pair, const struct hw_sectio
         HW_TRY(check_pointer(pair, at, target));
     bool has_words = !pair->verifier->in->is_pic && !hw_starts_with(section->name, ".eh_frame") &&
                      strcmp(section->name, ".sframe") != 0;
-    for (size_t at = 0; has_words && at + 4 <= pair->in.size; at++)
-        HW_TRY(check_pointer(pair, at, hw_load32(pair->in.bytes + at)));
-    return NULL;
+    return has_words ? check_words(pair) : NULL;
 }
 
 static hw_error *check_exports(const struct hw_verifier *verifier)

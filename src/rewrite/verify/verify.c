@@ -41,30 +41,42 @@ static hw_error *open_output(void *context)
     return hw_verify_elf(it->verifier->in, *it->out);
 }
 
+// Every word of a file may be looked up in this set, and its bounds turn nearly all away.
+static hw_error *list_renamed(struct hw_verifier *verifier)
+{
+    uint64_t start = verifier->input_end, end = 0;
+    HW_EACH (copy, &verifier->claims->copies) {
+        start = HW_MIN(start, copy->original.address);
+        end = HW_MAX(end, copy->original.address + 1);
+    }
+    verifier->renamed = (struct hw_address_set){start, HW_MAX(start, end) - start};
+    verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->renamed.size), 8));
+    HW_EACH (copy, &verifier->claims->copies)
+        if (copy->takes_address)
+            hw_address_set_add(&verifier->renamed, copy->original.address);
+    return NULL;
+}
+
 static hw_error *survey_input(void *context)
 {
     struct hw_verifier *verifier = ((struct opening *)context)->verifier;
     HW_EACH (segment, &verifier->in->segments)
         if (segment->p_type == PT_LOAD)
             verifier->input_end = HW_MAX(verifier->input_end, segment->p_vaddr + segment->p_memsz);
-    verifier->renamed.size = verifier->taken.size = verifier->input_end;
-    verifier->renamed.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
+    HW_TRY(list_renamed(verifier));
+    verifier->taken.size = verifier->input_end;
     verifier->taken.bits = HW_NEED(calloc(hw_bit_words(verifier->input_end), 8));
     verifier->shortcuts = HW_NEED(calloc(HW_SHORTCUT_COUNT, sizeof *verifier->shortcuts));
     verifier->callees = HW_NEED(calloc(1 << HW_CALLEE_BITS, sizeof *verifier->callees));
-    HW_EACH (copy, &verifier->claims->copies) {
+    HW_EACH (copy, &verifier->claims->copies)
         verifier->has_entry_patches |= copy->patch_size > 0;
-        if (copy->takes_address)
-            hw_bit_set(verifier->renamed.bits, copy->original.address);
-    }
     HW_EACH (section, &verifier->in->sections) {
         struct hw_code code = {section->data, section->address, section->size};
         uint64_t target;
         for (size_t at = 0;
              hw_section_is_code(section) &&
              (at = verifier->judge->find_address(verifier, code, at, &target)) < code.size;)
-            if (target < verifier->input_end)
-                hw_bit_set(verifier->taken.bits, target);
+            hw_address_set_add(&verifier->taken, target);
     }
     return NULL;
 }

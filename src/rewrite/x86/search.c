@@ -24,8 +24,7 @@ hw_error *hw_x86_search_operands(HW_UNUSED const struct hw_binary *binary, struc
          at = next_operand(code.bytes, at + 1, code.size)) {
         uint64_t site = code.address + at;
         uint64_t target = site + 4 + (uint64_t)(int32_t)hw_load32(code.bytes + at);
-        if (target - referenced->start < referenced->size)
-            hw_bit_set(referenced->bits, target - referenced->start);
+        hw_address_set_add(referenced, target);
         if (code.bytes[at - 2] == HW_X86_LEA && hw_address_set_has(wanted, target))
             HW_TRY(hw_vec_push(found, {site, target}));
     }
