@@ -191,6 +191,7 @@ static void aim(const ZydisDecodedOperand *operand, struct hw_cpu *cpu)
 static struct hw_cpu random_state(const ZydisDisassembledInstruction *insn)
 {
     struct hw_cpu cpu = {.sse_control = SSE_DEFAULT, .x87_control = X87_DEFAULT};
+    cpu.sse_control ^= pick(3) ? 0 : pick(2) ? HW_FLUSHING : pick(1 << 16);
     cpu.flags = next_random(&seed) & (HW_STATUS_FLAGS | HW_DF);
     fill(cpu.registers, 16 * sizeof *cpu.registers);
     memset(&cpu.unknown[HW_K0], UINT8_MAX, 8); // the CPU keeps the masks that libc has left
@@ -333,11 +334,10 @@ TEST(each_instruction_does_what_the_cpu_does)
         if (is_safe(&insn))
             try_instruction(emu, &insn, tally);
     }
-    HW_EACH_OF (rules,
-                ((const struct hw_rule *[]){hw_arithmetic_rules, hw_bit_rules, hw_control_rules,
-                                            hw_string_rules, hw_lane_rules, hw_shuffle_rules,
-                                            hw_floating_rules}),
-                7)
+    const struct hw_rule *tables[] = {hw_arithmetic_rules, hw_bit_rules,    hw_control_rules,
+                                      hw_string_rules,     hw_lane_rules,   hw_shuffle_rules,
+                                      hw_floating_rules,   hw_native_rules, hw_text_rules};
+    HW_EACH_OF (rules, tables, HW_COUNT(tables))
         expect_coverage(*rules, tallies);
 }
 
@@ -396,6 +396,34 @@ TEST(the_short_cut_does_what_the_cpu_does)
     }
     assert_int_equal(tally.undefined, 0);
     assert_in_range(tally.fully_known, COMMON_ENCODINGS / 6, COMMON_ENCODINGS);
+}
+
+// The flags that are known after some instructions.
+static uint32_t known_flags(const char *bytes, size_t size, size_t steps, uint16_t sse_control)
+{
+    HW_AUTO(hw_emulator_free) struct hw_emulator *emu = NULL;
+    assert_ok(hw_emulator_new(&emu));
+    memcpy(code, bytes, size);
+    start_emulator(
+        emu, &(struct hw_cpu){.registers[HW_RIP] = (uint64_t)code, .sse_control = sse_control},
+        getpid());
+    assert_int_equal(hw_emulator_run(emu, steps, &(struct hw_taken_branch){0}).halt, HW_RUNNING);
+    return ~emu->cpu.unknown_flags;
+}
+
+TEST(a_shift_by_one_tells_of_overflow)
+{
+    assert_true(known_flags("\x48\xd1\xe0", 3, 1, SSE_DEFAULT) & HW_OF);
+    assert_false(known_flags("\x48\xd1\xe0\x48\xc1\xe0\x02", 7, 2, SSE_DEFAULT) & HW_OF);
+}
+
+TEST(only_the_rounding_mode_hides_ordinary_numbers)
+{
+    enum { INVALID_MASK = 0x80 };
+    static const char add_and_compare[] = "\xf2\x0f\x58\xc1\x66\x0f\x2e\xc1";
+    assert_true(known_flags(add_and_compare, 8, 2, SSE_DEFAULT | HW_FLUSHING) & HW_ZF);
+    assert_true(known_flags(add_and_compare, 8, 2, SSE_DEFAULT - INVALID_MASK) & HW_ZF);
+    assert_false(known_flags(add_and_compare, 8, 2, SSE_DEFAULT | HW_ROUNDING) & HW_ZF);
 }
 
 static int compare_words(const void *a, const void *b)
@@ -481,6 +509,8 @@ int main(void)
         cmocka_unit_test(a_long_burst_takes_the_path_that_the_cpu_takes),
         cmocka_unit_test(each_instruction_does_what_the_cpu_does),
         cmocka_unit_test(the_short_cut_does_what_the_cpu_does),
+        cmocka_unit_test(a_shift_by_one_tells_of_overflow),
+        cmocka_unit_test(only_the_rounding_mode_hides_ordinary_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

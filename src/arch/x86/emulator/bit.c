@@ -21,7 +21,7 @@ static uint64_t shifted(uint64_t value, unsigned count, unsigned kind, unsigned 
     return left ? value << left | value >> (bits - left) : value;
 }
 
-// OF is left to the decoder, which marks it as undefined.
+// OF holds for a count of 1. For any other, the decoder marks it as undefined.
 static void shift(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     const struct hw_operand *target = &op->operands[0];
@@ -31,13 +31,15 @@ static void shift(struct hw_emulator *emu, const struct hw_emu_op *op)
     hw_put(emu, target, result);
     if (!changes_flags)
         return;
+    uint32_t overflow = HW_OF * hw_sign(value ^ result, size);
     if (op->variant >= ROTATE_LEFT) {
-        hw_put_flags(emu, HW_CF, op->variant == ROTATE_LEFT ? result & 1 : hw_sign(result, size));
+        bool carry = op->variant == ROTATE_LEFT ? result & 1 : hw_sign(result, size);
+        hw_put_flags(emu, HW_CF | HW_OF, HW_CF * carry | overflow);
         return;
     }
     uint64_t before_last = shifted(value, (count - 1) & 63, op->variant, size);
     bool carry = op->variant == LEFT ? hw_sign(before_last, size) : before_last & 1;
-    hw_put_flags(emu, HW_STATUS_FLAGS, hw_result_flags(result, size) | HW_CF * carry);
+    hw_put_flags(emu, HW_STATUS_FLAGS, hw_result_flags(result, size) | HW_CF * carry | overflow);
     if (count >= 8 * size)
         emu->cpu.unknown_flags |= HW_CF;
 }

@@ -2,6 +2,8 @@
 
 #include <Zydis/Zydis.h>
 
+enum { SHIFT_BY_ONE = 0xd1 }; // the opcode
+
 struct hw_decoder {
     ZydisDecoder zydis;
     const struct hw_rule *rules[ZYDIS_MNEMONIC_MAX_VALUE + 1];
@@ -15,8 +17,8 @@ struct decoded {
 struct hw_decoder *hw_decoder_new(void)
 {
     const struct hw_rule *const tables[] = {
-        hw_arithmetic_rules, hw_bit_rules,      hw_control_rules, hw_lane_rules,
-        hw_shuffle_rules,    hw_floating_rules, hw_system_rules};
+        hw_arithmetic_rules, hw_bit_rules,    hw_control_rules, hw_lane_rules,  hw_shuffle_rules,
+        hw_floating_rules,   hw_native_rules, hw_text_rules,    hw_system_rules};
     struct hw_decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder)
         return NULL;
@@ -156,7 +158,10 @@ static bool apply_rule(const struct decoded *insn, const struct hw_rule *rule, s
     op->repeats_while_equal = info->attributes & ZYDIS_ATTRIB_HAS_REPE;
     op->repeats =
         info->attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
-    op->clobbered_flags = info->cpu_flags->undefined & HW_STATUS_FLAGS;
+    // Zydis calls OF undefined after every shift, but runtimes test it when they tag an integer.
+    bool shifts_by_one =
+        info->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && (info->opcode | 1) == SHIFT_BY_ONE;
+    op->clobbered_flags = shifts_by_one ? 0 : info->cpu_flags->undefined & HW_STATUS_FLAGS;
     return true;
 }
 

@@ -74,8 +74,8 @@ struct hw_rule {
 
 // Each table is in the file of its name, and ends with a zeroed rule.
 extern const struct hw_rule hw_arithmetic_rules[], hw_bit_rules[], hw_control_rules[],
-    hw_string_rules[], hw_lane_rules[], hw_shuffle_rules[], hw_floating_rules[], hw_mask_rules[],
-    hw_system_rules[];
+    hw_string_rules[], hw_lane_rules[], hw_shuffle_rules[], hw_floating_rules[], hw_native_rules[],
+    hw_text_rules[], hw_mask_rules[], hw_system_rules[];
 
 // The actions of instructions without a rule: the first if all that they write can be named.
 hw_action hw_clobber_outputs, hw_halt_unsupported;

@@ -33,6 +33,9 @@ enum hw_flag {
     HW_STATUS_FLAGS = HW_CF | HW_PF | HW_ZF | HW_SF | HW_OF, // no 64-bit branch can test AF
 };
 
+// The modes in MXCSR: another rounding than to nearest, and zeros for subnormal numbers.
+enum { HW_ROUNDING = 0x6000, HW_FLUSHING = 0x8040 };
+
 enum { HW_VECTOR_SIZE = 64, HW_VECTOR_COUNT = 32 };
 
 struct hw_vector {

@@ -1,29 +1,39 @@
 // SSE and AVX floating point, done in the host's own IEEE arithmetic. A result is unknown if the
-// thread has changed the rounding mode, or if it is a NaN, whose payload C does not define.
+// thread has changed the rounding mode, or if it is a NaN, whose payload C does not define. Traps
+// are taken not to happen.
 //
 // Single precision goes through double: rounding twice is exact for + - * / and the square root.
 #include "arch/x86/emulator/access.h"
 
+#include <float.h>
 #include <math.h>
 
 // A variant is an operation, or the size of a conversion's source, with these flags.
 enum { SCALAR = 0x80, TRUNCATING = 0x40, OPERATION = 0x3f };
-enum { MXCSR_EXCEPTIONS = 0x3f, MXCSR_DEFAULT = 0x1f80 };
 
-static double number(const struct hw_vector *vector, unsigned index, unsigned size)
+// After -ffast-math the CPU takes the tiniest numbers for zero. The others are as ever.
+static double unless_flushed(struct hw_emulator *emu, double value, unsigned size)
+{
+    emu->tainted |= emu->cpu.sse_control & HW_FLUSHING && value != 0 &&
+                    fabs(value) <= (size == 4 ? FLT_MIN : DBL_MIN);
+    return value;
+}
+
+static double number(struct hw_emulator *emu, const struct hw_vector *vector, unsigned index,
+                     unsigned size)
 {
     union {
         uint64_t bits;
         float single;
         double wide;
     } value = {hw_element(vector, index, size)};
-    return size == 4 ? value.single : value.wide;
+    return unless_flushed(emu, size == 4 ? value.single : value.wide, size);
 }
 
 static void set_number(struct hw_emulator *emu, struct hw_vector *vector, unsigned index,
                        unsigned size, double value)
 {
-    float single = (float)value;
+    float single = (float)unless_flushed(emu, value, size);
     memcpy(vector->bytes + index * size, size == 4 ? (void *)&single : &value, size);
     emu->tainted |= isnan(value) != 0;
 }
@@ -36,7 +46,7 @@ static unsigned element_count(const struct hw_emu_op *op)
 static struct hw_vector get_numbers(struct hw_emulator *emu, const struct hw_operand *operand,
                                     unsigned size)
 {
-    emu->tainted |= (emu->cpu.sse_control & ~MXCSR_EXCEPTIONS) != MXCSR_DEFAULT;
+    emu->tainted |= (emu->cpu.sse_control & HW_ROUNDING) != 0;
     return hw_get_vector(emu, operand, size);
 }
 
@@ -99,7 +109,7 @@ static void each_number(struct hw_emulator *emu, const struct hw_emu_op *op)
     struct hw_vector b = get_numbers(emu, hw_right(op), count * size), result = {0};
     struct hw_vector a = operation < ROOT ? get_numbers(emu, hw_left(op), count * size) : b;
     for (unsigned i = 0; i < count; i++) {
-        double x = number(&a, i, size), y = number(&b, i, size);
+        double x = number(emu, &a, i, size), y = number(emu, &b, i, size);
         if (operation == COMPARE)
             hw_set_element(&result, i, size, satisfies(relate(x, y), op) ? UINT64_MAX : 0);
         else
@@ -115,7 +125,7 @@ static void compare_to_flags(struct hw_emulator *emu, const struct hw_emu_op *op
     struct hw_vector a = get_numbers(emu, hw_left(op), op->element);
     struct hw_vector b = get_numbers(emu, hw_right(op), op->element);
     hw_put_flags(emu, HW_STATUS_FLAGS,
-                 flags[relate(number(&a, 0, op->element), number(&b, 0, op->element))]);
+                 flags[relate(number(emu, &a, 0, op->element), number(emu, &b, 0, op->element))]);
 }
 
 // The digits of a mnemonic say which operands are the factors and which the addend.
@@ -129,8 +139,8 @@ static void multiply_and_add(struct hw_emulator *emu, const struct hw_emu_op *op
     for (unsigned i = 0; i < 3; i++)
         terms[i] = get_numbers(emu, &op->operands[orders[op->variant & ORDER][i]], count * size);
     for (unsigned i = 0; i < count; i++) {
-        double a = number(&terms[0], i, size), b = number(&terms[1], i, size);
-        double c = number(&terms[2], i, size);
+        double a = number(emu, &terms[0], i, size), b = number(emu, &terms[1], i, size);
+        double c = number(emu, &terms[2], i, size);
         a = op->variant & NEGATE_PRODUCT ? -a : a;
         c = op->variant & NEGATE_ADDEND ? -c : c;
         set_number(emu, &result, i, size,
@@ -150,7 +160,7 @@ static void convert_precision(struct hw_emulator *emu, const struct hw_emu_op *o
     unsigned from = op->variant & OPERATION, count = converted_count(op, from);
     struct hw_vector source = get_numbers(emu, hw_right(op), count * from), result = {0};
     for (unsigned i = 0; i < count; i++)
-        set_number(emu, &result, i, op->element, number(&source, i, from));
+        set_number(emu, &result, i, op->element, number(emu, &source, i, from));
     put_numbers(emu, op, &result, hw_left(op));
 }
 
@@ -174,7 +184,8 @@ static void convert_to_integers(struct hw_emulator *emu, const struct hw_emu_op 
     struct hw_vector source = get_numbers(emu, hw_right(op), count * from), result = {0};
     double limit = size == 4 ? 0x1p31 : 0x1p63;
     for (unsigned i = 0; i < count; i++) {
-        double value = (op->variant & TRUNCATING ? trunc : nearbyint)(number(&source, i, from));
+        double value =
+            (op->variant & TRUNCATING ? trunc : nearbyint)(number(emu, &source, i, from));
         hw_set_element(&result, i, size, (int64_t)(fabs(value) < limit ? value : -limit));
     }
     hw_put_vector(emu, op, &result);

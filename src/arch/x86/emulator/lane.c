@@ -167,58 +167,19 @@ static void test_bits(struct hw_emulator *emu, const struct hw_emu_op *op)
     hw_put_flags(emu, HW_STATUS_FLAGS, HW_ZF * !both | HW_CF * !right_only);
 }
 
-// PCMPISTRI, whose immediate is a small program.
-enum { WORDS = 1, SIGNED_RANGES = 2, NEGATE = 16, ONLY_VALID = 32, HIGHEST = 64 };
-enum { ANY_OF, IN_RANGES, SAME_PLACE, SUBSTRING };
-
-struct text {
-    int64_t at[16];
-    unsigned length, capacity;
-};
-
-static struct text get_text(struct hw_emulator *emu, const struct hw_operand *operand, uint8_t mode)
+// A product without carries, of the quadword that the immediate picks from either source.
+static void multiply_polynomials(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
-    unsigned size = mode & WORDS ? 2 : 1;
-    struct hw_vector vector = hw_get_vector(emu, operand, 16);
-    struct text text = {.capacity = 16 / size};
-    for (uint64_t unit;
-         text.length < text.capacity && (unit = hw_element(&vector, text.length, size));)
-        text.at[text.length++] = mode & SIGNED_RANGES ? hw_signed(unit, size) : (int64_t)unit;
-    return text;
-}
-
-static bool matches_at(const struct text *pattern, const struct text *text, unsigned i,
-                       unsigned kind)
-{
-    if (kind == SAME_PLACE)
-        return pattern->at[i] == text->at[i];
-    if (kind == SUBSTRING) {
-        size_t compared = HW_MIN(pattern->length, text->capacity - i);
-        return memcmp(pattern->at, text->at + i, compared * sizeof *text->at) == 0;
+    unsigned width = op->operands[0].size;
+    struct hw_vector a = hw_get_vector(emu, hw_left(op), width), result = {0};
+    struct hw_vector b = hw_get_vector(emu, hw_right(op), width);
+    for (unsigned i = 0; i < width / 8; i += 2) {
+        unsigned __int128 factor = hw_element(&a, i + (op->selector & 1), 8), product = 0;
+        for (uint64_t bits = hw_element(&b, i + (op->selector >> 4 & 1), 8); bits; bits &= bits - 1)
+            product ^= factor << __builtin_ctzll(bits);
+        memcpy(result.bytes + 8 * i, &product, sizeof product);
     }
-    unsigned last = kind == IN_RANGES; // a range is a pair of elements
-    for (unsigned j = 0; i < text->length && j + last < pattern->length; j += 1 + last)
-        if (pattern->at[j] <= text->at[i] && text->at[i] <= pattern->at[j + last])
-            return true;
-    return false;
-}
-
-static void search_text(struct hw_emulator *emu, const struct hw_emu_op *op)
-{
-    uint8_t mode = op->selector;
-    struct text pattern = get_text(emu, hw_left(op), mode);
-    struct text text = get_text(emu, hw_right(op), mode);
-    uint32_t found = 0, index = text.capacity;
-    for (unsigned i = 0; i < text.capacity; i++)
-        found |= (uint32_t)matches_at(&pattern, &text, i, mode >> 2 & 3) << i;
-    if (mode & NEGATE)
-        found ^= hw_ones(mode & ONLY_VALID ? text.length : text.capacity);
-    if (found)
-        index = mode & HIGHEST ? 31 - __builtin_clz(found) : __builtin_ctz(found);
-    hw_put(emu, HW_REGISTER(HW_RCX, 4), index);
-    hw_put_flags(emu, HW_STATUS_FLAGS,
-                 HW_CF * (found != 0) | HW_ZF * (text.length < text.capacity) |
-                     HW_SF * (pattern.length < pattern.capacity) | HW_OF * (found & 1));
+    hw_put_vector(emu, op, &result);
 }
 
 // clang-format off
@@ -281,6 +242,6 @@ const struct hw_rule hw_lane_rules[] = {
     HW_SSE(PTEST, test_bits),
     HW_RULE(VTESTPS, test_bits, 0, 4),
     HW_RULE(VTESTPD, test_bits, 0, 8),
-    HW_SSE(PCMPISTRI, search_text),
+    HW_SSE(PCLMULQDQ, multiply_polynomials),
     {0},
 };

@@ -59,6 +59,18 @@ static void insert(struct hw_emulator *emu, const struct hw_emu_op *op)
     replace_element(emu, op, op->selector, 0);
 }
 
+// The immediate names the element to take, its new place, and those to clear.
+static void insert_and_clear(struct hw_emulator *emu, const struct hw_emu_op *op)
+{
+    struct sources sources = peek_both(emu, op);
+    unsigned from = hw_right(op)->kind == HW_IN_VECTOR ? op->selector >> 6 : 0;
+    copy(&sources.at[0], op->selector >> 4 & 3, &sources.at[1], from, op->element);
+    for (unsigned i = 0; i < 4; i++)
+        if (op->selector >> i & 1)
+            copy(&sources.at[0], i, &(struct hw_vector){0}, 0, op->element);
+    hw_put_vector(emu, op, &sources.at[0]);
+}
+
 static void move_low(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     take_element(emu, op, 0);
@@ -128,6 +140,15 @@ static void permute_fours(struct hw_emulator *emu, const struct hw_emu_op *op)
         if (op->element != 2 || i / 4 % 2 == op->variant)
             copy(&result, i, &source, one_of_four(op, i), op->element);
     emu->tainted = op->count == 3; // AVX-512 gives the mnemonic to a form with an index vector
+    hw_put_vector(emu, op, &result);
+}
+
+static void permute_pairs(struct hw_emulator *emu, const struct hw_emu_op *op)
+{
+    struct hw_vector source = hw_peek_vector(emu, hw_right(op)), result = {0};
+    for (unsigned i = 0; i < element_count(op); i++)
+        copy(&result, i, &source, i - i % 2 + (op->selector >> i & 1), op->element);
+    emu->tainted = op->count == 3; // as above
     hw_put_vector(emu, op, &result);
 }
 
@@ -267,6 +288,7 @@ const struct hw_rule hw_shuffle_rules[] = {
     EACH_SIZE(HW_SSE, PEXTR, extract),
     EACH_SIZE(HW_SSE, PINSR, insert),
     HW_SSE(EXTRACTPS, extract, 0, 4),
+    HW_SSE(INSERTPS, insert_and_clear, 0, 4),
     I_F(VEXTRACT, 128, extract),
     I_F(VINSERT, 128, insert),
     EACH_SIZE(HW_RULE, VPBROADCAST, broadcast),
@@ -282,6 +304,7 @@ const struct hw_rule hw_shuffle_rules[] = {
     HW_SSE(PSHUFHW, permute_fours, HIGH, 2),
     HW_SSE(PSHUFD, permute_fours, 0, 4),
     HW_RULE(VPERMILPS, permute_fours, 0, 4),
+    HW_RULE(VPERMILPD, permute_pairs, 0, 8),
     HW_RULE(VPERMQ, permute_fours, 0, 8),
     HW_RULE(VPERMPD, permute_fours, 0, 8),
     PS_PD(SHUF, shuffle_two, 0),
