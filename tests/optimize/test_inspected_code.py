@@ -61,9 +61,9 @@ def test_what_only_looks_like_a_range(use):
     assert symbols("fast")["middle"] != at["middle"]
 
 
-@pytest.mark.parametrize("kind", range(1, 6), ids=[
+@pytest.mark.parametrize("kind", range(1, 7), ids=[
     "calls that a JIT compiler writes", "keys of a table", "a search for its own mapping",
-    "handlers that are listed at run time", "__builtin_setjmp"])
+    "handlers that are listed at run time", "__builtin_setjmp", "distances from a variable"])
 def test_harmless_uses_of_addresses_keep_nothing_from_moving(kind):
     at = symbols(compile_program("program", PROGRAMS / "names_itself.c", f"-DKIND={kind}", "-O2",
                                  "-fno-toplevel-reorder", "-fno-ipa-cp", relocations=False))
@@ -74,6 +74,24 @@ def test_harmless_uses_of_addresses_keep_nothing_from_moving(kind):
     for seed in seeds(4):
         hotweld("optimize", "program", "--shuffle", seed, "-o", "shuffled")
         assert run("./shuffled").stdout == run("./program").stdout
+
+
+@pytest.mark.parametrize("end, moves", [("ret", True), ("call done; nop", True),
+                                        ("call spare", False)])
+def test_a_function_that_only_a_pointer_leads_to_needs_no_unwind_record(end, moves):
+    """A pointer to where a call returns may be one that the callee looks for."""
+    at = symbols(assemble("full", f"""
+        func main; call *pointer(%rip); call first; jmp done
+        first: mov $100000, %eax; {end}
+        second: mov $200000, %eax; ret
+        spare: .fill 600, 1, 0xfc; ret
+        done: mov $60, %eax; xor %edi, %edi; syscall
+        .data; pointer: .quad second""", "-pie", "-Wl,-e,main", relocations=False))
+    run("strip", "full", "-o", "program")
+    said = hotweld("optimize", "program", "-p", "-", "-o", "fast", input="".join(
+        f"S {at[name]:x} 9\n" for name in ("main", "first", "second"))).stderr
+    assert ("a label whose address is taken" not in said) == moves
+    run("./fast")
 
 
 def test_a_label_that_cannot_follow_its_table_keeps_the_interpreter_in_place():

@@ -11,7 +11,7 @@ APART long before(long x)
     return x * 100003 + 1;
 }
 
-#if KIND <= 3
+#if KIND <= 3 || KIND == 6
 APART long subject(long x)
 {
     return x * 100019 + 2;
@@ -124,10 +124,28 @@ APART long use(long x)
             puts(opcodes[i].name);
     return interpret((void **)code, x);
 }
-#else
+#elif KIND == 5
 APART long use(long x)
 {
     return subject(x) + subject(x + 1);
+}
+#else // it saves pointers as distances from a variable, as the dumps of Emacs do
+static char basis;
+static long (*volatile hooks[2])(long);
+long saved[2];
+
+APART void save(long *to, long (*hook)(long))
+{
+    *to = (long)((uintptr_t)hook - (uintptr_t)&basis);
+}
+
+APART long use(long x)
+{
+    hooks[0] = before;
+    hooks[1] = after;
+    for (int i = 0; i < 2; i++)
+        save(&saved[i], hooks[i]);
+    return subject(x) + ((long (*)(long))((uintptr_t)&basis + (uintptr_t)saved[x % 2]))(x);
 }
 #endif
 

@@ -72,6 +72,26 @@ static bool is_goto_label(const struct hw_analyzer *analyzer, const struct hw_re
            (body->is_threaded || hw_follows_jump(body, ref->target));
 }
 
+// Such a call is mostly one that does not return, and in any case does not return there.
+static bool follows_padded_call(const struct hw_body *body, uint64_t address)
+{
+    const struct hw_op *first = hw_op_at(body, address), *op = first;
+    while (op && op != body->ops.at && op[-1].kind == HW_OP_NOP)
+        op--;
+    return op != first && op != body->ops.at && op[-1].kind == HW_OP_CALL;
+}
+
+// Without symbols and unwind records, functions are known by the calls that lead to them. One that
+// only pointers lead to is then taken for a part of the one before.
+static bool is_unknown_function(const struct hw_analyzer *analyzer, const struct hw_ref *ref)
+{
+    const struct hw_body *body = hw_body_at(analyzer->analysis, ref->target);
+    const struct hw_func *func = body ? &analyzer->binary->funcs.at[body->func] : NULL;
+    return func && func->kind == HW_FUNC_UNNAMED && func->fde == HW_NONE &&
+           !(ref->uses & ~HW_USE_EQUALITY) &&
+           (hw_follows_jump(body, ref->target) || follows_padded_call(body, ref->target));
+}
+
 static void check_ref(struct hw_analyzer *analyzer, const struct hw_ref *ref)
 {
     uint32_t func = hw_func_holding(analyzer->binary, ref->target);
@@ -206,7 +226,8 @@ static hw_error *check_refs(struct hw_analyzer *analyzer)
         previous = source;
         if (!is_believable(analyzer, ref) || is_goto_label(analyzer, ref))
             continue;
-        check_ref(analyzer, ref);
+        if (!is_unknown_function(analyzer, ref))
+            check_ref(analyzer, ref);
         if (source != HW_NONE && may_bound_range(analyzer, ref))
             HW_TRY(hw_vec_push(&bounds, *ref));
     }

@@ -362,7 +362,7 @@ static void note_rival(struct hw_machine *machine, struct hw_value code, uint32_
 // A short difference is one of numbers unless both are code, and a word with several values is only
 // asked which callback it has. What is compared with a number is the key of a hash table. The
 // distance from a pointer to code is mostly for a call that a JIT compiler writes, and so can at
-// most end a range.
+// most end a range. That from a variable, which lies above all code, is a pointer to be saved.
 static void relate(struct hw_machine *machine, struct hw_state *state, const struct hw_step *step,
                    struct hw_value a, struct hw_value b)
 {
@@ -370,7 +370,9 @@ static void relate(struct hw_machine *machine, struct hw_state *state, const str
     bool are_code = a.object == HW_CODE && b.object == HW_CODE && a.offset != b.offset;
     if (both.object != HW_CODE || (step->size < 8 && !are_code))
         return;
-    if (step->kind == HW_STEP_SUBTRACT && other.object != HW_IMAGE && b.object != HW_CODE)
+    bool is_from_below =
+        b.object == HW_CODE || (b.object == HW_IMAGE && b.offset <= machine->analyzer->code_end);
+    if (step->kind == HW_STEP_SUBTRACT && !is_from_below)
         hw_note_use(machine, both, HW_USE_SUM | HW_USE_EQUALITY);
     else if (step->kind == HW_STEP_SUBTRACT || (are_code && both.offset & state->accessed))
         hw_note_use(machine, both, HW_USE_BOUND | (are_code ? 0 : HW_USE_SUM));
