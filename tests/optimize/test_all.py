@@ -56,6 +56,19 @@ def test_a_file_that_is_gone_or_refused_is_a_line_and_the_rest_go_on(app):
     assert mirrored("fast", "libsteps.so").exists() and not mirrored("fast", "app").exists()
 
 
+def test_mapped_code_that_is_no_elf_file_is_not_called_missing():
+    Path("image").write_bytes(bytes.fromhex("b900000008 ffc9 75fc c3"))  # a loop that counts down
+    Path("loader.c").write_text("""
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        int main(void) { ((void (*)(void))mmap(0, 10, PROT_READ | PROT_EXEC, MAP_PRIVATE,
+                                               open("image", O_RDONLY), 0))(); }""")
+    run("gcc", "loader.c", "-o", "loader")
+    hotweld("record", "--rate", 500, "-o", "image.data", "--", "./loader")
+    said = optimize("image.data", status=1)
+    assert "no ELF program" in line_of(said, "image") and "--symfs" not in said
+
+
 def test_a_file_of_which_much_stays_says_why(app):
     assert "of it stays" not in optimize("first.data")
     lines = optimize("first.data", "--skip-funcs", "step.*").splitlines()

@@ -170,6 +170,9 @@ hw_error *hw_recorded_extract_rest(const struct hw_recorded *recorded, const hw_
 
 hw_error *hw_fail_gone(const struct hw_recorded_file *file)
 {
+    if (file->build_id.size == 0 && access(file->recorded_path, R_OK) == 0 &&
+        !hw_identity_on_disk(file->recorded_path).has_code) // the image of a Lisp system, for one
+        return hw_fail(HW_ERR_UNSUPPORTED, "the file is no ELF program or library");
     return hw_suggest(HW_REMEDY_SYMFS,
                       hw_fail(HW_ERR_MISMATCH, "%s%s is neither there nor in perf's build-id cache",
                               file->build_id.size ? "build-id " : "the file",
