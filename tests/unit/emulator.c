@@ -426,6 +426,12 @@ TEST(only_the_rounding_mode_hides_ordinary_numbers)
     assert_false(known_flags(add_and_compare, 8, 2, SSE_DEFAULT | HW_ROUNDING) & HW_ZF);
 }
 
+TEST(the_x87_status_is_known_until_x87_computes)
+{
+    assert_true(known_flags("\xdf\xe0\xa8\x3d", 4, 2, SSE_DEFAULT) & HW_ZF);
+    assert_false(known_flags("\xd8\xd1\xdf\xe0\xa8\x3d", 6, 3, SSE_DEFAULT) & HW_ZF);
+}
+
 static int compare_words(const void *a, const void *b)
 {
     return strcasecmp(*(char *const *)a, *(char *const *)b);
@@ -509,6 +515,7 @@ int main(void)
         cmocka_unit_test(a_long_burst_takes_the_path_that_the_cpu_takes),
         cmocka_unit_test(each_instruction_does_what_the_cpu_does),
         cmocka_unit_test(the_short_cut_does_what_the_cpu_does),
+        cmocka_unit_test(the_x87_status_is_known_until_x87_computes),
         cmocka_unit_test(a_shift_by_one_tells_of_overflow),
         cmocka_unit_test(only_the_rounding_mode_hides_ordinary_numbers),
     };

@@ -197,6 +197,9 @@ static bool note_outputs(const struct decoded *insn, struct hw_emu_op *op)
                           (HW_STATUS_FLAGS | HW_DF);
     op->count = 0;
     memset(&op->clobbered, 0, sizeof op->clobbered);
+    if (insn->info.meta.category == ZYDIS_CATEGORY_X87_ALU ||
+        insn->info.meta.isa_ext == ZYDIS_ISA_EXT_X87)
+        op->clobbered.registers = 1U << HW_X87_STATUS;
     HW_EACH_OF (operand, insn->operands, insn->info.operand_count)
         if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && !note_output(insn, operand, op))
             return false;

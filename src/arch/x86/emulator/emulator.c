@@ -5,7 +5,14 @@
 #include <sys/mman.h>
 
 // The layout of an XSAVE area.
-enum { MXCSR_AT = 24, XMM_AT = 160, PRESENT_AT = 512, YMM_UPPER_AT = 576, AVX_END = 832 };
+enum {
+    X87_STATUS_AT = 2,
+    MXCSR_AT = 24,
+    XMM_AT = 160,
+    PRESENT_AT = 512,
+    YMM_UPPER_AT = 576,
+    AVX_END = 832
+};
 enum { SSE = 2, AVX = 4, MASKS = 32, UPPER_HALVES = 64, UPPER_REGISTERS = 128 }; // its components
 
 // A component that is not present is all zeros.
@@ -25,6 +32,7 @@ void hw_cpu_load_vectors(struct hw_cpu *cpu, const uint8_t *area, size_t size,
     uint64_t present = size >= AVX_END ? hw_load64(area + PRESENT_AT) : SSE;
     bool has_avx512 = layout.masks && size >= layout.upper_registers + 16 * HW_VECTOR_SIZE;
     cpu->x87_control = hw_load16(area);
+    cpu->registers[HW_X87_STATUS] = hw_load16(area + X87_STATUS_AT);
     cpu->sse_control = hw_load16(area + MXCSR_AT);
     HW_EACH_OF (vector, cpu->vectors, HW_VECTOR_COUNT)
         *vector = (struct hw_vector){.unknown = UINT64_MAX};

@@ -19,7 +19,8 @@ enum hw_register {
     HW_FS_BASE,
     HW_GS_BASE,
     HW_ZERO,
-    HW_K0, // the eight masks of AVX-512
+    HW_X87_STATUS, // known until x87 computes anything
+    HW_K0,         // the eight masks of AVX-512
     HW_REGISTER_COUNT = HW_K0 + 8
 };
 

@@ -200,6 +200,12 @@ static void store_control(struct hw_emulator *emu, const struct hw_emu_op *op)
     hw_put(emu, &op->operands[0], op->variant == SSE ? emu->cpu.sse_control : emu->cpu.x87_control);
 }
 
+// fetestexcept() reads this too, as NumPy does after each operation.
+static void store_status(struct hw_emulator *emu, const struct hw_emu_op *op)
+{
+    hw_put(emu, &op->operands[0], hw_get(emu, HW_REGISTER(HW_X87_STATUS, 2)));
+}
+
 static void load_control(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     *(op->variant == SSE ? &emu->cpu.sse_control : &emu->cpu.x87_control) =
@@ -254,6 +260,7 @@ const struct hw_rule hw_floating_rules[] = {
     TO_INTEGERS(PD2DQ, 8),
     HW_SSE(STMXCSR, store_control, SSE),
     HW_RULE(FNSTCW, store_control, X87),
+    HW_RULE(FNSTSW, store_status),
     HW_SSE(LDMXCSR, load_control, SSE),
     HW_RULE(FLDCW, load_control, X87),
     {0},
