@@ -275,6 +275,7 @@ def refused(binary, **options):
 @pytest.mark.parametrize("source, options, clue", [
     ('.section .gopclntab, "a"; .long 0', {}, "Go program"),
     (".data; .globl caml_frametable; caml_frametable: .quad 0", {}, "OCaml"),
+    ('.data; .asciz "Undefined_recursive_module"', {}, "OCaml"),
     ('.section .svm_heap, "a"; .long 0', {}, "GraalVM"),
     (".bss; .zero 0x90000000", {}, "2 GiB"),
 ])

@@ -104,6 +104,8 @@ hw_error *hw_check_ways_out(struct hw_analyzer *analyzer);
 // The steps of hw_find_code_refs() before and after it decodes the functions.
 hw_error *hw_mark_initial_holders(struct hw_analyzer *analyzer);
 hw_error *hw_follow_holders(struct hw_analyzer *analyzer, struct hw_findings *chunks, size_t count);
+hw_error *hw_freeze_embedded_code(struct hw_analyzer *analyzer, const struct hw_findings *chunks,
+                                  size_t count);
 
 // Finds what becomes of the addresses of code that an instruction takes, loads or gets from a call.
 // If it takes one, the uses of that go to `own_uses`. May run on any thread.

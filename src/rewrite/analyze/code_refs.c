@@ -192,6 +192,7 @@ hw_error *hw_find_code_refs(struct hw_analyzer *analyzer)
     HW_TRY(hw_mark_initial_holders(analyzer));
     HW_TRY(hw_parallel_for(analyzer->env, sweep.chunks.count, sweep_chunk, &sweep));
     HW_TRY(hw_follow_holders(analyzer, sweep.findings.at, sweep.findings.count));
+    HW_TRY(hw_freeze_embedded_code(analyzer, sweep.findings.at, sweep.findings.count));
     HW_EACH (chunk, &sweep.chunks)
         HW_EACH (constant, &chunk->stored)
             hw_ref_at(analysis, constant->site)->uses = constant->uses;

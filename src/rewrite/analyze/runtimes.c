@@ -6,6 +6,7 @@
 
 #define OWN_TABLES ", whose runtime looks return addresses up in tables of its own"
 #define GO "is a Go program" OWN_TABLES
+#define OCAML "is an OCaml program" OWN_TABLES
 #define HASKELL "is a Haskell program, whose runtime reads data next to return addresses"
 #define GPROF "is built for gprof, which counts only within the old bounds of its code"
 #define HASHED "checks a hash of its own code, as a FIPS module does"
@@ -23,7 +24,8 @@ static const struct sign {
     {GO, ".go_export"},
     {GO, ".dynstr", .text = {"libgo", ".so"}},
     {GO, ".rodata", .text = {"runtime.", "goexit"}},
-    {"is an OCaml program" OWN_TABLES, .defines = "caml_frametable"},
+    {OCAML, .defines = "caml_frametable"},
+    {OCAML, ".data", .text = {"Undefined_recursive", "_module"}},
     {"is a GraalVM native image" OWN_TABLES, ".svm_heap"},
     {"is a Dart snapshot" OWN_TABLES, .defines = "_kDartIsolateSnapshotInstructions"},
     {"is a Mono image" OWN_TABLES, .defines = "mono_aot_file_info"},
