@@ -77,6 +77,7 @@ def test_harmless_uses_of_addresses_keep_nothing_from_moving(kind):
 
 
 @pytest.mark.parametrize("end, moves", [("ret", True), ("call done; nop", True),
+                                        ("ret; int3; .balign 16, 0xcc", True),
                                         ("call spare", False)])
 def test_a_function_that_only_a_pointer_leads_to_needs_no_unwind_record(end, moves):
     """A pointer to where a call returns may be one that the callee looks for."""
@@ -92,6 +93,59 @@ def test_a_function_that_only_a_pointer_leads_to_needs_no_unwind_record(end, mov
         f"S {at[name]:x} 9\n" for name in ("main", "first", "second"))).stderr
     assert ("a label whose address is taken" not in said) == moves
     run("./fast")
+
+
+@pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
+@pytest.mark.parametrize("names_data", [False, True])
+def test_builtins_of_a_runtime_stay_although_they_have_no_name(kind, names_data):
+    """As in V8, one of them has an unwind record. Code that refers to data is a compiler's."""
+    at = symbols(assemble("full", f"""
+        func main; .cfi_startproc; lea builtins(%rip), %rax; mov %rax, start(%rip)
+        call bystander; call *start(%rip); mov $60, %eax; syscall; .cfi_endproc; end main
+        bystander: .cfi_startproc; .rept 20; mov start(%rip), %rax; .endr; ret; .cfi_endproc
+        func between; .cfi_startproc; .rept 20; mov start(%rip), %rax; .endr; ret; .cfi_endproc
+        builtins: .cfi_startproc; mov $100000, %eax; call builtin; ret; .cfi_endproc
+        .rept 150; {"mov start(%rip), %rax;" * names_data} .fill 2000, 2, 0xc031; ret; .endr
+        builtin: mov $100000, %eax; xor %edi, %edi; ret
+        .data; start: .quad 0""", kind, "-Wl,-e,main", relocations=False))
+    run("strip", "full", "-o", "program")
+    names = ("bystander", "builtins", "builtin")
+    hotweld("optimize", "program", "-p", "-", "-o", "fast",
+            input="".join(f"S {at[name]:x} 9\n" for name in names))
+    assert [f"__BOLT_FDE_FUNCat{at[name]:x}.org.0" in symbols("fast")
+            for name in names] == [True, names_data, names_data]
+    run("./fast")
+
+
+@pytest.mark.parametrize("use, stays", [
+    ("lea first(%rip), %rax; lea last(%rip), %rdx; 1: add (%rax), %cl; inc %rax; cmp %rdx, %rax;"
+     "jne 1b; ret", True),
+    ("test %edi, %edi; jz 1f; lea first(%rip), %rax; mov (%rax,%rsi), %cl; ret;"
+     "1: lea last(%rip), %rdx; cmp (%rdi), %rdx; sete %al; ret", False),
+    ("lea last(%rip), %rdx; cmp %rdx, %rdi; je 1f; lea first(%rip), %rax; sub %rax, %rdi; 1: ret",
+     False),
+    ("call choose; cmp bound(%rip), %rax; setb %al; ret", False),
+    ("mov pointers(%rip), %rax; cmp %rdi, %rax; setb %al; ret", False),
+], ids=["a scan", "a read beside a guarded call", "a name for an address",
+        "a question about either of two",
+        "a variable that may point to code without a name"])
+def test_a_wide_range_needs_good_evidence(use, stays):
+    at = symbols(assemble("program", f"""
+        .irp name, first, middle, last
+        func \\name; mov $100000, %eax; ret; end \\name
+        func after_\\name; .fill 150000, 2, 0xc031; ret; end after_\\name
+        .endr
+        func choose; .irp name, first, last
+        lea \\name(%rip), %rax; dec %edi; jnz 1f; ret; 1:
+        .endr; ud2; end choose
+        func user; {use}; end user
+        func set; lea first(%rip), %rax; mov %rax, pointers(%rip); ret; end set
+        func reset; lea 2f(%rip), %rax; mov %rax, pointers(%rip); ret; end reset
+        2: .fill 64, 1, 0xc3
+        .data; bound: .quad 0; pointers: .quad 0""", "-pie", relocations=False))
+    hotweld("optimize", "program", "-p", "-", "-o", "fast",
+            input="".join(f"S {at[name]:x} 9\n" for name in ("middle", "user")))
+    assert (symbols("fast")["middle"] == at["middle"]) == stays
 
 
 def test_a_label_that_cannot_follow_its_table_keeps_the_interpreter_in_place():

@@ -72,13 +72,20 @@ static bool is_goto_label(const struct hw_analyzer *analyzer, const struct hw_re
            (body->is_threaded || hw_follows_jump(body, ref->target));
 }
 
-// Such a call is mostly one that does not return, and in any case does not return there.
-static bool follows_padded_call(const struct hw_body *body, uint64_t address)
+// A function may end with a call that does not return, or with a trap. Then only the padding shows
+// its end: nops after the call, or traps that lead to an aligned address.
+static bool follows_padding(const struct hw_analyzer *analyzer, const struct hw_body *body,
+                            uint64_t address)
 {
+    enum { FUNCTION_ALIGNMENT = 16 };
     const struct hw_op *first = hw_op_at(body, address), *op = first;
     while (op && op != body->ops.at && op[-1].kind == HW_OP_NOP)
         op--;
-    return op != first && op != body->ops.at && op[-1].kind == HW_OP_CALL;
+    if (!op || op == body->ops.at)
+        return false;
+    bool is_trap =
+        op[-1].size == 1 && body->code.bytes[op[-1].offset] == analyzer->binary->arch->trap_byte;
+    return is_trap ? address % FUNCTION_ALIGNMENT == 0 : op != first && op[-1].kind == HW_OP_CALL;
 }
 
 // Without symbols and unwind records, functions are known by the calls that lead to them. One that
@@ -89,7 +96,7 @@ static bool is_unknown_function(const struct hw_analyzer *analyzer, const struct
     const struct hw_func *func = body ? &analyzer->binary->funcs.at[body->func] : NULL;
     return func && func->kind == HW_FUNC_UNNAMED && func->fde == HW_NONE &&
            !(ref->uses & ~HW_USE_EQUALITY) &&
-           (hw_follows_jump(body, ref->target) || follows_padded_call(body, ref->target));
+           (hw_follows_jump(body, ref->target) || follows_padding(analyzer, body, ref->target));
 }
 
 static void check_ref(struct hw_analyzer *analyzer, const struct hw_ref *ref)
@@ -118,27 +125,29 @@ static void freeze_range(struct hw_analyzer *analyzer, uint64_t start, uint64_t 
     hw_pin_address(analyzer, end);
 }
 
-// Two functions can bound a range only by the order of one source file, or of the sections. Far
-// apart, they are two callbacks unless there is no doubt.
-static bool is_too_wide(const struct hw_binary *binary, const struct hw_ref *low,
-                        const struct hw_ref *high)
+// Two functions can bound a range only by the order of one source file, or of the sections.
+static bool are_far_apart(const struct hw_binary *binary, uint64_t low, uint64_t high)
 {
     enum { LARGE_SOURCE_FILE = 256 << 10 };
-    return (low->uses | high->uses) & HW_USE_DOUBTFUL &&
-           high->target - low->target > LARGE_SOURCE_FILE &&
-           hw_section_at(binary, low->target) == hw_section_at(binary, high->target);
+    return high - low > LARGE_SOURCE_FILE &&
+           hw_section_at(binary, low) == hw_section_at(binary, high);
 }
 
-// Whether `low` and `high`, which one function takes, are the bounds of a range.
+// Whether `low` and `high`, which one function takes, are the bounds of a range. Far apart, they
+// are two callbacks unless there is no doubt.
 static bool are_bounds(const struct hw_analyzer *analyzer, const struct hw_ref *low,
                        const struct hw_ref *high)
 {
+    bool is_wide = are_far_apart(analyzer->binary, low->target, high->target);
+    if (is_wide && (low->uses | high->uses) & HW_USE_DOUBTFUL)
+        return false;
     if (is_end(analyzer, high)) // or else they are functions without unwind records
         return low->uses != HW_USE_EQUALITY || high->uses != HW_USE_EQUALITY;
+    if (is_wide)
+        return low->uses & HW_USE_BOUND && high->uses & DELIMITS && high->uses != HW_USE_EQUALITY;
     bool is_scanned =
         low->size && high->size && low->uses & HW_USE_ACCESS && low->uses & HW_USE_SUM;
-    return (low->uses & HW_USE_BOUND || is_scanned) && high->uses & DELIMITS &&
-           !is_too_wide(analyzer->binary, low, high);
+    return (low->uses & HW_USE_BOUND || is_scanned) && high->uses & DELIMITS;
 }
 
 static bool is_etext(const struct hw_analyzer *analyzer, const struct hw_ref *ref)

@@ -378,6 +378,8 @@ static void relate(struct hw_machine *machine, struct hw_state *state, const str
         hw_note_use(machine, both, HW_USE_BOUND | (are_code ? 0 : HW_USE_SUM));
     else if (are_code || __builtin_popcount(both.offset) == 1)
         hw_note_use(machine, both, HW_USE_EQUALITY);
+    HW_EACH_SOURCE (source, machine, both) // the choices for one word are no pair of bounds
+        source->is_doubtful |= __builtin_popcount(both.offset) > 1 + are_code;
     note_distance(machine, a, b);
     note_distance(machine, b, a);
     if (other.object >= HW_INITIAL)
