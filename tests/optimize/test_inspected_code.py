@@ -117,19 +117,25 @@ def test_builtins_of_a_runtime_stay_although_they_have_no_name(kind, names_data)
     run("./fast")
 
 
-@pytest.mark.parametrize("use, stays", [
-    ("lea first(%rip), %rax; lea last(%rip), %rdx; 1: add (%rax), %cl; inc %rax; cmp %rdx, %rax;"
-     "jne 1b; ret", True),
-    ("test %edi, %edi; jz 1f; lea first(%rip), %rax; mov (%rax,%rsi), %cl; ret;"
-     "1: lea last(%rip), %rdx; cmp (%rdi), %rdx; sete %al; ret", False),
-    ("lea last(%rip), %rdx; cmp %rdx, %rdi; je 1f; lea first(%rip), %rax; sub %rax, %rdi; 1: ret",
-     False),
-    ("call choose; cmp bound(%rip), %rax; setb %al; ret", False),
-    ("mov pointers(%rip), %rax; cmp %rdi, %rax; setb %al; ret", False),
-], ids=["a scan", "a read beside a guarded call", "a name for an address",
-        "a question about either of two",
-        "a variable that may point to code without a name"])
-def test_a_wide_range_needs_good_evidence(use, stays):
+WIDE_RANGES = {
+    "a scan": "lea first(%rip), %rax; lea last(%rip), %rdx;"
+              "1: add (%rax), %cl; inc %rax; cmp %rdx, %rax; jne 1b",
+    "a table of ranges": "lea rows(%rip), %rax; mov (%rax,%rdi), %rdx; mov 8(%rax,%rdi), %rcx;"
+                         "sub %rdx, %rcx; mov (%rdx), %al",
+}
+NO_RANGES = {
+    "a read and a guard": "test %edi, %edi; jz 1f; lea first(%rip), %rax; mov (%rax,%rsi), %cl;"
+                          "ret; 1: lea last(%rip), %rdx; cmp (%rdi), %rdx; sete %al",
+    "a name for an address": "lea last(%rip), %rdx; cmp %rdx, %rdi; je 1f;"
+                             "lea first(%rip), %rax; sub %rax, %rdi; 1:",
+    "any row": "lea rows(%rip), %rax; mov (%rax,%rdi,8), %rax; cmp %rsi, %rax; setb %al",
+    "either result": "call choose; cmp bound(%rip), %rax; setb %al",
+    "a function or unnamed code": "mov pointer(%rip), %rax; cmp %rdi, %rax; setb %al",
+}
+
+
+@pytest.mark.parametrize("use", WIDE_RANGES | NO_RANGES)
+def test_a_wide_range_needs_good_evidence(use):
     at = symbols(assemble("program", f"""
         .irp name, first, middle, last
         func \\name; mov $100000, %eax; ret; end \\name
@@ -138,14 +144,15 @@ def test_a_wide_range_needs_good_evidence(use, stays):
         func choose; .irp name, first, last
         lea \\name(%rip), %rax; dec %edi; jnz 1f; ret; 1:
         .endr; ud2; end choose
-        func user; {use}; end user
-        func set; lea first(%rip), %rax; mov %rax, pointers(%rip); ret; end set
-        func reset; lea 2f(%rip), %rax; mov %rax, pointers(%rip); ret; end reset
+        func user; {(WIDE_RANGES | NO_RANGES)[use]}; ret; end user
+        func set; lea first(%rip), %rax; mov %rax, pointer(%rip); ret; end set
+        func reset; lea 2f(%rip), %rax; mov %rax, pointer(%rip); ret; end reset
         2: .fill 64, 1, 0xc3
-        .data; bound: .quad 0; pointers: .quad 0""", "-pie", relocations=False))
+        .data; bound: .quad 0; pointer: .quad 0; .zero 64
+        rows: .quad first, last""", "-pie", relocations=False))
     hotweld("optimize", "program", "-p", "-", "-o", "fast",
             input="".join(f"S {at[name]:x} 9\n" for name in ("middle", "user")))
-    assert (symbols("fast")["middle"] == at["middle"]) == stays
+    assert (symbols("fast")["middle"] == at["middle"]) == (use in WIDE_RANGES)
 
 
 def test_a_label_that_cannot_follow_its_table_keeps_the_interpreter_in_place():
