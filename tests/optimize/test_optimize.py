@@ -276,6 +276,8 @@ def refused(binary, **options):
     ('.section .gopclntab, "a"; .long 0', {}, "Go program"),
     (".data; .globl caml_frametable; caml_frametable: .quad 0", {}, "OCaml"),
     ('.data; .asciz "Undefined_recursive_module"', {}, "OCaml"),
+    ('.section .clickhouse.hash; .long 0', {}, "hash of its own code"),
+    ("func SymCryptModuleInit; ret; end SymCryptModuleInit", {}, "hash of its own code"),
     ('.section .svm_heap, "a"; .long 0', {}, "GraalVM"),
     (".bss; .zero 0x90000000", {}, "2 GiB"),
 ])
