@@ -207,6 +207,10 @@ static struct hw_cpu random_state(const ZydisDisassembledInstruction *insn)
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
             aim(operand, &cpu);
     fill(data + HW_PAGE_SIZE - 64, 640);
+    if (insn->info.meta.category == ZYDIS_CATEGORY_SEMAPHORE && pick(2)) { // or nothing is equal
+        memset(data + HW_PAGE_SIZE - 64, 0, 640);
+        cpu.registers[HW_RAX] = cpu.registers[HW_RDX] = 0;
+    }
     return cpu;
 }
 

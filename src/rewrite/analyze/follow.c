@@ -391,20 +391,14 @@ static void run_walk(struct walk *walk, struct hw_mention start)
         run_path(walk, walk->paths[i]);
 }
 
-static bool has_other_bound(const struct hw_machine *machine, const struct hw_source *source)
-{
-    HW_EACH_OF (other, machine->sources, machine->source_count)
-        if (other != source && other->uses & HW_USE_BOUND)
-            return true;
-    return false;
-}
-
 // A bound is held against one place. An address that is held against several, by itself and as it
 // is, is the one that is sought: programs find their own segment among the mappings that way.
 static bool is_sought(const struct hw_machine *machine, const struct hw_source *source)
 {
-    return source->has_rivals && !source->row && !(source->uses & (HW_USE_SUM | HW_USE_ACCESS)) &&
-           !has_other_bound(machine, source);
+    HW_EACH_OF (other, machine->sources, machine->source_count)
+        if (other != source && other->uses & HW_USE_BOUND)
+            return false;
+    return source->has_rivals && !source->row && !(source->uses & (HW_USE_SUM | HW_USE_ACCESS));
 }
 
 // What is done to one row of a table is done to the others.
@@ -430,8 +424,6 @@ static hw_error *add_uses(const struct walk *walk, const struct hw_source *sourc
     if (!row || !walk->machine.has_rows || !(uses & INSPECTS))
         return NULL;
     const struct hw_ref *last = hw_vec_last(&walk->analyzer->analysis->refs);
-    if (!has_other_bound(&walk->machine, source)) // then rows are choices, and no ranges
-        use.uses |= HW_USE_DOUBTFUL;
     for (; row < last && row - source->row < MAX_ROWS && row[1].site - row->site <= MAX_ROW_SIZE;
          row++) {
         use.target = row[1].target;

@@ -142,6 +142,27 @@ static void compare_and_exchange(struct hw_emulator *emu, const struct hw_emu_op
         hw_put(emu, rax, found);
 }
 
+// The same for two words, in RDX and RAX, and RCX and RBX.
+static void compare_and_exchange_pair(struct hw_emulator *emu, const struct hw_emu_op *op)
+{
+    struct hw_operand low = op->operands[0], high = low;
+    unsigned size = high.size = low.size /= 2;
+    high.value += size;
+    uint64_t found[] = {hw_get(emu, &low), hw_get(emu, &high)};
+    bool is_equal = found[0] == hw_get(emu, HW_REGISTER(HW_RAX, size));
+    is_equal &= found[1] == hw_get(emu, HW_REGISTER(HW_RDX, size));
+    if (emu->tainted)
+        hw_halt(emu, HW_HALT_UNKNOWN);
+    hw_put_flags(emu, HW_ZF, HW_ZF * is_equal);
+    if (is_equal) {
+        hw_put(emu, &low, hw_get(emu, HW_REGISTER(HW_RBX, size)));
+        hw_put(emu, &high, hw_get(emu, HW_REGISTER(HW_RCX, size)));
+    } else {
+        hw_put(emu, HW_REGISTER(HW_RAX, size), found[0]);
+        hw_put(emu, HW_REGISTER(HW_RDX, size), found[1]);
+    }
+}
+
 enum { UNSIGNED, SIGNED };
 
 // The upper half of a double-width product or dividend.
@@ -231,6 +252,8 @@ const struct hw_rule hw_arithmetic_rules[] = {
     HW_RULE(XCHG, exchange, EXCHANGE),
     HW_RULE(XADD, exchange, EXCHANGE_AND_ADD),
     HW_RULE(CMPXCHG, compare_and_exchange),
+    HW_RULE(CMPXCHG8B, compare_and_exchange_pair),
+    HW_RULE(CMPXCHG16B, compare_and_exchange_pair),
     HW_RULE(MUL, multiply, UNSIGNED),
     HW_RULE(IMUL, multiply, SIGNED),
     HW_RULE(MULX, multiply_without_flags),

@@ -102,6 +102,11 @@ static void set_carry(struct hw_emulator *emu, const struct hw_emu_op *op)
     hw_put_flags(emu, HW_CF, HW_CF * op->variant);
 }
 
+static void flip_carry(struct hw_emulator *emu, HW_UNUSED const struct hw_emu_op *op)
+{
+    hw_put_flags(emu, HW_CF, ~hw_get_flags(emu, HW_CF));
+}
+
 static void set_direction(struct hw_emulator *emu, const struct hw_emu_op *op)
 {
     hw_put_flags(emu, HW_DF, HW_DF * op->variant);
@@ -132,6 +137,7 @@ const struct hw_rule hw_control_rules[] = {
     HW_RULE(LEAVE, leave),
     HW_RULE(CLC, set_carry, false),
     HW_RULE(STC, set_carry, true),
+    HW_RULE(CMC, flip_carry),
     HW_RULE(CLD, set_direction, false),
     HW_RULE(STD, set_direction, true),
     {0},
