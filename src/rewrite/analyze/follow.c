@@ -414,6 +414,16 @@ static uint8_t uses_of(const struct hw_machine *machine, const struct hw_source 
            (uses & INSPECTS && (source->is_doubtful || source->is_stale) ? HW_USE_DOUBTFUL : 0);
 }
 
+static bool has_met(const struct hw_machine *machine, uint64_t address)
+{
+    HW_EACH_OF (source, machine->sources, machine->source_count)
+        if (source->address == address)
+            return true;
+    return false;
+}
+
+// What is done to one row of a table may be done to the next, but nothing says where the table
+// ends.
 static hw_error *add_uses(const struct walk *walk, const struct hw_source *source, uint8_t uses,
                           hw_ref_vec *refs)
 {
@@ -427,6 +437,7 @@ static hw_error *add_uses(const struct walk *walk, const struct hw_source *sourc
     for (; row < last && row - source->row < MAX_ROWS && row[1].site - row->site <= MAX_ROW_SIZE;
          row++) {
         use.target = row[1].target;
+        use.uses = uses | (has_met(&walk->machine, use.target) ? 0 : HW_USE_DOUBTFUL);
         use.kind = row[1].kind == HW_REF_GUESS ? HW_REF_GUESS : HW_REF_SYMBOL;
         HW_TRY(hw_vec_push(refs, use));
     }
