@@ -89,9 +89,12 @@ static struct hw_insn insn_at(const struct hw_binary *binary, struct hw_code cod
 static hw_error *divide_gap(struct hw_binary *binary, struct hw_code gap, const hw_u64_vec *called)
 {
     size_t start = SIZE_MAX, end = 0;
+    size_t next = hw_rank_sized(called->at, called->count, 8, 0, 8, gap.address - 1);
     for (size_t at = 0, size; at < gap.size; at += size) {
         struct hw_insn insn = insn_at(binary, gap, at);
-        bool is_called = hw_sorted_has(called, gap.address + at);
+        while (next < called->count && called->at[next] < gap.address + at)
+            next++;
+        bool is_called = next < called->count && called->at[next] == gap.address + at;
         size = insn.size;
         if (!is_called && is_padding(binary, gap.bytes + at, &insn))
             continue;
