@@ -7,7 +7,7 @@
 import tempfile
 from pathlib import Path
 
-from measure import BOLT_LAYOUT, HOTWELD, argument_parser, compare, cost, run
+from measure import BOLT_LAYOUT, HOTWELD, Word, argument_parser, compare, cost, run
 
 
 def main() -> None:
@@ -22,10 +22,11 @@ def main() -> None:
         has_relocations = ".rela.text" in run("readelf", "-SW", options.binary)
         layout = [flag for flag in BOLT_LAYOUT
                   if has_relocations or "reorder-functions" not in flag]
-        ours = cost(HOTWELD, "optimize", options.binary, "-p", fdata, "-o", welded, runs=5)
+        ours: list[Word] = [HOTWELD, "optimize", options.binary, "-p", fdata, "-o", welded]
         peer = cost("llvm-bolt-22", options.binary, "-data", fdata, "-o", bolted, *layout,
-                    "--update-debug-sections")
-        compare("optimize with DWARF", ours, peer, "llvm-bolt")
+                    "--update-debug-sections", runs=3, removing=bolted)
+        compare("to a new file", cost(*ours, runs=9, removing=welded), peer, "llvm-bolt")
+        compare("over a file, which waits for the disk", cost(*ours, runs=9), peer, "llvm-bolt")
         for name, output in (("hotweld", welded), ("llvm-bolt", bolted)):
             growth = output.stat().st_size / options.binary.stat().st_size - 1
             print(f"growth, {name}: {growth:.1%}")

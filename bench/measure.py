@@ -54,11 +54,13 @@ def run(*command: Word) -> str:
     return done.stdout
 
 
-def cost(*command: Word, runs: int = 1) -> Cost:
-    """The median wall time and peak resident memory of a command."""
+def cost(*command: Word, runs: int = 1, removing: Path | None = None) -> Cost:
+    """The median wall time and peak resident memory of a command, with a file removed first."""
     seconds, megabytes = [], []
     with tempfile.NamedTemporaryFile("r") as peak:
         for _ in range(runs):
+            if removing:
+                removing.unlink(missing_ok=True)
             start = time.perf_counter()
             run("/usr/bin/time", "-f", "%M", "-o", peak.name, *command)
             seconds.append(time.perf_counter() - start)
