@@ -422,8 +422,7 @@ static bool has_met(const struct hw_machine *machine, uint64_t address)
     return false;
 }
 
-// What is done to one row of a table may be done to the next, but nothing says where the table
-// ends.
+// The uses hold for the following rows too, but nothing says where their table ends.
 static hw_error *add_uses(const struct walk *walk, const struct hw_source *source, uint8_t uses,
                           hw_ref_vec *refs)
 {

@@ -362,7 +362,7 @@ static void note_rival(struct hw_machine *machine, struct hw_value code, uint32_
 // A short difference is one of numbers unless both are code, and a word with several values is only
 // asked which callback it has. What is compared with a number is the key of a hash table. The
 // distance from a pointer to code is mostly for a call that a JIT compiler writes, and so can at
-// most end a range. That from a variable, which lies above all code, is a pointer to be saved.
+// most end a range. So can that from a variable, which is a pointer in a form to be saved.
 static void relate(struct hw_machine *machine, struct hw_state *state, const struct hw_step *step,
                    struct hw_value a, struct hw_value b)
 {
