@@ -69,7 +69,9 @@ def assert_true_to_the_program(profile):
 def test_llvm_profile_is_llvm_profgens(built, build):
     run("llvm-profgen-22", "--binary", built / build, "--perfdata", built / f"{build}.data",
         "--format=text", "--output", "theirs")
-    assert export(built / build, "llvm").read_text() == Path("theirs").read_text() != ""
+    # A burst may end just inside a function. The peer then calls it cold, although it has run.
+    theirs = re.sub(r"(?m)^\w+:0:0\n( .*\n)*", "", Path("theirs").read_text())
+    assert export(built / build, "llvm").read_text() == theirs != ""
 
 
 @pytest.mark.parametrize("flags", [["-gdwarf-4"], ["-gsplit-dwarf"], ["-gz"], ["-gdwarf64"],
